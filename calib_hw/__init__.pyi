@@ -1,8 +1,8 @@
 from .calibration.calibration import Calibration as Calibration
 from .calibration.calibration import calibrate as calibrate
-from .calibration.estimate import Estimate as Estimate
+from .calibration.inference.intervals import Estimate as Estimate
 from .data.dataset import Dataset as Dataset
-from .data.loading import load as load
+from .data.store.loading import load as load
 from .errors import CalibError as CalibError
 from .errors import IncompleteError as IncompleteError
 from .errors import InputError as InputError
@@ -13,12 +13,12 @@ from .workflow.compare import compare as compare
 from .workflow.design import design as design
 from .workflow.estimate import estimate as estimate
 from .workflow.estimate import load_calibration as load_calibration
-from .workflow.exporting import export as export
-from .workflow.importing import import_counts as import_counts
+from .workflow.export import export as export
+from .workflow.import_ import import_counts as import_counts
 from .workflow.init import init as init
 from .workflow.measure import measure as measure
 from .workflow.plan import plan as plan
 from .workflow.replay import replay as replay
-from .workflow.result import Result as Result
 from .workflow.run import run as run
+from .workflow.run_folder.result import Result as Result
 from .workflow.status import status as status

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import calib_hw
-from calib_hw.jobs.claim import StoppedError
-from calib_hw.workflow.folders import current_folder
+from calib_hw.jobs.lock import StoppedError
+from calib_hw.workflow.run_folder.paths import current_folder
 
 
 def attempt(job: Path, *, wait: bool, new: bool) -> tuple[str, str]:

@@ -20,8 +20,8 @@ import numpy as np
 from qiskit_ibm_runtime.decoders.defaults import DEFAULT_DECODERS
 
 import calib_hw
-from calib_hw.data.store import FILE_NAME, Store
-from calib_hw.jobs.ledger import Job, Ledger, State
+from calib_hw.data.store.store import FILE_NAME, Store
+from calib_hw.jobs.ibm.ledger import Job, Ledger, State
 from tests.stand_in import runner
 from tests.stand_in.fixtures import QUICK
 from tests.stand_in.isolation import redirected
@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="10 kills, not 200")
     wanted = 10 if parser.parse_args(argv).quick else 200
-    workflow = [f"calib_hw.workflow.{name}" for name in ("run", "preparation", "replay")]
+    workflow = [f"calib_hw.workflow.{name}" for name in ("run", "run_folder.experiment", "replay")]
     multiprocessing.set_forkserver_preload([runner.__name__, StandIn.__module__, *workflow])
     rng, moments, runs, wrong = np.random.default_rng(0), Counter[str](), 0, 0
     with tempfile.TemporaryDirectory() as home, StandIn() as ibm, redirected(ibm.url, Path(home)):

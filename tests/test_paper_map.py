@@ -5,7 +5,7 @@ from pathlib import Path
 import calib_hw.calibration
 import calib_hw.circuits
 import calib_hw.fisher
-from calib_hw.fisher.methods import METHODS
+from calib_hw.fisher.measured.methods import METHODS
 
 PAGE = (Path(__file__).parents[1] / "docs" / "papers.md").read_text(encoding="utf-8")
 

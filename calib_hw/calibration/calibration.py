@@ -13,28 +13,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calib_hw.calibration.estimate import ErrorBars, Estimate
-from calib_hw.calibration.estimator import Estimator
-from calib_hw.calibration.notes import write_notes
-from calib_hw.calibration.priors import Prior
-from calib_hw.calibration.ranges import choose_range, named_range
-from calib_hw.calibration.response import Response, fit_response
-from calib_hw.calibration.wording import with_unit
+from calib_hw.calibration.diagnostics.notes import write_notes
+from calib_hw.calibration.estimators.base import Estimator
+from calib_hw.calibration.inference.identifiable_range import choose_range, named_range
+from calib_hw.calibration.inference.intervals import ErrorBars, Estimate
+from calib_hw.calibration.inference.priors import Prior
+from calib_hw.calibration.response.response import Response, fit_response
 from calib_hw.data.arrays import Floats
-from calib_hw.data.counts import count_matrix
+from calib_hw.data.atomic_write import replacing
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.replacing import replacing
-from calib_hw.data.sweep import Sweep
+from calib_hw.data.domain import Sweep
+from calib_hw.data.formats.objects import count_matrix
 from calib_hw.errors import InputError, suggest
+from calib_hw.wording import with_unit
 
 FORMAT = 1
 FILE_NAME = "calibration.json"
 # Imported on demand: the networks bring scikit-learn's neural modules with them.
 _METHODS = {
-    "mlp": ("network", "Network"),
+    "mlp": ("mlp", "Network"),
     "direct": ("direct", "DirectNetwork"),
-    "mle": ("estimator", "MaximumLikelihood"),
-    "map": ("estimator", "MaximumLikelihood"),
+    "mle": ("base", "MaximumLikelihood"),
+    "map": ("base", "MaximumLikelihood"),
 }
 
 
@@ -187,7 +187,7 @@ def _estimator_class(method: str) -> type[Estimator]:
     if method not in _METHODS:
         raise InputError(f"There is no method '{method}'; {suggest(str(method), _METHODS)}")
     module, name = _METHODS[method]
-    return getattr(import_module(f"calib_hw.calibration.{module}"), name)
+    return getattr(import_module(f"calib_hw.calibration.estimators.{module}"), name)
 
 
 def _file(path: str | Path) -> Path:

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from calib_hw.calibration.assessment import Sensitivity
 from calib_hw.calibration.calibration import Calibration, calibrate
-from calib_hw.calibration.drift import DRIFT_LEVEL, shard_drift
+from calib_hw.calibration.diagnostics.assessment import Sensitivity
+from calib_hw.calibration.diagnostics.shard_drift import DRIFT_LEVEL, shard_drift
 from calib_hw.data.dataset import Dataset
 from calib_hw.errors import InputError
 from calib_hw.parallel import spread

@@ -1,9 +1,9 @@
 from .amplification import amplified_circuit as amplified_circuit
-from .compilation import compile_circuits as compile_circuits
-from .devices import fake_device as fake_device
+from .circuit_files import load_circuit as load_circuit
+from .device.compilation import compile_circuits as compile_circuits
+from .device.properties import fake_device as fake_device
 from .dicke import dicke_state as dicke_state
 from .dicke import twin_fock_state as twin_fock_state
-from .files import load_circuit as load_circuit
 from .overlaps import bell_test as bell_test
 from .overlaps import compute_and_reverse as compute_and_reverse
 from .overlaps import swap_test as swap_test

@@ -9,7 +9,7 @@ the noise is the same at every shift.
 from qiskit import QuantumCircuit
 from qiskit.circuit import Gate, ParameterVector
 
-from calib_hw.circuits.restriction import without_idle_qubits
+from calib_hw.circuits.active_qubits import without_idle_qubits
 from calib_hw.errors import InputError
 
 

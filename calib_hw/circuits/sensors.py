@@ -9,11 +9,11 @@ from pathlib import Path
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterExpression
 
+from calib_hw.circuits.active_qubits import without_idle_qubits
+from calib_hw.circuits.circuit_files import load_circuit
 from calib_hw.circuits.dicke import dicke_state, twin_fock_state
-from calib_hw.circuits.files import load_circuit
 from calib_hw.circuits.lowering import to_plain_gates
-from calib_hw.circuits.restriction import without_idle_qubits
-from calib_hw.circuits.spectrum import spectrum
+from calib_hw.circuits.simulation.spectrum import spectrum
 from calib_hw.circuits.stages import join_stages, split_stages
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest

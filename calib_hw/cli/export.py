@@ -24,7 +24,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a folder's counts, compiled circuit or fitted curves to a file."""
-    from calib_hw.workflow.exporting import export
+    from calib_hw.workflow.export import export
 
     path = export(folder, file, curves=curves, copy=copy, force=force)
     emit({"file": path}, f"Wrote {path}.", as_json)

@@ -11,7 +11,7 @@ import typer
 from calib_hw.cli.output import Json, emit
 
 if TYPE_CHECKING:
-    from calib_hw.workflow.exact_fisher import ExactFisher, FisherPoint
+    from calib_hw.workflow.fisher import ExactFisher, FisherPoint
 
 _LARGEST_SHOWN = 12
 
@@ -47,7 +47,7 @@ def fisher(
     as_json: Json = False,
 ) -> None:
     """Exact Fisher matrices of a circuit, with Cramér-Rao and Holevo bounds."""
-    from calib_hw.workflow.exact_fisher import exact_fisher
+    from calib_hw.workflow.fisher import exact_fisher
 
     result = exact_fisher(
         circuit,

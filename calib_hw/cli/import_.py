@@ -38,7 +38,7 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Bring counts from files or finished jobs into a folder, for replay."""
-    from calib_hw.workflow.importing import import_counts
+    from calib_hw.workflow.import_ import import_counts
 
     result = import_counts(
         files or [],

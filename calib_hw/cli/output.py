@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from calib_hw.data.jsonfile import to_json
+from calib_hw.data.strict_json import to_json
 from calib_hw.errors import IncompleteError
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -12,11 +12,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.counts import as_vectors
+from calib_hw.data.domain import Sweep, Textbook
+from calib_hw.data.formats.objects import as_vectors
+from calib_hw.data.formats.vectors import Hints
 from calib_hw.data.outcomes import tidy_outcomes
-from calib_hw.data.quantity import parse_settings, radians_in
-from calib_hw.data.sweep import Sweep, Textbook
-from calib_hw.data.vectors import Hints
+from calib_hw.data.swept_quantity import parse_settings, radians_in
 from calib_hw.errors import InputError
 
 MAX_CELLS = 250_000_000

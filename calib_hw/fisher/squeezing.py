@@ -9,7 +9,7 @@ from qiskit.quantum_info import DensityMatrix, Statevector
 
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.errors import InputError
-from calib_hw.fisher.randomised import PAULIS
+from calib_hw.fisher.measured.randomised import PAULIS
 from calib_hw.fisher.states import checked_state, state_fisher
 
 MAX_QUBITS, MAX_MIXED_QUBITS = 22, 11

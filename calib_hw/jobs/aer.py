@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from calib_hw.circuits.simulation import Simulation
+from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Experiment, Setting
-from calib_hw.data.store import Store
+from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
-from calib_hw.jobs.backend_table import BackendTable
+from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.provenance import provenance
 from calib_hw.jobs.shards import simulated_shards
 from calib_hw.parallel import spread

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from calib_hw.errors import InputError
-from calib_hw.jobs.backend_table import BackendTable
+from calib_hw.job_file.backend import BackendTable
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def open_backend(table: BackendTable, *, service: QiskitRuntimeService | None = None) -> BackendV2 | None:
     """The backend, or None for ideal Aer. A device is reached through ``service``, or the saved account."""
     if not table.simulated:
-        from calib_hw.jobs.service import open_device
+        from calib_hw.jobs.ibm.client import open_device
 
         return open_device(table, service)
     if not isinstance(table.name, str):
@@ -27,6 +27,6 @@ def open_backend(table: BackendTable, *, service: QiskitRuntimeService | None = 
             f"There is no backend '{table.name}'; give 'aer', a snapshot such as 'fake_torino', "
             "or a device such as 'ibm_fez'."
         )
-    from calib_hw.circuits.devices import fake_device
+    from calib_hw.circuits.device.properties import fake_device
 
     return fake_device(table.name)

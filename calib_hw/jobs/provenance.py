@@ -9,7 +9,7 @@ from itertools import chain
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from calib_hw.circuits.devices import device_errors
+from calib_hw.circuits.device.properties import device_errors
 
 if TYPE_CHECKING:
     from qiskit.transpiler import Target

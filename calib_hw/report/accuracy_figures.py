@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from calib_hw.calibration.accuracy import Accuracy, middle
-from calib_hw.calibration.assessment import ESTIMATOR_NAMES, Assessment
+from calib_hw.calibration.diagnostics.accuracy import Accuracy, middle
+from calib_hw.calibration.diagnostics.assessment import ESTIMATOR_NAMES, Assessment
 from calib_hw.report.sensor_figures import theta_label, with_unit
 from calib_hw.report.style import BLUE, GREY, ORANGE, PURPLE, add_legend, new_figure, plain_log_ticks
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.figure import Figure
 
-from calib_hw.calibration.accuracy import SHOTS
-from calib_hw.calibration.assessment import ESTIMATOR_NAMES, Assessment, assess
 from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.diagnostics.accuracy import SHOTS
+from calib_hw.calibration.diagnostics.assessment import ESTIMATOR_NAMES, Assessment, assess
 from calib_hw.data.dataset import Dataset
-from calib_hw.fisher.measurement import with_error
+from calib_hw.fisher.measured.measurement import with_error
 from calib_hw.report import accuracy_figures, sensor_figures
 from calib_hw.report.page import Page, Section, Table
 

@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from calib_hw.calibration.copies import Copy, ranked
-from calib_hw.fisher.measurement import with_error
+from calib_hw.fisher.measured.measurement import with_error
 from calib_hw.report.page import Section, Table
 from calib_hw.report.style import RED, new_figure
 

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from calib_hw.data.arrays import Floats
-from calib_hw.fisher.measurement import Measurement, with_error
-from calib_hw.fisher.methods import TITLES
-from calib_hw.fisher.result import FisherResult
+from calib_hw.fisher.measured.measurement import Measurement, with_error
+from calib_hw.fisher.measured.methods import TITLES
+from calib_hw.fisher.measured.result import FisherResult
 from calib_hw.report.page import Section, Table
 from calib_hw.report.style import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, new_figure, plain
 

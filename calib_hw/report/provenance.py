@@ -8,7 +8,7 @@ from datetime import datetime
 from importlib.metadata import version
 from typing import Any
 
-from calib_hw.data.store import ShardRecord
+from calib_hw.data.store.store import ShardRecord
 from calib_hw.report.page import Section, Table
 
 _MAX_ROWS = 40

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from calib_hw.calibration.accuracy import Accuracy
-from calib_hw.calibration.assessment import ESTIMATOR_NAMES, Assessment
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.drift import Drift
+from calib_hw.calibration.diagnostics.accuracy import Accuracy
+from calib_hw.calibration.diagnostics.assessment import ESTIMATOR_NAMES, Assessment
+from calib_hw.calibration.diagnostics.shard_drift import Drift
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.sweep import Sweep
+from calib_hw.data.domain import Sweep
 from calib_hw.report.style import BLUE, COLOURS, GREEN, GREY, RED, add_legend, new_figure, plain
 
 MAX_CURVES = len(COLOURS)

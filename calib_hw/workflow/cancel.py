@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from calib_hw.data.store import Store
-from calib_hw.jobs.backend_table import Limits
-from calib_hw.jobs.claim import claim
-from calib_hw.jobs.ledger import Ledger
+from calib_hw.data.store.store import Store
+from calib_hw.job_file.backend import Limits
+from calib_hw.jobs.ibm.ledger import Ledger
+from calib_hw.jobs.lock import claim
 from calib_hw.workflow.status import Status, status
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ def cancel(folder: str | Path, *, service: QiskitRuntimeService | None = None) -
 
 
 def _cancel_jobs(ledger: Ledger, service: QiskitRuntimeService | None) -> None:
-    from calib_hw.jobs.service import open_service, resumable
-    from calib_hw.jobs.tracking import Tracker
+    from calib_hw.jobs.ibm.client import open_service, resumable
+    from calib_hw.jobs.ibm.tracking import Tracker
 
     limits = Limits(**ledger.store.record("runtime")["limits"])
     with resumable():

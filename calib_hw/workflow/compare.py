@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calib_hw.calibration.comparison import Comparison, compare_runs
-from calib_hw.data.loading import count_copies, read_dataset
-from calib_hw.data.store import Store
+from calib_hw.calibration.diagnostics.compare_runs import Comparison, compare_runs
+from calib_hw.data.store.loading import count_copies, read_dataset
+from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.workflow.estimate import load_calibration
-from calib_hw.workflow.folders import calibration_file
-from calib_hw.workflow.origin import Origin
+from calib_hw.workflow.run_folder.paths import calibration_file
 
 _SENSOR_FIELDS = ("sensor.probe", "sensor.qubits", "sensor.excitations")
 

@@ -12,16 +12,16 @@ import tomlkit
 from qiskit import qasm3
 from qiskit.providers import BackendV2
 
-from calib_hw.calibration.branches import find_branches
-from calib_hw.calibration.response import Response
-from calib_hw.circuits.compilation import compile_circuits
+from calib_hw.calibration.inference.branches import find_branches
+from calib_hw.calibration.response.response import Response
+from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.sensors import Sensor, build_sensor, probe_name
-from calib_hw.circuits.simulation import Simulation
-from calib_hw.data.loading import SENSOR
+from calib_hw.circuits.simulation.sampling import Simulation
+from calib_hw.data.store.loading import SENSOR
 from calib_hw.errors import InputError
-from calib_hw.fisher.probe_search import search_probe
+from calib_hw.fisher.probe_design.search import search_probe
+from calib_hw.job_file.job import Job, JobSource, read_job
 from calib_hw.jobs.backends import open_backend
-from calib_hw.jobs.job_file import Job, JobSource, read_job
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService

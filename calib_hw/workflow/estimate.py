@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.estimate import Estimate
-from calib_hw.data.reading import read_vectors
+from calib_hw.calibration.inference.intervals import Estimate
+from calib_hw.data.formats.files import read_vectors
 from calib_hw.errors import InputError, naming
-from calib_hw.workflow.folders import calibration_file
+from calib_hw.workflow.run_folder.paths import calibration_file
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,23 +12,23 @@ import numpy as np
 from qiskit.providers import BackendV2
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.checking import Check, check_calibration, checkable_angles
+from calib_hw.calibration.diagnostics.spot_check import Check, check_calibration, checkable_angles
 from calib_hw.data.experiment import Setting
-from calib_hw.data.jsonfile import to_json
-from calib_hw.data.loading import SENSOR, count_copies, pooled_tally
-from calib_hw.data.quantity import parse_grid
-from calib_hw.data.store import Store
+from calib_hw.data.store.loading import SENSOR, count_copies, pooled_tally
+from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.store import Store
+from calib_hw.data.strict_json import to_json
+from calib_hw.data.swept_quantity import parse_grid
 from calib_hw.errors import InputError
-from calib_hw.jobs.backend_table import BackendTable
+from calib_hw.job_file.backend import BackendTable
+from calib_hw.job_file.base import MAX_SHOTS, refuse_possible_degrees
+from calib_hw.job_file.grid import MAX_POINTS
 from calib_hw.jobs.backends import open_backend
-from calib_hw.jobs.claim import claim
-from calib_hw.jobs.grid_table import MAX_POINTS
-from calib_hw.jobs.manager import Collection, collect
-from calib_hw.jobs.table import MAX_SHOTS, refuse_possible_degrees
+from calib_hw.jobs.collect import Collection, collect
+from calib_hw.jobs.lock import claim
 from calib_hw.workflow.estimate import Estimates, load_calibration
-from calib_hw.workflow.folders import calibration_file, dated_folder
-from calib_hw.workflow.origin import Origin
-from calib_hw.workflow.preparation import keep_experiment, stored_experiment
+from calib_hw.workflow.run_folder.experiment import keep_experiment, stored_experiment
+from calib_hw.workflow.run_folder.paths import calibration_file, dated_folder
 from calib_hw.workflow.status import Status, status
 
 # Each measurement's random stream is its run's times this, plus its own number.

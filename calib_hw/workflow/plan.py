@@ -12,22 +12,22 @@ from typing import Any
 import numpy as np
 from qiskit.providers import BackendV2
 
-from calib_hw.calibration.accuracy import Accuracy
-from calib_hw.calibration.planning import Purchase, forecast, plan_purchase
-from calib_hw.calibration.ranges import choose_range
-from calib_hw.calibration.regimes import regime_advice
-from calib_hw.calibration.response import Response
-from calib_hw.circuits.simulation import MAX_QUBITS, Simulation
+from calib_hw.calibration.diagnostics.accuracy import Accuracy
+from calib_hw.calibration.diagnostics.regimes import regime_advice
+from calib_hw.calibration.inference.identifiable_range import choose_range
+from calib_hw.calibration.response.response import Response
+from calib_hw.calibration.shot_planning import Purchase, forecast, plan_purchase
+from calib_hw.circuits.simulation.sampling import MAX_QUBITS, Simulation
 from calib_hw.data.experiment import Experiment
-from calib_hw.data.loading import SENSOR
-from calib_hw.data.store import Store
+from calib_hw.data.store.loading import SENSOR
+from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
+from calib_hw.job_file.job import JobSource, read_job
 from calib_hw.jobs.backends import open_backend
-from calib_hw.jobs.job_file import JobSource, read_job
-from calib_hw.jobs.plan import Plan, plan_shards
-from calib_hw.workflow.folders import current_folder
-from calib_hw.workflow.preparation import Draft
-from calib_hw.workflow.tabulation import tabulate
+from calib_hw.jobs.cost import Plan, plan_shards
+from calib_hw.workflow.run_folder.exact_response import tabulate
+from calib_hw.workflow.run_folder.experiment import Draft
+from calib_hw.workflow.run_folder.paths import current_folder
 
 
 @dataclass(frozen=True, eq=False, repr=False)

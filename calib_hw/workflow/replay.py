@@ -9,21 +9,21 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from calib_hw.calibration.assessment import assess
 from calib_hw.calibration.calibration import Calibration, calibrate
 from calib_hw.calibration.copies import calibrate_copies, ranked
+from calib_hw.calibration.diagnostics.assessment import assess
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.loading import check_copy, count_copies, read_dataset, stored_shards
-from calib_hw.data.selection import Selection
-from calib_hw.data.store import Store
+from calib_hw.data.store.loading import check_copy, count_copies, read_dataset, stored_shards
+from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.shard_selection import Selection
+from calib_hw.data.store.store import Store
 from calib_hw.errors import IncompleteError, InputError
-from calib_hw.fisher.result import analyse_fisher
-from calib_hw.jobs.estimator_table import EstimatorTable
-from calib_hw.jobs.manager import Collection
+from calib_hw.fisher.measured.result import analyse_fisher
+from calib_hw.job_file.estimator import EstimatorTable
+from calib_hw.jobs.collect import Collection
 from calib_hw.report.provenance import Provenance
-from calib_hw.workflow.folders import has_store
-from calib_hw.workflow.origin import Origin
-from calib_hw.workflow.result import Result
+from calib_hw.workflow.run_folder.paths import has_store
+from calib_hw.workflow.run_folder.result import Result
 
 
 def replay(

@@ -7,18 +7,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from calib_hw.data.store import Store
+from calib_hw.data.store.store import Store
+from calib_hw.job_file.job import JobSource, read_job
 from calib_hw.jobs.backends import open_backend
-from calib_hw.jobs.claim import claim
-from calib_hw.jobs.job_file import JobSource, read_job
-from calib_hw.jobs.manager import collect
-from calib_hw.jobs.plan import plan_shards
-from calib_hw.workflow.folders import current_folder, has_open_jobs, next_folder
+from calib_hw.jobs.collect import collect
+from calib_hw.jobs.cost import plan_shards
+from calib_hw.jobs.lock import claim
+from calib_hw.workflow.run_folder.paths import current_folder, has_open_jobs, next_folder
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
 
-    from calib_hw.workflow.result import Result
+    from calib_hw.workflow.run_folder.result import Result
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def run(
     """
     parsed = read_job(job)
     # Imported only now, so that a mistake in the job file is reported at once.
-    from calib_hw.workflow.preparation import Draft, needs_backend
+    from calib_hw.workflow.run_folder.experiment import Draft, needs_backend
 
     draft, table = Draft.of(parsed), parsed.tables.backend
     last = current_folder(parsed.name, out)

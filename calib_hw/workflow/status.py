@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from calib_hw.data.store import FILE_NAME, Store
-from calib_hw.jobs.claim import is_claimed
-from calib_hw.jobs.ledger import Job, Ledger, State
-from calib_hw.jobs.manager import Collection
+from calib_hw.data.store.store import FILE_NAME, Store
+from calib_hw.jobs.collect import Collection
+from calib_hw.jobs.ibm.ledger import Job, Ledger, State
+from calib_hw.jobs.lock import is_claimed
 
 
 @dataclass(frozen=True)

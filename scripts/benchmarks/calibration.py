@@ -8,7 +8,7 @@ from scipy.optimize import brentq, minimize, minimize_scalar
 
 from calib_hw import Calibration, Dataset, calibrate
 from calib_hw.calibration import check_calibration, compare_runs, fit_response, shard_drift
-from calib_hw.data.sweep import Sweep
+from calib_hw.data.domain import Sweep
 from scripts.benchmarks.harness import Case
 from scripts.validation.hard_sweeps import ideal_twin_fock
 from scripts.validation.sensors import KnownSensor

@@ -9,7 +9,7 @@ from sklearn.neural_network import MLPRegressor
 from calib_hw import calibrate
 from calib_hw.calibration import Response, evaluate, forecast, plan_purchase
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.cutting import cut_vectors
+from calib_hw.data.resampling import cut_vectors
 from scripts.benchmarks.harness import Case
 from scripts.validation.sensors import yardstick
 

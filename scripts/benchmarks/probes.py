@@ -48,7 +48,7 @@ def tuning_step(qubits: int, _: Path) -> Callable[[], object]:
     """The Cramér-Rao cost at one angle, and its gradient in a chain of gates on each side of the encoding."""
     from qiskit_aer.noise import NoiseModel, depolarizing_error
 
-    from calib_hw.fisher.probe_optimiser import Tuning
+    from calib_hw.fisher.probe_design.optimiser import Tuning
 
     angles, ansatz = ParameterVector("x", 4 * qubits), QuantumCircuit(qubits)
     for side in range(2):

@@ -48,11 +48,11 @@ def run_python(tables: dict[str, Any], folder: Path) -> Call:
 
 def collect_only(tables: dict[str, Any], folder: Path) -> Call:
     """Loading the device, compiling, simulating and storing, with no analysis."""
-    from calib_hw.data.store import Store
+    from calib_hw.data.store.store import Store
+    from calib_hw.job_file.job import read_job
     from calib_hw.jobs.backends import open_backend
-    from calib_hw.jobs.job_file import read_job
-    from calib_hw.jobs.manager import collect
-    from calib_hw.workflow.preparation import Draft
+    from calib_hw.jobs.collect import collect
+    from calib_hw.workflow.run_folder.experiment import Draft
 
     def call() -> None:
         draft = Draft.of(read_job(tables))
@@ -69,7 +69,7 @@ def paper_way(tables: dict[str, Any], folder: Path) -> Call:
     from qiskit import transpile
     from qiskit_aer.primitives import SamplerV2
 
-    from calib_hw.circuits.devices import fake_device
+    from calib_hw.circuits.device.properties import fake_device
     from calib_hw.circuits.sensors import build_sensor
     from scripts.benchmarks.estimators import paper_recipe
 

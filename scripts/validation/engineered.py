@@ -14,7 +14,7 @@ from qiskit.quantum_info import Pauli, Statevector
 
 from calib_hw.circuits import amplified_circuit, compile_circuits, fake_device
 from calib_hw.circuits.gate_angles import placed
-from calib_hw.circuits.simulation import Simulation
+from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.fisher import EngineeredLikelihood, estimate_expectation, tune_likelihood
 
 PAULI = "XZ"

@@ -3,14 +3,14 @@
 import numpy as np
 from qiskit.providers import BackendV2
 
-from calib_hw.circuits.compilation import compile_circuits
+from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.sensors import Sensor
-from calib_hw.circuits.simulation import Simulation
+from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.experiment import Experiment
 from calib_hw.data.tally import Tally
-from calib_hw.fisher.result import FisherResult, analyse_counts
-from calib_hw.jobs.fisher_table import FisherTable
-from calib_hw.workflow.fisher_job import design_measurement, exact_references
+from calib_hw.fisher.measured.result import FisherResult, analyse_counts
+from calib_hw.job_file.fisher import FisherTable
+from calib_hw.workflow.run_folder.fisher_experiment import design_measurement, exact_references
 
 
 class Trials:

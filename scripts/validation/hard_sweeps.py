@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from calib_hw import Calibration, Dataset, calibrate
 from calib_hw.data.arrays import Floats
-from calib_hw.data.sweep import Sweep
+from calib_hw.data.domain import Sweep
 from scripts.validation.sensors import KnownSensor
 
 PI = np.pi

@@ -15,12 +15,12 @@ import numpy as np
 from qiskit.quantum_info import SparsePauliOp
 
 from calib_hw.circuits import Sensor, build_sensor, fake_device
+from calib_hw.circuits.active_qubits import restrict
+from calib_hw.circuits.device.noise import device_noise
 from calib_hw.circuits.gate_angles import separate_angles
-from calib_hw.circuits.noise import device_noise
-from calib_hw.circuits.restriction import restrict
 from calib_hw.data.arrays import Floats
 from calib_hw.fisher import Measurement, circuit_state, classical_fisher, outcome_derivatives, quantum_fisher
-from calib_hw.fisher.methods import METHODS
+from calib_hw.fisher.measured.methods import METHODS
 from scripts.validation.fisher_trials import Trials
 
 STEP = 0.2

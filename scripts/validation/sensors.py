@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw import Dataset
-from calib_hw.calibration.forms import waves
-from calib_hw.circuits.compilation import compile_circuits
-from calib_hw.circuits.devices import fake_device
+from calib_hw.calibration.response.bases import waves
+from calib_hw.circuits.device.compilation import compile_circuits
+from calib_hw.circuits.device.properties import fake_device
 from calib_hw.circuits.sensors import build_sensor
-from calib_hw.circuits.simulation import Simulation
+from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Floats, Ints, Seed
-from calib_hw.data.sweep import Sweep
+from calib_hw.data.domain import Sweep
 
 PROBES = (("qubit", 1), ("twin_fock", 2), ("twin_fock", 4), ("twin_fock", 6), ("ghz", 4))
 DEVICES = ("ideal", "fake_torino", "fake_sherbrooke")

@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold, cross_val_score
 
 from calib_hw import Calibration, Dataset, InputError, calibrate
 from calib_hw.calibration import MaximumLikelihood
-from calib_hw.calibration.priors import Prior
+from calib_hw.calibration.inference.priors import Prior
 from scripts.validation.sensors import yardstick
 
 

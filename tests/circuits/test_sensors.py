@@ -8,10 +8,10 @@ from qiskit.quantum_info import Operator
 
 from calib_hw import InputError
 from calib_hw.circuits import build_sensor, fake_device, load_circuit
-from calib_hw.circuits.simulation import Simulation
+from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.circuits.stages import split_stages
 from calib_hw.fisher import classical_fisher
-from calib_hw.jobs.sensor_table import SensorTable
+from calib_hw.job_file.sensor import SensorTable
 
 EXAMPLE = Path(__file__).parents[2] / "circuits" / "echo_sensor.qasm"
 THETA = Parameter("theta")

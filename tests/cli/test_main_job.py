@@ -109,8 +109,8 @@ def test_a_damaged_store_is_named(folder, verb, tmp_path, capsys):
 
 @pytest.mark.parametrize("example", sorted(path.stem for path in ROOT.glob("jobs/*.toml")))
 def test_every_example_is_a_sound_job_wherever_init_writes_it(example, tmp_path, monkeypatch):
-    from calib_hw.jobs.job_file import read_job
-    from calib_hw.workflow.preparation import Draft
+    from calib_hw.job_file.job import read_job
+    from calib_hw.workflow.run_folder.experiment import Draft
 
     monkeypatch.chdir(tmp_path)
     assert main(["init", example]) == 0

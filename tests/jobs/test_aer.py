@@ -8,13 +8,13 @@ from qiskit.circuit import Parameter
 from scipy import stats
 
 from calib_hw.data.experiment import Experiment, Setting
-from calib_hw.data.store import Store
+from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
+from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs import aer
-from calib_hw.jobs.backend_table import BackendTable
 from calib_hw.jobs.backends import open_backend
-from calib_hw.jobs.manager import collect
-from calib_hw.jobs.plan import plan_shards
+from calib_hw.jobs.collect import collect
+from calib_hw.jobs.cost import plan_shards
 from calib_hw.parallel import on_cluster
 from tests.stand_in.sensor import expected_counts, known_experiment, run, stored_counts
 

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from calib_hw.errors import CalibError, IncompleteError
-from calib_hw.jobs import aer, dispatch, transport  # noqa: F401  (imported here, so that no fork has to)
+from calib_hw.jobs.ibm import dispatch, transport  # noqa: F401  (imported here, so that no fork has to)
 from tests.stand_in.isolation import redirected
 from tests.stand_in.sensor import run
 

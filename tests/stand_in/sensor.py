@@ -5,11 +5,11 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
 from calib_hw.data.experiment import Experiment, Setting
-from calib_hw.data.store import Store
-from calib_hw.jobs.backend_table import BackendTable
+from calib_hw.data.store.store import Store
+from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.backends import open_backend
-from calib_hw.jobs.claim import claim
-from calib_hw.jobs.manager import collect
+from calib_hw.jobs.collect import collect
+from calib_hw.jobs.lock import claim
 from tests.stand_in.fixtures import QUICK
 
 # The values of (t10, t2), which is the order of the parameters' names, and the outcome that they give.

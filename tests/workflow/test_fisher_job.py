@@ -9,12 +9,12 @@ import pytest
 import calib_hw
 from calib_hw import InputError
 from calib_hw.circuits import build_sensor
-from calib_hw.data.store import Store
+from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
-from calib_hw.fisher.result import analyse_counts
-from calib_hw.jobs.fisher_table import FisherTable
+from calib_hw.fisher.measured.result import analyse_counts
+from calib_hw.job_file.fisher import FisherTable
 from calib_hw.report.fisher_page import fisher_sections, routes_figure
-from calib_hw.workflow.fisher_job import design_measurement
+from calib_hw.workflow.run_folder.fisher_experiment import design_measurement
 from scripts.validation.fisher_trials import Trials
 from tests.stand_in.fixtures import QUICK
 

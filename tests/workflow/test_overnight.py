@@ -3,7 +3,7 @@
 import pytest
 
 import calib_hw
-from calib_hw.data.store import Store
+from calib_hw.data.store.store import Store
 from tests.stand_in.fixtures import QUICK
 
 

@@ -10,9 +10,9 @@ from qiskit_aer.noise import NoiseModel
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
 import calib_hw
-from calib_hw.data.store import Store
-from calib_hw.jobs.job_file import read_job
-from calib_hw.workflow.preparation import Draft
+from calib_hw.data.store.store import Store
+from calib_hw.job_file.job import read_job
+from calib_hw.workflow.run_folder.experiment import Draft
 
 
 def job(**tables):
@@ -44,8 +44,8 @@ def folder(first, tmp_path):
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
     """Drawing takes most of a small run's time, and has tests of its own."""
-    monkeypatch.setattr("calib_hw.workflow.result.write_page", lambda *_: None)
-    monkeypatch.setattr("calib_hw.workflow.result.Result._sections", lambda _: ())
+    monkeypatch.setattr("calib_hw.workflow.run_folder.result.write_page", lambda *_: None)
+    monkeypatch.setattr("calib_hw.workflow.run_folder.result.Result._sections", lambda _: ())
 
 
 def test_a_qubit_has_unit_fisher_information(first):

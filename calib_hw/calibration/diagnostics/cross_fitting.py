@@ -1,0 +1,85 @@
+"""Two-fold cross-fitting: halving the shots, fitting to one half, and cutting test vectors from the other."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.base import clone
+
+from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.diagnostics.accuracy import SHOTS, middle, vectors_to_test
+from calib_hw.calibration.estimators.base import Estimator
+from calib_hw.calibration.response.response import Response
+from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.resampling import cut_vectors, deal
+
+
+def halve(data: Dataset, rng: np.random.Generator) -> tuple[str, tuple[Dataset, ...]]:
+    """What each half is, in words, and two halves that share no shot.
+
+    They are whole shards where each half then covers the grid, so that the test includes drift.
+    """
+    if np.median(data.shots) < 2 * SHOTS[0]:
+        alternate = (np.arange(len(data.theta)) % 2)[:, None]
+        return "alternate grid points", (
+            _holding(data, data.counts * alternate),
+            _holding(data, data.counts * (1 - alternate)),
+        )
+    halves = tuple(_holding(data, data.shard_counts[first::2]) for first in (0, 1))
+    if all((half.shots >= 0.3 * data.shots).all() for half in halves):
+        return "alternate shards", halves
+    rows = data.shard_counts.reshape(-1, len(data.outcomes))
+    half = (rows.sum(axis=1) + rng.integers(2, size=len(rows))) // 2
+    dealt = deal(rows, half, rng)
+    return "a random half of each point's shots", (_holding(data, dealt), _holding(data, rows - dealt))
+
+
+def _holding(data: Dataset, counts: Ints) -> Dataset:
+    """The same sweep with other counts, which fill one or more shards."""
+    shards = counts.reshape(-1, *data.counts.shape)
+    labels = tuple(map(str, range(len(shards))))
+    return replace(data, shard_counts=shards, shard_labels=labels, shard_times=(None,) * len(shards))
+
+
+def refit(calibration: Calibration, half: Dataset) -> Estimator:
+    """The calibration's estimator, learnt again from some of its counts."""
+    response = calibration.response.refit(half)
+    estimator = clone(calibration.estimator).set_params(
+        response=response, theta_range=calibration.theta_range
+    )
+    if hasattr(calibration.estimator, "network_"):
+        # As with the response's form, the size that was chosen stays, and every weight is learnt anew.
+        estimator.set_params(layers=calibration.estimator.network_.hidden_layer_sizes)
+    return estimator.fit(half.counts, half.theta)
+
+
+def held_out_vectors(
+    half: Dataset,
+    response: Response,
+    theta_range: tuple[float, float],
+    *,
+    shots: int,
+    rng: np.random.Generator,
+) -> tuple[Ints, Floats]:
+    """Vectors of ``shots`` shots, spread evenly over the points in range, and the θ of each.
+
+    A point so near an end that the end would limit its error is left out. A vector comes from one shard, as
+    a user's own would come from one job. Shards too small for that are pooled only if they show no scatter,
+    which pooling would hide.
+    """
+    clearance = np.minimum(half.theta - theta_range[0], theta_range[1] - half.theta)
+    clear = clearance * np.sqrt(shots * response.fisher(half.theta)) >= 2
+    (points,) = np.nonzero(clear | middle(half.theta, theta_range))
+    rows, most = half.shard_counts, vectors_to_test(len(half.outcomes)) // 2
+    too_small = 2 * (rows.sum(axis=2) // shots).sum() < (half.shots // shots).sum()
+    if too_small and not response.scatter.along:
+        rows = half.counts[None]
+    available = rows.sum(axis=2)[:, points].ravel() // shots
+    # The same number from every row, as far as each can give it; a random few rows if even one is too many.
+    vectors = np.minimum(available, max(most // max(int(np.count_nonzero(available)), 1), 1))
+    chosen = rng.permutation(np.flatnonzero(vectors))[:most]
+    shard, point = np.divmod(chosen, max(len(points), 1))
+    counts, row = cut_vectors(rows[shard, points[point]], shots=shots, vectors=vectors[chosen], rng=rng)
+    return counts, half.theta[points[point[row]]]

@@ -1,0 +1,189 @@
+"""How good a calibration is: measured on held-out shots where they suffice, and predicted everywhere.
+
+The shots are split in two. The response and the estimators are fitted afresh to each half, and tested on
+count vectors cut from the other. So a measured figure is that of a calibration from half the shots.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.diagnostics.accuracy import (
+    SHOTS,
+    Accuracy,
+    Predict,
+    Trials,
+    angles_across,
+    measured_accuracy,
+    middle,
+)
+from calib_hw.calibration.diagnostics.cross_fitting import halve, held_out_vectors, refit
+from calib_hw.calibration.estimators.base import Estimator
+from calib_hw.calibration.inference.likelihood import Likelihood
+from calib_hw.calibration.response.response import MIN_POINTS, Response
+from calib_hw.data.dataset import Dataset
+from calib_hw.errors import InputError
+
+LEAST_ESTIMATES = 20
+_PLENTY = 200  # estimates, which fix a score to a tenth
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The accuracy of the chosen estimator and of its references.
+
+    Attributes:
+        estimators: The chosen one, then "mle" if that is another, then "textbook" if the circuit is known.
+            The textbook estimator is the MLE on the noiseless response, with no calibration.
+        results: For every estimator, a prediction at each of `SHOTS`, and a measurement where there is one.
+        held_out: What each half of the cross-fit was, in words. None if nothing could be measured.
+        headline: The chosen estimator's result to quote.
+        tested_range: The calibration's range, or the part of it that a prior believes in.
+    """
+
+    estimators: tuple[str, ...]
+    results: tuple[Accuracy, ...]
+    held_out: str | None
+    headline: Accuracy
+    tested_range: tuple[float, float]
+
+    def series(self, estimator: str, *, measured: bool) -> tuple[Accuracy, ...]:
+        """One estimator's measurements or predictions, by increasing ν. There may be no measurements."""
+        return tuple(r for r in self.results if r.estimator == estimator and r.measured == measured)
+
+    def at(self, estimator: str, shots: int) -> Accuracy:
+        """The measurement at one of `SHOTS` if there is one, or else the prediction."""
+        return max(
+            (r for r in self.results if (r.estimator, r.shots) == (estimator, shots)),
+            key=lambda r: r.measured,
+        )
+
+    @property
+    def methods(self) -> str:
+        """How the figures were made, for a methods paragraph."""
+        measured = (
+            "Measured figures come from two-fold cross-fitting: the response and the estimators, in the "
+            f"forms and sizes chosen from all the counts, were fitted afresh to {self.held_out}, and tested "
+            "on count vectors cut from the rest, and the other way round. They hold at the grid's points."
+            if self.held_out
+            else "There were too few shots to hold any out, so every figure is a prediction."
+        )
+        low, high = np.interp((0.2, 0.8), (0, 1), self.tested_range)
+        return (
+            "Accuracy is the mean square error over the Cramér-Rao bound 1/(νF) of the fitted response, "
+            f"averaged over true values from {low:.4g} to {high:.4g}. {measured} Predictions come from "
+            "counts drawn from the fitted response between the points, with its own variance and any scatter "
+            "beyond shot noise added."
+        )
+
+
+def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> Evaluation:
+    """Compare a calibration's estimator with the MLE and the textbook model, on the data it was made from."""
+    rng = np.random.default_rng(seed)
+    textbook = _textbook_estimator(data, calibration.theta_range)
+    estimators = _with_references(calibration.method, calibration.estimator) | textbook
+    tested = _tested_range(calibration)
+    predicted = tuple(_predict(calibration.response, tested, estimators, rng))
+    held_out, halves = halve(data, rng)
+    measured = tuple(_measure(calibration, tested, halves, textbook, rng))
+    own = [result for result in measured + predicted if result.estimator == calibration.method]
+    headline = _headline(own, calibration.response, tested)
+    return Evaluation(
+        tuple(estimators), measured + predicted, held_out if measured else None, headline, tested
+    )
+
+
+def _tested_range(calibration: Calibration) -> tuple[float, float]:
+    """The range whose middle three fifths hold the middle three fifths of the prior."""
+    low, high = calibration.theta_range
+    if (prior := calibration.estimator.prior) is None:
+        return low, high
+    edges = np.linspace(low, high, 4097)
+    below = np.r_[0, np.cumsum(prior.shares((edges[1:] + edges[:-1]) / 2))]
+    first, last = np.interp((0.2, 0.8), below, edges)
+    return max(low, first - (last - first) / 3), min(high, last + (last - first) / 3)
+
+
+def _headline(results: list[Accuracy], response: Response, tested: tuple[float, float]) -> Accuracy:
+    """The result at 1,000 shots or failing that 100, measured if possible, and never a flattering one."""
+    measured, predicted = ({r.shots: r for r in results if r.measured == flag} for flag in (True, False))
+    # Where a standard error is not small against the range, the range lets any estimator beat the CRB.
+    least = 1 / (np.median(response.fisher(angles_across(tested))) * (np.ptp(tested) / 10) ** 2)
+    fair = [shots for shots in SHOTS[1:] if shots >= least] or [SHOTS[-1]]
+    shots = 1_000 if 1_000 in fair and 1_000 in measured and measured[1_000].estimates >= _PLENTY else fair[0]
+    # Held-out shots lie on the grid, and cannot show an estimator that is wrong between its points.
+    on_grid, between = measured.get(shots), predicted[shots]
+    doubted = on_grid is None or between.score > on_grid.score + 3 * np.hypot(
+        on_grid.score_stderr, between.score_stderr
+    )
+    return between if doubted else measured[shots]
+
+
+def _with_references(method: str, estimator: Estimator) -> dict[str, Predict]:
+    return {method: estimator.predict, "mle": Likelihood(estimator.response_, estimator.theta_range_).peak}
+
+
+def _textbook_estimator(data: Dataset, theta_range: tuple[float, float]) -> dict[str, Predict]:
+    """The MLE on the noiseless response, if that is known. Outcomes that it rules out are ignored."""
+    if data.textbook is None:
+        return {}
+    book = data.textbook
+    column = {outcome: index for index, outcome in enumerate(book.outcomes)}
+    padded = np.c_[book.probabilities, np.zeros(len(book.theta))]
+    table = padded[:, [column.get(outcome, -1) for outcome in data.outcomes]]
+    possible = table.max(axis=0) > 1e-9
+    span = max(theta_range[0], book.theta[0]), min(theta_range[1], book.theta[-1])
+    if possible.sum() < 2 or span[0] >= span[1]:
+        return {}
+    response = Response.from_table(book.theta, table[:, possible], tuple(np.array(data.outcomes)[possible]))
+    likelihood = Likelihood(response, span)
+    return {"textbook": lambda counts: likelihood.peak(counts[:, possible])}
+
+
+def _predict(
+    response: Response, tested: tuple[float, float], estimators: dict[str, Predict], rng: np.random.Generator
+) -> Iterator[Accuracy]:
+    for shots in SHOTS:
+        trials = Trials.draw(response, tested, shots=shots, rng=rng)
+        for name, predict in estimators.items():
+            # The textbook model has no calibration to be wrong: its errors show as bias in the draws.
+            yield trials.accuracy(
+                name, predict, variance=response.calibration_variance(trials.theta) * (name != "textbook")
+            )
+
+
+def _measure(
+    calibration: Calibration,
+    theta_range: tuple[float, float],
+    halves: tuple[Dataset, ...],
+    textbook: dict[str, Predict],
+    rng: np.random.Generator,
+) -> Iterator[Accuracy]:
+    tests = {}
+    for shots in SHOTS:
+        cuts = [
+            held_out_vectors(half, calibration.response, theta_range, shots=shots, rng=rng) for half in halves
+        ]
+        truth = np.concatenate([theta for _, theta in cuts])
+        central = truth[middle(truth, theta_range)]
+        if len(central) >= LEAST_ESTIMATES and np.ptp(central) > 0:
+            tests[shots] = [counts for counts, _ in cuts], truth
+    if not tests or min(np.count_nonzero(half.shots) for half in halves) < MIN_POINTS:
+        return
+    try:
+        folds = [
+            _with_references(calibration.method, refit(calibration, half)) | textbook for half in halves[::-1]
+        ]
+    except InputError:
+        # Options of 'direct' that need more shots than half of them.
+        return
+    for shots, (counts, truth) in tests.items():
+        for name in folds[0]:
+            estimates = np.concatenate([fold[name](part) for fold, part in zip(folds, counts, strict=True)])
+            yield measured_accuracy(
+                name, estimates, truth, shots=shots, response=calibration.response, theta_range=theta_range
+            )

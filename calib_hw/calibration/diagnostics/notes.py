@@ -1,0 +1,71 @@
+"""What a user must be told about a calibration, in plain sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from calib_hw.calibration.inference.branches import Range, find_branches
+from calib_hw.calibration.response.response import Response
+from calib_hw.data.dataset import Dataset
+from calib_hw.wording import about_shots, with_unit
+
+
+def write_notes(data: Dataset, response: Response, theta_range: Range, *, named: bool) -> tuple[str, ...]:
+    """The caveats of a calibration on ``theta_range``, which the user ``named`` or left to be chosen."""
+    return (
+        *_on_branches(data, response, theta_range, named),
+        *_on_gaps(data, response, theta_range),
+        *_on_scatter(data, response),
+    )
+
+
+def _on_branches(data: Dataset, response: Response, theta_range: Range, named: bool) -> Iterator[str]:
+    name, (low, high) = data.sweep.name, theta_range
+    if len(folds := find_branches(response, theta_range)) > 1:
+        yield (
+            f"The response turns back or repeats inside the named range, at {_turns(folds)}. Values on "
+            "either side give the same counts, so their intervals span both. Name a range between turns."
+        )
+    elif len(branches := find_branches(response, response.span)) > 1:
+        choice = "the named range" if named else "its widest identifiable branch"
+        yield (
+            f"The sweep does not identify {name} as a whole: the response turns back or repeats at "
+            f"{_turns(branches)}. Estimates are limited to {choice}, {low:.4g} to {high:.4g}, and each lists "
+            "its aliases on the other branches."
+        )
+
+
+def _turns(branches: list[Range]) -> str:
+    return ", ".join(f"{start:.4g}" for start, _ in branches[1:5]) + " and more" * (len(branches) > 5)
+
+
+def _on_gaps(data: Dataset, response: Response, theta_range: Range) -> Iterator[str]:
+    name, (low, high) = data.sweep.name, theta_range
+    points = data.theta[data.shots > 0]
+    if max(points[0] - low, high - points[-1]) > 0.02 * (high - low):
+        yield (
+            f"The range reaches past the sweep, which runs from {points[0]:.4g} to {points[-1]:.4g}. The "
+            "response there is extrapolated from the fitted form."
+        )
+    # A fit with few terms to spare has passed no test, and one that is vague between points says so itself.
+    theta = np.linspace(max(low, points[0]), min(high, points[-1]), 257)
+    at_points = np.median(response.calibration_variance(points)), 1 / np.median(data.shots[data.shots > 0])
+    vague = response.calibration_variance(theta) > max(10 * at_points[0], 3 * at_points[1])
+    if (spread := vague.mean() > 0.05) or len(points) - response.terms < 0.5:
+        where = f" from {theta[vague][0]:.3g} to {theta[vague][-1]:.3g}" if spread else ""
+        yield (
+            f"The grid is too coarse to say what lies between its points{where}. The intervals allow for the "
+            f"curves that fit, but not for faster ones; add values of {name}, or state the period."
+        )
+
+
+def _on_scatter(data: Dataset, response: Response) -> Iterator[str]:
+    if excess := response.scatter.along:
+        limit = with_unit(f"{np.sqrt(excess / response.scatter.fisher):.2g}", data.sweep)
+        yield (
+            f"The counts scatter about the response by more than shot noise, as if {data.sweep.name} varied "
+            f"by {limit}. The intervals include that, so an estimate gains little past "
+            f"{about_shots(1 / excess)}."
+        )

@@ -1,0 +1,229 @@
+"""The estimator of Nolan, Pezzè and Smerzi: networks trained on the measured counts alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from sklearn.neural_network import MLPRegressor
+from sklearn.utils.validation import check_is_fitted
+
+from calib_hw.calibration.diagnostics.regimes import default_vector_shots
+from calib_hw.calibration.estimators.base import Estimator
+from calib_hw.calibration.estimators.direct_training import REACHED, Model, TrainingSet, train_model
+from calib_hw.calibration.estimators.weights import (
+    checked_layers,
+    is_count,
+    network_from_json,
+    network_to_json,
+    predict,
+)
+from calib_hw.calibration.inference.priors import Prior, share_shots
+from calib_hw.calibration.response.response import Response
+from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.resampling import cut_vectors, resample_vectors
+from calib_hw.errors import InputError
+from calib_hw.parallel import spread
+
+LAYERS = ((16, 16), (128, 128))
+MAX_CELLS = 10**8  # of the feature vectors, and of the weights of all models
+_FINDINGS = ("vector_shots_", "vectors_", "bound_", "disagreement_")
+
+
+class DirectNetwork(Estimator):
+    """The ``direct`` method: ReLU networks from relative frequencies to θ, trained by Adam.
+
+    The response takes no part in training. It only supplies the CRB that says when to stop.
+
+    Args:
+        vector_shots: The paper's m, the shots in each feature vector. See `default_vector_shots`.
+        vectors: The paper's M_j, as a mean over the points. They are shared as the prior says, or else as
+            the shots are. Without ``bootstrap``, a point gives no more than its shots allow.
+        bootstrap: Draw vectors with replacement, instead of cutting them from the counts.
+        layers: Hidden widths. By default, the first of `LAYERS` whose cost reaches the bound, or the best.
+        batch_size: Vectors in each step of Adam.
+        epochs: The most passes over the vectors.
+        stop_early: Stop once the cost reaches the bound, or no longer falls.
+        models: Networks to train from different starts, through joblib. The estimate is their mean.
+
+    Attributes:
+        models_: Each network, with its cost after every epoch.
+        vector_shots_: m as used.
+        vectors_: The vectors trained on, in all.
+        bound_: The phase-averaged CRB (Eq. 18) over the points where it is meaningful, or None.
+        disagreement_: The models' root-mean-square spread on the training vectors, in units of θ.
+    """
+
+    def __init__(
+        self,
+        *,
+        response: Response | None = None,
+        theta_range: tuple[float, float] | None = None,
+        prior: Prior | None = None,
+        seed: int = 0,
+        vector_shots: int | None = None,
+        vectors: int | None = None,
+        bootstrap: bool = False,
+        layers: Sequence[int] | None = None,
+        batch_size: int = 128,
+        epochs: int = 400,
+        stop_early: bool = True,
+        models: int = 1,
+    ) -> None:
+        super().__init__(response=response, theta_range=theta_range, prior=prior, seed=seed)
+        self.vector_shots = vector_shots
+        self.vectors = vectors
+        self.bootstrap = bootstrap
+        self.layers = layers
+        self.batch_size = batch_size
+        self.epochs = epochs
+        self.stop_early = stop_early
+        self.models = models
+
+    @property
+    def network_(self) -> MLPRegressor:
+        """The first model's `MLPRegressor`, from relative frequencies to θ."""
+        return self.models_[0].network
+
+    @property
+    def overfitted_(self) -> bool:
+        """Whether any model's cost fell so far below the bound that it must have learnt the grid."""
+        return any(model.overfitted for model in self.models_)
+
+    def predict_each(self, counts: Any) -> Floats:
+        """Every model's own estimates, shape (models, n). Their spread is what training leaves to chance."""
+        check_is_fitted(self)
+        return self._each(self._matrix(counts))
+
+    def notes(self) -> tuple[str, ...]:
+        cost = float(np.mean([model.cost for model in self.models_]))
+        layers = " × ".join(map(str, self.network_.hidden_layer_sizes))
+        training = (
+            f"The network ({layers} ReLU units) was trained on {self.vectors_:,} "
+            f"{'resampled ' * self.bootstrap}vectors of {self.vector_shots_:,} shots."
+        )
+        if self.overfitted_:
+            verdict = (
+                "Its cost is well below the CRB: it is overfitted, and biased between the grid points. Add "
+                "points, or use 'mlp'."
+            )
+        elif self.bound_ is None:
+            verdict = "With so few shots or points, the CRB cannot say whether it is well trained."
+        else:
+            verdict = f"Its cost is {cost / self.bound_:.2f} times the phase-averaged CRB."
+            verdict += " More vectors, epochs or units may bring it nearer." * (cost > REACHED * self.bound_)
+        ensemble = f" The {self.models} models differ by {self.disagreement_:.2g} (root mean square)."
+        return (f"{training} {verdict}{ensemble * (self.models > 1)}",)
+
+    def _train(self, counts: Ints, theta: Floats) -> None:
+        self._check_options()
+        cutting, *starts = np.random.SeedSequence(self.seed).spawn(self.models + 1)
+        training = self._training_set(counts, theta, np.random.default_rng(cutting))
+        train = partial(
+            train_model, training, batch_size=self.batch_size, epochs=self.epochs, stop_early=self.stop_early
+        )
+        first = _first_to_reach(train, [self.layers] if self.layers else LAYERS, starts[0], training.bound)
+        like_first = partial(train, first.network.hidden_layer_sizes)
+        self.models_ = [first, *spread(like_first, starts[1:])]
+        self.vectors_, self.bound_ = len(training.theta), training.bound
+        sample = training.frequencies[:: len(training.theta) // 2000 + 1]
+        variance = np.var([model.network.predict(sample) for model in self.models_], axis=0)
+        self.disagreement_ = float(np.sqrt(variance.mean() * self.models / max(self.models - 1, 1)))
+
+    def _check_options(self) -> None:
+        given = [name for name in ("vector_shots", "vectors") if getattr(self, name) is not None]
+        for name in (*given, "batch_size", "epochs", "models"):
+            if not is_count(value := getattr(self, name)):
+                raise InputError(f"The option '{name}' cannot be {value!r}; give a positive whole number.")
+        layers = LAYERS[-1] if self.layers is None else checked_layers(self.layers)
+        widths = [self.n_features_in_, *layers]
+        if self.models * sum(a * b for a, b in pairwise(widths)) > MAX_CELLS:
+            raise InputError(
+                f"The networks would hold over {MAX_CELLS:,} weights; use fewer models or units."
+            )
+
+    def _training_set(self, counts: Ints, theta: Floats, rng: np.random.Generator) -> TrainingSet:
+        low, high = self.theta_range_
+        slack = 1e-9 * (high - low)
+        inside = (theta >= low - slack) & (theta <= high + slack) & counts.any(axis=1)
+        points, row = np.unique(theta[inside], return_inverse=True)
+        pooled = np.zeros((len(points), counts.shape[1]), dtype=np.int64)
+        np.add.at(pooled, row, counts[inside])
+        if len(points) < 2:
+            raise InputError(
+                f"Fewer than two points lie between {low:.4g} and {high:.4g}, and 'direct' learns from those "
+                "alone; widen the range, or use 'mlp'."
+            )
+        shots = pooled.sum(axis=1)
+        self.vector_shots_ = int(self.vector_shots or default_vector_shots(shots))
+        make = resample_vectors if self.bootstrap else cut_vectors
+        vectors, point = make(pooled, shots=self.vector_shots_, vectors=self._share(points, shots), rng=rng)
+        bounds = 1 / (self.vector_shots_ * self.response_.fisher(points) + 1e-300)
+        return TrainingSet(_frequencies(vectors), points[point], bounds[point], self.theta_range_)
+
+    def _share(self, points: Floats, shots: Ints) -> Ints:
+        """M_j: how many vectors each point gives."""
+        available = shots // self.vector_shots_
+        prior = self.prior or Prior.from_weights(points, shots)
+        shares = prior.shares(points)
+        # By default, as many as leave the prior's favourite point with none of its shots unused.
+        total = (
+            self.vectors * len(points) if self.vectors else round(available[shares.argmax()] / shares.max())
+        )
+        vectors = share_shots(points, min(total, 10**15), prior)
+        vectors = vectors if self.bootstrap else np.minimum(vectors, available)
+        if np.count_nonzero(vectors) < 2:
+            raise InputError(
+                f"Fewer than two points give a vector of {self.vector_shots_:,} shots (the fullest has "
+                f"{shots.max():,}); lower 'vector_shots', widen the prior, or set 'bootstrap' and 'vectors'."
+            )
+        if vectors.sum() * self.n_features_in_ > MAX_CELLS:
+            raise InputError(
+                f"{vectors.sum():,} vectors of {self.n_features_in_} outcomes are more than {MAX_CELLS:,} "
+                "numbers; lower 'vectors', or raise 'vector_shots'."
+            )
+        return vectors
+
+    def _each(self, counts: Ints) -> Floats:
+        estimates = [predict(model.network, _frequencies, counts) for model in self.models_]
+        return np.clip(estimates, *self.theta_range_)
+
+    def _predict(self, counts: Ints) -> Floats:
+        return self._each(counts).mean(axis=0)
+
+    def _state(self) -> dict[str, Any]:
+        models = [
+            {"network": network_to_json(m.network), "costs": m.costs.tolist(), "overfitted": m.overfitted}
+            for m in self.models_
+        ]
+        return {"models": models, **{name: getattr(self, name) for name in _FINDINGS}}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.models_ = [
+            Model(network_from_json(m["network"]), np.array(m["costs"]), m["overfitted"])
+            for m in state["models"]
+        ]
+        for name in _FINDINGS:
+            setattr(self, name, state[name])
+
+
+def _first_to_reach(
+    train: Callable[..., Model],
+    sizes: Sequence[Sequence[int]],
+    seed: np.random.SeedSequence,
+    bound: float | None,
+) -> Model:
+    """The first of ``sizes`` that reaches the bound (the paper's Fig. 10), or else the best."""
+    tried = []
+    for layers in sizes:
+        tried.append(train(layers, seed))
+        if tried[-1].cost <= REACHED * (bound or 0):
+            break
+    return min(tried, key=lambda model: model.cost)
+
+
+def _frequencies(counts: Ints) -> Floats:
+    return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)

@@ -1,0 +1,125 @@
+"""The training recipe of Nolan, Pezzè and Smerzi: ReLU layers and Adam, until the cost meets the CRB."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from sklearn.neural_network import MLPRegressor
+from threadpoolctl import threadpool_limits
+
+from calib_hw.calibration.estimators.weights import in_raw_units, predict
+from calib_hw.data.arrays import Bools, Floats
+
+# The likelihood's own maximum is a few percent above the bound at any finite number of shots.
+REACHED = 1.05
+_OVERFITTED = 0.8
+_CLEARANCE = 3  # standard errors between a point and the nearer end of the range
+_PATIENCE = 3000  # batches, and at least ten epochs, in which the cost must fall by a hundredth
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Feature vectors with their labels, and the bound that the cost is held against.
+
+    Attributes:
+        frequencies: Shape (n, D).
+        theta: The grid point of each vector, shape (n,).
+        bounds: The CRB 1 / (m F) at each vector's point, shape (n,).
+        theta_range: What the labels span.
+    """
+
+    frequencies: Floats
+    theta: Floats
+    bounds: Floats
+    theta_range: tuple[float, float]
+
+    @cached_property
+    def meaningful(self) -> Bools:
+        """Where the CRB says something. Near an end it diverges, or the end itself limits the error."""
+        low, high = self.theta_range
+        return _CLEARANCE * np.sqrt(self.bounds) <= np.minimum(self.theta - low, high - self.theta)
+
+    @cached_property
+    def bound(self) -> float | None:
+        """The phase-averaged CRB (Eq. 18) over the meaningful points.
+
+        None if they are fewer than three: a network could then meet the bound before it had learnt anything.
+        """
+        enough = len(np.unique(self.theta[self.meaningful])) >= 3
+        return float(self.bounds[self.meaningful].mean()) if enough else None
+
+    def cost(self, estimates: Floats) -> float:
+        """The mean square error (Eq. 1) over the same points as `bound`, or over all if there is none."""
+        squares = (estimates - self.theta) ** 2
+        return float(np.mean(squares if self.bound is None else squares[self.meaningful]))
+
+    def is_overfitted(self, estimates: Floats) -> bool:
+        """Whether the errors are smaller than those of any estimator that is right between the points."""
+        if not self.meaningful.any():
+            return False
+        squares, bounds = (estimates - self.theta)[self.meaningful] ** 2, self.bounds[self.meaningful]
+        chance = 3 * np.sqrt(2 / len(squares))
+        # Labels that crowd together are a prior, which rightly narrows the estimates by this factor.
+        shrinkage = 1 / (1 + bounds / self.theta.var()) ** 2
+        return bool(squares.mean() < np.mean(bounds * shrinkage) * min(_OVERFITTED, 1 - chance))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """One trained network.
+
+    Attributes:
+        network: From relative frequencies to θ, as it was at its best epoch.
+        costs: `TrainingSet.cost` after each epoch.
+        overfitted: Whether its cost fell so far below the bound that it must have learnt the grid.
+    """
+
+    network: MLPRegressor
+    costs: Floats
+    overfitted: bool
+
+    @property
+    def cost(self) -> float:
+        return float(self.costs.min())
+
+
+def train_model(
+    training: TrainingSet,
+    layers: Sequence[int],
+    seed: np.random.SeedSequence,
+    *,
+    batch_size: int,
+    epochs: int,
+    stop_early: bool,
+) -> Model:
+    """Run Adam for ``epochs``, or with ``stop_early`` until the cost reaches the bound or stops falling."""
+    frequencies, (low, high) = training.frequencies, training.theta_range
+    labels = 2 * (training.theta - low) / (high - low) - 1
+    centre, spread = np.zeros(frequencies.shape[1]), np.ones(frequencies.shape[1])
+    # No weight penalty and no built-in stopping rule: both of scikit-learn's defaults exceed the bound.
+    learner = MLPRegressor(
+        hidden_layer_sizes=tuple(layers),
+        alpha=0,
+        batch_size=min(batch_size, len(labels)),
+        random_state=np.random.RandomState(np.random.MT19937(seed)),
+    )
+    target = REACHED * (training.bound or 0)
+    patience = max(10, _PATIENCE * batch_size // len(labels))
+    inputs, labels = frequencies.astype(np.float32), labels.astype(np.float32)
+    costs: list[float] = []
+    # One thread is the fastest for such small batches, and makes the result independent of the core count.
+    with threadpool_limits(1):
+        for _ in range(epochs):
+            learner.partial_fit(inputs, labels)
+            estimates = low + (predict(learner, np.asarray, inputs).clip(-1, 1) + 1) * (high - low) / 2
+            costs.append(training.cost(estimates))
+            if costs[-1] == min(costs):
+                best = in_raw_units(learner, centre=centre, spread=spread, theta_range=(low, high))
+                overfitted = training.is_overfitted(estimates)
+            stalled = len(costs) > patience and min(costs) > 0.99 * min(costs[:-patience])
+            if stop_early and (costs[-1] <= target or stalled):
+                break
+    return Model(best, np.array(costs), overfitted)

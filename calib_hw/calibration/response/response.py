@@ -1,0 +1,267 @@
+"""The response P(outcome | θ), from which Fisher information, estimates and error bars all follow."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.interpolate import BSpline, make_interp_spline
+
+from calib_hw.calibration.response.bases import Curve, form_from_json, form_to_json
+from calib_hw.calibration.response.model_selection import Mixture, choose_forms
+from calib_hw.calibration.response.overdispersion import Scatter, measure_scatter
+from calib_hw.calibration.response.regression import (
+    Model,
+    Observations,
+    Posterior,
+    Regression,
+    fitted_probabilities,
+    keep_positive,
+)
+from calib_hw.data.arrays import Floats
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Textbook
+from calib_hw.errors import InputError
+
+MIN_POINTS = 3
+MAX_PERIODS = 1000
+_MAX_NODES = 32_769
+_ARRAYS = ("grid", "table", "floor", "variances", "fisher_errors")
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """The probability of each of D outcomes as a smooth function of θ, with its uncertainty.
+
+    Methods take θ of shape (n,). Fisher information is per shot, in units of 1/θ².
+
+    Attributes:
+        outcomes: The label of each column.
+        grid: The θ at which the curves are tabulated for a quintic spline, shape (g,).
+        table: The curves, shape (g, D). They may dip just below zero.
+        floor: The probability given to each outcome where its curve touches zero, shape (D,).
+        variances: The calibration's variance along the curve, in units of one shot's, shape (g,).
+        fisher_errors: The standard error of the Fisher information, shape (g,).
+        description: The form, in words.
+        terms: The effective number of fitted terms of the outcome that needs most.
+        scatter: What varies beyond shot noise.
+        unseen: The chance that a shot gives none of ``outcomes`` (the Good-Turing estimate).
+        mixture: The fitted forms, if the response came from counts.
+    """
+
+    outcomes: tuple[str, ...]
+    grid: Floats = field(repr=False)
+    table: Floats = field(repr=False)
+    floor: Floats = field(repr=False)
+    variances: Floats = field(repr=False)
+    fisher_errors: Floats = field(repr=False)
+    description: str
+    terms: float = 0.0
+    scatter: Scatter = field(default_factory=Scatter)
+    unseen: float = 1e-12
+    mixture: Mixture | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_table(cls, theta: ArrayLike, probabilities: ArrayLike, outcomes: tuple[str, ...]) -> Response:
+        """A response known exactly, from probabilities (g, D) at increasing and closely spaced θ."""
+        grid, table = np.asarray(theta, dtype=float), np.asarray(probabilities, dtype=float)
+        exact = np.zeros(len(grid))
+        return cls(tuple(outcomes), grid, table, np.full(len(outcomes), 1e-9), exact, exact, "an exact table")
+
+    @classmethod
+    def from_textbook(cls, textbook: Textbook) -> Response:
+        """The noiseless sensor's response."""
+        return cls.from_table(textbook.theta, textbook.probabilities, textbook.outcomes)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The range of θ that the response covers."""
+        return float(self.grid[0]), float(self.grid[-1])
+
+    @property
+    def dispersion(self) -> float:
+        """Chi-square per degree of freedom of the points about the curve. 1 is shot noise."""
+        return self.scatter.dispersion
+
+    @property
+    def flat(self) -> bool:
+        """Whether the counts showed no dependence on θ."""
+        return self.mixture.flat if self.mixture else bool(np.ptp(self.table, axis=0).max() < 1e-9)
+
+    def probabilities(self, theta: ArrayLike) -> Floats:
+        """Shape (n, D). All are positive, and each row adds up to one."""
+        return self._normalised(self._curves(theta))
+
+    def scores(self, theta: ArrayLike) -> Floats:
+        """d log P / dθ, shape (n, D)."""
+        return self._with_scores(theta)[1]
+
+    def derivatives(self, theta: ArrayLike) -> Floats:
+        """dP / dθ, shape (n, D)."""
+        probabilities, scores = self._with_scores(theta)
+        return probabilities * scores
+
+    def fisher(self, theta: ArrayLike) -> Floats:
+        """The classical Fisher information Σ (dP/dθ)² / P, shape (n,). The CRB for ν shots is 1/(νF)."""
+        probabilities, scores = self._with_scores(theta)
+        return (probabilities * scores**2).sum(axis=-1)
+
+    def fisher_stderr(self, theta: ArrayLike) -> Floats:
+        """The standard error of `fisher` that the calibration's finite shots leave, shape (n,)."""
+        return np.interp(np.asarray(theta, dtype=float), self.grid, self.fisher_errors)
+
+    def calibration_variance(self, theta: ArrayLike) -> Floats:
+        """The calibration's own error, shape (n,). It adds ν times this to an estimate's MSE/CRB.
+
+        Its inverse is the number of shots that the calibration is worth at θ.
+        """
+        return np.interp(np.asarray(theta, dtype=float), self.grid, self.variances)
+
+    def excess_variance(self, theta: ArrayLike) -> Floats:
+        """The calibration's error plus the scatter, shape (n,). An estimate's variance is (1/ν + this)/F."""
+        variance = self.calibration_variance(theta)
+        return variance + self.scatter.along_at(self.fisher(theta)) if self.scatter.along else variance
+
+    def refit(self, data: Dataset) -> Response:
+        """The same forms fitted to other counts of the same outcomes, at a fraction of a new fit's cost."""
+        if self.mixture is None:
+            raise InputError("An exact response has no form to fit again; use fit_response on the counts.")
+        return _fit(_measured(data), self.mixture, self.span)
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in ("outcomes", "description", "terms", "unseen")}
+        fields |= {name: getattr(self, name).tolist() for name in _ARRAYS}
+        fields["scatter"] = asdict(self.scatter)
+        if self.mixture:
+            models = [{**vars(model), "form": form_to_json(model.form)} for model in self.mixture.models]
+            fields["mixture"] = {**vars(self.mixture), "models": models}
+        return fields
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Response:
+        typed: dict[str, Any] = {name: np.array(fields[name], dtype=float) for name in _ARRAYS}
+        typed |= {"outcomes": tuple(fields["outcomes"]), "scatter": Scatter(**fields["scatter"])}
+        if mixture := fields.get("mixture"):
+            models = tuple(
+                Model(form_from_json(model["form"]), tuple(model["trait_weights"]), model["dispersion"])
+                for model in mixture["models"]
+            )
+            typed["mixture"] = Mixture(models, tuple(mixture["shares"]), mixture["flat"])
+        return cls(**fields | typed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_spline"}
+
+    def _normalised(self, curves: Floats) -> Floats:
+        lifted = keep_positive(curves, self.floor)
+        return lifted / lifted.sum(axis=-1, keepdims=True)
+
+    def _with_scores(self, theta: ArrayLike) -> tuple[Floats, Floats]:
+        """The probabilities and the scores, from one evaluation of the curves."""
+        curves = self._curves(theta)
+        probabilities = self._normalised(curves)
+        raw = self._curves(theta, 1) / np.sqrt(curves**2 + 4 * self.floor**2)
+        return probabilities, raw - (probabilities * raw).sum(axis=-1, keepdims=True)
+
+    def _curves(self, theta: ArrayLike, derivative: int = 0) -> Floats:
+        # SciPy's splines refuse unaligned arrays, which is how Dask delivers them. So they get copies.
+        return self._spline(np.array(theta, dtype=float), derivative)
+
+    @cached_property
+    def _spline(self) -> BSpline:
+        return make_interp_spline(self.grid.copy(), self.table, k=min(5, len(self.grid) - 1))
+
+
+def fit_response(data: Dataset, *, covering: tuple[float, float] | None = None) -> Response:
+    """Fit P(outcome | θ) to every point of a sweep, with the form and its size chosen from the counts.
+
+    Args:
+        data: The sweep. Its stated period, if any, is tried first, and trusted where the grid is sparse.
+        covering: A range that the response must cover even where it reaches past the swept points.
+    """
+    data = _measured(data)
+    ends = [data.theta[0], data.theta[-1], *(covering or ())]
+    return _fit(data, choose_forms(data), (min(ends), max(ends)))
+
+
+def _measured(data: Dataset) -> Dataset:
+    """The points that have shots."""
+    if (points := np.count_nonzero(data.shots)) < MIN_POINTS:
+        raise InputError(
+            f"A response needs shots at {MIN_POINTS} or more values of {data.sweep.name}, and this sweep has "
+            f"{points}; sweep more points."
+        )
+    if len(data.outcomes) < 2:
+        raise InputError(
+            f"Every shot gave the outcome '{data.outcomes[0]}', so the response is flat; check that "
+            f"{data.sweep.name} reaches the sensor, and that the counts list every outcome."
+        )
+    if data.sweep.period and (periods := np.ptp(data.theta) / data.sweep.period) > MAX_PERIODS:
+        raise InputError(
+            f"The sweep covers {periods:,.0f} periods, and the limit is {MAX_PERIODS:,}; check that the "
+            f"period is in the unit of {data.sweep.name}."
+        )
+    return data if data.shots.all() else data.select_shards(range(len(data.shard_counts)))
+
+
+def _fit(data: Dataset, mixture: Mixture, span: tuple[float, float]) -> Response:
+    seen = Observations.of(data.theta, data.counts)
+    # Where many outcomes share the signal their noise averages out, but the pull of the prior and the lift of
+    # the floor add up. Both are eased.
+    crowding = max(seen.signal.sum() ** 2 / (seen.signal**2).sum() / 8, 1)
+    models = [model.loosened(crowding) for model in mixture.models]
+    for _ in range(2):
+        seen = seen.expecting(
+            fitted_probabilities(Regression(models[0].form, seen).solve(models[0]), data.theta)
+        )
+    fits = [Regression(model.form, seen).solve(model) for model in models]
+    shares, total = np.array(mixture.shares), data.shots.sum()
+
+    grid = np.linspace(*span, max(_nodes(model, span) for model in mixture.models))
+    table = np.average([fit.curves(grid) for fit in fits], axis=0, weights=shares)
+    errors = fits[0].least_errors(data.theta)
+    # A curve that dips below zero is wrong by that much, and would make the Fisher information spike where
+    # it crosses. A deep dip is a gap in the grid, which must not raise the floor everywhere.
+    dips = np.minimum(-0.7 * table.min(axis=0), 10 * errors) / crowding
+    floor = np.maximum(np.maximum(errors * crowding**-0.2, dips), 0.5 / total)
+    terms = float(shares @ [fit.terms for fit in fits])
+    response = Response(
+        outcomes=data.outcomes,
+        grid=grid,
+        table=table,
+        floor=floor,
+        variances=np.zeros(len(grid)),
+        fisher_errors=np.zeros(len(grid)),
+        description=fits[0].model.form.describe(fits[0].use),
+        terms=terms,
+        unseen=float((np.count_nonzero(data.counts.sum(axis=0) == 1) + 1) / total),
+        mixture=mixture,
+    )
+    variances, fisher_errors = _uncertainty(response, fits, shares)
+    at_points = response.probabilities(data.theta), response.scores(data.theta)
+    scatter = measure_scatter(data.shard_counts, *at_points, terms)
+    return replace(response, variances=variances, fisher_errors=fisher_errors, scatter=scatter)
+
+
+def _nodes(model: Model, span: tuple[float, float]) -> int:
+    """Enough nodes for the spline to follow a form to about one part in ten million."""
+    if isinstance(model.form, Curve) and model.form.corner is not None:
+        return 1025
+    return int(np.clip(2.5 * model.form.highest_frequency * (span[1] - span[0]), 129, _MAX_NODES))
+
+
+def _uncertainty(response: Response, fits: list[Posterior], shares: Floats) -> tuple[Floats, Floats]:
+    """`Response.variances` and `Response.fisher_errors`: each form's own, and the forms' disagreement."""
+    grid = response.grid
+    scores, fisher = response.scores(grid), response.fisher(grid)
+    direction = scores / np.sqrt(fisher + 1e-300)[:, None]
+    along, of_fisher = np.zeros(len(grid)), np.zeros(len(grid))
+    for share, fit in zip(shares, fits, strict=True):
+        gap = fit.curves(grid) - response.table
+        fisher_gap = (2 * scores * np.gradient(gap, grid, axis=0) - scores**2 * gap).sum(axis=1)
+        along += share * (fit.variance(grid, direction, 0 * scores) + (direction * gap).sum(axis=1) ** 2)
+        of_fisher += share * (fit.variance(grid, -(scores**2), 2 * scores) + fisher_gap**2)
+    return along, np.sqrt(of_fisher)

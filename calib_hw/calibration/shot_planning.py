@@ -1,0 +1,156 @@
+"""Before any shot is spent: the accuracy that a grid will give, and the grid that a target needs.
+
+Both rehearse the calibration. Counts are drawn from the predicted response and fitted as real ones would
+be, so the forecast pays for every term that the fit will have to learn. They hold for the estimators that
+rest on that fit ("mlp", "mle" and "map"); `regime_advice` gives the limits of "direct".
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import ceil, log10
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy, Trials, angles_across, middle
+from calib_hw.calibration.inference.likelihood import Likelihood
+from calib_hw.calibration.response.response import Response, fit_response
+from calib_hw.data.arrays import Floats
+from calib_hw.data.dataset import Dataset
+from calib_hw.errors import InputError
+
+_REHEARSALS = 3
+_POINTS_A_TERM = 3  # the spare points test the form, and measure the scatter
+_LEAST_POINTS, _LEAST_SHOTS = 12, 100
+_MARGIN = 2  # on the shots: one calibration's error is often above the average
+_MOST_SHOTS = 10**10
+
+
+@dataclass(frozen=True)
+class Purchase:
+    """What to buy for a target precision.
+
+    Attributes:
+        points: Evenly spaced over the range. None if no calibration reaches the target.
+        shots: For each point. None with ``points``.
+        least_estimate_shots: The ν that the target needs even of a perfect calibration.
+        statement: The same in a sentence.
+    """
+
+    points: int | None
+    shots: int | None
+    least_estimate_shots: int
+    statement: str
+
+
+def forecast(
+    response: Response,
+    theta: ArrayLike,
+    shots: ArrayLike,
+    *,
+    theta_range: tuple[float, float],
+    period: float | None = None,
+    seed: int = 0,
+) -> tuple[Accuracy, ...]:
+    """The accuracy to expect of a calibration, at each ν of `SHOTS`. Empty if it would find no response.
+
+    Args:
+        response: The predicted response.
+        theta: The grid, shape (d,).
+        shots: At each point, or one number for all.
+        theta_range: The range of the estimates.
+        period: What the fit will be told of the response's period.
+        seed: For the rehearsals.
+    """
+    rng = np.random.default_rng(seed)
+    variance, _ = _rehearse(response, np.asarray(theta, dtype=float), shots, theta_range, period, rng)
+    if not np.isfinite(variance).all():
+        return ()
+    return tuple(_accuracy(response, theta_range, nu, variance, rng) for nu in SHOTS)
+
+
+def plan_purchase(
+    response: Response,
+    *,
+    precision: float,
+    estimate_shots: int,
+    theta_range: tuple[float, float],
+    period: float | None = None,
+    seed: int = 0,
+) -> Purchase:
+    """The grid after which estimates from ``estimate_shots`` shots (ν) are right to ``precision``.
+
+    The precision is a root-mean-square error in units of θ, over the middle three fifths of the range. The
+    other arguments are those of `forecast`.
+    """
+    if not 1e-30 < precision < 1e30:
+        raise InputError(f"The precision cannot be {precision}; give a positive error, such as 0.005.")
+    if not 1 <= estimate_shots <= _MOST_SHOTS:
+        raise InputError(f"An estimate cannot take {estimate_shots} shots; give from 1 to {_MOST_SHOTS:,}.")
+    rng = np.random.default_rng(seed)
+    angles = angles_across(theta_range)
+    central = middle(angles, theta_range)
+    one_shot = 1 / response.fisher(angles)[central]
+    floor = _accuracy(response, theta_range, estimate_shots, np.zeros(len(angles)), rng).rms_error
+    least = ceil(one_shot.mean() / precision**2)
+    target = f"a precision of {precision:.3g} from {estimate_shots:,} shots"
+    if (allowance := precision**2 - floor**2) > 0:
+        # The calibration's variance falls as 1/shots, but for the terms that more shots bring to light.
+        points, total = 4 * _LEAST_POINTS, 10 * one_shot.mean() / allowance
+        for attempt in range(8):
+            if (shots := _round_up(max(total / points, _LEAST_SHOTS))) > _MOST_SHOTS:
+                break
+            grid = np.linspace(*theta_range, points)
+            variance, terms = _rehearse(response, grid, shots, theta_range, period, rng)
+            needed = _MARGIN * np.mean(variance[central] * one_shot) / allowance
+            if attempt and needed <= 1 and (needed > 0.7 or shots == _LEAST_SHOTS or attempt > 2):
+                statement = (
+                    f"For {target}, take {points} points of {shots:,} shots ({points * shots:,} in all)."
+                )
+                return Purchase(points, shots, least, statement)
+            total = points * shots * min(1.1 * needed, 10)
+            points = max(ceil(_POINTS_A_TERM * terms), points if attempt else _LEAST_POINTS)
+    statement = (
+        f"No calibration gives {target}: shot noise alone leaves {floor:.3g}. Take about "
+        f"{_round_up(2 * max(least, estimate_shots)):,} shots for each estimate."
+    )
+    return Purchase(None, None, least, statement)
+
+
+def _rehearse(
+    response: Response,
+    grid: Floats,
+    shots: ArrayLike,
+    theta_range: tuple[float, float],
+    period: float | None,
+    rng: np.random.Generator,
+) -> tuple[Floats, float]:
+    """The calibration's variance at `angles_across` (infinite if a fit is flat), and the terms fitted."""
+    variances, terms = [], []
+    for _ in range(_REHEARSALS):
+        counts = rng.multinomial(np.asarray(shots, dtype=np.int64), response.probabilities(grid))
+        seen = counts.any(axis=0)
+        if seen.sum() < 2:
+            return np.full_like(angles_across(theta_range), np.inf), 0.0
+        fit = fit_response(Dataset.from_counts(grid, counts[:, seen], period=period), covering=theta_range)
+        variances.append(fit.calibration_variance(angles_across(theta_range)) + (np.inf if fit.flat else 0))
+        terms.append(fit.terms)
+    return np.mean(variances, axis=0), float(np.mean(terms))
+
+
+def _accuracy(
+    response: Response,
+    theta_range: tuple[float, float],
+    shots: int,
+    variance: Floats,
+    rng: np.random.Generator,
+) -> Accuracy:
+    trials = Trials.draw(response, theta_range, shots=shots, rng=rng)
+    return trials.accuracy("mle", Likelihood(response, theta_range).peak, variance=variance)
+
+
+def _round_up(shots: float) -> int:
+    """To two significant figures."""
+    unit = 10 ** max(int(log10(shots)) - 1, 0)
+    return ceil(shots / unit) * unit

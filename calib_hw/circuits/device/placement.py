@@ -1,0 +1,200 @@
+"""Choosing physical qubits by the errors that a device reports.
+
+A cost is -log of the chance that nothing goes wrong, so the costs of operations add.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import rustworkx
+from qiskit import QuantumCircuit
+from qiskit.transpiler import Target
+
+from calib_hw.circuits.device.properties import coupler_errors, pulse_errors, readout_errors
+from calib_hw.data.arrays import Bools, Floats, Ints
+
+# Devices report a dead part with an error of 1, but one this bad is of no use either.
+FAULTY = 1 / 3
+# Partial placements kept at each step. On heavy-hex chips that is all of them, for lines of a dozen qubits.
+_BEAM = 20_000
+# Placements that an integer program packs in a moment. A square lattice's thousands take minutes.
+_EXACT_PACKING = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Chip:
+    """The cost of each operation, infinite where the part is faulty, absent or not to be used.
+
+    Attributes:
+        pulse: Of one single-qubit pulse, shape (q,).
+        readout: Shape (q,).
+        coupler: Of one two-qubit gate, symmetric, shape (q, q).
+        wired: Which qubits are neighbours, whether or not their coupler works, shape (q, q).
+    """
+
+    pulse: Floats
+    readout: Floats
+    coupler: Floats
+    wired: Bools
+
+    @classmethod
+    def from_target(cls, target: Target, allowed: Sequence[int] | None = None) -> Chip:
+        size = target.num_qubits
+        pulse, readout = (
+            _cost(np.array([errors.get(qubit, float(bool(errors))) for qubit in range(size)]))
+            for errors in (pulse_errors(target), readout_errors(target))
+        )
+        couplers = coupler_errors(target)
+        # A simulator lists no pairs, and couples them all.
+        wired = np.full((size, size), not couplers) & ~np.eye(size, dtype=bool)
+        errors = np.where(wired, 0.0, 1.0)
+        for (a, b), error in couplers.items():
+            wired[a, b] = wired[b, a] = True
+            errors[a, b] = errors[b, a] = error
+        usable = np.isfinite(pulse + readout) & np.isin(range(size), allowed or range(size))
+        coupler = np.where(np.outer(usable, usable), _cost(errors), np.inf)
+        return cls(np.where(usable, pulse, np.inf), np.where(usable, readout, np.inf), coupler, wired)
+
+    @property
+    def usable(self) -> Ints:
+        return np.flatnonzero(np.isfinite(self.readout))
+
+
+def _cost(errors: Floats) -> Floats:
+    return np.where(errors < FAULTY, -np.log1p(-np.minimum(errors, FAULTY)), np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
+    """How often circuits use each of their w qubits and pairs: shapes (w,), (w,) and symmetric (w, w)."""
+
+    pulses: Floats
+    readouts: Floats
+    gates: Floats
+
+    @classmethod
+    def of(cls, circuits: Mapping[str, QuantumCircuit], weights: Mapping[str, float], width: int) -> Load:
+        """The weighted load of circuits whose gates act on at most two qubits."""
+        load = cls(np.zeros(width), np.zeros(width), np.zeros((width, width)))
+        for name, circuit in circuits.items():
+            load._add(circuit, range(circuit.num_qubits), weights[name])
+        return load
+
+    def _add(self, circuit: QuantumCircuit, wires: Sequence[int], weight: float) -> None:
+        wire = dict(zip(circuit.qubits, wires, strict=True))
+        for instruction in circuit.data:
+            qubits = [wire[qubit] for qubit in instruction.qubits]
+            if instruction.is_control_flow():
+                for block in instruction.operation.blocks:
+                    self._add(block, qubits, weight)
+            elif instruction.name == "measure":
+                self.readouts[qubits] += weight
+            elif instruction.name in ("barrier", "delay", "rz", "p"):
+                continue
+            elif len(qubits) == 2:
+                self.gates[qubits, qubits[::-1]] += weight
+            else:
+                self.pulses[qubits] += 2 * weight
+
+
+def placements(load: Load, chip: Chip) -> tuple[Ints, Floats]:
+    """Ways to lay the load on working qubits with no SWAP, cheapest first, one for each set of qubits.
+
+    Returns:
+        The physical qubit of each of the load's qubits, shape (n, w), and the costs, shape (n,).
+    """
+    linked = _linked(load.gates > 0)
+    order = _breadth_first(linked)
+    working = np.isfinite(chip.coupler)
+    partial, costs = np.zeros((1, 0), dtype=np.int64), np.zeros(1)
+    for step, qubit in enumerate(order):
+        neighbours = np.flatnonzero(linked[qubit, order[:step]])
+        free = np.tile(np.isfinite(chip.readout), (len(partial), 1))
+        for neighbour in neighbours:
+            free &= working[partial[:, neighbour]]
+        np.put_along_axis(free, partial, False, axis=1)
+        parent, site = np.nonzero(free)
+        costs = (
+            costs[parent] + load.pulses[qubit] * chip.pulse[site] + load.readouts[qubit] * chip.readout[site]
+        )
+        for neighbour in neighbours:
+            costs += load.gates[qubit, order[neighbour]] * chip.coupler[partial[parent, neighbour], site]
+        best = np.argsort(costs, kind="stable")[:_BEAM]
+        partial, costs = np.column_stack([partial[parent[best]], site[best]]), costs[best]
+    distinct = np.sort(np.unique(np.sort(partial, axis=1), axis=0, return_index=True)[1])
+    return partial[distinct][:, np.argsort(order)], costs[distinct]
+
+
+def _linked(interacting: Bools) -> Bools:
+    """Chain together the parts that never interact, so that a sensor stays in one place on the chip."""
+    linked = interacting.copy()
+    parts = rustworkx.connected_components(rustworkx.PyGraph.from_adjacency_matrix(linked.astype(float)))
+    for one, other in pairwise(parts):
+        linked[max(one), min(other)] = linked[min(other), max(one)] = True
+    return linked
+
+
+def _breadth_first(linked: Bools, start: int = 0) -> list[int]:
+    order = [start]
+    for qubit in order:
+        order.extend([int(other) for other in np.flatnonzero(linked[qubit]) if other not in order])
+    return order
+
+
+def compact_patch(chip: Chip, width: int) -> Bools | None:
+    """The couplers, shape (width, width), of the connected patch whose qubits are nearest to each other."""
+    working = np.isfinite(chip.coupler)
+    reaches = (_breadth_first(working, int(start)) for start in chip.usable)
+    patches = [working[np.ix_(reach[:width], reach[:width])] for reach in reaches if len(reach) >= width]
+    return min(patches, key=lambda patch: _distances(patch).sum(), default=None)
+
+
+def _distances(adjacent: Bools) -> Floats:
+    graph = rustworkx.PyGraph.from_adjacency_matrix(adjacent.astype(float))
+    return rustworkx.distance_matrix(graph, null_value=np.inf)
+
+
+def pack(sites: Ints, costs: Floats, chip: Chip, *, copies: int | None, spacing: int) -> Ints:
+    """The cheapest ``copies`` placements with ``spacing`` idle qubits between any two, cheapest first.
+
+    Where fewer fit, or ``copies`` is None, as many as fit. ``sites`` and ``costs`` are from ``placements``.
+    """
+    if copies == 1:
+        return sites[:1]
+    from scipy import sparse
+    from scipy.optimize import LinearConstraint, milp
+
+    # Two copies are too near exactly when both reach into one ball of diameter `spacing`. Such a ball is
+    # centred on a qubit if that is even, and on a coupler if it is odd.
+    balls = _distances(chip.wired) <= spacing // 2
+    np.fill_diagonal(balls, True)
+    if spacing % 2:
+        balls = np.vstack([balls, balls[np.argwhere(np.triu(chip.wired))].any(axis=1)])
+    reaches = sparse.csc_array(balls[:, sites].any(axis=2), dtype=float)
+    # One more copy outweighs any saving on the others.
+    reward = 1 + np.sort(costs)[-len(chip.usable) // sites.shape[1] :].sum()
+    chosen: list[int] = []
+    left, wanted = np.arange(len(sites)), copies or len(sites)
+    while len(left) and len(chosen) < wanted:
+        limits = [
+            LinearConstraint(reaches[:, left], ub=1),
+            LinearConstraint(np.ones(len(left)), ub=wanted - len(chosen)),
+        ]
+        exact = len(left) <= _EXACT_PACKING
+        shares = milp(
+            costs[left] - reward,
+            constraints=limits,
+            integrality=exact,
+            bounds=(0, 1),
+            options={"presolve": exact},
+        ).x
+        # While there are too many, placements may be taken in part, and those taken most are kept.
+        for taken in left[shares > min(0.6, shares.max() - 1e-9)]:
+            if taken in left and len(chosen) < wanted:
+                chosen.append(taken)
+                left = left[(reaches[:, left].T @ reaches[:, [taken]]).toarray().ravel() == 0]
+    return sites[sorted(chosen)]

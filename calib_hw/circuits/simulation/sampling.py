@@ -1,0 +1,155 @@
+"""Simulated shots: draws from the exact distribution where it is within reach, else Aer shot by shot."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from time import perf_counter
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit import QuantumCircuit
+from qiskit.providers import BackendV2
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
+from scipy import sparse
+
+from calib_hw.circuits.active_qubits import restrict
+from calib_hw.circuits.device.noise import device_noise, has_own_noise, readout_matrices
+from calib_hw.circuits.simulation.distribution import Distribution, is_exact, run_aer
+from calib_hw.circuits.simulation.spectrum import spectrum
+from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.tally import Readout, Tally, bitstrings_of, reduce_outcomes
+from calib_hw.errors import InputError
+
+MAX_QUBITS = 28
+
+
+class Simulation:
+    """One compiled circuit, run ideally (``backend`` None) or under a device's reported noise.
+
+    Copies are simulated one by one, each on its own qubits, as `Experiment` lays them out.
+    """
+
+    def __init__(
+        self, circuit: QuantumCircuit, qubits: Sequence[Sequence[int]], backend: BackendV2 | None
+    ) -> None:
+        # A job's circuits share one list of qubits, and the smaller ones leave some of them idle.
+        busy = {qubit for step in circuit.data if step.name != "barrier" for qubit in step.qubits}
+        self._qubits = [[qubit for qubit in own if circuit.qubits[qubit] in busy] for own in qubits]
+        check_width(len(self._qubits[0]))
+        self._circuit, self._backend = circuit, backend
+        self.bits = circuit.num_clbits // len(qubits)
+        self._parts = [restrict(circuit, own) for own in self._qubits]
+        self._distributions: dict[int, Distribution] = {}
+        self.exact = not has_own_noise(backend) and is_exact(self._parts[0], noisy=backend is not None)
+
+    @property
+    def highest_frequency(self) -> float | None:
+        """The fastest that a one-parameter circuit's probabilities can oscillate, where that is known."""
+        found = spectrum(self._parts[0])
+        return found.base * found.degree if found else None
+
+    def probabilities(self, values: ArrayLike, copy: int = 0) -> Floats:
+        """Shape (n, 2**bits) for values of shape (n, parameters). Needs `exact`."""
+        return self._distribution(copy)(self._rows(values))
+
+    def response(self, values: ArrayLike, readout: Readout, copy: int = 0) -> tuple[tuple[str, ...], Floats]:
+        """As `probabilities`, merged by a readout: the outcomes, and a column for each."""
+        outcomes, column = reduce_outcomes(bitstrings_of(np.arange(1 << self.bits), self.bits), readout)
+        merge = sparse.csr_array((np.ones(len(column)), (np.arange(len(column)), column)))
+        return tuple(outcomes.tolist()), self._distribution(copy)(self._rows(values), merge)
+
+    def sample(self, values: ArrayLike, shots: ArrayLike, seed: np.random.SeedSequence) -> list[Tally]:
+        """A tally for each copy, with ``shots[i]`` shots in row i at ``values[i]``."""
+        rows, wanted, rng = self._rows(values), np.asarray(shots, dtype=np.int64), np.random.default_rng(seed)
+        if self.exact:
+            return [_draw(self._distribution(copy), rows, wanted, rng) for copy in range(len(self._parts))]
+        return [self._shoot(copy, rows, wanted, rng) for copy in range(len(self._parts))]
+
+    def seconds_per_shot(self, values: ArrayLike) -> float:
+        """What shot-by-shot sampling costs here, for all copies, from a brief trial at one point."""
+        row, rng = self._rows(values)[:1], np.random.default_rng(0)
+        seconds = []
+        for shots in 4 ** np.arange(9):
+            start = perf_counter()
+            self._shoot(0, row, np.array([shots]), rng)
+            seconds.append(perf_counter() - start)
+            if seconds[-1] > 0.5 and len(seconds) > 1:
+                break
+        return max(seconds[-1] - seconds[-2], 0.0) / (0.75 * shots) * len(self._parts)
+
+    def _rows(self, values: ArrayLike) -> Floats:
+        array = np.asarray(values, dtype=float)
+        return array.reshape(len(array), self._circuit.num_parameters)
+
+    def _clbits(self, copy: int) -> range:
+        return range(copy * self.bits, (copy + 1) * self.bits)
+
+    def _noise(self, copy: int) -> tuple[NoiseModel, Floats] | tuple[None, None]:
+        if self._backend is None or not self._backend.target.qubit_properties:
+            return None, None
+        qubits = self._qubits[copy]
+        return device_noise(self._backend, qubits), readout_matrices(self._backend, qubits)
+
+    def _distribution(self, copy: int) -> Distribution:
+        if copy not in self._distributions:
+            self._distributions[copy] = Distribution(
+                self._parts[copy], self._clbits(copy), *self._noise(copy)
+            )
+        return self._distributions[copy]
+
+    @cached_property
+    def _simulators(self) -> list[tuple[AerSimulator, QuantumCircuit]]:
+        if has_own_noise(self._backend):
+            return [(self._backend, self._circuit)] * len(self._parts)
+        simulators = []
+        for copy, part in enumerate(self._parts):
+            noise, readout = self._noise(copy)
+            if noise is not None and readout is not None:
+                for qubit, matrix in enumerate(readout):
+                    noise.add_readout_error(matrix, [qubit])
+            simulators.append((AerSimulator(noise_model=noise), part))
+        return simulators
+
+    def _shoot(self, copy: int, values: Floats, shots: Ints, rng: np.random.Generator) -> Tally:
+        simulator, circuit = self._simulators[copy]
+        entries = []
+        for row in np.flatnonzero(shots):
+            bound = circuit.assign_parameters(
+                dict(zip(self._circuit.parameters, values[row], strict=True)), strict=False
+            )
+            # Aer gives shot i the seed s + i, so each point needs a seed far from every other's.
+            result = run_aer(simulator, bound, shots=int(shots[row]), seed_simulator=int(rng.integers(2**62)))
+            for key, count in result.data()["counts"].items():
+                own = (int(key, 16) >> self._clbits(copy).start) % (1 << self.bits)
+                entries.append((row, format(own, f"0{self.bits}b"), count))
+        row_of, outcome, counts = zip(*entries, strict=True) if entries else ((), (), ())
+        return Tally.from_entries(row_of, outcome, counts, rows=len(shots))
+
+
+def check_width(qubits: int) -> None:
+    """Refuse a simulation whose state vector alone would pass 4 GB."""
+    if qubits > MAX_QUBITS:
+        raise InputError(
+            f"Simulating {qubits} qubits needs {2.0 ** (min(qubits, 500) - 26):.3g} GB of memory; "
+            f"use at most {MAX_QUBITS} qubits, or a real device."
+        )
+
+
+def _draw(distribution: Distribution, values: Floats, shots: Ints, rng: np.random.Generator) -> Tally:
+    """Multinomial counts, at a cost that grows with the smaller of the shots and the outcomes."""
+    size = 1 << distribution.bits
+    step = max(1, 2**23 // size)
+    blocks = []
+    for start in range(0, len(values), step):
+        probabilities, wanted = distribution(values[start : start + step]), shots[start : start + step]
+        if wanted.max() * 4 > size:
+            blocks.append(sparse.csr_array(rng.multinomial(wanted, probabilities)))
+            continue
+        column = np.concatenate(
+            [rng.choice(size, n, p=p) for n, p in zip(wanted, probabilities, strict=True)]
+        )
+        entries = (np.ones(len(column), dtype=np.int64), (np.repeat(np.arange(len(wanted)), wanted), column))
+        blocks.append(sparse.csr_array(entries, shape=probabilities.shape))
+    counts = sparse.vstack(blocks, format="csr")
+    seen = np.unique(counts.indices)
+    return Tally(bitstrings_of(seen, distribution.bits), counts[:, seen])

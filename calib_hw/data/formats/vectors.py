@@ -1,0 +1,226 @@
+"""What every reader is told, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_hw.data.angles import parse_angle
+from calib_hw.data.arrays import Bools, Floats, Ints
+from calib_hw.data.domain import Sweep
+from calib_hw.data.swept_quantity import describe_sweep, parse_settings, radians_in
+from calib_hw.data.tally import Tally
+from calib_hw.errors import InputError
+
+MAX_COUNT = 10**12
+MAX_POINTS = 1_000_000
+MAX_REPEATS = 10_000
+MAX_VECTORS = 20_000_000
+# Settings that agree this far, in relative terms, are one. The store tells them apart by twelve digits.
+SAME_DIGITS = 2e-11
+# The columns in which an exported table describes its sweep and dates its repeats.
+SWEEP_PREFIX = "sweep."
+TIME_HEADING = "repeat.time"
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a user can say of counts that the counts do not say themselves.
+
+    Attributes:
+        name: The swept quantity, which is also the name of its column.
+        unit: The unit in which it is written.
+        outcomes: The labels of an array's columns, or the names of a wide table's columns of counts.
+        shots: The number of shots behind each vector of fractions.
+        pubs: The PUBs, or the entries of a list, to keep: positions, or text such as ``"0,4,72-79"``.
+        register: The classical register to read. ``"a,b"`` joins two, with a on the right.
+    """
+
+    name: str | None = None
+    unit: str | None = None
+    outcomes: Sequence[str] | None = None
+    shots: int | None = None
+    pubs: str | Sequence[int] | None = None
+    register: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.shots is not None and not (isinstance(self.shots, Integral) and 0 < self.shots <= MAX_COUNT):
+            raise InputError(f"{self.shots!r} is not a number of shots; give a whole number above zero.")
+
+    def choose(self, items: Sequence[_Item]) -> list[_Item]:
+        """The items that ``pubs`` names, in its order."""
+        if self.pubs is None:
+            return list(items)
+        positions: list[int] = []
+        for part in self.pubs.split(",") if isinstance(self.pubs, str) else map(str, self.pubs):
+            first, _, last = (text.strip() for text in part.partition("-"))
+            last = last if "-" in part else first
+            if not (first.isdecimal() and last.isdecimal() and int(first) <= int(last) < len(items)):
+                raise InputError(f"There is no PUB {part!r}; choose from 0-{len(items) - 1}, as in '0,2-5'.")
+            positions += range(int(first), int(last) + 1)
+        if len({*positions}) < len(positions):
+            raise InputError(
+                f"The PUBs {self.pubs} name one twice, which would count it twice; name each once."
+            )
+        return [items[position] for position in positions]
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    """Count vectors as one source holds them.
+
+    Attributes:
+        tally: A row for each vector. Outcomes are labelled as the source wrote them.
+        theta: Each vector's setting, where the source has them. Angles are in radians.
+        repeat: Each vector's position in ``repeats``, where the source has repeats.
+        repeats: Their names.
+        times: When each repeat was taken, by name. Under "", when the whole source was.
+        labels: What the source calls each vector, where it has names.
+        sweep: The fields of `Sweep` that the source states.
+        scale: The factor that took the source's unit to the sweep's.
+        ignored: The names of columns that were not read.
+    """
+
+    tally: Tally
+    theta: Floats | None = None
+    repeat: Ints | None = None
+    repeats: Sequence[str] = ()
+    times: Mapping[str, datetime] = field(default_factory=dict)
+    labels: Sequence[str] | None = None
+    sweep: Mapping[str, Any] = field(default_factory=dict)
+    scale: float = 1.0
+    ignored: Sequence[str] = ()
+
+    def __len__(self) -> int:
+        return int(self.tally.counts.shape[0])
+
+    def at(self, theta: Floats) -> Vectors:
+        """With settings that the user gives."""
+        if self.theta is not None and not (
+            theta.shape == self.theta.shape and np.allclose(theta, self.theta)
+        ):
+            raise InputError("The counts come with other settings than those given; give the counts alone.")
+        if len(theta) != len(self):
+            raise InputError(f"There are {len(theta)} settings for {len(self)} count vectors; give one each.")
+        return replace(self, theta=theta)
+
+    def repeated(self, labels: ArrayLike) -> Vectors:
+        """With a repeat's label for each vector."""
+        if (names := np.asarray(labels).astype(str)).shape != (len(self),):
+            raise InputError(f"There are {names.size} repeats for {len(self)} count vectors; give one each.")
+        position = {name: index for index, name in enumerate(dict.fromkeys(names.tolist()))}
+        return replace(self, repeat=np.array([*map(position.get, names.tolist())]), repeats=list(position))
+
+    def describe(self, given: Mapping[str, Any]) -> Sweep:
+        """The sweep, from what the source states and what the user adds. Their numbers share a unit."""
+        said = {key: value for key, value in given.items() if value is not None}
+        scale = radians_in(said.get("unit")) or self.scale
+        if "period" in said:
+            said["period"] = parse_angle(said["period"], scale=scale)
+        if "theta_range" in said:
+            said["theta_range"] = parse_settings(said["theta_range"], scale=scale).tolist()
+        # A table has already weighed the user's name against its own heading.
+        named = {"name": self.sweep["name"]} if "name" in self.sweep else {}
+        return describe_sweep({**self.sweep, **said, **named})
+
+    def time_of(self, repeat: str) -> datetime | None:
+        return self.times.get(repeat, self.times.get(""))
+
+    def by_shard_and_point(self) -> tuple[Floats, list[str], Tally]:
+        """Arrange the vectors that have shots.
+
+        Returns:
+            The d distinct settings, increasing; the names of the s repeats, which is [""] if there are none;
+            and s·d rows of counts, in which the setting runs fastest.
+        """
+        if self.theta is None:
+            raise InputError("The counts come with no settings; give one value of theta for each vector.")
+        if not len(filled := np.flatnonzero(self.tally.shots)):
+            raise InputError("Every count is zero; give counts that hold shots.")
+        grid, point = _distinct(self.theta[filled])
+        repeat = np.zeros(len(filled), dtype=np.int64) if self.repeat is None else self.repeat[filled]
+        names, used = self.repeats or [""], np.unique(repeat).tolist()
+        # Numbered repeats go by number, except in an export, which lists shards in their order.
+        if all(name.isdecimal() for name in names) and "source" not in self.sweep:
+            used.sort(key=lambda position: int(names[position][:18]))
+        check_grid(len(used), len(grid))
+        shard = np.zeros(len(names), dtype=np.int64)
+        shard[used] = np.arange(len(used))
+        row = np.full(len(self), -1)
+        row[filled] = shard[repeat] * len(grid) + point
+        return grid, [names[i] for i in used], self.tally.regroup(row, rows=len(used) * len(grid))
+
+
+def check_grid(shards: int, points: int) -> None:
+    if points > MAX_POINTS or shards > MAX_REPEATS or shards * points > MAX_VECTORS:
+        raise InputError(
+            f"{points:,} settings in {shards:,} repeats exceed the limit of {MAX_POINTS:,} settings, "
+            f"{MAX_REPEATS:,} repeats and {MAX_VECTORS:,} pairs of them; round the settings, or pool repeats."
+        )
+
+
+def _distinct(theta: Floats) -> tuple[Floats, Ints]:
+    """As ``numpy.unique``, but values that differ only by rounding, as 0.1 + 0.2 and 0.3 do, are one."""
+    values, position = np.unique(theta + 0.0, return_inverse=True)
+    starts = np.append(True, np.diff(values) > SAME_DIGITS * np.abs(values[1:]))
+    return values[starts], (starts.cumsum() - 1)[position]
+
+
+class CountError(InputError):
+    """A value that is no count. Whoever knows where ``entry`` came from adds the place."""
+
+    def __init__(self, entry: int, cause: str) -> None:
+        super().__init__(cause)
+        self.entry = entry
+
+
+def whole_counts(values: Floats, vector: Ints, shots: Floats | int | None) -> Ints:
+    """Counts from counts, or from the fractions or percentages of a known number of shots.
+
+    Args:
+        values: Shape (entries,).
+        vector: The count vector to which each entry belongs.
+        shots: The total that each entry's vector should have, where known.
+    """
+    _require(np.isfinite(values), values, "is not a count; write a number of shots.")
+    _require(values >= 0, values, "is negative, as only quasi-probabilities are; give the raw counts.")
+    _require(values <= MAX_COUNT, values, f"exceeds the limit of {MAX_COUNT:,} shots; check the column.")
+    if shots is None:
+        cause = "is not a whole number; give raw counts, or for fractions the number of shots (--shots)."
+        _require(np.abs(values - np.rint(values)) < 1e-6, values, cause)
+        return np.rint(values).astype(np.int64)
+
+    totals = np.bincount(vector, values)[vector]
+    if (totals == shots).all():
+        return whole_counts(values, vector, None)
+    # A written fraction is off by up to half of its last decimal.
+    decimals = next((k for k in range(12) if np.abs(values - values.round(k)).max() < 1e-13), 12)
+    rounding = 0.5 * 10.0**-decimals if decimals else 0.0
+    slack = rounding * np.bincount(vector)[vector] + 1e-6
+    whole = next((whole for whole in (1, 100) if abs(totals[0] - whole) <= min(slack[0], whole / 10)), None)
+    expected = np.broadcast_to(whole or shots, values.shape)
+    if (wrong := np.abs(totals - expected) > slack * bool(whole)).any():
+        entry = int(wrong.argmax())
+        raise CountError(
+            entry,
+            f"the values add up to {totals[entry]:.10g}, not {expected[entry]:.10g}; "
+            "give every outcome, or give raw counts and no number of shots.",
+        )
+    factor = shots / expected
+    counts = np.rint(values * factor)
+    cause = "is no whole number of shots, so it is not a raw frequency; check the shots, or give raw counts."
+    _require(np.abs(values * factor - counts) <= rounding * factor + 1e-3, values, cause)
+    return counts.astype(np.int64)
+
+
+def _require(holds: Bools, values: Floats, cause: str) -> None:
+    if not holds.all():
+        entry = int(holds.argmin())
+        raise CountError(entry, f"{values[entry]:.10g} {cause}")

@@ -1,0 +1,249 @@
+"""The store: one SQLite file that holds everything a run has collected."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from calib_hw.data.arrays import Ints
+from calib_hw.data.experiment import Setting
+from calib_hw.errors import CalibError, IncompleteError, InputError
+
+if TYPE_CHECKING:
+    from calib_hw.data.tally import Tally
+
+FILE_NAME = "counts.sqlite"
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"CLHW")
+
+
+@dataclass(frozen=True)
+class ShardRecord:
+    """A stored shard, without its counts.
+
+    Attributes:
+        identity: Unique in the store, so that nothing counts twice.
+        label: What reports call the shard.
+        time: When the shots were taken (UTC), where known.
+        shots: Delivered for each setting. Settings added later are missing from the end.
+        provenance: Job id, QPU seconds, library versions, the device's reported errors, or a file's name.
+    """
+
+    identity: str
+    label: str
+    time: datetime | None
+    shots: tuple[int, ...]
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Store:
+    """The store of a run folder, as a context manager. Every write is one transaction."""
+
+    def __init__(self, folder: str | Path, *, create: bool = False) -> None:
+        self.folder = Path(folder)
+        self.path = self.folder / FILE_NAME
+        if create:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        elif not self.path.is_file():
+            raise InputError(f"{self.folder} holds no {FILE_NAME}; give a folder made by 'run' or 'import'.")
+        with self._explained():
+            self._connection = sqlite3.connect(self.path, isolation_level=None, timeout=60)
+        try:
+            self._check_format(create)
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Make the enclosed writes land together or not at all. Transactions nest."""
+        if self._connection.in_transaction:
+            yield
+            return
+        with self._explained(), self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Make the enclosed reads see one moment, though a runner is writing. Keep it brief: writes wait."""
+        with self._explained(), self._connection:
+            self._connection.execute("BEGIN")
+            yield
+
+    def execute(self, statement: str, *values: Any) -> list[Any]:
+        """Run one SQL statement and return its rows."""
+        with self._explained():
+            return self._connection.execute(statement, values).fetchall()
+
+    def record(self, name: str) -> Any:
+        """The JSON value kept under ``name``, or None."""
+        rows = self.execute("SELECT json FROM records WHERE name = ?", name)
+        with self.decoding():
+            return json.loads(rows[0][0]) if rows else None
+
+    def set_record(self, name: str, value: Any) -> None:
+        self.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", name, json.dumps(value))
+
+    def circuits(self) -> dict[str, bytes]:
+        """The compiled circuits by name, as QPY."""
+        return dict(self.execute("SELECT name, qpy FROM circuits ORDER BY rowid"))
+
+    def add_circuit(self, name: str, qpy: bytes) -> None:
+        self.execute("INSERT INTO circuits VALUES (?, ?)", name, qpy)
+
+    def settings(self) -> tuple[Setting, ...]:
+        """Every setting ever asked for, in the order of a tally's rows."""
+        rows = self.execute("SELECT circuit, parameter_values, shots FROM settings ORDER BY position")
+        with self.decoding():
+            return tuple(
+                Setting(circuit, tuple(json.loads(values)), shots) for circuit, values, shots in rows
+            )
+
+    def want(self, settings: Sequence[Setting]) -> tuple[Setting, ...]:
+        """Make ``settings`` the ones wanted, and return all settings.
+
+        Stored settings keep their positions and their counts. Those not named want no more shots.
+        """
+        with self.transaction():
+            merged = {setting.key: replace(setting, shots=0) for setting in self.settings()}
+            for setting in settings:
+                known = merged.get(setting.key, replace(setting, shots=0))
+                merged[setting.key] = replace(known, shots=known.shots + setting.shots)
+            self.put_settings(
+                (i, s.circuit, json.dumps(s.values), s.shots) for i, s in enumerate(merged.values())
+            )
+        return tuple(merged.values())
+
+    def put_settings(self, rows: Iterable[tuple[int, str, str, int]]) -> None:
+        """Write settings as the table holds them: position, circuit, values as JSON text, and shots."""
+        with self.transaction():
+            self._connection.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?, ?, ?)", rows)
+
+    def add_shard(
+        self,
+        identity: str,
+        tallies: Sequence[Tally],
+        *,
+        label: str | None = None,
+        time: datetime | None = None,
+        provenance: Mapping[str, Any] | None = None,
+    ) -> bool:
+        """Store one tally for each copy, with a row for each setting. False if it is already there."""
+        from calib_hw.data.store.tally_blob import pack  # Deferred: `status` has no time to import SciPy.
+
+        with self.transaction():
+            if self.execute("SELECT 1 FROM shards WHERE identity = ?", identity):
+                return False
+            [(position,)] = self.execute("SELECT coalesce(max(position) + 1, 0) FROM shards")
+            self.execute(
+                "INSERT INTO shards VALUES (?, ?, ?, ?, ?, ?)",
+                position,
+                identity,
+                str(position) if label is None else label,
+                time and time.isoformat(),
+                json.dumps(tallies[0].shots.tolist()),
+                json.dumps(provenance or {}),
+            )
+            for copy, tally in enumerate(tallies):
+                self.execute("INSERT INTO counts VALUES (?, ?, ?)", position, copy, pack(tally))
+        return True
+
+    def shards(self) -> tuple[ShardRecord, ...]:
+        """In the order in which they were stored."""
+        rows = self.execute("SELECT identity, label, time, shots, provenance FROM shards ORDER BY position")
+        with self.decoding():
+            return tuple(
+                ShardRecord(
+                    identity,
+                    label,
+                    time and datetime.fromisoformat(time),
+                    tuple(json.loads(shots)),
+                    json.loads(provenance),
+                )
+                for identity, label, time, shots, provenance in rows
+            )
+
+    def delivered(self) -> Ints:
+        """The shots stored for each setting."""
+        [(settings,)] = self.execute("SELECT count(*) FROM settings")
+        total = np.zeros(settings, dtype=np.int64)
+        for (shots,) in self.execute("SELECT shots FROM shards"):
+            with self.decoding():
+                row = json.loads(shots)
+                total[: len(row)] += row
+        return total
+
+    def tallies(self, copy: int = 0) -> Iterator[Tally]:
+        """One copy's counts, a shard at a time, each with a row for every setting."""
+        from calib_hw.data.store.tally_blob import unpack
+
+        [(settings,)] = self.execute("SELECT count(*) FROM settings")
+        for (shard,) in self.execute("SELECT position FROM shards ORDER BY position"):
+            rows = self.execute("SELECT tally FROM counts WHERE copy = ? AND shard = ?", copy, shard)
+            if not rows:
+                raise self._damaged(f"shard {shard} has no counts for copy {copy}")
+            with self.decoding():
+                tally = unpack(rows[0][0])
+            tally.counts.resize((settings, len(tally.outcomes)))
+            yield tally
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """Around code that decodes stored values, whose failure means that the file is damaged."""
+        try:
+            yield
+        except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise self._damaged(f"a value cannot be decoded: {type(error).__name__}") from error
+
+    def _check_format(self, create: bool) -> None:
+        if create and not self.execute("SELECT 1 FROM sqlite_master"):
+            schema = files("calib_hw.data.store").joinpath("schema.sql").read_text(encoding="utf-8")
+            pragmas = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+            with self._explained():
+                self._connection.executescript(f"BEGIN; {schema} {pragmas} COMMIT;")
+        if self.execute("PRAGMA application_id") != [(_APPLICATION_ID,)]:
+            raise self._damaged("it is not a calib-hw store")
+        [(version,)] = self.execute("PRAGMA user_version")
+        if version > FORMAT_VERSION:
+            raise InputError(f"{self.path} has format version {version}; upgrade calib-hw to open it.")
+
+    def _damaged(self, cause: object) -> InputError:
+        return InputError(f"{self.path} is damaged ({cause}); restore it from a copy, or use another folder.")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Turn a failure of the disk or of the database into an error that users can act on."""
+        try:
+            yield
+        except sqlite3.IntegrityError:
+            raise
+        except sqlite3.DatabaseError as error:
+            # The low byte is the kind of error; extended codes add detail above it.
+            kind = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if kind in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                raise IncompleteError(
+                    f"Cannot write {self.path} ({error}); stored shots are safe, so free space and run again."
+                ) from error
+            if kind in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
+                raise CalibError(
+                    f"Cannot use {self.path} ({error}); check its permissions, and close what holds it."
+                ) from error
+            raise self._damaged(error) from error

@@ -1,0 +1,118 @@
+"""The swept quantity: its name and unit as users write them, and the check of a sweep's description."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import fields
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from calib_hw.data.angles import angle_or_nan
+from calib_hw.data.arrays import Floats
+from calib_hw.data.domain import Sweep
+from calib_hw.data.tally import READOUTS
+from calib_hw.errors import InputError, suggest
+
+ANGLE_NAMES = ("theta", "θ", "angle", "phi", "φ", "phase")
+_RADIANS_IN = {
+    **dict.fromkeys(("rad", "radian", "radians"), 1.0),
+    **dict.fromkeys(("deg", "degree", "degrees", "°"), math.pi / 180),
+    **dict.fromkeys(("pi", "π", "pi rad", "π rad"), math.pi),
+}
+_HEADING = re.compile(
+    r"(.+?)(?:\s*\((.*)\)|\s*\[(.*)\]|\s*/\s*([\w° ]+(?:/\w+)?)"
+    r"|[ _](?:in )?(rad|radians|deg|degrees|°|[munµμ]?s|[kMG]?Hz|[mu]?[VAT]))",
+    re.IGNORECASE,
+)
+
+
+def split_heading(heading: str) -> tuple[str, str | None]:
+    """The name and the unit in ``time (us)``, ``time [us]``, ``time / us`` or ``time_us``."""
+    if len(heading) > 200 or not (match := _HEADING.fullmatch(heading)):
+        return heading, None
+    return match[1], match[match.lastindex or 0].strip()
+
+
+def radians_in(unit: str | None) -> float | None:
+    """The size of a unit of angle. None for any other unit."""
+    return _RADIANS_IN.get((unit or "").lower())
+
+
+def parse_settings(values: Any, *, scale: float = 1.0) -> Floats:
+    """Settings from a sequence of numbers or of text such as ``pi/4``. Plain numbers are scaled."""
+    cells = np.atleast_1d(np.asarray(values, dtype=None if hasattr(values, "dtype") else object))
+    if cells.ndim == 2 and cells.shape[1] == 1:
+        cells = cells[:, 0]
+    if cells.ndim != 1:
+        raise InputError(f"The settings have shape {cells.shape}; give one number for each count vector.")
+    if cells.dtype.kind in "iuf" and np.isfinite(cells).all():
+        return cells.astype(float) * scale
+    theta = np.array([angle_or_nan(cell, scale=scale) for cell in cells.tolist()])
+    if not (finite := np.isfinite(theta)).all():
+        position = int(finite.argmin())
+        raise InputError(
+            f"Setting {position} is {cells.tolist()[position]!r:.40}; write a number or a multiple of pi."
+        )
+    return theta
+
+
+def parse_grid(grid: Any, *, scale: float = 1.0) -> Floats:
+    """Settings from values, from ``"0,pi/4,pi/2"``, or from ``"start:stop:points"``, ends included."""
+    if not isinstance(grid, str):
+        return parse_settings(grid, scale=scale)
+    if ":" not in grid:
+        return parse_settings(re.split(r"[,\n]", grid.strip(", \n")), scale=scale)
+    *ends, points = grid.split(":")
+    if len(ends) != 2 or not re.fullmatch(r"\s*[1-9]\d{0,5}\s*", points):
+        raise InputError(f"{grid[:40]!r} is not a grid; write start:stop:points, such as 0:pi:50.")
+    start, stop = parse_settings(ends, scale=scale)
+    return np.linspace(start, stop, int(points))
+
+
+def refuse_possible_degrees(theta: Floats, stated: Mapping[str, Any]) -> None:
+    """Ask for the unit of angles that reach a large round number, as degrees do and radians seldom do."""
+    if stated.get("unit") is None and stated.get("name", "theta").casefold() in ANGLE_NAMES:
+        largest = float(np.abs(theta).max())
+        if largest >= 30 and round(largest, 3) == largest:
+            raise InputError(
+                f"The angles reach {largest:g}, which may be degrees; give --unit deg or --unit rad."
+            )
+
+
+def describe_sweep(given: Mapping[str, Any]) -> Sweep:
+    """Check what a user or a file says of a sweep. Angles must already be in radians."""
+    known = [field.name for field in fields(Sweep)]
+    if unknown := next((key for key in given if key not in known), None):
+        raise InputError(f"A sweep has no field {unknown!r}; {suggest(unknown, known)}")
+    said = {key: value for key, value in given.items() if value is not None}
+    for key in ("name", "unit", "device"):
+        if (
+            not isinstance(text := said.get(key, ""), str)
+            or re.search(r"[\x00-\x1f]", text)
+            or len(text) > 200
+        ):
+            raise InputError(f"The {key} {str(text)[:40]!r} is not one short line of text; correct it.")
+    for key, choices in (("readout", READOUTS), ("source", ("measured", "simulated", "imported"))):
+        if key in said and said[key] not in choices:
+            raise InputError(f"The {key} {said[key]!r} is unknown; {suggest(str(said[key]), choices)}")
+    unit = said.get("unit", "rad" if said.get("name", "theta").casefold() in ANGLE_NAMES else "")
+    said["unit"] = "rad" if radians_in(unit) else unit
+    said |= {key: _positive(key, said[key]) for key in ("period", "sql") if key in said}
+    if "theta_range" in said:
+        limits = tuple(parse_settings(said["theta_range"]).tolist())
+        if len(limits) != 2 or limits[0] >= limits[1]:
+            raise InputError(f"The range {limits} is not a start and a larger stop; give those two.")
+        said["theta_range"] = limits
+    return Sweep(**said)
+
+
+def _positive(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(
+            f"The {name} must be a number above zero, not {value!r}; correct it or leave it out."
+        )
+    return float(value)

@@ -1,0 +1,205 @@
+"""Quantum natural gradient descent (Meyer's Eq. 70), as a method of ``scipy.optimize.minimize``."""
+
+from __future__ import annotations
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import PauliList, SparsePauliOp
+from scipy import sparse
+from scipy.optimize import OptimizeResult, approx_fprime
+
+from calib_hw.circuits.gate_angles import layers_of
+from calib_hw.data.arrays import Complexes, Floats, Seed
+from calib_hw.errors import InputError, suggest
+from calib_hw.fisher.exact.circuit_model import CircuitModel, Noise
+from calib_hw.fisher.exact.matrices import circuit_state, quantum_fisher
+from calib_hw.fisher.exact.propagation import Fixed, Propagator, Step
+from calib_hw.fisher.spsa import spsa_matrices, spsa_shifts
+from calib_hw.fisher.states import fidelity, pure_fisher
+
+Metric = Callable[[Floats], Floats]
+
+METRICS = ("exact", "block_diagonal", "spsa")
+_SPSA_SAMPLES, _SPSA_STEP = 16, 0.01
+
+
+def natural_gradient(
+    fun: Callable[..., float],
+    x0: ArrayLike,
+    args: tuple[Any, ...] = (),
+    *,
+    circuit: QuantumCircuit | None = None,
+    metric: str | Metric = "exact",
+    noise: Noise = None,
+    step: float = 0.05,
+    damping: float = 0.01,
+    maxiter: int = 1000,
+    tol: float = 1e-5,
+    seed: Seed = 0,
+    jac: Callable[..., ArrayLike] | None = None,
+    callback: Callable[..., object] | None = None,
+    bounds: object = None,
+    constraints: object = (),
+    hess: object = None,
+    hessp: object = None,
+) -> OptimizeResult:
+    """Repeat θ ← θ − step · (F + damping)⁻¹ ∇C. Pass it as ``method``, and its settings as ``options``.
+
+    Args:
+        circuit: The ansatz whose state the cost depends on.
+        metric: "exact"; "block_diagonal", which keeps only entries within a layer of gates (Eq. 32); "spsa",
+            a running mean of estimates from fidelities (Eq. 38 to 40); or your own function of θ.
+        noise: The noise under which the metric is taken.
+        step: η. For an energy, keep it below 4 / (highest − lowest eigenvalue).
+        damping: Added to F's eigenvalues. With 0, the pseudo-inverse is used.
+        tol: The search ends once no entry of the gradient is larger.
+        jac: The cost's gradient. Without it, finite differences are used, which suit only an exact cost.
+        hess: Unused, like ``hessp``; SciPy passes them to every method.
+    """
+    if bounds is not None or constraints:
+        raise InputError("Natural gradient descent takes no bounds or constraints; leave them out.")
+    if not (step > 0 and damping >= 0):
+        raise InputError(f"The step is {step} and the damping {damping}; give a step > 0 and a damping ≥ 0.")
+    metric_at = metric if callable(metric) else _metric(metric, circuit, noise, seed)
+    x = np.array(x0, dtype=float)
+    result = OptimizeResult(nit=0, nfev=0, njev=0, status=1, success=False)
+
+    def cost(point: Floats) -> float:
+        result.nfev += 1
+        return float(np.asarray(fun(point, *args)).item())
+
+    while True:
+        result.update(x=x, fun=cost(x), njev=result.njev + 1)
+        result.jac = np.asarray(jac(x, *args), dtype=float) if jac else approx_fprime(x, cost)
+        if ending := _ending(result, callback, tol, maxiter):
+            result.status, result.message = ending
+            result.success = result.status == 0
+            return result
+        eigenvalues, basis = np.linalg.eigh(metric_at(x))
+        # An estimated metric can have negative eigenvalues, which would turn the step uphill.
+        sizes = np.abs(eigenvalues) + damping
+        sizes[sizes <= 1e-10 * sizes.max()] = np.inf
+        x = x - step * basis @ (result.jac @ basis / sizes)
+        result.nit += 1
+
+
+def _ending(
+    result: OptimizeResult, callback: Callable[..., object] | None, tol: float, maxiter: int
+) -> tuple[int, str] | None:
+    """The status and message, numbered as by SciPy's own methods, if the search is over."""
+    if callback and result.nit:
+        try:
+            if set(inspect.signature(callback).parameters) == {"intermediate_result"}:
+                callback(intermediate_result=OptimizeResult(result))
+            else:
+                callback(result.x.copy())
+        except StopIteration:
+            return 99, "The callback ended the search."
+    if not np.isfinite([result.fun, *result.jac]).all():
+        return 3, "The cost or its gradient is not finite."
+    if np.abs(result.jac).max() <= tol:
+        return 0, "The gradient is within the tolerance."
+    if result.nit >= maxiter:
+        return 1, "No minimum within maxiter steps; allow more, or lower the step if the cost jumps about."
+    return None
+
+
+def _metric(name: str, circuit: QuantumCircuit | None, noise: Noise, seed: Seed) -> Metric:
+    if name not in METRICS:
+        raise InputError(f"Unknown metric '{name}'; {suggest(str(name), METRICS)}")
+    if not isinstance(circuit, QuantumCircuit):
+        raise InputError("The metric needs the ansatz; pass options={'circuit': your QuantumCircuit}.")
+    model = CircuitModel(circuit, noise=noise)
+    if name == "block_diagonal":
+        return _block_diagonal(model)
+    return _smoothed_spsa(model, seed) if name == "spsa" else lambda x: quantum_fisher(model, x)
+
+
+def _block_diagonal(model: CircuitModel) -> Metric:
+    """The sum of each layer's own matrix, taken right after it. No derivative is carried any further."""
+    if model.mixed:
+        raise InputError("The block-diagonal metric is for pure states; use the 'exact' or 'spsa' metric.")
+    wires = len(model.qubits)
+    depths = layers_of([(step.wires, not isinstance(step, Fixed)) for step in model.steps])
+    layers: dict[int, list[Step]] = defaultdict(list)
+    for step, depth in zip(model.steps, depths, strict=True):
+        layers[depth].append(step)
+    pairs, stages = np.array(model.angle_map.pairs).reshape(-1, 2), []
+    for _, steps in sorted(layers.items()):
+        entries = np.isin(pairs[:, 0], [step.angle for step in steps if not isinstance(step, Fixed)])
+        parameters, rows = np.unique(pairs[entries, 1], return_inverse=True)
+        own_pairs = list(zip(pairs[entries, 0].tolist(), rows.tolist(), strict=True))
+        stages.append(
+            (Propagator(steps, wires, own_pairs, len(parameters)), entries, np.ix_(parameters, parameters))
+        )
+
+    def metric(x: Floats) -> Floats:
+        angles, slopes = model.angle_map.evaluate(model.points(x)[0])
+        matrix, state = np.zeros((len(x), len(x))), None
+        for propagator, entries, block in stages:
+            (rows,) = propagator.run(angles, slopes[:, entries], state)
+            state = rows[0]
+            matrix[block] += pure_fisher(state, rows[1:])
+        return matrix
+
+    return metric
+
+
+def _smoothed_spsa(model: CircuitModel, seed: Seed) -> Metric:
+    rng, size = np.random.default_rng(seed), len(model.names)
+    total, steps = np.eye(size), 1
+
+    def metric(x: Floats) -> Floats:
+        nonlocal total, steps
+        first, second = rng.choice([-1.0, 1.0], (2, _SPSA_SAMPLES, size))
+        here, nearby = (
+            circuit_state(model, x),
+            circuit_state(model, x + spsa_shifts(first, second, _SPSA_STEP)),
+        )
+        if model.mixed:
+            overlaps = np.array([[fidelity(here, state) for state in four] for four in nearby])
+        else:
+            overlaps = np.abs(nearby @ here.conj()) ** 2
+        total, steps = total + spsa_matrices(overlaps, first, second, _SPSA_STEP).mean(axis=0), steps + 1
+        return total / steps
+
+    return metric
+
+
+def expectation(
+    circuit: QuantumCircuit, observable: SparsePauliOp
+) -> Callable[[ArrayLike], tuple[float, Floats]]:
+    """A cost for ``minimize(..., jac=True)``: the exact mean of an observable, and its gradient."""
+    if not isinstance(observable, SparsePauliOp) or observable.num_qubits != circuit.num_qubits:
+        raise InputError(
+            f"The observable must be a SparsePauliOp on the circuit's {circuit.num_qubits} qubits."
+        )
+    if np.abs(observable.simplify().coeffs.imag).max() > 1e-12:
+        raise InputError("The observable is not Hermitian; give it real coefficients.")
+    model = CircuitModel(circuit)
+    # Qubits left out of the state stay in |0⟩, where Z is 1 and X and Y are 0.
+    x, z, kept = observable.paulis.x, observable.paulis.z, list(model.qubits)
+    seen = x.sum(axis=1) == x[:, kept].sum(axis=1)
+    reduced = SparsePauliOp(PauliList.from_symplectic(z[:, kept], x[:, kept]), observable.coeffs * seen)
+    records = sparse.eye_array(model.dimension >> len(kept))
+    matrix = sparse.kron(records, reduced.to_matrix(sparse=True), format="csr")
+    flat = matrix.T.toarray().ravel() if model.mixed else np.empty(0, dtype=complex)
+
+    def covector(state: Complexes) -> Complexes:
+        return flat if model.mixed else (matrix @ state).conj()
+
+    def cost(values: ArrayLike) -> tuple[float, Floats]:
+        points, _ = model.points(values)
+        if len(points) > 1:
+            raise InputError(f"The cost was asked for {len(points)} points at once; give one.")
+        value, gradient = model.propagator.gradient(*model.angle_map.evaluate(points), covector)
+        # A vector enters its mean twice, and a density matrix once.
+        return float(value.real), gradient.real * (1 if model.mixed else 2)
+
+    return cost

@@ -1,0 +1,115 @@
+"""The classical Fisher matrix I = Σ ∂p ∂pᵀ / p from counts (Meyer, Eq. 15).
+
+Putting frequencies into that formula overstates I, without limit as shots get fewer. Neither estimator here
+does. Both take counts of shape (settings, outcomes), and weights that turn the settings' frequencies into
+the probabilities at the point of interest (``level``, shape (settings,)) and into their derivatives
+(``slope``, shape (parameters, settings)). Values and standard errors have shape (p, p).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from calib_hw.data.arrays import Floats, Ints, Seed
+from calib_hw.data.resampling import deal
+
+
+class Bound(NamedTuple):
+    """A lower bound on I, its standard error, and an estimate of how far its mean lies below I."""
+
+    value: Floats
+    stderr: Floats
+    slack: Floats
+
+
+def debiased_information(counts: Ints, centre: int, slope: Floats) -> tuple[Floats, Floats]:
+    """An estimate of I where row ``centre`` is the point itself, and the slope uses only other rows.
+
+    The shot noise of the slope is subtracted from its square, and 1/p is smoothed to (n + 1)/(count + 1).
+    The mean is then exactly I, less the share of outcomes too rare to be seen at the centre.
+    """
+    shots = counts.sum(axis=1)
+    frequencies = counts / shots[:, None]
+    inverse = (shots[centre] + 1) / (counts[centre] + 1)
+    derivatives = slope @ frequencies
+    noise = frequencies * (1 - frequencies) * inverse / (shots[:, None] - 1)
+    score = derivatives * inverse
+    level = (np.arange(len(counts)) == centre).astype(float)
+    _, variance = _payoff(counts, score, level, slope)
+    # Where a slope happens to come out near zero, the square of its noise still scatters.
+    squared_noise = slope**2 @ noise
+    variance = np.maximum(variance, 2 * squared_noise @ squared_noise.T)
+    return score @ derivatives.T - (slope * noise.sum(axis=1)) @ slope.T, np.sqrt(variance)
+
+
+def split_shots(counts: Ints, *, seed: Seed) -> tuple[Ints, Ints]:
+    """Training counts and held-out counts for `information_bound`. Every setting needs two shots or more.
+
+    A poor score costs in proportion to outcomes/shots and the error bar to 1/√shots, so the best share for
+    training falls as the fourth root. Using each part in both roles would tie their errors together.
+    """
+    shots = counts.sum(axis=1)
+    share = np.clip(1.5 * (counts.shape[1] / shots.mean()) ** 0.25, 0.1, 0.5)
+    training = deal(counts, np.ceil(share * shots).astype(np.int64), np.random.default_rng(seed))
+    return training, counts - training
+
+
+def information_bound(training: Ints, held_out: Ints, level: Floats, slope: Floats) -> Bound:
+    """A matrix whose mean is at most I, however few the shots.
+
+    For any score s, B = Σ (∂p sᵀ + s ∂pᵀ − p s sᵀ) falls short of I by Σ p (s − ∂p/p)². The training counts
+    supply the score, and may also choose the point. B is then linear in the held-out counts.
+    """
+    score = _score(training, level, slope)
+    mean, variance = _payoff(held_out, score, level, slope)
+    shots = (training + held_out).sum(axis=1)
+    frequencies = (training + held_out) / shots[:, None]
+    probabilities = np.maximum(level @ frequencies, np.sum(level**2 / shots))
+    miss = slope @ frequencies / probabilities - score
+    return Bound(mean, np.sqrt(variance), (miss * probabilities) @ miss.T)
+
+
+def most_promising(counts: Ints, levels: Floats, slopes: Floats) -> int:
+    """Which row of ``levels`` and ``slopes``, shape (candidates, settings), promises the highest limit."""
+    shots = counts.sum(axis=1)
+    frequencies = counts / shots[:, None]
+    derivatives, noise = slopes @ frequencies, (slopes**2 / shots) @ frequencies
+    padded = _padded_probabilities(frequencies, shots, levels)
+    squares = (derivatives / padded) ** 2
+    spread = 4 * slopes**2 * (squares @ frequencies.T) + levels**2 * (squares**2 @ frequencies.T)
+    promise = np.sum((derivatives**2 - 2 * noise) / padded, axis=1) - 2 * np.sqrt(spread @ (1 / shots))
+    return int(np.argmax(promise))
+
+
+def _padded_probabilities(frequencies: Floats, shots: Ints, level: Floats) -> Floats:
+    """Probabilities raised by their standard error and two shots, so that no rare outcome scores wildly."""
+    per_shot = level**2 / shots
+    error = np.sqrt(per_shot @ frequencies)
+    return np.maximum(level @ frequencies, 0) + error + 2 * per_shot.sum(axis=-1, keepdims=True)
+
+
+def _score(counts: Ints, level: Floats, slope: Floats) -> Floats:
+    """∂p/p, shape (parameters, outcomes), shrunk as far as it is shot noise."""
+    shots = counts.sum(axis=1)
+    frequencies = counts / shots[:, None]
+    derivatives, padded = slope @ frequencies, _padded_probabilities(frequencies, shots, level)
+    seen = derivatives**2 @ (1 / padded)
+    noise = (slope**2 / shots) @ (frequencies * (1 - frequencies)) @ (1 / padded)
+    signal = np.maximum(1 - noise / np.maximum(seen, np.finfo(float).tiny ** 0.5), 0.05)
+    return signal[:, None] * derivatives / padded
+
+
+def _payoff(counts: Ints, score: Floats, level: Floats, slope: Floats) -> tuple[Floats, Floats]:
+    """B for a given score, and its multinomial variance, in which unseen outcomes count half a shot."""
+    mean, variance = np.zeros((2, len(score), len(score)))
+    for row, weight, gradient in zip(counts, level, slope.T, strict=True):
+        shots = row.sum()
+        # A shot with outcome l pays u sᵀ + s uᵀ, where s is that outcome's score and u its lever.
+        lever = gradient[:, None] - weight * score / 2
+        smoothed = (row + 0.5) / np.sum(row + 0.5)
+        first = (lever * smoothed) @ score.T
+        second = (lever**2 * smoothed) @ (score**2).T + (lever * score * smoothed) @ (lever * score).T
+        paid = (lever * row / shots) @ score.T
+        mean += paid + paid.T
+        variance += (second + second.T - (first + first.T) ** 2) / shots
+    return mean, np.maximum(variance, 0)

@@ -1,0 +1,221 @@
+"""Variational sensing (Meyer's section 7.1): tune a probe and its measurement to the noise."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from math import ceil, sqrt
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
+from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
+
+from calib_hw.circuits.lowering import to_plain_gates
+from calib_hw.circuits.simulation.spectrum import Spectrum, spectrum
+from calib_hw.data.arrays import Floats
+from calib_hw.data.tally import Readout
+from calib_hw.errors import InputError, suggest
+from calib_hw.fisher.bounds import checked_weight, cramer_rao
+from calib_hw.fisher.exact.circuit_model import CircuitModel, Noise
+from calib_hw.fisher.exact.matrices import classical_fisher
+from calib_hw.fisher.probe_design.cost import RangeCost
+from calib_hw.fisher.probe_design.gradient import Adjoint
+
+Sensed = Mapping[str | Parameter, float | tuple[float, float]]
+
+# Each round of the race: how sharply the worst point counts, and its L-BFGS steps.
+ROUNDS = ((4.0, 30), (16.0, 80), (100.0, 250))
+# Points along each range, by the number of ranges. One parameter with a known spectrum has many, at no cost.
+_POINTS, _FEWEST_POINTS, _SPECTRAL_POINTS = {1: 21, 2: 5}, 3, 81
+_STEP = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class TunedProbe:
+    """The result of `optimise_probe`.
+
+    Attributes:
+        circuit: The ansatz with only the s sensed parameters left free.
+        values: What the other parameters were set to, by name.
+        points: Where the range was tested, shape (n, s), in the order of ``circuit.parameters``.
+        fisher: The classical Fisher matrix of one shot at each point, shape (n, s, s).
+        cost: The largest Tr(W I⁻¹) among the points; infinite if a parameter cannot be estimated at one.
+        identifiable: Whether all distant points are told apart about as easily as near ones.
+    """
+
+    circuit: QuantumCircuit
+    values: dict[str, float]
+    points: Floats
+    fisher: Floats
+    cost: float
+    identifiable: bool
+
+
+def optimise_probe(
+    ansatz: QuantumCircuit,
+    sensed: Sensed,
+    *,
+    weight: ArrayLike | None = None,
+    noise: Noise = None,
+    readout: Readout = "bitstring",
+    starts: int = 9,
+    seed: int = 0,
+) -> TunedProbe:
+    """Tune the parameters that are not sensed, to minimise the worst Tr(W I⁻¹) over the sensed ones' ranges.
+
+    Args:
+        ansatz: Probe, encoding and measurement. If it measures nothing, every qubit is measured.
+        sensed: For each sensed parameter or its name, a range (low, high), or one value.
+        weight: W, or its diagonal, in the order of ``sensed``. By default the identity.
+        noise: A ``NoiseModel``, a backend or the name of a fake device.
+        starts: How many random starting points race each other.
+    """
+    if starts < 1:
+        raise InputError(f"The optimiser cannot make {starts} starts; give at least one.")
+    tuning = Tuning(ansatz, sensed, weight=weight, noise=noise, readout=readout)
+    rng = np.random.default_rng(seed)
+    winner = race([Trial(tuning, rng.uniform(-np.pi, np.pi, tuning.size)) for _ in range(starts)])
+    return tuning.result(winner.values)
+
+
+class Tuning:
+    """An ansatz under noise, as a cost function of its ``size`` tuned parameters."""
+
+    def __init__(
+        self,
+        ansatz: QuantumCircuit,
+        sensed: Sensed,
+        *,
+        weight: ArrayLike | None = None,
+        noise: Noise = None,
+        readout: Readout = "bitstring",
+    ) -> None:
+        self._ansatz, self._noise, self._readout = ansatz, noise, readout
+        self._model = CircuitModel(ansatz, noise=noise)
+        ranges = _checked_ranges(sensed, self._model.names)
+        given = [self._model.names.index(name) for name in ranges]
+        order = np.argsort(given)
+        self._sensed = sorted(given)
+        self._tuned = [index for index in range(ansatz.num_parameters) if index not in given]
+        self.size = len(self._tuned)
+        self._weight = checked_weight(weight, len(given))[np.ix_(order, order)]
+        if not self._weight.any():
+            raise InputError("The weight is zero, which leaves nothing to tune for; give a positive one.")
+        self._points, self._nodes, self._stencil = _stencil(
+            np.array([*ranges.values()])[order], self._spectrum()
+        )
+        self._cost = RangeCost(self._points, self._weight)
+        self._adjoint = Adjoint(self._model, readout, swept=self._sensed, rows=len(self._nodes))
+
+    def __call__(self, values: Floats, sharpness: float) -> tuple[float, float, Floats]:
+        """As `RangeCost`, with the gradient in the tuned parameters."""
+        at_nodes, pullback = self._adjoint(self._with(values, self._nodes))
+        worst, smooth, by_table = self._cost(self._stencil @ at_nodes, sharpness)
+        return worst, smooth, pullback(np.tensordot(self._stencil, by_table, ([0, 1], [0, 1])))[self._tuned]
+
+    def result(self, values: Floats) -> TunedProbe:
+        """The tuned circuit, with figures from the exact derivatives and not from the optimiser's own."""
+        named = {self._model.names[at]: float(value) for at, value in zip(self._tuned, values, strict=True)}
+        circuit = self._ansatz.assign_parameters(named)
+        fisher = classical_fisher(circuit, self._points, noise=self._noise, readout=self._readout)
+        cost = max(cramer_rao(matrix, self._weight).cost for matrix in fisher)
+        identifiable = bool(np.isfinite(cost) and self(values, 1)[0] < 4 * cost)
+        return TunedProbe(circuit, named, self._points, fisher, cost, identifiable)
+
+    def _with(self, values: Floats, points: Floats) -> Floats:
+        rows = np.empty((len(points), len(self._model.names)))
+        rows[:, self._tuned], rows[:, self._sensed] = values, points
+        return rows
+
+    def _spectrum(self) -> Spectrum | None:
+        """The harmonics of the one sensed parameter, unless the tuned ones change them."""
+        if len(self._sensed) > 1:
+            return None
+        varying = QuantumCircuit(self._ansatz.qubits)
+        for step in self._ansatz.data:
+            if step.is_parameterized() and not step.clbits:
+                varying.append(step)
+        plain, theta = to_plain_gates(varying), self._model.names[self._sensed[0]]
+        tuned = [each for each in plain.parameters if each.name != theta]
+        one, other = (spectrum(plain.assign_parameters(dict.fromkeys(tuned, value))) for value in (0.7, 1.3))
+        return one if one == other else None
+
+
+def _checked_ranges(sensed: Sensed, names: Sequence[str]) -> dict[str, Floats]:
+    ranges = {}
+    for key, limits in sensed.items():
+        if (name := getattr(key, "name", key)) not in names:
+            raise InputError(f"The ansatz has no parameter '{name}'; {suggest(str(name), names)}")
+        ends = np.ravel(limits)
+        if (
+            ends.dtype.kind not in "fi"
+            or len(ends) not in (1, 2)
+            or not np.isfinite(ends).all()
+            or ends[0] > ends[-1]
+        ):
+            raise InputError(
+                f"{limits!r} is no range for '{name}'; give (low, high) or one value, as numbers."
+            )
+        ranges[str(name)] = ends[[0, -1]].astype(float)
+    if not 0 < len(ranges) < len(names):
+        raise InputError(
+            f"{len(ranges)} of the ansatz's {len(names)} parameters are sensed; sense at least one, "
+            "and leave at least one to tune."
+        )
+    return ranges
+
+
+def _stencil(ranges: Floats, harmonics: Spectrum | None) -> tuple[Floats, Floats, Floats]:
+    """The points (n, s) to test, the nodes (m, s) to simulate, and the map (1 + s, n, m) between them.
+
+    The map takes probabilities at the nodes to probabilities and their derivatives at the points.
+    """
+    wide = ranges[:, 1] > ranges[:, 0]
+    if harmonics and not (wide[0] and harmonics.degree < _POINTS[1]):
+        harmonics = None
+    count = _SPECTRAL_POINTS if harmonics else _POINTS.get(int(wide.sum()), _FEWEST_POINTS)
+    points = np.array([*product(*(np.unique(np.linspace(low, high, count)) for low, high in ranges))])
+    size = len(ranges)
+    shifts = _STEP * np.vstack([np.eye(size), -np.eye(size)])
+    nodes = (shifts[:, None] + points).reshape(-1, size)
+    differences = np.vstack([np.full(2 * size, 0.5 / size), shifts.T / (2 * _STEP**2)])
+    stencil = np.kron(differences, np.eye(len(points))).reshape(1 + size, len(points), len(nodes))
+    if harmonics:
+        return points, harmonics.nodes[:, None], stencil @ harmonics.weights(nodes[:, 0])
+    return points, nodes, stencil
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Values of the tuned parameters, and their worst cost once it is known."""
+
+    tuning: Tuning
+    values: Floats
+    cost: float = np.inf
+
+    def improved(self, sharpness: float, steps: int) -> Trial:
+        options = {"maxiter": steps, "maxcor": 30, "ftol": 1e-7}
+        values = minimize(
+            lambda at: self.tuning(at, sharpness)[1:],
+            self.values,
+            jac=True,
+            method="L-BFGS-B",
+            options=options,
+        ).x
+        return replace(self, values=values, cost=self.tuning(values, sharpness)[0])
+
+
+# The matrices are small, and threads would spend their time waiting for each other.
+@threadpool_limits.wrap(limits=1)
+def race(trials: Sequence[Trial], progress: Callable[[str], None] | None = None) -> Trial:
+    """Improve every trial a little; then, round by round, the best √n of the n that are left."""
+    for sharpness, steps in ROUNDS:
+        if progress:
+            progress(f"Tuning {len(trials)} candidate{'s' * (len(trials) > 1)}")
+        trials = sorted((trial.improved(sharpness, steps) for trial in trials), key=lambda trial: trial.cost)
+        trials = trials[: ceil(sqrt(len(trials)))]
+    return trials[0]

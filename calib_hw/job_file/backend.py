@@ -1,0 +1,92 @@
+"""The [backend] table of a job file: where the shots are taken, and within what budget."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from calib_hw.job_file.base import Shots, Table
+
+Seconds = Annotated[float, Field(gt=0)]
+
+
+class Limits(Table):
+    """What IBM documents of its service, which may change, and how long to wait for it.
+
+    Attributes:
+        executions_per_job: Shots times parameter sets, over all circuits.
+        jobs_per_minute: The submission rate.
+        request_seconds: The deadline of every request.
+        listing_seconds: How long to search for a job that may have been created before sending another.
+        poll_seconds: The longest pause between two looks at the open jobs.
+        outage_seconds: How long a fault may last before the run stops.
+    """
+
+    executions_per_job: Shots = 10_000_000
+    jobs_per_minute: Annotated[int, Field(gt=0)] = 5
+    request_seconds: Seconds = 60
+    listing_seconds: Seconds = 120
+    poll_seconds: Seconds = 30
+    outage_seconds: Seconds = 4 * 3600
+
+    @property
+    def doubt_seconds(self) -> float:
+        """How long a job that no search has found is still looked for, and still counts in the budget."""
+        return 30 * self.listing_seconds
+
+    def pause(self, idle_rounds: int, *, faulty: bool = False) -> float:
+        """Seconds to sleep. They double up to ``poll_seconds``, or to eight times that during a fault."""
+        return self.poll_seconds * 2.0 ** min(idle_rounds - 5, 3 if faulty else 0)
+
+
+class BackendTable(Table):
+    """A simulator or an IBM device, by name or as a Qiskit backend. docs/overnight.md has every key."""
+
+    name: Any = "aer"
+    seed: Annotated[int, Field(ge=0)] = 0
+    shard_shots: Shots | None = None
+    qubits: tuple[Annotated[int, Field(ge=0)], ...] | None = None
+    max_qpu_seconds: Seconds | None = None
+    instance: str | None = None
+    mode: Literal["job", "batch"] = "job"
+    pilot: bool = True
+    dynamical_decoupling: bool | Literal["xx", "xpxm", "xy4"] = False
+    twirling: bool | Literal["gates", "measure"] = False
+    rep_delay: Annotated[float, Field(ge=0)] | None = None
+    limits: Limits = Limits()
+
+    @property
+    def device(self) -> str:
+        """The backend's name."""
+        return self.name if isinstance(self.name, str) else self.name.name
+
+    @property
+    def simulated(self) -> bool:
+        if isinstance(self.name, str):
+            return not self.name.startswith("ibm_")
+        from qiskit_ibm_runtime import IBMBackend
+
+        return not isinstance(self.name, IBMBackend)
+
+    def identity(self) -> dict[str, Any]:
+        """The fields that may not change within a run, as JSON."""
+        fields = {"seed", "qubits", "dynamical_decoupling", "twirling", "rep_delay"}
+        return {"name": self.device, **self.model_dump(mode="json", include=fields)}
+
+    @field_validator("name")
+    @classmethod
+    def _name_or_backend(cls, name: Any) -> Any:
+        if isinstance(name, str):
+            return name.strip().lower()
+        from qiskit.providers import BackendV2
+
+        if not isinstance(name, BackendV2):
+            raise ValueError(f"{name!r} is no backend; give 'aer', a fake_* name or an ibm_* name.")
+        return name
+
+    @model_validator(mode="after")
+    def _device_has_budget(self) -> Self:
+        if self.max_qpu_seconds is None and not self.simulated:
+            raise ValueError(
+                f"max_qpu_seconds is required on {self.device}; set it to the QPU time that may be spent."
+            )
+        return self

@@ -1,0 +1,89 @@
+"""A job: what to measure, where, and how to analyse it."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from calib_hw.errors import InputError, naming
+from calib_hw.job_file.backend import BackendTable
+from calib_hw.job_file.base import Table
+from calib_hw.job_file.estimator import EstimatorTable
+from calib_hw.job_file.fisher import FisherTable
+from calib_hw.job_file.grid import GridTable
+from calib_hw.job_file.sensor import SensorTable
+
+MAX_BYTES = 10_000_000
+
+JobSource = str | Path | Mapping[str, Any]
+
+
+class Tables(Table):
+    """The tables of a job file. With neither ``[grid]`` nor ``[fisher]``, the default grid is swept."""
+
+    sensor: SensorTable
+    grid: GridTable | None = None
+    fisher: FisherTable | None = None
+    backend: BackendTable = BackendTable()
+    estimator: EstimatorTable = EstimatorTable()
+
+    @property
+    def sweep(self) -> GridTable | None:
+        return self.grid or (None if self.fisher else GridTable())
+
+    @model_validator(mode="after")
+    def _estimator_has_a_sweep(self) -> Self:
+        if self.sweep is None and "estimator" in self.model_fields_set:
+            raise InputError("[estimator] has no sweep to learn from; add a [grid] table, or remove it.")
+        return self
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job's tables, its name, and the folder that its paths are relative to."""
+
+    name: str
+    folder: Path
+    tables: Tables
+
+    def to_json(self) -> dict[str, Any]:
+        """The name and the keys that were given, with a circuit or a backend object replaced by its name."""
+        given = self.tables.model_dump(mode="json", exclude_unset=True, fallback=lambda value: value.name)
+        backend = self.tables.backend
+        source = "simulated" if backend.simulated else "measured"
+        return {"name": self.name, "source": source, "device": backend.device, "tables": given}
+
+
+def read_job(source: JobSource) -> Job:
+    """From a TOML file, or from a dictionary of the same tables, which may hold Qiskit objects."""
+    if isinstance(source, Mapping):
+        return Job("job", Path(), Tables.read(source))
+    path = Path(source)
+    with naming(path):
+        return Job(path.stem, path.parent, Tables.read(_parse(path)))
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"It is over {MAX_BYTES:,} bytes, so it is no job file; check the path.")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{error.strerror}; give a job file, such as 'calib-hw init' writes.") from None
+    except UnicodeDecodeError:
+        raise InputError("It is not UTF-8 text; save it with that encoding.") from None
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"line (\d+)", str(error))
+        shown = f" in {text.split(chr(10))[int(line[1]) - 1].strip()[:60]!r}" if line else ""
+        raise InputError(
+            f'{error}{shown}; write each key once, text in straight quotes ("pi/2"), numbers with no '
+            "comma (10_000, 0.5), and # before a remark."
+        ) from None

@@ -1,0 +1,67 @@
+"""The ``[sensor]`` table of a job file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from calib_hw.data.tally import Readout
+from calib_hw.job_file.base import Table
+
+if TYPE_CHECKING:
+    from calib_hw.circuits.sensors import Sensor
+
+MAX_COPIES = 1000
+
+
+class SensorTable(Table):
+    """Which sensor, and how many of it.
+
+    Attributes:
+        probe: A built-in probe's name, the path of a circuit file, or from Python a ``QuantumCircuit``.
+        qubits: The size of a built-in probe.
+        excitations: For the Dicke probe.
+        readout: How bitstrings are merged into outcomes, in place of the probe's own way.
+        sql: The standard quantum limit of a circuit for which it cannot be proved.
+        copies: How many copies run side by side, or "all" for as many as fit.
+        spacing: The least number of idle qubits between two copies.
+    """
+
+    probe: Any
+    qubits: Annotated[int, Field(gt=0)] | None = None
+    excitations: Annotated[int, Field(ge=0)] | None = None
+    readout: Readout | None = None
+    sql: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    copies: int | Literal["all"] = 1
+    spacing: Annotated[int, Field(ge=0)] = 0
+
+    @field_validator("probe")
+    @classmethod
+    def _name_path_or_circuit(cls, probe: Any) -> Any:
+        if not (isinstance(probe, str | Path) or hasattr(probe, "num_qubits")):
+            raise ValueError(
+                f"{probe!r} is not a probe; give a name, the path of a circuit file, or a circuit."
+            )
+        return probe
+
+    @field_validator("copies", mode="before")
+    @classmethod
+    def _number_or_all(cls, copies: Any) -> Any:
+        if str(copies).lower() == "all":
+            return "all"
+        if not (str(copies).isdecimal() and 1 <= int(copies) <= MAX_COPIES):
+            raise ValueError(f'{copies!r} is not a number of copies; give 1 to {MAX_COPIES}, or "all".')
+        return int(copies)
+
+    def build(self, folder: str | Path = ".") -> Sensor:
+        """The sensor. A circuit file's path is relative to ``folder``, which holds the job file."""
+        from calib_hw.circuits.sensors import build_sensor, probe_name
+
+        probe = self.probe
+        if isinstance(probe, str | Path) and not probe_name(probe):
+            probe = Path(folder) / Path(probe).expanduser()
+        return build_sensor(
+            probe, qubits=self.qubits, excitations=self.excitations, readout=self.readout, sql=self.sql
+        )

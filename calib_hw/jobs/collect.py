@@ -1,0 +1,93 @@
+"""The one way by which shots reach a store."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from calib_hw.data.arrays import Ints
+from calib_hw.data.experiment import Experiment
+from calib_hw.data.store.store import Store
+from calib_hw.jobs.ibm.ledger import Ledger
+from calib_hw.jobs.shards import check_shard_count
+
+if TYPE_CHECKING:
+    from qiskit.providers import BackendV2
+
+    from calib_hw.job_file.backend import BackendTable
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Collection:
+    """How far a store is from holding what is wanted.
+
+    Attributes:
+        delivered: Shots stored, over all settings. Twirling and earlier, larger runs can exceed ``wanted``.
+        wanted: Shots asked for, over all settings.
+        missing: Shots still to come. Surplus at one setting does not make up for another.
+        reason: Why collecting stopped short, and what to do about it. Empty when complete.
+    """
+
+    delivered: int
+    wanted: int
+    missing: int
+    reason: str = ""
+
+    @classmethod
+    def of(cls, store: Store, reason: str = "") -> Collection:
+        wanted = np.array([setting.shots for setting in store.settings()], dtype=np.int64)
+        delivered = store.delivered()
+        missing = int(np.maximum(wanted - delivered, 0).sum())
+        return cls(int(delivered.sum()), int(wanted.sum()), missing, reason if missing else "")
+
+    @property
+    def complete(self) -> bool:
+        return not self.missing
+
+
+def collect(
+    store: Store,
+    experiment: Experiment,
+    table: BackendTable,
+    backend: BackendV2 | None,
+    *,
+    wait: bool = True,
+    progress: Callable[[int, int], None] | None = None,
+) -> Collection:
+    """Take the shots that the experiment wants and the store lacks. The caller holds the folder's `claim`.
+
+    Args:
+        backend: From `open_backend`.
+        wait: On a device, False submits what may be submitted, stores what has finished, and returns.
+        progress: Called with the wanted shots that are stored, and all that are wanted, as shards land.
+    """
+    wanted = np.array([setting.shots for setting in store.want(experiment.settings)])
+    missing = np.maximum(wanted - store.delivered(), 0)
+    check_shard_count(missing, table.shard_shots)
+
+    def report(delivered: Ints) -> None:
+        if progress:
+            progress(int(np.minimum(delivered, wanted).sum()), int(wanted.sum()))
+
+    report(wanted - missing)
+    if missing.any():
+        log.info(
+            "%s of %s shots are to come from %s.", f"{missing.sum():,}", f"{wanted.sum():,}", table.device
+        )
+    reason = ""
+    # Each path is imported on demand: neither should wait for the other's libraries.
+    if table.simulated and missing.any():
+        from calib_hw.jobs.aer import simulate
+
+        simulate(store, experiment, table, backend, report)
+    elif missing.any() or Ledger(store).open:
+        from calib_hw.jobs.ibm.dispatch import Dispatcher
+
+        reason = Dispatcher(store, experiment, table, backend).run(report, wait=wait)
+    return Collection.of(store, reason)

@@ -1,0 +1,105 @@
+"""What the next job on a device should ask for, and how many QPU seconds it may take.
+
+Every job carries a ``max_execution_time``, and counts at that cap until the service has billed it. The caps
+of open jobs and the bills of finished ones never add up to more than the budget.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from calib_hw.data.arrays import Floats, Ints
+from calib_hw.job_file.backend import BackendTable
+from calib_hw.jobs.ibm.ledger import Job, State
+from calib_hw.jobs.shards import Order, next_order
+
+JOB_SECONDS = 2.0
+_MAX_CAP_SECONDS = 10_800
+# A job that meets its cap is billed and delivers nothing, so a cap always exceeds the estimate.
+LEAST_MARGIN, _FULL_MARGIN = 1.2, 2.0
+_SLACK_SECONDS = 10
+_PILOT_EXECUTIONS = 5_000
+# Four shards can show drift, unless that would make the 2 s that each job costs a tenth of it.
+_SHARDS = 4
+_LEAST_EXECUTIONS = 60_000
+
+
+@dataclass(frozen=True)
+class Quote:
+    """An order with its price: the nominal estimate, the estimate at the pace seen so far, and the cap."""
+
+    order: Order
+    nominal: float
+    seconds: float
+    cap: int
+
+
+@dataclass(frozen=True, eq=False)
+class Budget:
+    """The rules for sizing jobs.
+
+    Attributes:
+        wanted: Shots for each setting.
+        shot_seconds: Nominal QPU time of one shot at each setting.
+        most_executions: In one job.
+    """
+
+    table: BackendTable
+    wanted: Ints
+    shot_seconds: Floats
+    most_executions: int
+
+    def free(self, jobs: Sequence[Job]) -> float:
+        """QPU seconds that are neither billed nor reserved."""
+        return (self.table.max_qpu_seconds or 0) - sum((job.seconds or 0) + job.reserved for job in jobs)
+
+    def quote(self, missing: Ints, jobs: Sequence[Job], *, pilot: bool) -> Quote:
+        """The next job, as if money were no object."""
+        executions = max(_LEAST_EXECUTIONS, self.wanted.sum() / _SHARDS + len(missing))
+        if self.table.shard_shots:
+            executions = math.inf
+        if pilot and missing.sum() > 2 * _PILOT_EXECUTIONS:
+            executions = _PILOT_EXECUTIONS
+        longest = (_MAX_CAP_SECONDS - _SLACK_SECONDS) / _FULL_MARGIN
+        return self._quote(missing, jobs, min(executions, self._executions_within(longest, missing, jobs)))
+
+    def afford(self, missing: Ints, jobs: Sequence[Job], *, pilot: bool) -> Quote | None:
+        """The next job within the budget, or None if there is no room for one at present."""
+        quote, free = self.quote(missing, jobs, pilot=pilot), math.floor(self.free(jobs))
+        if free < LEAST_MARGIN * quote.seconds:
+            if any(job.reserved for job in jobs):
+                return None
+            quote = self._quote(missing, jobs, self._executions_within(free / LEAST_MARGIN, missing, jobs))
+            if free < LEAST_MARGIN * quote.seconds:
+                return None
+        # Leave the later shards their share, so that all can wait in the queue together.
+        share = math.floor(free * quote.order.executions / missing.sum())
+        least = math.ceil(LEAST_MARGIN * quote.seconds)
+        cap = min(free, quote.cap, quote.cap if pilot else max(share, least))
+        return Quote(quote.order, quote.nominal, quote.seconds, cap)
+
+    def _quote(self, missing: Ints, jobs: Sequence[Job], executions: float) -> Quote:
+        halves = [math.ceil(job.order.executions / 2) for job in jobs if job.state is State.OVERRAN]
+        order = next_order(
+            missing,
+            executions=min(executions, self.most_executions, *halves),
+            shard_shots=self.table.shard_shots,
+            twirled=bool(self.table.twirling),
+        )
+        nominal = JOB_SECONDS + float(order.delivers(len(missing)) @ self.shot_seconds)
+        seconds = nominal * _pace(jobs)
+        cap = min(_MAX_CAP_SECONDS, math.ceil(_FULL_MARGIN * seconds + _SLACK_SECONDS))
+        return Quote(order, nominal, seconds, cap)
+
+    def _executions_within(self, seconds: float, missing: Ints, jobs: Sequence[Job]) -> float:
+        mean_shot = missing @ self.shot_seconds / missing.sum()
+        return (seconds / _pace(jobs) - JOB_SECONDS) / mean_shot
+
+
+def _pace(jobs: Sequence[Job]) -> float:
+    """How many times slower than nominal the device has proved. It is never trusted to be faster."""
+    billed = [job for job in jobs if job.state is State.STORED and job.seconds]
+    overall = sum(job.seconds or 0 for job in billed) / sum(job.estimate for job in billed) if billed else 1
+    return max(1, overall, *(job.cap / job.estimate for job in jobs if job.state is State.OVERRAN))

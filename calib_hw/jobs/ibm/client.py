@@ -1,0 +1,211 @@
+"""Reaching IBM Runtime: the account, a device, and jobs by id or tag."""
+
+from __future__ import annotations
+
+import logging
+import re
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+from qiskit.transpiler import Target
+from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService
+from qiskit_ibm_runtime.accounts import AccountNotFoundError, InvalidAccountError
+from qiskit_ibm_runtime.exceptions import IBMInputValueError
+from qiskit_ibm_runtime.utils.backend_converter import convert_to_target
+
+from calib_hw.errors import IncompleteError, InputError, suggest
+from calib_hw.job_file.backend import BackendTable, Limits
+from calib_hw.jobs.ibm.transport import ServiceFault, Transport, guarded, scrub
+
+_SAVE = "QiskitRuntimeService.save_account(token=..., instance=...) from qiskit_ibm_runtime"
+_OPENING_RETRIES = 6
+_JOBS_WITH_ONE_TAG = 20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Remote:
+    """What the service says of a job. ``status`` is in lower case, and may be a word that we do not know."""
+
+    status: str
+    code: int | None
+    reason: str
+    device: str
+
+
+class Service:
+    """The jobs of one instance. Each method tries once, and raises `ServiceFault` if that fails.
+
+    It talks to the client's REST layer. The public job object hides the reason code, trusts a cached
+    state after a cancellation, and its search never ends when the service miscounts.
+    """
+
+    def __init__(self, service: QiskitRuntimeService, instance: str | None, limits: Limits) -> None:
+        self._service = service
+        self._deadline = limits.request_seconds
+        self._secret = (service.active_account() or {}).get("token", "")
+        try:
+            self._client = service._get_api_client(instance)
+        except IBMInputValueError:
+            raise InputError(
+                f"This run has jobs under the instance {instance}, which the account in use has not opened; "
+                "set instance to it under [backend]."
+            ) from None
+
+    def guarded(self, doing: str) -> AbstractContextManager[Transport]:
+        return guarded(doing, deadline=self._deadline, secret=self._secret)
+
+    def find(self, tag: str) -> list[str]:
+        """The ids of the jobs that carry a tag, oldest first."""
+        with self.guarded(f"search for the tag {tag}"):
+            page = self._client.jobs_get(limit=_JOBS_WITH_ONE_TAG, job_tags=[tag], descending=False)
+            if page["count"] and not page["jobs"]:
+                raise ServiceFault(f"IBM counts {page['count']} jobs with the tag {tag}, but lists none")
+            return list(dict.fromkeys(job["id"] for job in page["jobs"] if tag in job["tags"]))
+
+    def look(self, job_id: str) -> Remote:
+        with self.guarded(f"read the state of job {job_id}"):
+            job = self._client.job_get(job_id)
+            state = job["state"]
+            code = state.get("reason_code") or state.get("reasonCode")
+            reason = scrub(state.get("reason") or "", self._secret)
+            return Remote(scrub(state["status"]).lower(), code and int(code), reason, job["backend"])
+
+    def result(self, job_id: str) -> str:
+        """The raw text, which may be cut short."""
+        with self.guarded(f"fetch the result of job {job_id}"):
+            if not (raw := self._client.job_results(job_id)):
+                raise ServiceFault(f"IBM sent an empty result for job {job_id}")
+            return raw
+
+    def target_during(self, job_id: str) -> Target:
+        """The device's calibration when the job ran, which may be hours before it is collected."""
+        with self.guarded(f"read the device's calibration for job {job_id}"):
+            job = self._service.job(job_id)
+            return convert_to_target(job.backend().configuration(), job.properties())
+
+    def bill(self, job_id: str) -> float | None:
+        """The QPU seconds charged, or None while the service is still counting."""
+        with self.guarded(f"read the usage of job {job_id}"):
+            usage = self._client.job_metadata(job_id).get("usage") or {}
+            return (
+                None if usage.get("status", "pending") == "pending" else usage.get("qpu_charge_time_seconds")
+            )
+
+    def cancel(self, job_id: str) -> None:
+        """Ask for a job to stop. It may finish first, so only `look` tells what became of it."""
+        try:
+            with self.guarded(f"cancel job {job_id}"):
+                self._client.job_cancel(job_id)
+        except ServiceFault as fault:
+            if fault.status not in (404, 409):
+                raise
+
+    def exhausted(self) -> bool:
+        """Whether the instance has used up its time. The client only warns, and submits all the same."""
+        with self.guarded("read the instance's usage"):
+            return bool(self._client.cloud_usage().get("usage_limit_reached"))
+
+
+def open_service(instance: str | None, limits: Limits) -> QiskitRuntimeService:
+    """The user's saved account."""
+    with guarded("reach IBM Runtime", deadline=limits.request_seconds) as transport:
+        try:
+            service = QiskitRuntimeService(instance=instance)
+        except AccountNotFoundError:
+            raise InputError(f"No IBM Quantum account is saved; save one in Python with {_SAVE}.") from None
+        except InvalidAccountError as error:
+            # The client blames the key for any failure of IBM's identity and search services.
+            status = getattr(error.__cause__, "status_code", None)
+            if error.__cause__ is None or status in (400, 401, 403):
+                raise InputError(
+                    f"IBM does not accept the saved account; save it again with {_SAVE}."
+                ) from None
+            raise ServiceFault(f"Could not sign in to IBM ({status or 'no answer'})") from None
+        except IBMInputValueError:
+            raise InputError(
+                f"The saved account has no instance {instance or 'that matches its own settings'}; "
+                "give the name or CRN of one of yours."
+            ) from None
+        # The client passes over an instance that did not answer, which could move a run to a paid one.
+        if transport.outages:
+            raise LookupError
+        return service
+
+
+def open_device(table: BackendTable, service: QiskitRuntimeService | None) -> IBMBackend:
+    """The device, with its present calibration loaded. A passing fault is tried again for about a minute."""
+    with resumable():
+        for attempt in range(_OPENING_RETRIES):
+            try:
+                return _device(table, service)
+            except ServiceFault as fault:
+                if not fault.passing:
+                    raise
+                log.warning("%s; trying again.", fault)
+                time.sleep(table.limits.pause(attempt))
+        return _device(table, service)
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    """Add the remedy to a fault that ends a command."""
+    try:
+        yield
+    except ServiceFault as fault:
+        raise IncompleteError(fault.explained) from None
+
+
+def fetch_finished(
+    job_id: str, *, service: QiskitRuntimeService | None = None, instance: str | None = None
+) -> tuple[str, str]:
+    """The raw result of a finished job, and the name of its device."""
+    if not re.fullmatch(r"[\w-]+", job_id):
+        raise InputError(f"{job_id!r} is not a job id; copy the id from the IBM Quantum dashboard.")
+    with resumable():
+        service = service or open_service(instance, Limits())
+        try:
+            # Only this call looks in every instance of the account. It leaves the right one active.
+            with Service(service, None, Limits()).guarded(f"find job {job_id}"):
+                service.job(job_id)
+        except ServiceFault as fault:
+            if fault.status == 404:
+                raise InputError(f"IBM knows no job {job_id}; check the id and the instance.") from None
+            raise
+        jobs = Service(service, None, Limits())
+        if (remote := jobs.look(job_id)).status != "completed":
+            raise InputError(f"Job {job_id} is {remote.status}, so it has no result; give a completed job.")
+        return jobs.result(job_id), remote.device
+
+
+def _device(table: BackendTable, service: QiskitRuntimeService | None) -> IBMBackend:
+    given = None if isinstance(table.name, str) else table.name
+    service = given.service if given else service or open_service(table.instance, table.limits)
+    with Service(service, None, table.limits).guarded(f"open {table.device}") as transport:
+        backend = given or _named(table, service, transport)
+        # In job mode the client looks the device up again by name, and bills the first instance with it.
+        if (given or table.instance) and table.mode == "job":
+            billed = service.backend(table.device)._instance
+            if billed != backend._instance:
+                raise InputError(
+                    f"This service would send the jobs to the instance {billed}; "
+                    f"make it with QiskitRuntimeService(instance='{backend._instance}')."
+                )
+        backend.properties()
+        return backend
+
+
+def _named(table: BackendTable, service: QiskitRuntimeService, transport: Transport) -> IBMBackend:
+    try:
+        if found := service.backends(table.device, instance=table.instance):
+            return found[0]
+    except IBMInputValueError:
+        raise InputError(f"The account has no instance {table.instance}; give one of yours.") from None
+    # The client takes a failed request for an absent device.
+    names = [backend.name for backend in service.backends(instance=table.instance)]
+    if transport.outages or not names or table.device in names:
+        raise LookupError("IBM listed no devices")
+    raise InputError(f"Your account has no device '{table.device}'; {suggest(table.device, names)}")

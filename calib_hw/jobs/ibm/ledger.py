@@ -1,0 +1,140 @@
+"""The store's record of every job that was, or may have been, sent to a device."""
+
+from __future__ import annotations
+
+import json
+import time
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from calib_hw.data.arrays import Ints
+from calib_hw.data.store.store import Store
+from calib_hw.jobs.shards import Order
+
+
+class State(StrEnum):
+    """How far a job has come. The first four are open: its shots may still arrive."""
+
+    INTENDED = "intended"  # It may or may not exist: only a search for its tag can tell.
+    SUBMITTED = "submitted"
+    CANCELLING = "cancelling"
+    FETCHED = "fetched"  # Its raw result is stored, and not yet decoded.
+    STORED = "stored"
+    FAILED = "failed"
+    OVERRAN = "overran"
+    CANCELLED = "cancelled"
+    UNLISTED = "unlisted"  # No search has found it yet, and its shots may be ordered again.
+    VOID = "void"  # The service refused it, or never listed it.
+
+
+@dataclass
+class Job:
+    """One attempt at one shard.
+
+    Attributes:
+        tag: Unique to the attempt, and stored before anything is sent.
+        instance: The CRN that it was sent under. A search covers only one instance.
+        attempt: 1, or one more than the failures that came just before it.
+        estimate: QPU seconds, from the device's nominal timing.
+        cap: Its ``max_execution_time``, in QPU seconds.
+        sent: When it was sent, in seconds since the epoch.
+        changed: When its state or status last changed, likewise.
+        status: The service's own word for its state, when last asked.
+        seconds: The QPU seconds billed, once the service has said.
+    """
+
+    position: int
+    tag: str
+    instance: str
+    shots: int
+    repeats: tuple[int, ...]
+    attempt: int
+    estimate: float
+    cap: int
+    state: State
+    sent: float
+    changed: float
+    job_id: str | None = None
+    status: str = ""
+    reason: str = ""
+    seconds: float | None = None
+
+    @property
+    def order(self) -> Order:
+        return Order(self.shots, self.repeats)
+
+    @property
+    def open(self) -> bool:
+        return self.state in (State.INTENDED, State.SUBMITTED, State.CANCELLING, State.FETCHED)
+
+    @property
+    def failed(self) -> bool:
+        return self.state in (State.FAILED, State.OVERRAN)
+
+    @property
+    def reserved(self) -> float:
+        """The QPU seconds that it may yet turn out to cost."""
+        return self.cap if self.seconds is None and self.state is not State.VOID else 0
+
+
+class Ledger:
+    """The jobs of a store, oldest first. Every change reaches the disk before it shows in memory."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        rows = store.execute("SELECT * FROM jobs ORDER BY position")
+        with store.decoding():
+            self.jobs = [Job(*row) for row in rows]
+            for job in self.jobs:
+                job.state, job.repeats = State(job.state), tuple(json.loads(str(job.repeats)))
+
+    @property
+    def open(self) -> list[Job]:
+        return [job for job in self.jobs if job.open]
+
+    @property
+    def spent(self) -> float:
+        """QPU seconds billed so far."""
+        return sum(job.seconds or 0 for job in self.jobs)
+
+    @property
+    def reserved(self) -> float:
+        """The most that the jobs in flight, and those not yet billed, can add."""
+        return sum(job.reserved for job in self.jobs)
+
+    def add(self, **values: Any) -> Job:
+        job = Job(**{**values, "position": len(self.jobs), "changed": time.time()})
+        self._write(vars(job))
+        self.jobs.append(job)
+        return job
+
+    def update(self, job: Job, **changes: Any) -> None:
+        changes["changed"] = time.time()
+        self._write(vars(job) | changes)
+        vars(job).update(changes)
+
+    def keep_result(self, job: Job, raw: str) -> None:
+        self.store.execute(
+            "INSERT OR REPLACE INTO results VALUES (?, ?)", job.job_id, zlib.compress(raw.encode())
+        )
+        self.update(job, state=State.FETCHED)
+
+    def result(self, job: Job) -> str:
+        [(raw,)] = self.store.execute("SELECT raw FROM results WHERE job_id = ?", job.job_id)
+        with self.store.decoding():
+            return zlib.decompress(raw).decode()
+
+    def _write(self, values: dict[str, Any]) -> None:
+        values = values | {"repeats": json.dumps(values["repeats"])}
+        row = [values[field.name] for field in fields(Job)]
+        self.store.execute(f"INSERT OR REPLACE INTO jobs VALUES ({', '.join('?' * len(row))})", *row)
+
+
+def ordered_shots(jobs: Iterable[Job], settings: int) -> Ints:
+    """What the jobs deliver together, for each setting."""
+    return sum((job.order.delivers(settings) for job in jobs), np.zeros(settings, dtype=np.int64))

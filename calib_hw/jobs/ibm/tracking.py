@@ -1,0 +1,209 @@
+"""Following each job from its recorded intent to its stored counts. Nothing here submits."""
+
+from __future__ import annotations
+
+import json
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import numpy as np
+from qiskit_ibm_runtime import QiskitRuntimeService
+
+from calib_hw.data.formats.runtime_json import RuntimeResult, decode_result
+from calib_hw.data.tally import Tally
+from calib_hw.job_file.backend import Limits
+from calib_hw.jobs.ibm.client import Remote, Service
+from calib_hw.jobs.ibm.ledger import Job, Ledger, State, ordered_shots
+from calib_hw.jobs.ibm.transport import ServiceFault
+from calib_hw.jobs.provenance import provenance
+
+MAX_ATTEMPTS = 3
+_RAN_TOO_LONG = 1305
+# An unloadable program, gates that the device lacks, clashing options, and the service's limits.
+_RECURRING = {1506, 1517, 1519, 1520, 1521, 1603, 5302}
+_DUPLICATE = "a duplicate"
+
+log = logging.getLogger(__name__)
+
+
+class Tracker:
+    """Brings the ledger up to date with the service. Any step may be cut off and taken again.
+
+    Attributes:
+        halt: Why no more should be submitted for now, once a job has ended in a way that would recur.
+    """
+
+    def __init__(self, ledger: Ledger, service: QiskitRuntimeService) -> None:
+        self._ledger, self._store, self._service = ledger, ledger.store, service
+        record = self._store.record("runtime")
+        self._limits, self._qubits = Limits(**record["limits"]), record["qubits"]
+        self._batch = record["mode"] == "batch"
+        self.halt = ""
+
+    def follow(self) -> list[ServiceFault]:
+        """Move every job as far as it can go."""
+        return _each(self._advance, self._ledger.jobs)
+
+    def cancel_all(self) -> list[ServiceFault]:
+        """Newest first, so that no cancellation lets the next job in the queue start."""
+        return _each(self._cancel, [job for job in reversed(self._ledger.open) if job.job_id])
+
+    def cancel_surplus(self) -> None:
+        """Cancel queued duplicates, and queued jobs of which no shot is wanted any more."""
+        wanted = np.array([setting.shots for setting in self._store.settings()])
+        coming = [job for job in self._ledger.open if job.state is not State.CANCELLING]
+        surplus = self._store.delivered() + ordered_shots(coming, len(wanted)) - wanted
+        for job in reversed(coming):
+            if job.state is State.SUBMITTED and job.status == "queued":
+                shots = job.order.delivers(len(wanted))
+                if job.reason == _DUPLICATE or (shots <= np.maximum(surplus, 0)).all():
+                    self._cancel(job)
+                    surplus -= shots
+
+    def _cancel(self, job: Job) -> None:
+        self._ledger.update(job, state=State.CANCELLING)
+        self._service_of(job).cancel(str(job.job_id))
+        log.info("Asked IBM to cancel job %s.", job.job_id)
+
+    def _advance(self, job: Job) -> None:
+        if job.state is State.INTENDED:
+            self._search(job)
+        elif job.state is State.UNLISTED:
+            with suppress(ServiceFault):
+                self._search(job)
+        if job.state in (State.SUBMITTED, State.CANCELLING):
+            self._look(job)
+        if job.state is State.FETCHED:
+            self._keep(job)
+        if job.job_id and job.seconds is None and not job.open:
+            # Until the bill is known the job counts at its cap, so a fault here costs nothing.
+            with suppress(ServiceFault):
+                if (seconds := self._service_of(job).bill(job.job_id)) is not None:
+                    self._ledger.update(job, seconds=seconds)
+                    log.info("Job %s was billed %g QPU seconds.", job.job_id, seconds)
+
+    def _search(self, job: Job) -> None:
+        age, late = time.time() - job.changed, job.state is State.UNLISTED
+        if found := self._service_of(job).find(job.tag):
+            with self._store.transaction():
+                adopted = {"state": State.SUBMITTED, "reason": _DUPLICATE if late else ""}
+                self._ledger.update(job, job_id=found[0], **adopted)
+                for twin in found[1:]:
+                    self._ledger.add(**vars(job) | {"job_id": twin, "reason": _DUPLICATE})
+            log.info("Found %s by the tag %s.", " and ".join(found), job.tag)
+        elif late:
+            if age > self._limits.doubt_seconds:
+                self._ledger.update(job, state=State.VOID)
+        elif age > self._limits.listing_seconds:
+            self._ledger.update(job, state=State.UNLISTED)
+            log.info("No job with the tag %s has appeared in %.0f s.", job.tag, age)
+        else:
+            raise ServiceFault(f"It is not yet clear whether IBM created the job tagged {job.tag}")
+
+    def _look(self, job: Job) -> None:
+        service, job_id = self._service_of(job), str(job.job_id)
+        try:
+            remote = service.look(job_id)
+        except ServiceFault as fault:
+            if fault.status != 404:
+                raise
+            if job.state is State.CANCELLING:
+                self._ledger.update(job, state=State.CANCELLED, reason="unknown to IBM", seconds=job.cap)
+                return
+            raise ServiceFault(
+                f"IBM knows no job {job_id} (if it was deleted, 'calib-hw cancel' writes it off)"
+            ) from None
+        if remote.status != job.status:
+            self._ledger.update(job, status=remote.status)
+            log.info("Job %s is %s.", job_id, remote.status)
+        if remote.status == "completed":
+            self._ledger.keep_result(job, service.result(job_id))
+        elif remote.status in ("failed", "cancelled", "cancelled - ran too long"):
+            with self._store.transaction():
+                self._close(job, remote)
+                if self.halt and not self._store.record("halt"):
+                    self._store.set_record("halt", self.halt)
+        elif remote.status not in ("queued", "running"):
+            raise ServiceFault(f"Job {job_id} is in the unknown state '{remote.status}'")
+        elif job.state is State.CANCELLING and remote.status == "queued":
+            service.cancel(job_id)
+
+    def _close(self, job: Job, remote: Remote) -> None:
+        reason = f"code {remote.code}: {remote.reason}" if remote.code else remote.reason or "no reason given"
+        if remote.code == _RAN_TOO_LONG or remote.status.endswith("too long"):
+            state = State.OVERRAN
+        elif job.state is State.CANCELLING:
+            state, reason = State.CANCELLED, job.reason
+        elif remote.status == "cancelled" and not self._batch:
+            # A batch cancels its queued jobs when it expires. Otherwise somebody meant this.
+            state = State.CANCELLED
+            self.halt = (
+                f"Job {job.job_id} was cancelled at IBM ({reason}); run again to order its shots anew."
+            )
+        else:
+            state = State.FAILED
+        self._ledger.update(job, state=state, reason=reason)
+        if job.failed:
+            log.info("Job %s delivered nothing (%s).", job.job_id, reason)
+        if remote.code in _RECURRING:
+            self.halt = (
+                f"Job {job.job_id} failed as any repeat would ({reason}); change the circuit or options."
+            )
+        elif job.failed and job.attempt >= MAX_ATTEMPTS:
+            self.halt = (
+                f"Job {job.job_id} failed at attempt {job.attempt} ({reason}); run again to try once more."
+            )
+
+    def _keep(self, job: Job) -> None:
+        try:
+            result = decode_result(json.loads(self._ledger.result(job)))
+            tallies = self._tallies(job, result)
+        except (ValueError, TypeError) as error:
+            # The shots are paid for: fetch them again, and never order them again.
+            self._ledger.update(job, state=State.SUBMITTED)
+            raise ServiceFault(f"The result of job {job.job_id} is unreadable ({error})") from None
+        target = None
+        with suppress(ServiceFault):
+            target = self._service_of(job).target_during(str(job.job_id))
+        with self._store.transaction():
+            self._store.add_shard(
+                str(job.job_id),
+                tallies,
+                time=result.time or datetime.now(UTC),
+                provenance={"job_id": job.job_id, **provenance(target, self._qubits)},
+            )
+            self._ledger.update(job, state=State.STORED)
+        log.info("Stored %s shots from job %s.", f"{tallies[0].shots.sum():,}", job.job_id)
+
+    def _tallies(self, job: Job, result: RuntimeResult) -> list[Tally]:
+        """One for each copy, with a row for each setting. Parameter sets that repeat a setting add up."""
+        settings, copies = self._store.settings(), len(self._qubits)
+        rows = job.order.pubs(settings)
+        pubs = [shots for registers in result.pubs for shots in registers.values()]
+        if (sizes := [len(shots.packed) for shots in pubs]) != [len(row) for row in rows]:
+            raise ValueError(f"it has {sizes} parameter sets, not those that were sent")
+        tallies = []
+        for copy in range(copies):
+            own = [
+                pub.select(range(pub.bits * copy // copies, pub.bits * (copy + 1) // copies)) for pub in pubs
+            ]
+            stacked = Tally.stack([shots.tally() for shots in own])
+            tallies.append(stacked.regroup(np.concatenate(rows), rows=len(settings)))
+        return tallies
+
+    def _service_of(self, job: Job) -> Service:
+        return Service(self._service, job.instance, self._limits)
+
+
+def _each(step: Callable[[Job], None], jobs: list[Job]) -> list[ServiceFault]:
+    """Take a step with every job, so that one job's fault does not hold up the others."""
+    faults = []
+    for job in jobs:
+        try:
+            step(job)
+        except ServiceFault as fault:
+            faults.append(fault)
+    return faults

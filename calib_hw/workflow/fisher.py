@@ -1,0 +1,155 @@
+"""The ``fisher`` verb: exact Fisher matrices of a circuit, and the bounds that follow from them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import shorten
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit import QuantumCircuit
+
+from calib_hw.circuits.circuit_files import load_circuit
+from calib_hw.circuits.sensors import PROBES, build_sensor
+from calib_hw.data.angles import parse_angle
+from calib_hw.data.arrays import Floats
+from calib_hw.data.swept_quantity import parse_grid
+from calib_hw.data.tally import Readout
+from calib_hw.errors import CalibError, InputError, suggest
+from calib_hw.fisher.bounds import CramerRao, checked_weight, cramer_rao
+from calib_hw.fisher.exact.circuit_model import CircuitModel, Values
+from calib_hw.fisher.exact.matrices import classical_fisher, quantum_fisher, state_derivatives
+from calib_hw.fisher.holevo import check_size, holevo_bound
+from calib_hw.fisher.states import state_fisher
+
+_MAX_POINTS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class FisherPoint:
+    """The matrices of one shot at one set of values, and the bounds for all the shots.
+
+    Attributes:
+        holevo_bound: On Tr(W·Cov), like the two Cramér-Rao costs. None if a note says why it is missing.
+    """
+
+    values: Floats
+    quantum: Floats
+    classical: Floats
+    quantum_bound: CramerRao
+    classical_bound: CramerRao
+    holevo_bound: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class ExactFisher:
+    """What ``calib-hw fisher`` reports. Everything is computed from the circuit; nothing is measured."""
+
+    circuit: str
+    parameters: tuple[str, ...]
+    qubits: tuple[int, ...]
+    noise: str | None
+    mixed: bool
+    readout: Readout
+    shots: int
+    points: tuple[FisherPoint, ...]
+    notes: tuple[str, ...]
+
+
+def exact_fisher(
+    source: str,
+    at: Sequence[str],
+    *,
+    qubits: int | None = None,
+    excitations: int | None = None,
+    noise: str | None = None,
+    readout: Readout | None = None,
+    weight: str | None = None,
+    shots: int = 1,
+) -> ExactFisher:
+    """Evaluate a circuit file or a built-in probe, with values and weights as typed on a command line."""
+    circuit, own_readout = _circuit(source, qubits, excitations)
+    model, readout = CircuitModel(circuit, noise=noise), readout or own_readout
+    points = np.vstack([model.points(_values(text, model.names))[0] for text in at])
+    if len(points) > _MAX_POINTS:
+        raise InputError(f"{len(points):,} points are over the limit of {_MAX_POINTS:,}; ask for fewer.")
+    weights = checked_weight(None if weight is None else _weight(weight), len(model.names))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        quantum, classical = quantum_fisher(model, points), classical_fisher(model, points, readout=readout)
+    notes, results = [str(warning.message) for warning in caught], []
+    for values, *matrices in zip(points, quantum, classical, strict=True):
+        bounds = [cramer_rao(matrix, weights, shots=shots, names=model.names) for matrix in matrices]
+        holevo: float | None = bounds[0].cost
+        # With one parameter, the Holevo bound is the quantum Cramér-Rao bound.
+        if bounds[0].rank > 1 and np.isfinite(bounds[0].cost):
+            try:
+                holevo = _holevo(model, values, matrices[0], weights) / shots
+            except CalibError as error:
+                holevo = None
+                notes.append(str(error))
+        results.append(FisherPoint(values, matrices[0], matrices[1], bounds[0], bounds[1], holevo))
+    return ExactFisher(
+        circuit=source,
+        parameters=model.names,
+        qubits=model.qubits,
+        noise=noise,
+        mixed=model.mixed,
+        readout=readout,
+        shots=shots,
+        points=tuple(results),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _circuit(source: str, qubits: int | None, excitations: int | None) -> tuple[QuantumCircuit, Readout]:
+    path, probe = Path(source), source.lower()
+    if path.suffix or path.is_file():
+        if qubits is not None or excitations is not None:
+            raise InputError("--qubits and --excitations are for built-in probes; leave them out for a file.")
+        return load_circuit(path), "bitstring"
+    if probe not in PROBES:
+        raise InputError(f"'{source}' is neither a file nor a built-in probe; {suggest(probe, PROBES)}")
+    if qubits is None and probe != "qubit":
+        raise InputError(f"The {probe} probe has no size; add --qubits 4, or another number.")
+    sensor = build_sensor(probe, qubits=qubits, excitations=excitations)
+    return sensor.circuit, sensor.readout
+
+
+def _values(text: str, parameters: Sequence[str]) -> Values:
+    """``0.1,pi/4`` in order or ``a=0.1,b=pi/4`` by name; ``start:stop:points`` scans a value."""
+    fields = [field.rpartition("=") for field in text.strip("[]() ,").split(",")]
+    columns = [parse_grid(value) if ":" in value else parse_angle(value) for _, _, value in fields]
+    if len({np.size(column) for column in columns} - {1}) > 1:
+        raise InputError(f"The scans in '{text}' differ in length; give each the same number of points.")
+    names = [name.strip() for name, _, _ in fields]
+    if not any(names):
+        if len(columns) != len(parameters):
+            raise InputError(
+                f"--at has {len(columns)} values, but the circuit needs {len(parameters)} "
+                f"({shorten(', '.join(parameters), 60)}); give one for each, and repeat --at for more points."
+            )
+        return np.stack(np.broadcast_arrays(*columns), axis=-1)
+    if not all(names) or len(set(names)) < len(names):
+        raise InputError(f"In '{text}', name every value once, as in a=0.1,b=pi/4, or name none.")
+    return dict(zip(names, columns, strict=True))
+
+
+def _weight(text: str) -> ArrayLike:
+    try:
+        rows = np.array([row.split(",") for row in text.split(";")], dtype=float)
+    except ValueError as error:
+        raise InputError(
+            f"'{text}' is not a weight; write a diagonal as 1,4 or rows as '1,0;0,4'."
+        ) from error
+    return rows[0] if len(rows) == 1 else rows
+
+
+def _holevo(model: CircuitModel, values: Floats, quantum: Floats, weights: Floats) -> float:
+    check_size(len(values) * model.dimension ** (1 + model.mixed), mixed=model.mixed)
+    family = state_derivatives(model, values)
+    if model.mixed and np.abs(state_fisher(*family) - quantum).max() > 1e-6 * quantum.max():
+        raise InputError("The state's rank changes here, so it has no Holevo bound; move the point slightly.")
+    return holevo_bound(*family, weights)

@@ -1,0 +1,237 @@
+"""``import``: counts from files or from finished jobs, into a run folder."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_hw.data.arrays import Floats
+from calib_hw.data.formats.duplicate_shots import repeated_rows
+from calib_hw.data.formats.files import JobDescriptionError, read_file, read_json
+from calib_hw.data.formats.merge import Merged, Source, merge
+from calib_hw.data.formats.vectors import Hints, Vectors
+from calib_hw.data.store.store import FILE_NAME, Store
+from calib_hw.data.swept_quantity import describe_sweep, parse_grid, radians_in, refuse_possible_degrees
+from calib_hw.data.tally import Tally
+from calib_hw.errors import InputError, naming
+
+
+@dataclass(frozen=True)
+class Imported(Merged):
+    """What `import_counts` did.
+
+    Attributes:
+        ignored_columns: The columns of tables that were not read.
+    """
+
+    folder: Path
+    ignored_columns: tuple[str, ...]
+
+    def __str__(self) -> str:
+        totals = {"shot": self.shots, "point": self.points, "shard": self.shards, "outcome": self.outcomes}
+        held = ", ".join(f"{number:,} {noun}{'s' * (number != 1)}" for noun, number in totals.items())
+        repeated = f" Left out {self.repeated_shots:,} that were already there." * bool(self.repeated_shots)
+        span = f"{self.span[0]:g} to {self.span[1]:g} {self.sweep.unit}".strip()
+        lines = [
+            f"Imported {self.added_shots:,} shots.{repeated}",
+            f"{self.folder} holds {held}; {self.sweep.name} runs from {span}.",
+        ]
+        if self.ignored_columns:
+            lines.append(f"Columns not read: {', '.join(map(repr, self.ignored_columns))}.")
+        if self.points > 1:
+            lines.append(f"Next: calib-hw replay {shlex.quote(str(self.folder))}")
+        return "\n".join(lines)
+
+
+def import_counts(
+    files: str | Path | Sequence[str | Path],
+    out: str | Path,
+    *,
+    jobs: Sequence[str] = (),
+    service: Any = None,
+    at: str | ArrayLike | None = None,
+    repeats: int = 1,
+    pubs: str | Sequence[int] | None = None,
+    register: str | None = None,
+    bits: int | None = None,
+    shots: int | None = None,
+    outcomes: Sequence[str] | None = None,
+    name: str | None = None,
+    unit: str | None = None,
+    readout: str | None = None,
+    period: str | float | None = None,
+    sql: float | None = None,
+) -> Imported:
+    """Add counts to the folder ``out``, for `replay` and `load`. If anything is refused, nothing changes.
+
+    Counts that the folder already holds are left out.
+
+    Args:
+        files: CSV, TSV or JSON files.
+        jobs: The ids of finished IBM Runtime jobs.
+        service: The ``QiskitRuntimeService`` that knows them. By default, that of the saved account.
+        at: The settings of counts that come with none: values, ``"0,pi/4,pi/2"``, or ``"start:stop:points"``.
+            They serve all such files in turn, or each of them if each fills the grid.
+        repeats: How many times in a row those counts run through ``at``.
+        pubs: The PUBs to keep, such as ``"72-79"``.
+        register: The classical register to read, where there are several.
+        bits: The width of outcomes that are written as numbers, or that lost their leading zeros.
+        shots: The number of shots at each point, for files that hold fractions.
+        outcomes: The columns of a wide table that hold counts.
+        name: What was swept, and its column in a table.
+        unit: The unit of the settings and of ``period``. Degrees are converted to radians.
+        readout: How to merge bitstrings. The folder keeps them in full.
+        period: The response's period, where it is known.
+        sql: Fisher information per shot at the standard quantum limit, per unit² (rad² for an angle).
+    """
+    paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
+    said = {"name": name, "unit": unit, "readout": readout and readout.lower(), "period": period, "sql": sql}
+    describe_sweep({**said, "period": None})
+    hints = Hints(name, unit, outcomes, shots, pubs, register)
+    theta = None if at is None else parse_grid(at, scale=radians_in(unit) or 1.0)
+    sources = [*_read_files(paths, hints), *(_read_job(job, service, hints) for job in jobs)]
+    if not sources:
+        raise InputError("There is nothing to import; give files of counts, or a job's id with --job.")
+    sources = _with_settings(sources, theta, repeats)
+    for source in sources:
+        with naming(source.name):
+            stated = {
+                **source.vectors.sweep,
+                **{key: value for key, value in said.items() if value is not None},
+            }
+            assert source.vectors.theta is not None
+            refuse_possible_degrees(source.vectors.theta, stated)
+    folder = Path(out)
+    with _removed_on_failure(folder), Store(folder, create=True) as store:
+        merged = merge(store, sources, said, bits=bits)
+    ignored = dict.fromkeys(column for source in sources for column in source.vectors.ignored)
+    return Imported(**vars(merged), folder=folder, ignored_columns=tuple(ignored))
+
+
+def _read_files(paths: list[Path], hints: Hints) -> list[Source]:
+    """IBM's ``X-info.json`` holds no counts, but names the device of ``X-result.json``."""
+    found: dict[Path, Vectors] = {}
+    descriptions: dict[Path, JobDescriptionError] = {}
+    for path in paths:
+        try:
+            found[path] = read_file(path, hints)
+        except JobDescriptionError as error:
+            descriptions[path.with_name(path.name.replace("-info", "-result"))] = error
+    for path, description in descriptions.items():
+        if path not in found:
+            raise description
+        found[path] = replace(found[path], sweep={"device": description.device})
+    return [Source(str(path), found[path], {"file": path.name}) for path in paths if path in found]
+
+
+def _read_job(job_id: str, service: Any, hints: Hints) -> Source:
+    # Only here is Qiskit needed, which is slow to import.
+    from calib_hw.jobs.ibm.client import fetch_finished
+
+    text, device = fetch_finished(job_id, service=service)
+    with naming(f"job {job_id}"):
+        found = read_json(text, hints)
+    return Source(job_id, replace(found, sweep={"device": device}), {"job_id": job_id})
+
+
+def _with_settings(sources: list[Source], theta: Floats | None, repeats: int) -> list[Source]:
+    bare = [source for source in sources if source.vectors.theta is None]
+    if repeats < 1 or (not bare and (theta is not None or repeats != 1)):
+        raise InputError(
+            "--at and --repeats, of 1 or more, are for counts that come with no settings; leave them out."
+        )
+    if not bare:
+        return sources
+    total = sum(len(source.vectors) for source in bare)
+    if theta is None:
+        raise InputError(
+            f"{bare[0].name} has no column 'theta' or other settings; give those of the {total} count "
+            f"vector{'s' * (total != 1)} with --at, as '0,pi/4,...' or 'start:stop:points', "
+            "or name their column with --name."
+        )
+    if any(len(source.vectors) != len(theta) * repeats for source in bare):
+        if total != len(theta) * repeats:
+            raise InputError(
+                f"There are {total} count vectors for {len(theta) * repeats} settings; "
+                "correct --at, choose vectors with --pubs, or give --repeats if they run through it again."
+            )
+        _refuse_shell_order([source.name for source in bare], theta)
+        bare = [_joined(bare)]
+    placed = [source for source in sources if source.vectors.theta is not None]
+    for source in bare:
+        found = source.vectors.at(np.tile(theta, repeats))
+        if repeats > 1:
+            found = found.repeated(np.repeat(np.arange(repeats), len(theta)))
+        placed.append(replace(source, vectors=found))
+    return placed
+
+
+def _joined(parts: list[Source]) -> Source:
+    """Files that each hold a part of the grid, as one source."""
+    tally = Tally.stack([part.vectors.tally for part in parts])
+    owner = np.repeat(np.arange(len(parts)), [len(part.vectors) for part in parts])
+    if len({part.name for part in parts}) < len(parts):
+        raise InputError("A file or job is named twice, which would count it twice; name each once.")
+    if twins := repeated_rows(tally):
+        first, second = (parts[owner[row]].name for row in twins)
+        raise InputError(
+            f"{first} and {second} hold the same counts, which would count twice; give one of them."
+        )
+    for part in parts:
+        if part.vectors.repeat is not None:
+            raise InputError(f"{part.name} has repeats but no settings; add a column 'theta'.")
+    sweep: dict[str, Any] = {}
+    for part in parts:
+        for key, value in part.vectors.sweep.items():
+            if value is not None and sweep.setdefault(key, value) != value:
+                raise InputError(f"{part.name} has the {key} {value!r}, not {sweep[key]!r}; import it apart.")
+    times = [time for part in parts for time in part.vectors.times.values()]
+    found = Vectors(
+        tally,
+        times={"": min(times)} if times else {},
+        sweep=sweep,
+        ignored=[column for part in parts for column in part.vectors.ignored],
+    )
+    return Source(f"{parts[0].name} to {parts[-1].name}", found, _joined_provenance(parts))
+
+
+def _joined_provenance(parts: list[Source]) -> Mapping[str, str]:
+    keys = dict.fromkeys(key for part in parts for key in part.provenance)
+    return {key: ", ".join(part.provenance[key] for part in parts if key in part.provenance) for key in keys}
+
+
+def _refuse_shell_order(names: list[str], theta: Floats) -> None:
+    """A shell lists point10 before point2, which would silently put counts at the wrong settings."""
+    steps = np.diff(theta)
+    if len({re.sub(r"[\d.]+", "", name) for name in names}) > 1 or ((steps < 0).any() and (steps > 0).any()):
+        return
+    numbers = [[float(number) for number in re.findall(r"\d+(?:\.\d+)?", name)] for name in names]
+    if numbers == sorted(numbers, reverse=True):
+        return
+    for position in range(1, len(names)):
+        if numbers[position] < numbers[position - 1] and len(names[position]) < len(names[position - 1]):
+            raise InputError(
+                f"{names[position - 1]} comes before {names[position]}, as in a shell's alphabetical list; "
+                "give the files in the order of --at, as with point{1..12}.csv."
+            )
+
+
+@contextmanager
+def _removed_on_failure(folder: Path) -> Iterator[None]:
+    """Leave no store or folder behind that a failed import made."""
+    made = [path for path in (folder / FILE_NAME, folder, *folder.parents) if not path.exists()]
+    try:
+        yield
+    except BaseException:
+        with suppress(OSError):
+            for path in made:
+                path.rmdir() if path.is_dir() else path.unlink(missing_ok=True)
+        raise

@@ -1,0 +1,197 @@
+"""From a job to an experiment, and an experiment to and from its store."""
+
+from __future__ import annotations
+
+import io
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from qiskit import QuantumCircuit, qpy
+from qiskit.providers import BackendV2
+
+from calib_hw.calibration.inference.identifiable_range import allowed_range, named_range
+from calib_hw.circuits.circuit_files import read_qpy
+from calib_hw.circuits.device.compilation import compile_circuits
+from calib_hw.circuits.device.properties import chip_layout
+from calib_hw.circuits.sensors import Sensor
+from calib_hw.circuits.simulation.sampling import check_width
+from calib_hw.data.domain import Sweep
+from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.store.loading import SENSOR
+from calib_hw.data.store.store import Store
+from calib_hw.errors import InputError
+from calib_hw.job_file.estimator import EstimatorTable
+from calib_hw.job_file.job import Job
+from calib_hw.jobs.ibm.ledger import Ledger
+from calib_hw.workflow.run_folder.exact_response import noiseless_response
+from calib_hw.workflow.run_folder.fisher_experiment import design_measurement, exact_references
+from calib_hw.workflow.run_folder.identity import identity, refuse_change
+from calib_hw.workflow.run_folder.paths import is_started
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """A job's sensor, circuits and settings, before a device is involved."""
+
+    job: Job
+    sensor: Sensor
+    circuits: dict[str, QuantumCircuit]
+    settings: tuple[Setting, ...]
+    recipe: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, job: Job) -> Draft:
+        tables = job.tables
+        sensor = tables.sensor.build(job.folder)
+        circuits: dict[str, QuantumCircuit] = {}
+        settings: tuple[Setting, ...] = ()
+        recipe = None
+        if tables.sweep:
+            _check_one_parameter(sensor)
+            circuits[SENSOR], settings = sensor.circuit, tables.sweep.settings(SENSOR, sensor.theta_range)
+            _check_estimator(tables.estimator, settings, sensor)
+        if tables.fisher:
+            more, wanted, recipe = design_measurement(sensor, tables.fisher, seed=tables.backend.seed)
+            circuits, settings = circuits | dict(more), settings + wanted
+        if tables.backend.simulated:
+            check_width(max(circuit.num_qubits for circuit in circuits.values()))
+        return cls(job, sensor, circuits, settings, recipe)
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        return identity(self.job.tables, self.sensor, self.circuits)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The ends of the sweep."""
+        return _span(self.settings)
+
+    def continuing(self, folder: Path) -> Experiment | None:
+        """The experiment on the circuits compiled for ``folder``, or None if it has none yet."""
+        if not is_started(folder):
+            return None
+        with Store(folder) as store:
+            refuse_change(store.record("identity"), self.identity, folder)
+            return stored_experiment(store, self.settings)
+
+    def compiled(self, backend: BackendV2 | None) -> Experiment:
+        """The experiment of a new run. A sweep that could show nothing is refused."""
+        textbook = noiseless_response(self.sensor, *self.span) if SENSOR in self.circuits else None
+        if textbook and np.ptp(textbook.probabilities, axis=0).max() < 1e-9:
+            raise InputError(
+                f"The outcomes of {self.sensor.name} do not depend on its parameter, so the response would "
+                "be flat; check the gates that follow it, and the readout."
+            )
+        sensor, table = self.job.tables.sensor, self.job.tables.backend
+        circuits, qubits = compile_circuits(
+            self.circuits,
+            backend,
+            qubits=table.qubits,
+            copies=sensor.copies,
+            spacing=sensor.spacing,
+            seed=table.seed,
+        )
+        return Experiment(circuits, self.settings, qubits)
+
+    def record(self, store: Store, experiment: Experiment, backend: BackendV2 | None, stream: int) -> None:
+        """Store all that a resume and an analysis need, so that neither depends on the job file."""
+        tables = self.job.tables
+        records: dict[str, Any] = {"job": self.job.to_json()}
+        if tables.sweep:
+            records |= self._sweep_records(store)
+        if tables.fisher:
+            records["recipe"] = self.recipe
+            if self.is_new_recipe(store):
+                records["references"] = exact_references(self.sensor, tables.fisher, experiment, backend)
+        if backend is not None and len(experiment.qubits) > 1:
+            records["chip"] = chip_layout(backend)
+        with store.transaction():
+            if store.circuits():
+                # Another runner may have started this folder since it was last looked at.
+                refuse_change(store.record("identity"), self.identity, store.folder)
+            else:
+                keep_experiment(store, experiment, stream)
+                records["identity"] = self.identity
+            store.want(experiment.settings)
+            for name, value in records.items():
+                store.set_record(name, value)
+
+    def is_new_recipe(self, store: Store) -> bool:
+        """Whether the exact values beside a Fisher job have yet to be computed, which takes the backend."""
+        return json.loads(json.dumps(self.recipe)) != store.record("recipe")
+
+    def _sweep_records(self, store: Store) -> dict[str, Any]:
+        sensor, backend = self.sensor, self.job.tables.backend
+        sweep = Sweep(
+            readout=sensor.readout,
+            period=sensor.period,
+            theta_range=sensor.theta_range,
+            sql=sensor.sql,
+            collective=sensor.collective,
+            device=backend.device,
+            source="simulated" if backend.simulated else "measured",
+        )
+        span = _span(self.settings + store.settings())
+        known = store.record("sweep")
+        if known and known["readout"] == sweep.readout and span == _span(store.settings()):
+            return {"sweep": asdict(sweep)}
+        textbook = noiseless_response(sensor, *span)
+        return {"sweep": asdict(sweep), "textbook": textbook and textbook.to_json()}
+
+
+def needs_backend(folder: Path, draft: Draft) -> bool:
+    """False if the folder holds all that the job asks for, so that analysing it again takes no account."""
+    if not is_started(folder):
+        return True
+    with Store(folder) as store:
+        if draft.is_new_recipe(store):
+            return True
+        held = {
+            setting.key: shots for setting, shots in zip(store.settings(), store.delivered(), strict=True)
+        }
+        return bool(Ledger(store).open) or any(held.get(each.key, 0) < each.shots for each in draft.settings)
+
+
+def keep_experiment(store: Store, experiment: Experiment, stream: int) -> None:
+    """Store the compiled circuits and their qubits. ``stream`` separates folders that share a seed."""
+    for name, circuit in experiment.circuits.items():
+        qpy.dump(circuit, file := io.BytesIO())
+        store.add_circuit(name, file.getvalue())
+    store.set_record("qubits", experiment.qubits)
+    store.set_record("stream", stream)
+
+
+def stored_experiment(store: Store, settings: tuple[Setting, ...]) -> Experiment:
+    """``settings``, on the stored circuits that they use and on the stored qubits."""
+    used = {setting.circuit for setting in settings}
+    circuits = {name: read_qpy(data, store.path) for name, data in store.circuits().items() if name in used}
+    return Experiment(circuits, settings, tuple(map(tuple, store.record("qubits"))))
+
+
+def _span(settings: tuple[Setting, ...]) -> tuple[float, float]:
+    theta = [setting.values[0] for setting in settings if setting.circuit == SENSOR]
+    return min(theta), max(theta)
+
+
+def _check_estimator(table: EstimatorTable, settings: tuple[Setting, ...], sensor: Sensor) -> None:
+    """What would fail after the shots are spent must fail before."""
+    named = named_range(
+        table.range, np.array([each.values[0] for each in settings]), Sweep(period=sensor.period)
+    )
+    allowed_range(named or _span(settings), table.options()["prior"])
+    if not table.bootstrap and (table.vector_shots or 0) > (most := max(each.shots for each in settings)):
+        raise InputError(f"estimator.vector_shots is more than the {most:,} shots of a point; lower it.")
+
+
+def _check_one_parameter(sensor: Sensor) -> None:
+    if not (names := [parameter.name for parameter in sensor.circuit.parameters]):
+        raise InputError(f"The circuit {sensor.name} has no parameter; leave the angle to sweep unbound.")
+    if len(names) > 1:
+        raise InputError(
+            f"The circuit {sensor.name} has {len(names)} parameters ({', '.join(names[:5])}), and a sweep "
+            "needs exactly one; bind the others, or measure it with a [fisher] table."
+        )

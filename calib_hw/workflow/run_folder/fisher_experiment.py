@@ -1,0 +1,108 @@
+"""A ``[fisher]`` table as an experiment, and the exact values to set beside what it measures."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.providers import BackendV2
+
+from calib_hw.circuits.device.compilation import compile_circuits
+from calib_hw.circuits.gate_angles import placed, separate_angles
+from calib_hw.circuits.sensors import Sensor
+from calib_hw.data.arrays import Floats
+from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.errors import InputError
+from calib_hw.fisher.exact.matrices import quantum_fisher
+from calib_hw.fisher.measured.recipes import SHIFTED, Request, design_method
+from calib_hw.job_file.fisher import FisherTable
+
+# The exact values are a courtesy, and must not hold up a job: up to these widths they take seconds at most.
+_PURE_QUBITS, _NOISY_QUBITS = 16, 8
+
+
+def design_measurement(
+    sensor: Sensor, table: FisherTable, *, seed: int
+) -> tuple[dict[str, QuantumCircuit], tuple[Setting, ...], dict[str, Any]]:
+    """The uncompiled circuits, the distinct settings, and the recipe (JSON) for analysing their counts."""
+    at, direction = _point(sensor, table), _direction(sensor, table)
+    request = Request(sensor, at, direction, table.shots, table.step, table.samples, seed)
+    circuits: dict[str, QuantumCircuit] = {}
+    settings: dict[object, Setting] = {}
+    methods = {}
+    for method in table.methods:
+        design = design_method(method, request)
+        circuits |= design.circuits
+        for setting in design.settings:
+            known = settings.get(key := setting.key, setting)
+            settings[key] = replace(known, shots=max(known.shots, setting.shots))
+        methods[method] = {**design.recipe, "settings": [[s.circuit, s.values] for s in design.settings]}
+    recipe = {
+        "parameters": [parameter.name for parameter in sensor.circuit.parameters],
+        "at": at.tolist(),
+        "direction": None if direction is None else direction.tolist(),
+        "sql": sensor.sql if len(at) == 1 else None,
+        "methods": methods,
+    }
+    return circuits, tuple(settings.values()), recipe
+
+
+def exact_references(
+    sensor: Sensor, table: FisherTable, experiment: Experiment, backend: BackendV2 | None
+) -> dict[str, Any]:
+    """What the analysis needs from circuits, as JSON: exact matrices, and the qubit that each bit reads."""
+    at, width = _point(sensor, table), sensor.circuit.num_qubits
+    exact = {}
+    # A circuit that cannot be followed exactly, or whose derivatives outgrow memory, can still be measured.
+    with suppress(InputError):
+        if width <= _PURE_QUBITS:
+            exact["noiseless"] = quantum_fisher(sensor.circuit, at).tolist()
+        if backend is not None and width <= _NOISY_QUBITS:
+            exact["noisy"] = _noisy_fisher(sensor, at, experiment, backend).tolist()
+    wiring = {name: _wiring(circuit, experiment.qubits[0]) for name, circuit in experiment.circuits.items()}
+    return {"exact": exact, "wiring": wiring}
+
+
+def _noisy_fisher(sensor: Sensor, at: Floats, experiment: Experiment, backend: BackendV2) -> Floats:
+    """F of the first copy's state at the end of the encoding, as compiled for the device."""
+    gates, own = separate_angles(sensor.circuit), experiment.qubits[0]
+    circuits = experiment.circuits
+    if SHIFTED not in circuits:
+        circuits, _ = compile_circuits({SHIFTED: gates.circuit}, backend, qubits=own)
+    steps = [step for step in placed(circuits[SHIFTED]) if set(step.qubits) <= set(own)]
+    last = max(index for index, step in enumerate(steps) if step.instruction.is_parameterized())
+    encoded = circuits[SHIFTED].copy_empty_like()
+    for step in steps[: last + 1]:
+        encoded.append(step.instruction)
+    jacobian = gates.jacobian(at)
+    return jacobian.T @ quantum_fisher(encoded, gates.angles(at), noise=backend) @ jacobian
+
+
+def _wiring(circuit: QuantumCircuit, own: tuple[int, ...]) -> list[int]:
+    read = {step.clbits: step.qubits[0] for step in placed(circuit) if step.instruction.name == "measure"}
+    return [qubit for _, qubit in sorted(read.items()) if qubit in own]
+
+
+def _point(sensor: Sensor, table: FisherTable) -> Floats:
+    if not sensor.circuit.num_parameters:
+        raise InputError(f"{sensor.name} has no parameter; leave the angles of interest unbound.")
+    if table.at is None and sensor.theta_range:
+        return np.array([np.mean(sensor.theta_range)])
+    return _one_each("at", table.at or (), sensor)
+
+
+def _direction(sensor: Sensor, table: FisherTable) -> Floats | None:
+    if table.direction is None:
+        return np.ones(1) if sensor.circuit.num_parameters == 1 else None
+    direction = _one_each("direction", table.direction, sensor)
+    return direction / np.linalg.norm(direction)
+
+
+def _one_each(key: str, values: tuple[float, ...], sensor: Sensor) -> Floats:
+    names = [parameter.name for parameter in sensor.circuit.parameters]
+    if len(values) != len(names):
+        listed = ", ".join(names[:6]) + ", ..." * (len(names) > 6)
+        cause = f"It has {len(values)} numbers, not {len(names)}" if values else "This is missing"
+        raise InputError(f"fisher.{key}: {cause}; give one number for each parameter, in the order {listed}.")
+    return np.array(values)

@@ -1,0 +1,186 @@
+"""What `run` and `replay` return, and the files in which it is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.copies import Copy
+from calib_hw.calibration.diagnostics.assessment import Assessment
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.store.origin import Origin
+from calib_hw.data.strict_json import to_json
+from calib_hw.errors import InputError
+from calib_hw.fisher.measured.result import FisherResult
+from calib_hw.jobs.collect import Collection
+from calib_hw.report.calibration_page import calibration_sections
+from calib_hw.report.chip_page import chip_section, copies_verdict
+from calib_hw.report.fisher_page import fisher_sections
+from calib_hw.report.page import Page, Section, write_page
+from calib_hw.report.provenance import Provenance
+from calib_hw.workflow.run_folder.paths import calibration_file
+
+REPORT, SUMMARY = "report.html", "summary.json"
+FIGURE_FORMATS = ("pdf", "svg", "png")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """The analysis of a run folder. In a notebook it shows its verdict.
+
+    Attributes:
+        folder: Where its files are.
+        collection: The shots stored and wanted, and why any are missing.
+        assessment: The calibration with its tests. None for a Fisher job, or while shots are too few.
+        fisher: The measured values by method, for a job with a ``[fisher]`` table.
+        copies: Every copy of the sensor, where several ran. The fields above are then for ``copy``.
+    """
+
+    name: str
+    folder: Path
+    origin: Origin
+    collection: Collection
+    provenance: Provenance | None = None
+    assessment: Assessment | None = None
+    fisher: FisherResult | None = None
+    copy: int = 0
+    copies: tuple[Copy, ...] = ()
+    chip: dict[str, Any] | None = None
+    left_out: int = 0
+
+    @property
+    def complete(self) -> bool:
+        return self.collection.complete
+
+    @property
+    def calibration(self) -> Calibration:
+        return self._assessed.calibration
+
+    @property
+    def data(self) -> Dataset:
+        return self._assessed.data
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """Whether the analysis rests on fewer shots than the job asks for."""
+        wanted, missing = self.collection.wanted, self.collection.missing
+        partial = f"Partial: {wanted - missing:,} of {wanted:,} shots are stored."
+        chosen = f"Chosen shards only: {self.left_out:,} of the stored shards are left out."
+        return (partial,) * bool(missing) + (chosen,) * bool(self.left_out)
+
+    @property
+    def banners(self) -> tuple[str, ...]:
+        """What a reader must know before any number."""
+        remedy = self.collection.reason or "Run the job again to collect the rest."
+        return (*self.origin.banners, *self.caveats, *[remedy] * (not self.complete))
+
+    @property
+    def verdict(self) -> tuple[str, ...]:
+        """The findings, in plain sentences."""
+        lines = copies_verdict(self.copies, self.copy) if self.copies else []
+        if self.assessment:
+            # A Fisher sweep covers a full turn, so its certificate is the stronger one.
+            certified = self.fisher and self.fisher.certificate
+            lines += (replace(self.assessment, certificate=None) if certified else self.assessment).verdict
+        if self.fisher:
+            lines += self.fisher.verdict
+        return tuple(line for line in lines if line not in self.caveats) or (
+            "There are too few shots so far.",
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """What summary.json holds."""
+        return {
+            "name": self.name,
+            "folder": self.folder,
+            "source": self.origin.source,
+            "device": self.origin.device,
+            "complete": self.complete,
+            "shots": self.collection,
+            "verdict": (*self.banners, *self.verdict),
+            "copy": self.copy,
+            "calibration": self.assessment and self.assessment.summary(),
+            "fisher": self.fisher and self.fisher.summary(),
+            "copies": [copy.summary() for copy in self.copies],
+            "provenance": self.provenance and self.provenance.summary(),
+        }
+
+    def figures(self) -> dict[str, Figure]:
+        """The report's figures by name. Those of simulated counts say so."""
+        figures = self._page().figures
+        if self.origin.source == "simulated":
+            for figure in figures.values():
+                figure.text(0.995, 0.005, "simulated", ha="right", va="bottom", size=7, color="grey")
+        return figures
+
+    def save_figures(self, kind: str = "pdf") -> list[Path]:
+        """Write each figure in the folder's ``figures``, as "pdf", "svg" or "png"."""
+        (folder := self.folder / "figures").mkdir(exist_ok=True)
+        paths = []
+        for name, figure in self.figures().items():
+            paths.append(folder / f"{name}.{figure_format(kind)}")
+            figure.savefig(paths[-1], dpi=150)
+        return paths
+
+    def write(self) -> None:
+        """Save the calibrations, the summary and the report."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if self.assessment and not self.copies:
+            self.calibration.save(calibration_file(self.folder))
+        for copy in self.copies:
+            path = calibration_file(self.folder, copy.index)
+            path.unlink(missing_ok=True)
+            if copy.calibration:
+                copy.calibration.save(path)
+        (self.folder / SUMMARY).write_text(to_json(self.summary()) + "\n", encoding="utf-8")
+        write_page(self._page(), self.folder / REPORT)
+        # Figures that were saved before would now contradict the report.
+        for kind in FIGURE_FORMATS:
+            if any(self.folder.glob(f"figures/*.{kind}")):
+                self.save_figures(kind)
+
+    def __repr__(self) -> str:
+        return "\n".join((*self.banners, *self.verdict, f"Report: {self.folder / REPORT}"))
+
+    @property
+    def _assessed(self) -> Assessment:
+        if self.assessment is None:
+            cause = "its job has no [grid]; read .fisher" if self.complete else "it is partial; run it again"
+            raise InputError(f"{self.folder} has no calibration: {cause}.")
+        return self.assessment
+
+    def _page(self) -> Page:
+        return Page(self.name, self.verdict, self.banners, list(self._sections()))
+
+    def _sections(self) -> Iterator[Section]:
+        if self.copies:
+            yield chip_section(self.copies, self.chip)
+        if self.fisher:
+            yield from fisher_sections(self.fisher, network=self._achieved_by_network(self.fisher.at[0]))
+        if self.assessment:
+            yield from calibration_sections(self.assessment)
+        if self.provenance:
+            yield self.provenance.section()
+
+    def _achieved_by_network(self, theta: float) -> tuple[float, float] | None:
+        if not self.assessment or self.calibration.method not in ("mlp", "direct"):
+            return None
+        # One angle has too few held-out estimates, so the network's efficiency is taken over the range.
+        efficiency, response = self.assessment.evaluation.headline, self.calibration.response
+        if not self.calibration.theta_range[0] < theta < self.calibration.theta_range[1]:
+            return None
+        fisher, stderr = float(response.fisher(theta)), float(response.fisher_stderr(theta))
+        error = np.hypot(efficiency.score_stderr / efficiency.score, stderr / fisher)
+        return fisher / efficiency.score, float(error * fisher / efficiency.score)
+
+
+def figure_format(kind: str) -> str:
+    if kind.lower() not in FIGURE_FORMATS:
+        raise InputError(f"Figures cannot be saved as {kind!r}; choose from {', '.join(FIGURE_FORMATS)}.")
+    return kind.lower()

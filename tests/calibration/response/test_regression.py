@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from scipy.linalg import block_diag, null_space
+from scipy.stats import multivariate_normal
+
+from calib_hw.calibration.response.bases import Curve, Fringe
+from calib_hw.calibration.response.frequency_search import periodogram
+from calib_hw.calibration.response.regression import Model, Observations, Regression, keep_positive
+
+THETA = np.linspace(0, 3, 9)
+FORM = Fringe((0, 3), 1.0, strong=1, harmonics=2)
+
+
+@pytest.fixture(scope="module")
+def seen():
+    probabilities = np.column_stack([0.4 + 0.3 * np.cos(THETA), 0.4 - 0.3 * np.cos(THETA), 0.2 + 0 * THETA])
+    return Observations.of(THETA, np.random.default_rng(0).multinomial(500, probabilities))
+
+
+def dense_regression(seen, fit):
+    """The same model with the constraint built into one joint prior: its covariance, design and noise."""
+    size, outcomes = len(fit.scale), len(seen.mean)
+    free = null_space(np.tile(np.eye(size), outcomes))
+    prior = free @ np.linalg.inv(free.T @ np.diag(np.repeat(1 / seen.power, size)) @ free) @ free.T
+    design = block_diag(*[FORM.columns(THETA) * fit.scale] * outcomes)
+    return prior, design, np.diag(1 / seen.weights.T.ravel())
+
+
+def test_the_posterior_equals_one_dense_regression_under_the_constraint(seen):
+    fit = Regression(FORM, seen).solve(Model(FORM, (0, 0, -3, -1, -4)))
+    prior, design, noise = dense_regression(seen, fit)
+    gain = prior @ design.T @ np.linalg.inv(design @ prior @ design.T + noise)
+    assert fit.coefficients.ravel() == pytest.approx(gain @ seen.deviations.T.ravel(), abs=1e-9)
+    assert fit.curves(np.array([0.7, 5.0])).sum(axis=1) == pytest.approx(1)
+
+    weights = np.array([[1.0, -2.0, 0.5]])
+    direction = np.kron(weights[0], FORM.columns(np.array([0.7]))[0] * fit.scale)
+    variance = direction @ (prior - gain @ design @ prior) @ direction
+    assert fit.variance(np.array([0.7]), weights, 0 * weights) == pytest.approx(variance)
+
+
+def test_the_evidence_is_the_marginal_likelihood(seen):
+    def both(amplitude):
+        fit = Regression(FORM, seen).solve(Model(FORM, (amplitude, 0, -3, -1, -4)))
+        prior, design, noise = dense_regression(seen, fit)
+        normal = multivariate_normal(cov=design @ prior @ design.T + noise)
+        return np.array([fit.evidence, normal.logpdf(seen.deviations.T.ravel())])
+
+    # The two amplitudes are equally likely beforehand.
+    ours, dense = both(2) - both(-2)
+    assert ours == pytest.approx(dense)
+
+
+@pytest.mark.parametrize("form", [FORM, Curve((0, 3), 12)])
+def test_learning_reaches_the_peak_of_the_evidence(seen, form):
+    regression = Regression(form, seen)
+    fit = regression.learn()
+    for step in -np.eye(len(fit.model.trait_weights)):
+        nearby = Model(form, tuple(fit.model.trait_weights + step), fit.model.dispersion)
+        assert regression.solve(nearby).evidence < fit.evidence + 0.1
+
+
+def test_the_floor_lifts_only_what_is_near_zero():
+    lifted = keep_positive(np.array([-0.5, 0, 0.5]), np.array(1e-9))
+    assert lifted == pytest.approx([2e-18, 1e-9, 0.5], rel=1e-6, abs=0)
+
+
+def test_the_periodogram_is_the_gain_of_a_least_squares_sinusoid():
+    rng = np.random.default_rng(1)
+    theta, shots = np.sort(rng.uniform(0, 30, 60)), rng.integers(100, 5000, 60)
+    ones = rng.binomial(shots, 0.5 + 0.3 * np.cos(2.2 * theta))
+    seen = Observations.of(theta, np.column_stack([ones, shots - ones]))
+    frequencies, gains = periodogram(seen, 0.1, 6)
+    assert frequencies[gains.argmax()] == pytest.approx(2.2, abs=0.02)
+
+    phase = frequencies[gains.argmax()] * theta
+    design = np.sqrt(shots)[:, None] * np.column_stack([phase**0, np.cos(phase), np.sin(phase)])
+    values = np.sqrt(shots)[:, None] * seen.deviations / np.sqrt(seen.mean)
+    assert gains.max() == pytest.approx(
+        (values**2).sum() - np.linalg.lstsq(design, values)[1].sum(), rel=0.02
+    )

@@ -1,0 +1,242 @@
+"""What reaches the service, and where each shot lands on its way back."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
+
+from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.store.store import Store
+from calib_hw.errors import IncompleteError, InputError
+from calib_hw.jobs.backends import open_backend
+from calib_hw.jobs.cost import plan_shards
+from calib_hw.jobs.ibm.client import fetch_finished
+from tests.stand_in.device import read_program
+from tests.stand_in.isolation import CRN, OTHER_CRN
+from tests.stand_in.sensor import device_table, expected_counts, known_experiment, rotate, run, stored_counts
+from tests.stand_in.server import Fault, snapshot
+
+
+@pytest.mark.parametrize("shots", [250, (100, 200, 700), (7, 11, 13)])
+def test_known_states_come_back_at_their_points_in_their_bit_order(stand_in, tmp_path, shots):
+    run(tmp_path, known_experiment(shots), device_table(), stand_in.service())
+    assert stored_counts(tmp_path) == expected_counts(shots)
+
+
+def test_a_top_up_with_added_points_buys_only_the_difference(stand_in, tmp_path):
+    table, service, full = device_table(shard_shots=None), stand_in.service(), known_experiment(500)
+    first = known_experiment(200)
+    run(tmp_path, replace(first, settings=first.settings[:2]), table, service)
+    run(tmp_path, replace(full, settings=full.settings[::-1]), table, service)
+    assert [job.executions for job in stand_in.paid] == [400, 1100]
+    assert stored_counts(tmp_path) == expected_counts(500)
+
+
+def test_points_may_be_added_while_a_job_is_in_flight(stand_in, tmp_path):
+    table, service, full = device_table(), stand_in.service(), known_experiment(100)
+    run(tmp_path, replace(full, settings=full.settings[:2]), table, service, wait=False)
+    run(tmp_path, full, table, service)
+    assert stored_counts(tmp_path) == expected_counts(100)
+
+
+def test_circuits_of_different_widths_share_a_job(stand_in, tmp_path):
+    fixed = QuantumCircuit(5, 2)
+    fixed.x(0)
+    fixed.measure([2, 0], [0, 1])
+    known = known_experiment(50)
+    settings = (known.settings[0], Setting("fixed", (), 150), *known.settings[1:])
+    experiment = replace(known, circuits={"fixed": fixed, **known.circuits}, settings=settings)
+    run(tmp_path, experiment, device_table(shard_shots=None), stand_in.service())
+    assert stored_counts(tmp_path) == [{"001": 50}, {"10": 150}, {"101": 50}, {"011": 50}]
+    assert len(stand_in.jobs) == 1
+
+
+@pytest.mark.parametrize(("copies", "bits"), [(100, 1), (20, 4)])
+def test_copies_in_distinct_states_each_get_their_own_counts(stand_in, tmp_path, copies, bits):
+    qubits = np.random.default_rng(0).permutation(133)[: copies * bits].reshape(copies, bits)
+    points = 7 // bits + 1
+    circuit, angles = QuantumCircuit(133, copies * bits), [Parameter(f"a{k:03}") for k in range(qubits.size)]
+    for angle, qubit in zip(angles, qubits.flat, strict=True):
+        rotate(circuit, angle, qubit)
+    circuit.measure(qubits.ravel().tolist(), range(qubits.size))
+    # Across the points, each copy spells out its own number.
+    digits = np.arange(copies)[:, None] >> np.arange(points * bits).reshape(points, 1, bits) & 1
+    settings = tuple(Setting("sensor", tuple(np.pi * row.ravel()), 10) for row in digits)
+    experiment = Experiment({"sensor": circuit}, settings, tuple(map(tuple, qubits.tolist())))
+    run(tmp_path, experiment, device_table(name="ibm_torino"), stand_in.service())
+    for copy in range(copies):
+        states = [format(copy >> point * bits & 2**bits - 1, f"0{bits}b") for point in range(points)]
+        assert stored_counts(tmp_path, copy) == [{state: 10} for state in states]
+
+
+@pytest.mark.parametrize("twirling", [True, "measure"])
+def test_shots_that_twirling_rounds_up_count_as_delivered(stand_in, tmp_path, twirling):
+    table, service = device_table(twirling=twirling, shard_shots=None), stand_in.service()
+    assert plan_shards(known_experiment(1000), table, open_backend(table, service=service)).shots == 3072
+    assert run(tmp_path, known_experiment(1000), table, service).delivered == 3072
+    assert run(tmp_path, known_experiment(1024), table, service).complete
+    assert stored_counts(tmp_path) == expected_counts(1024)
+    assert "measurement_flips" in stand_in.paid[0].result and len(stand_in.jobs) == 1
+
+
+def test_the_options_reach_the_service(stand_in, tmp_path):
+    known = known_experiment(100)
+    circuit = known.circuits["sensor"].remove_final_measurements(inplace=False)
+    circuit.delay(4000, [0, 2, 4])
+    circuit.add_register(*known.circuits["sensor"].cregs)
+    circuit.measure([2, 0, 4], [0, 1, 2])
+    table = device_table(rep_delay=4e-4, dynamical_decoupling="xy4", instance="stand-in", max_qpu_seconds=9)
+    run(tmp_path, replace(known, circuits={"sensor": circuit}), table, stand_in.service())
+    request = stand_in.jobs["job-0"].request
+    assert (request["program_id"], request["cost"], "private" in request) == ("executor", 9, False)
+    assert request["params"]["options"]["rep_delay"] == 4e-4
+    assert read_program(request["params"]).items[0].circuit.count_ops()["x"] > 4
+    assert stored_counts(tmp_path) == expected_counts(100)
+
+
+def branch(circuit):
+    with circuit.if_test((circuit.clbits[0], 1)):
+        circuit.x(0)
+
+
+def with_step(experiment, add):
+    add(circuit := QuantumCircuit(5, 3))
+    return replace(experiment, circuits={"sensor": circuit.compose(experiment.circuits["sensor"])})
+
+
+@pytest.mark.parametrize(
+    ("experiment", "options", "message"),
+    [
+        (with_step(known_experiment(1), lambda c: c.h(0)), {}, "instruction h"),
+        (with_step(known_experiment(1), lambda c: c.cx(0, 4)), {}, "instruction cx"),
+        (with_step(known_experiment(1), branch), {"dynamical_decoupling": True}, "options do not suit"),
+        (
+            known_experiment(10**10),
+            {"shard_shots": None, "limits": {"executions_per_job": 10**6}},
+            "over 10,000 jobs",
+        ),
+        (known_experiment(1), {"rep_delay": 250}, "give seconds from 0 to 0.0005"),
+        (replace(known_experiment(1), settings=(Setting("sensor", (0, np.nan), 1),)), {}, "not finite"),
+    ],
+)
+def test_what_a_device_would_refuse_is_never_sent(stand_in, tmp_path, experiment, options, message):
+    table, service = device_table(**options), stand_in.service()
+    with pytest.raises(InputError, match=message):
+        plan_shards(experiment, table, open_backend(table, service=service))
+    with pytest.raises(InputError, match=message):
+        run(tmp_path, experiment, table, service)
+    assert "submit" not in stand_in.requests
+
+
+def test_a_job_with_too_many_instructions_is_refused(stand_in):
+    deep = with_step(known_experiment(1), lambda circuit: circuit.x([0] * 2000))
+    wide = replace(deep, settings=tuple(Setting("sensor", (0, k), 1) for k in range(7000)))
+    table = device_table()
+    with pytest.raises(InputError, match="28,455,000 instructions"):
+        plan_shards(wide, table, open_backend(table, service=stand_in.service()))
+
+
+def test_a_qubit_that_fails_overnight_stops_the_run_after_collecting(stand_in, tmp_path):
+    run(tmp_path, known_experiment(200), device_table(), stand_in.service(), wait=False)
+    stand_in.properties["manila"] = properties = snapshot("manila", "props")
+    properties["qubits"][4].append(
+        properties["qubits"][4][0] | {"name": "operational", "unit": "", "value": 0}
+    )
+    collection = run(tmp_path, known_experiment(200), device_table(), stand_in.service())
+    assert (collection.delivered, len(stand_in.jobs)) == (300, 1)
+    assert "faulty qubit 4" in collection.reason
+
+
+def test_a_shard_keeps_the_time_and_the_errors_of_when_it_ran(stand_in, tmp_path):
+    service, table = stand_in.service(), device_table()
+    backend = open_backend(table, service=service)
+    stand_in.properties["manila"] = properties = snapshot("manila", "props")
+    next(entry for entry in properties["qubits"][2] if entry["name"] == "readout_error")["value"] = 0.25
+    run(tmp_path, known_experiment(100), device_table(name=backend))
+    with Store(tmp_path) as store:
+        [shard] = store.shards()
+    assert shard.time == stand_in.jobs["job-0"].ended
+    assert shard.provenance["device_errors"]["qubits"][0]["readout_error"] == 0.25
+    assert shard.provenance["versions"]["qiskit-ibm-runtime"].startswith("0.52")
+
+
+def test_the_plan_is_what_is_then_sent(stand_in, tmp_path):
+    table, experiment = device_table(shard_shots=None, max_qpu_seconds=200), known_experiment(100_000)
+    backend = open_backend(table, service=stand_in.service())
+    plan = plan_shards(experiment, table, backend)
+    assert not stand_in.jobs and not plan.notes
+    run(tmp_path, experiment, device_table(name=backend, shard_shots=None, max_qpu_seconds=200))
+    assert [shard.shots for shard in plan.shards] == [job.executions for job in stand_in.paid]
+    assert plan.qpu_seconds == pytest.approx(2 * 5 + 0.00035 * 300_000, rel=0.03)
+    with Store(tmp_path) as store:
+        more = plan_shards(known_experiment(200_000), table, backend, store=store)
+    assert (more.held_shots, more.shots) == (300_000, 300_000)
+    assert "raise max_qpu_seconds" in more.notes[0]
+
+
+def test_no_job_passes_ten_million_executions(stand_in):
+    table = device_table(shard_shots=10**8)
+    plan = plan_shards(known_experiment(10**7), table, open_backend(table, service=stand_in.service()))
+    assert plan.shots == 3 * 10**7
+    assert 9 * 10**6 < max(shard.shots for shard in plan.shards) <= 10**7
+
+
+def test_a_missing_account_says_how_to_save_one(stand_in):
+    with pytest.raises(InputError, match=r"No IBM Quantum account is saved.*save_account\(token="):
+        open_backend(device_table())
+    assert not stand_in.requests
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [({"name": "ibm_torin"}, "did you mean 'ibm_torino'"), ({"instance": "other"}, "no instance other")],
+)
+def test_a_wrong_device_or_instance_is_named(stand_in, fields, message):
+    stand_in.save_account()
+    with pytest.raises(InputError, match=message):
+        open_backend(device_table(**fields))
+
+
+@pytest.mark.parametrize("route", ["token", "instances", "devices", "configuration", "properties"])
+def test_an_outage_at_the_start_is_waited_out_and_never_blamed_on_the_user(stand_in, route):
+    stand_in.save_account()
+    stand_in.faults[route].extend([Fault(503)] * 3)
+    assert open_backend(device_table(instance=CRN)).name == "ibm_manila"
+    stand_in.faults[route].extend([Fault(503)] * 100)
+    with pytest.raises(IncompleteError, match=r"503.*try again later"):
+        open_backend(device_table())
+
+
+def test_jobs_are_billed_to_the_chosen_instance_or_not_sent(stand_in, tmp_path):
+    stand_in.save_account()
+    table = device_table(instance="second")
+    with pytest.raises(InputError, match=r"would send the jobs to the instance .*stand-in"):
+        open_backend(table, service=stand_in.service())
+    stand_in.faults["submit"].append(Fault(504, acts=1))
+    run(tmp_path, known_experiment(100), table, wait=False)
+    # Under another instance the job could not be found, and would be bought again.
+    assert "set instance to it" in run(tmp_path, known_experiment(100), device_table()).reason
+    assert run(tmp_path, known_experiment(100), table).complete
+    assert [job.instance for job in stand_in.jobs.values()] == [OTHER_CRN]
+
+
+def test_a_refused_key_is_named(stand_in):
+    stand_in.save_account()
+    stand_in.faults["token"].append(Fault(400))
+    with pytest.raises(InputError, match="does not accept the saved account"):
+        open_backend(device_table())
+
+
+def test_a_finished_job_can_be_fetched_by_its_id(stand_in, tmp_path):
+    stand_in.save_account()
+    stand_in.held = True
+    run(tmp_path, known_experiment(100), device_table(), wait=False)
+    for job_id, message in (("job-0", "is queued"), ("job-9", "knows no job"), ("../usage", "not a job id")):
+        with pytest.raises(InputError, match=message):
+            fetch_finished(job_id)
+    stand_in.held = False
+    raw, device = fetch_finished("job-0")
+    assert (json.loads(raw)["schema_version"], device) == ("v2.0", "ibm_manila")

@@ -1,0 +1,32 @@
+import logging
+import re
+import signal
+
+import pytest
+
+from calib_hw.errors import CalibError, InputError
+from calib_hw.jobs.lock import StoppedError, claim, is_claimed
+
+
+def test_a_second_runner_is_refused_until_the_first_is_done(tmp_path):
+    with claim(tmp_path):
+        assert is_claimed(tmp_path)
+        with pytest.raises(CalibError, match="Another calib-hw is working"), claim(tmp_path):
+            pass
+    assert not is_claimed(tmp_path)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_says_how_to_resume_and_is_logged_with_its_time(tmp_path, number):
+    before = signal.getsignal(signal.SIGTERM)
+    with pytest.raises(StoppedError, match="run the same command again"), claim(tmp_path):
+        signal.raise_signal(number)
+    logging.getLogger("calib_hw").warning("After the run.")
+    assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ Interrupted.\n", (tmp_path / "run.log").read_text())
+    assert signal.getsignal(signal.SIGTERM) == before
+
+
+def test_a_file_in_the_folders_place_is_named(tmp_path):
+    (tmp_path / "run").touch()
+    with pytest.raises(InputError, match="Cannot write in"), claim(tmp_path / "run"):
+        pass
