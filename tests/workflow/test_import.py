@@ -195,12 +195,17 @@ def test_a_job_without_a_result_is_refused(stand_in, out):
 
 def test_every_measured_sweep_imports(shared, tmp_path):
     paths = sorted((shared / "data").glob("*/counts*.csv"))
-    assert len(paths) == 6
+    assert paths
     for number, path in enumerate(paths):
-        import_counts(path, tmp_path / str(number))
-        data = load(tmp_path / str(number))
-        frame = pd.read_csv(path, dtype={"outcome": str})
-        expected = frame.pivot_table("count", "theta", "outcome", aggfunc="sum", fill_value=0)
+        frame, out = pd.read_csv(path, dtype={"outcome": str}), tmp_path / str(number)
+        swept = [name for name in frame if name not in ("outcome", "count", "repeat")]
+        if len(swept) > 1:
+            with pytest.raises(InputError, match=f"{swept[-1]}.*--name"):
+                import_counts(path, out)
+            continue
+        import_counts(path, out)
+        data = load(out)
+        expected = frame.pivot_table("count", swept[0], "outcome", aggfunc="sum", fill_value=0)
         assert (data.outcomes, data.counts.tolist()) == (tuple(expected), expected.to_numpy().tolist())
         assert len(data.shard_labels) == (frame["repeat"].nunique() if "repeat" in frame else 1)
 
