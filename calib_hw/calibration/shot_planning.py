@@ -28,7 +28,7 @@ _MOST_SHOTS = 10**10
 
 
 @dataclass(frozen=True)
-class Purchase:
+class ShotPlan:
     """What to buy for a target precision.
 
     Attributes:
@@ -78,7 +78,7 @@ def plan_purchase(
     theta_range: tuple[float, float],
     period: float | None = None,
     seed: int = 0,
-) -> Purchase:
+) -> ShotPlan:
     """The grid after which estimates from ``estimate_shots`` shots (ν) are right to ``precision``.
 
     The precision is a root-mean-square error in units of θ, over the middle three fifths of the range. The
@@ -108,14 +108,14 @@ def plan_purchase(
                 statement = (
                     f"For {target}, take {points} points of {shots:,} shots ({points * shots:,} in all)."
                 )
-                return Purchase(points, shots, least, statement)
+                return ShotPlan(points, shots, least, statement)
             total = points * shots * min(1.1 * needed, 10)
             points = max(ceil(_POINTS_A_TERM * terms), points if attempt else _LEAST_POINTS)
     statement = (
         f"No calibration gives {target}: shot noise alone leaves {floor:.3g}. Take about "
         f"{_round_up(2 * max(least, estimate_shots)):,} shots for each estimate."
     )
-    return Purchase(None, None, least, statement)
+    return ShotPlan(None, None, least, statement)
 
 
 def _rehearse(

@@ -22,5 +22,5 @@ def plan(
     """Show the shards, the QPU seconds and the accuracy to expect. Spends nothing."""
     from calib_hw.workflow.plan import plan
 
-    outlook = plan(job, out, precision=precision, estimate_shots=estimate_shots)
-    emit(outlook.summary(), str(outlook), as_json)
+    expected = plan(job, out, precision=precision, estimate_shots=estimate_shots)
+    emit(expected.summary(), str(expected), as_json)

@@ -12,7 +12,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.domain import Sweep, Textbook
+from calib_hw.data.domain import ResponseTable, Sweep
 from calib_hw.data.formats.objects import as_vectors
 from calib_hw.data.formats.vectors import Hints
 from calib_hw.data.outcomes import tidy_outcomes
@@ -33,7 +33,7 @@ class Dataset:
         shard_labels: A name for each shard: its number, or the repeat that it was imported as.
         shard_times: When each shard was taken (UTC), where known.
         sweep: What was swept, and what is known about the sensor.
-        textbook: The noiseless response, where the circuit is known.
+        ideal_response: The noiseless response, where the circuit is known.
     """
 
     theta: Floats
@@ -42,7 +42,7 @@ class Dataset:
     shard_labels: tuple[str, ...]
     shard_times: tuple[datetime | None, ...]
     sweep: Sweep = field(default_factory=Sweep)
-    textbook: Textbook | None = None
+    ideal_response: ResponseTable | None = None
 
     @classmethod
     def from_counts(

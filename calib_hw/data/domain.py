@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from calib_hw.data.arrays import Floats
-from calib_hw.data.tally import Readout
+
+if TYPE_CHECKING:
+    from calib_hw.data.tally import Readout
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ class Sweep:
 
 
 @dataclass(frozen=True, eq=False)
-class Textbook:
-    """The noiseless sensor, tabulated finely enough for a cubic spline when the run is planned.
+class ResponseTable:
+    """A circuit's exact response, tabulated finely enough for a spline. Analyses read it without Qiskit.
 
     Attributes:
         theta: Increasing, shape (g,).
@@ -65,6 +67,6 @@ class Textbook:
         return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Textbook:
+    def from_json(cls, fields: dict[str, Any]) -> ResponseTable:
         theta, probabilities, fisher = (np.array(fields[key]) for key in ("theta", "probabilities", "fisher"))
         return cls(theta, tuple(fields["outcomes"]), probabilities, fisher)

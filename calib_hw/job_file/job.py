@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from calib_hw.data.store.records import StoredJob
 from calib_hw.errors import InputError, naming
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.base import Table
@@ -52,12 +53,11 @@ class Job:
     folder: Path
     tables: Tables
 
-    def to_json(self) -> dict[str, Any]:
+    def stored(self) -> StoredJob:
         """The name and the keys that were given, with a circuit or a backend object replaced by its name."""
         given = self.tables.model_dump(mode="json", exclude_unset=True, fallback=lambda value: value.name)
         backend = self.tables.backend
-        source = "simulated" if backend.simulated else "measured"
-        return {"name": self.name, "source": source, "device": backend.device, "tables": given}
+        return StoredJob(self.name, "simulated" if backend.simulated else "measured", backend.device, given)
 
 
 def read_job(source: JobSource) -> Job:

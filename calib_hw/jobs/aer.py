@@ -12,6 +12,7 @@ import numpy as np
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.store.records import STREAM
 from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
 from calib_hw.job_file.backend import BackendTable
@@ -81,7 +82,7 @@ def simulate(
     shards = list(simulated_shards(wanted, np.maximum(wanted - delivered, 0), table.shard_shots))
     simulator = Simulator(experiment, settings, backend)
     origin = provenance(backend and backend.target, experiment.qubits)
-    first, stream = len(store.shards()), store.record("stream") or 0
+    first, stream = len(store.shards()), store.read(STREAM) or 0
     seeds = [np.random.SeedSequence(table.seed, spawn_key=(stream, first + k)) for k in range(len(shards))]
 
     for k, tallies in enumerate(_sampled(simulator, shards, seeds)):

@@ -12,13 +12,13 @@ from calib_hw.report.style import BLUE, GREY, ORANGE, PURPLE, add_legend, new_fi
 
 
 def against_theta(assessment: Assessment) -> Figure:
-    """At the headline's ν. The textbook model's bias is left out, as it would flatten the others."""
+    """At the headline's ν. The ideal model's bias is left out, as it would flatten the others."""
     figure, (left, right) = new_figure(2, height=3.2, sharex=True)
     evaluation, sweep = assessment.evaluation, assessment.data.sweep
     for name, style in _styles(assessment).items():
         predicted = _at(evaluation.series(name, measured=False), evaluation.headline.shots)
         measured = _at(evaluation.series(name, measured=True), evaluation.headline.shots)
-        for axes, field in ((left, "bias"), (right, "ratio"))[name == "textbook" :]:
+        for axes, field in ((left, "bias"), (right, "ratio"))[name == "ideal" :]:
             for each in predicted:
                 axes.plot(each.theta, getattr(each, field), **style["line"])
             for each in measured:
@@ -80,7 +80,7 @@ def _styles(assessment: Assessment) -> dict[str, dict[str, Any]]:
     """Lines are predictions and dots are measurements. The chosen estimator is drawn over the others."""
     styles = {}
     for rank, name in enumerate(assessment.evaluation.estimators):
-        colour = BLUE if rank == 0 else PURPLE if name == "textbook" else ORANGE
+        colour = BLUE if rank == 0 else PURPLE if name == "ideal" else ORANGE
         width, shared = (1.2, 2.6)[name == "mle" and rank > 0], {"color": colour, "zorder": 5 - rank}
         styles[name] = {
             "line": {"linewidth": width, "label": ESTIMATOR_NAMES[name], **shared},

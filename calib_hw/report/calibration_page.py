@@ -47,15 +47,15 @@ def calibration_sections(assessment: Assessment) -> Iterator[Section]:
         ],
         {"fisher": sensor_figures.fisher_figure(assessment)},
     )
-    textbook = " The textbook model is the MLE on the noiseless response, with no calibration."
+    ideal = " The ideal model is the MLE on the noiseless response, with no calibration."
     yield Section(
         "Accuracy",
         [
             "Dots are measured on held-out shots, and lines are predicted from the fitted response. The "
             f"upper figure is at ν = {evaluation.headline.shots:,}; the lower one and the table average the "
             "middle of the range. An end of the range limits the error, so MSE/CRB can fall below 1 there."
-            + textbook
-            * ("textbook" in evaluation.estimators)
+            + ideal
+            * ("ideal" in evaluation.estimators)
         ],
         {
             "accuracy_by_angle": accuracy_figures.against_theta(assessment),

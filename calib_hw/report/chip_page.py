@@ -1,13 +1,13 @@
 """The section of a report that ranks copies of a sensor on a map of the chip."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from calib_hw.calibration.copies import Copy, ranked
+from calib_hw.data.store.records import ChipLayout
 from calib_hw.fisher.measured.measurement import with_error
 from calib_hw.report.page import Section, Table
 from calib_hw.report.style import RED, new_figure
@@ -26,8 +26,8 @@ def copies_verdict(copies: Sequence[Copy], shown: int) -> list[str]:
     return lines
 
 
-def chip_section(copies: Sequence[Copy], chip: Mapping[str, Any] | None) -> Section:
-    """``chip`` holds the coordinates and edges of the device, or is None for the ideal simulator."""
+def chip_section(copies: Sequence[Copy], chip: ChipLayout | None) -> Section:
+    """``chip`` is None for the ideal simulator."""
     rows = []
     for rank, copy in enumerate(ranked(copies), start=1):
         figures = ["", ""]
@@ -45,10 +45,10 @@ def chip_section(copies: Sequence[Copy], chip: Mapping[str, Any] | None) -> Sect
     return Section("Copies", text, {"chip": chip_figure(copies, chip)} if chip else {}, [table])
 
 
-def chip_figure(copies: Sequence[Copy], chip: Mapping[str, Any]) -> Figure:
+def chip_figure(copies: Sequence[Copy], chip: ChipLayout) -> Figure:
     figure, axes = new_figure(height=6.4)
-    places = np.array(chip["coordinates"])
-    axes.add_collection(LineCollection(list(places[chip["edges"]]), colors="#CCCCCC", zorder=0))
+    places = np.array(chip.coordinates)
+    axes.add_collection(LineCollection(list(places[chip.edges]), colors="#CCCCCC", zorder=0))
     axes.scatter(*places.T, s=30, color="#CCCCCC")
     working = [(qubit, copy.sensitivity.mean) for copy in copies if copy.sensitivity for qubit in copy.qubits]
     qubits, values = map(np.array, zip(*working, strict=True))

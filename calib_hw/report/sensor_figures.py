@@ -45,17 +45,17 @@ def response_figure(data: Dataset, calibration: Calibration) -> Figure:
     counts = np.add.reduceat(data.counts[:, shown], starts)
     expected = np.add.reduceat(data.shots[:, None] * response.probabilities(data.theta)[:, shown], starts)
     residuals = (counts - expected) / np.sqrt(expected * (1 - expected / shots[:, None]) + 0.25)
-    curves, book = response.probabilities(fine), data.textbook
+    curves, ideal = response.probabilities(fine), data.ideal_response
     for place, (column, colour) in enumerate(zip(shown, COLOURS, strict=False)):
         outcome = data.outcomes[column]
         label = plain(_OUTCOME_TITLES[data.sweep.readout].format(outcome[:30]))
         top.plot(fine, curves[:, column], color=colour, linewidth=1.3, label=f" {label}")
         top.plot(theta, counts[:, place] / shots, ".", color=colour, markersize=5)
         bottom.plot(theta, residuals[:, place], ".", color=colour, markersize=4)
-        if book and outcome in book.outcomes:
-            noiseless = book.probabilities[:, book.outcomes.index(outcome)]
-            top.plot(book.theta, noiseless, ":", color=colour, linewidth=1)
-    if book:
+        if ideal and outcome in ideal.outcomes:
+            noiseless = ideal.probabilities[:, ideal.outcomes.index(outcome)]
+            top.plot(ideal.theta, noiseless, ":", color=colour, linewidth=1)
+    if ideal:
         top.plot([], [], ":", color=GREY, label="noiseless")
     bottom.axhspan(-2, 2, color=GREY, alpha=0.15, linewidth=0)
     top.set(ylabel="Probability", ylim=(0, None))
@@ -99,9 +99,9 @@ def fisher_figure(assessment: Assessment) -> Figure:
         label=f"achieved by the {ESTIMATOR_NAMES[calibration.method]} ({basis})",
     )
     tops = [1.3 * assessment.sensitivity.peak, 1.15 * np.quantile(fisher, 0.9)]
-    if data.textbook:
-        axes.plot(data.textbook.theta, data.textbook.fisher, ":", color=GREY, label="noiseless")
-        tops.append(data.textbook.fisher.max())
+    if data.ideal_response:
+        axes.plot(data.ideal_response.theta, data.ideal_response.fisher, ":", color=GREY, label="noiseless")
+        tops.append(data.ideal_response.fisher.max())
     if data.sweep.sql:
         axes.axhline(data.sweep.sql, color=RED, linestyle="--", linewidth=1, label="SQL")
         tops.append(data.sweep.sql)

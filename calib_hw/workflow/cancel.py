@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from calib_hw.data.store.records import RUNTIME
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.backend import Limits
 from calib_hw.jobs.ibm.ledger import Ledger
@@ -35,7 +36,7 @@ def _cancel_jobs(ledger: Ledger, service: QiskitRuntimeService | None) -> None:
     from calib_hw.jobs.ibm.client import open_service, resumable
     from calib_hw.jobs.ibm.tracking import Tracker
 
-    limits = Limits(**ledger.store.record("runtime")["limits"])
+    limits = Limits(**ledger.store.require(RUNTIME).limits)
     with resumable():
         tracker = Tracker(ledger, service or open_service(ledger.jobs[-1].instance, limits))
         # A search may turn up a job to cancel, and a cancellation takes a moment to show.

@@ -9,6 +9,7 @@ from typing import Any
 from calib_hw.calibration.diagnostics.compare_runs import Comparison, compare_runs
 from calib_hw.data.store.loading import count_copies, read_dataset
 from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.records import IDENTITY, QUBITS
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.workflow.estimate import load_calibration
@@ -51,17 +52,17 @@ def compare(earlier: str | Path, later: str | Path, *, copy: int | None = None) 
 
 
 def _differences(old: Store, new: Store, copy: int) -> list[str]:
-    before, after = old.record("identity"), new.record("identity")
+    before, after = old.read(IDENTITY), new.read(IDENTITY)
     if not before or not after:
         return []
     for field in _SENSOR_FIELDS:
         if before[field] != after[field]:
             raise InputError(f"The runs differ in {field}, so they are two sensors; compare runs of one.")
     for fields, store in ((before, old), (after, new)):
-        fields["physical qubits"] = store.record("qubits")[copy]
-    fields = [name for name in before if name.startswith(("backend.", "physical"))]
+        fields["physical qubits"] = list(store.require(QUBITS)[copy])
+    names = [name for name in before if name.startswith(("backend.", "physical"))]
     return [
         f"The runs differ in {name}: {before[name]}, then {after[name]}."
-        for name in fields
+        for name in names
         if before[name] != after[name] and name not in ("backend.seed", "backend.qubits")
     ]

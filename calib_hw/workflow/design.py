@@ -188,7 +188,7 @@ def _score(
 
 def _job_text(job: Job, circuit_name: str, theta_range: Range, qubits: tuple[int, ...] | None) -> str:
     """The user's job with the new circuit, and with what the old probe implied spelt out."""
-    tables: dict[str, Any] = job.to_json()["tables"]
+    tables: dict[str, Any] = dict(job.stored().tables)
     kept = {key: value for key, value in tables["sensor"].items() if key in ("readout", "copies", "spacing")}
     tables["sensor"] = {"probe": circuit_name, **kept}
     grid = tables.setdefault("grid", {})

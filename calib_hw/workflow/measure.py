@@ -16,6 +16,7 @@ from calib_hw.calibration.diagnostics.spot_check import Check, check_calibration
 from calib_hw.data.experiment import Setting
 from calib_hw.data.store.loading import SENSOR, count_copies, pooled_tally
 from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.records import JOB, STREAM, SWEEP, StoredJob
 from calib_hw.data.store.store import Store
 from calib_hw.data.strict_json import to_json
 from calib_hw.data.swept_quantity import parse_grid
@@ -132,14 +133,14 @@ def measure(
     """
     folder, settings = Path(folder), _settings(at, shots)
     with Store(folder) as store:
-        if (job := store.record("job")) is None or SENSOR not in store.circuits():
+        if (job := store.read(JOB)) is None or SENSOR not in store.circuits():
             raise InputError(
                 f"{folder} holds no sensor circuit to run; give the folder of a calibration job."
             )
         experiment, origin = stored_experiment(store, settings), Origin.of(store)
         calibrations = _calibrations(folder, copy, count_copies(store))
-        records = {name: store.record(name) for name in ("job", "sweep")}
-        stream = (store.record("stream") + 1) * _STREAMS
+        sweep = store.read(SWEEP)
+        stream = (store.require(STREAM) + 1) * _STREAMS
     theta = [setting.values[0] for setting in settings]
     for calibration in calibrations.values():
         checkable_angles(calibration, theta)
@@ -154,8 +155,8 @@ def measure(
             with store.transaction():
                 if not store.circuits():
                     keep_experiment(store, experiment, stream + len(standing.measurements))
-                    for name, value in records.items():
-                        store.set_record(name, value)
+                    store.write(JOB, job)
+                    store.write(SWEEP, sweep)
                     store.want(settings)
             collection = collect(store, experiment, table, device, wait=wait, progress=progress)
             checks = {
@@ -201,15 +202,13 @@ def _unfinished(standing: Status, settings: tuple[Setting, ...]) -> Path | None:
     return None
 
 
-def _backend_table(job: dict[str, Any], backend: BackendV2 | None, budget: float | None) -> BackendTable:
-    fields = dict(job["tables"].get("backend", {}))
+def _backend_table(job: StoredJob, backend: BackendV2 | None, budget: float | None) -> BackendTable:
+    fields = dict(job.tables.get("backend", {}))
     if backend is not None:
-        if backend.name != job["device"]:
-            raise InputError(f"The run was on {job['device']}, not {backend.name}; give that backend.")
+        if backend.name != job.device:
+            raise InputError(f"The run was on {job.device}, not {backend.name}; give that backend.")
         fields["name"] = backend
-    if budget is None and job["source"] == "measured":
-        raise InputError(
-            f"A measurement on {job['device']} needs a budget of its own; give --max-qpu-seconds."
-        )
+    if budget is None and job.source == "measured":
+        raise InputError(f"A measurement on {job.device} needs a budget of its own; give --max-qpu-seconds.")
     # A measurement is short and its path is proved, so it is one job.
     return BackendTable.read(fields | {"max_qpu_seconds": budget, "shard_shots": None, "pilot": False})

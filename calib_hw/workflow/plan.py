@@ -16,7 +16,7 @@ from calib_hw.calibration.diagnostics.accuracy import Accuracy
 from calib_hw.calibration.diagnostics.regimes import regime_advice
 from calib_hw.calibration.inference.identifiable_range import choose_range
 from calib_hw.calibration.response.response import Response
-from calib_hw.calibration.shot_planning import Purchase, forecast, plan_purchase
+from calib_hw.calibration.shot_planning import ShotPlan, forecast, plan_purchase
 from calib_hw.circuits.simulation.sampling import MAX_QUBITS, Simulation
 from calib_hw.data.experiment import Experiment
 from calib_hw.data.store.loading import SENSOR
@@ -26,12 +26,12 @@ from calib_hw.job_file.job import JobSource, read_job
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.cost import Plan, plan_shards
 from calib_hw.workflow.run_folder.exact_response import tabulate
-from calib_hw.workflow.run_folder.experiment import Draft
+from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.paths import current_folder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Outlook:
+class Forecast:
     """The cost of a job, and the accuracy predicted from the device's reported errors.
 
     Attributes:
@@ -50,7 +50,7 @@ class Outlook:
     plan: Plan
     theta_range: tuple[float, float] | None = None
     accuracy: tuple[Accuracy, ...] = ()
-    purchase: Purchase | None = None
+    purchase: ShotPlan | None = None
     advice: tuple[str, ...] = ()
 
     def summary(self) -> dict[str, Any]:
@@ -95,7 +95,7 @@ def plan(
     precision: float | None = None,
     estimate_shots: int | None = None,
     service: Any = None,
-) -> Outlook:
+) -> Forecast:
     """What `run` would do with the same job and folder. Nothing is submitted or written.
 
     Args:
@@ -104,35 +104,39 @@ def plan(
     """
     if (precision is None) != (estimate_shots is None):
         raise InputError("A target has two parts; give both --precision and --estimate-shots.")
-    draft = Draft.of(read_job(job))
-    table, folder = draft.job.tables.backend, current_folder(draft.job.name, out)
-    stored, backend = draft.continuing(folder), open_backend(table, service=service)
-    experiment = stored or draft.compiled(backend)
+    uncompiled = UncompiledExperiment.of(read_job(job))
+    table, folder = uncompiled.job.tables.backend, current_folder(uncompiled.job.name, out)
+    stored, backend = uncompiled.continuing(folder), open_backend(table, service=service)
+    experiment = stored or uncompiled.compiled(backend)
     with Store(folder) if stored else nullcontext() as store:
         shards = plan_shards(experiment, table, backend, store=store)
-    outlook = Outlook(folder, table.device, table.simulated, len(draft.settings), experiment.qubits, shards)
+    expected = Forecast(
+        folder, table.device, table.simulated, len(uncompiled.settings), experiment.qubits, shards
+    )
     target = None if precision is None or estimate_shots is None else (precision, estimate_shots)
-    if response := _predicted_response(draft, experiment, backend):
-        return _with_forecast(outlook, draft, response, target)
+    if response := _predicted_response(uncompiled, experiment, backend):
+        return _with_forecast(expected, uncompiled, response, target)
     if target:
         raise InputError("A target needs a [grid] whose response can be computed; leave out --precision.")
     advice = ("The response is too large to compute, so no accuracy is predicted.",)
-    return replace(outlook, advice=advice if SENSOR in draft.circuits else ())
+    return replace(expected, advice=advice if SENSOR in uncompiled.circuits else ())
 
 
-def _predicted_response(draft: Draft, experiment: Experiment, backend: BackendV2 | None) -> Response | None:
-    if SENSOR not in draft.circuits or draft.sensor.circuit.num_qubits > MAX_QUBITS:
+def _predicted_response(
+    uncompiled: UncompiledExperiment, experiment: Experiment, backend: BackendV2 | None
+) -> Response | None:
+    if SENSOR not in uncompiled.circuits or uncompiled.sensor.circuit.num_qubits > MAX_QUBITS:
         return None
     simulation = Simulation(experiment.circuits[SENSOR], experiment.qubits, backend)
-    table = tabulate(simulation, draft.sensor.readout, *draft.span)
-    return Response.from_textbook(table) if table else None
+    table = tabulate(simulation, uncompiled.sensor.readout, *uncompiled.span)
+    return Response.from_exact(table) if table else None
 
 
 def _with_forecast(
-    outlook: Outlook, draft: Draft, response: Response, target: tuple[float, int] | None
-) -> Outlook:
-    sensor, options = draft.sensor, draft.job.tables.estimator.options()
-    theta, shots = np.transpose([(s.values[0], s.shots) for s in draft.settings if s.circuit == SENSOR])
+    expected: Forecast, uncompiled: UncompiledExperiment, response: Response, target: tuple[float, int] | None
+) -> Forecast:
+    sensor, options = uncompiled.sensor, uncompiled.job.tables.estimator.options()
+    theta, shots = np.transpose([(s.values[0], s.shots) for s in uncompiled.settings if s.circuit == SENSOR])
     chosen = choose_range(
         response, options["theta_range"], prior=options["prior"], preferred=sensor.theta_range
     )
@@ -153,4 +157,4 @@ def _with_forecast(
     purchase = target and plan_purchase(
         response, precision=target[0], estimate_shots=target[1], theta_range=chosen, period=sensor.period
     )
-    return replace(outlook, theta_range=chosen, accuracy=accuracy, purchase=purchase, advice=advice)
+    return replace(expected, theta_range=chosen, accuracy=accuracy, purchase=purchase, advice=advice)

@@ -15,6 +15,7 @@ from calib_hw.calibration.diagnostics.assessment import assess
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.store.loading import check_copy, count_copies, read_dataset, stored_shards
 from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.records import CHIP, JOB, QUBITS, RECIPE, SWEEP, Qubits
 from calib_hw.data.store.shard_selection import Selection
 from calib_hw.data.store.store import Store
 from calib_hw.errors import IncompleteError, InputError
@@ -69,22 +70,21 @@ def analyse(
     selection, datasets = selection or Selection(), []
     # A snapshot keeps a runner from writing, so it ends before the training begins.
     with store.snapshot():
-        job = store.record("job") or {"name": store.folder.resolve().name, "tables": {}}
-        result = Result(
-            job["name"], store.folder, Origin.of(store), Collection.of(store, reason), copy=copy or 0
-        )
+        job = store.read(JOB)
+        name, tables = (job.name, job.tables) if job else (store.folder.resolve().name, {})
+        result = Result(name, store.folder, Origin.of(store), Collection.of(store, reason), copy=copy or 0)
         if not (result.complete or store.shards()):
             return result
         stored, copies = stored_shards(store), count_copies(store)
         check_copy(store, result.copy)
         chosen = selection.positions([shard.label for shard in stored], [shard.time for shard in stored])
-        result = replace(result, chip=store.record("chip"), left_out=len(stored) - len(chosen))
-        options = _options(job["tables"].get("estimator", {}), estimator or {})
-        qubits = store.record("qubits") or [()]
-        if store.record("recipe"):
+        result = replace(result, chip=store.read(CHIP), left_out=len(stored) - len(chosen))
+        options = _options(tables.get("estimator", {}), estimator or {})
+        qubits = store.read(QUBITS) or ((),)
+        if store.read(RECIPE):
             fisher = analyse_fisher(store, copy=result.copy, shards=chosen, seed=options["seed"])
             result = replace(result, fisher=fisher)
-        if store.record("sweep"):
+        if store.read(SWEEP):
             with suppress(IncompleteError):
                 datasets = [_chosen(read_dataset(store, copy=index), selection) for index in range(copies)]
     # The first shots of a run may show no response yet. That is no fault, unless options were given.
@@ -96,7 +96,7 @@ def analyse(
     }
     shards = [stored[position] for position in chosen]
     return replace(
-        result, provenance=Provenance(job["tables"], qubits[result.copy], shards, used if datasets else {})
+        result, provenance=Provenance(tables, qubits[result.copy], shards, used if datasets else {})
     )
 
 
@@ -113,7 +113,7 @@ def _options(table: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, An
 def _calibrated(
     result: Result,
     datasets: list[Dataset],
-    qubits: list[list[int]],
+    qubits: Qubits,
     options: Mapping[str, Any],
     *,
     best: bool,

@@ -46,25 +46,25 @@ def run(
     """
     parsed = read_job(job)
     # Imported only now, so that a mistake in the job file is reported at once.
-    from calib_hw.workflow.run_folder.experiment import Draft, needs_backend
+    from calib_hw.workflow.run_folder.experiment import UncompiledExperiment, needs_backend
 
-    draft, table = Draft.of(parsed), parsed.tables.backend
+    uncompiled, table = UncompiledExperiment.of(parsed), parsed.tables.backend
     last = current_folder(parsed.name, out)
     if new and has_open_jobs(last):
         log.warning("%s has jobs in flight, so this continues it. Start the new run once they are in.", last)
         new = False
     folder, stream = next_folder(parsed.name, out) if new else (last, 0)
-    experiment = draft.continuing(last)
+    experiment = uncompiled.continuing(last)
     backend = None
-    if experiment is None or needs_backend(folder, draft):
+    if experiment is None or needs_backend(folder, uncompiled):
         backend = open_backend(table, service=service)
     if experiment is None:
-        experiment = draft.compiled(backend)
+        experiment = uncompiled.compiled(backend)
         # What the device would refuse is refused before there is a folder to bind the job to its mistake.
         for note in plan_shards(experiment, table, backend).notes:
             log.warning("%s", note)
     with claim(folder), Store(folder, create=True) as store:
-        draft.record(store, experiment, backend, stream)
+        uncompiled.record(store, experiment, backend, stream)
         if new:
             log.warning("Started %s. To resume it, run the job without --new.", folder)
         collection = collect(store, experiment, table, backend, wait=wait, progress=progress)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from calib_hw.data.store.records import RUNTIME
 from calib_hw.data.store.store import FILE_NAME, Store
 from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import Job, Ledger, State
@@ -65,7 +66,8 @@ def status(folder: str | Path) -> Status:
     folder = Path(folder)
     with Store(folder) as store, store.snapshot():
         collection, ledger = Collection.of(store), Ledger(store)
-        shards, budget = len(store.shards()), (store.record("runtime") or {}).get("budget")
+        shards, runtime = len(store.shards()), store.read(RUNTIME)
+        budget = runtime.budget if runtime else None
     return Status(
         folder=folder,
         complete=collection.complete and shards > 0,

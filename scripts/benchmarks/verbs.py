@@ -52,13 +52,13 @@ def collect_only(tables: dict[str, Any], folder: Path) -> Call:
     from calib_hw.job_file.job import read_job
     from calib_hw.jobs.backends import open_backend
     from calib_hw.jobs.collect import collect
-    from calib_hw.workflow.run_folder.experiment import Draft
+    from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 
     def call() -> None:
-        draft = Draft.of(read_job(tables))
-        backend = open_backend(table := draft.job.tables.backend)
+        uncompiled = UncompiledExperiment.of(read_job(tables))
+        backend = open_backend(table := uncompiled.job.tables.backend)
         with Store(folder, create=True) as store:
-            draft.record(store, experiment := draft.compiled(backend), backend, stream=0)
+            uncompiled.record(store, experiment := uncompiled.compiled(backend), backend, stream=0)
             collect(store, experiment, table, backend)
 
     return call

@@ -8,6 +8,7 @@ from qiskit.circuit import Parameter
 from scipy import stats
 
 from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.store.records import STREAM
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
@@ -77,7 +78,7 @@ def test_shards_and_points_scatter_as_independent_draws(tmp_path, shot_by_shot):
 def test_the_seed_and_the_stream_decide_the_counts(tmp_path):
     def counts(name, seed, stream):
         with Store(tmp_path / name, create=True) as store:
-            store.set_record("stream", stream)
+            store.write(STREAM, stream)
             collect(store, coin(10_000), BackendTable(seed=seed), None)
         return heads(tmp_path / name).tolist()
 

@@ -1,6 +1,5 @@
 import csv
 import io
-from dataclasses import asdict
 from datetime import UTC, datetime
 
 import numpy as np
@@ -17,6 +16,7 @@ from calib_hw.circuits.circuit_files import load_circuit
 from calib_hw.cli import main
 from calib_hw.data.domain import Sweep
 from calib_hw.data.experiment import Setting
+from calib_hw.data.store.records import SWEEP
 from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
 
@@ -45,7 +45,7 @@ BITSTRINGS = st.sampled_from([1, 2, 5, 70]).flatmap(
 def make_run(folder, sweep, theta, outcomes, shards):
     """``shards`` maps each label to its time and its counts, of shape (points, outcomes)."""
     with Store(folder, create=True) as store:
-        store.set_record("sweep", asdict(sweep))
+        store.write(SWEEP, sweep)
         store.want([Setting("sensor", (value,), 1) for value in theta])
         for label, (time, counts) in shards.items():
             row, column = np.indices(np.shape(counts)).reshape(2, -1)

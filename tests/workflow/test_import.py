@@ -9,6 +9,7 @@ from qiskit_ibm_runtime.executor_sampler import Sampler
 
 from calib_hw import InputError, import_counts, load
 from calib_hw.cli import main
+from calib_hw.data.store.records import IDENTITY
 from calib_hw.data.store.store import Store
 
 
@@ -112,7 +113,7 @@ def test_importing_again_can_describe_the_sweep_further(save, out):
 
 def test_a_run_of_a_job_takes_no_imports(save, out):
     with Store(out, create=True) as store:
-        store.set_record("identity", {})
+        store.write(IDENTITY, {})
     with pytest.raises(InputError, match="holds a run of its own"):
         import_counts(save(sweep()), out)
 

@@ -3,6 +3,7 @@
 import pytest
 
 import calib_hw
+from calib_hw.data.store.records import QUBITS
 from calib_hw.data.store.store import Store
 from tests.stand_in.fixtures import QUICK
 
@@ -53,7 +54,7 @@ def test_a_night_of_work(stand_in, tmp_path):
     assert tonight.complete
     assert tonight.folder == started.folder != folder
     with Store(folder) as old, Store(tonight.folder) as new:
-        assert new.record("qubits") == old.record("qubits")
+        assert new.read(QUBITS) == old.read(QUBITS)
     assert not calib_hw.compare(folder, tonight.folder).changed
 
 

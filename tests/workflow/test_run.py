@@ -12,7 +12,7 @@ from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 import calib_hw
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.job import read_job
-from calib_hw.workflow.run_folder.experiment import Draft
+from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 
 
 def job(**tables):
@@ -51,7 +51,7 @@ def _no_report(monkeypatch):
 def test_a_qubit_has_unit_fisher_information(first):
     found = first.assessment.sensitivity
     assert abs(found.mean - 1) < 3 * found.stderr < 0.15
-    assert first.data.textbook.fisher == pytest.approx(1, abs=1e-5)
+    assert first.data.ideal_response.fisher == pytest.approx(1, abs=1e-5)
     assert not first.assessment.certificate.beats_sql
 
 
@@ -91,7 +91,7 @@ def test_objects_stand_in_for_names_and_a_circuit_counts_by_its_gates(tmp_path):
         return job(sensor={"probe": rotation(rate)}, grid={"stop": 1.5}, backend={"name": FakeManilaV2()})
 
     result = calib_hw.run(own(2), tmp_path)
-    assert result.data.textbook.fisher == pytest.approx(4, abs=1e-4)
+    assert result.data.ideal_response.fisher == pytest.approx(4, abs=1e-4)
     assert 3 < result.assessment.sensitivity.mean < 4
     assert calib_hw.run(own(2), tmp_path).data.shots.sum() == 11_000
     with pytest.raises(calib_hw.InputError, match="probe has changed"):
@@ -126,7 +126,9 @@ def misreading(error):
     ],
 )
 def test_identity_follows_what_a_job_does(one, other, same):
-    first, second = (Draft.of(read_job(tables | {"grid": {"stop": 1}})).identity for tables in (one, other))
+    first, second = (
+        UncompiledExperiment.of(read_job(tables | {"grid": {"stop": 1}})).identity for tables in (one, other)
+    )
     assert (first == second) == same
 
 
@@ -242,10 +244,10 @@ def test_each_copy_has_its_own_counts_and_calibration(tmp_path):
 
 
 def test_plan_predicts_the_crb_and_counts_what_is_stored(folder, tmp_path):
-    outlook = calib_hw.plan(job(grid={"shots": 3000}), folder, precision=0.02, estimate_shots=5000)
-    assert (outlook.plan.held_shots, outlook.plan.shots) == (11_000, 22_000)
-    assert next(a.rms_error for a in outlook.accuracy if a.shots == 100) == pytest.approx(0.1, rel=0.05)
-    assert outlook.purchase.points
+    expected = calib_hw.plan(job(grid={"shots": 3000}), folder, precision=0.02, estimate_shots=5000)
+    assert (expected.plan.held_shots, expected.plan.shots) == (11_000, 22_000)
+    assert next(a.rms_error for a in expected.accuracy if a.shots == 100) == pytest.approx(0.1, rel=0.05)
+    assert expected.purchase.points
     calib_hw.plan(job(), tmp_path / "unused")
     assert not (tmp_path / "unused").exists()
 

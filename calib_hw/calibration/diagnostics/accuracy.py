@@ -22,7 +22,7 @@ class Accuracy:
     """How one estimator does with ν shots for each estimate. The arrays have shape (k,).
 
     Attributes:
-        estimator: "mlp", "direct", "map", "mle" or "textbook".
+        estimator: "mlp", "direct", "map", "mle" or "ideal".
         shots: ν.
         measured: True if from held-out shots. False if predicted from the fitted response.
         estimates: How many estimates the score rests on.

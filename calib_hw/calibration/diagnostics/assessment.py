@@ -25,7 +25,7 @@ ESTIMATOR_NAMES = {
     "direct": "direct network",
     "mle": "MLE",
     "map": "MAP estimator",
-    "textbook": "textbook model",
+    "ideal": "ideal model",
 }
 
 

@@ -37,8 +37,8 @@ class Evaluation:
     """The accuracy of the chosen estimator and of its references.
 
     Attributes:
-        estimators: The chosen one, then "mle" if that is another, then "textbook" if the circuit is known.
-            The textbook estimator is the MLE on the noiseless response, with no calibration.
+        estimators: The chosen one, then "mle" if that is another, then "ideal" if the circuit is known.
+            The ideal estimator is the MLE on the noiseless response, with no calibration.
         results: For every estimator, a prediction at each of `SHOTS`, and a measurement where there is one.
         held_out: What each half of the cross-fit was, in words. None if nothing could be measured.
         headline: The chosen estimator's result to quote.
@@ -82,14 +82,14 @@ class Evaluation:
 
 
 def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> Evaluation:
-    """Compare a calibration's estimator with the MLE and the textbook model, on the data it was made from."""
+    """Compare a calibration's estimator with the MLE and the ideal model, on the data it was made from."""
     rng = np.random.default_rng(seed)
-    textbook = _textbook_estimator(data, calibration.theta_range)
-    estimators = _with_references(calibration.method, calibration.estimator) | textbook
+    ideal = _ideal_estimator(data, calibration.theta_range)
+    estimators = _with_references(calibration.method, calibration.estimator) | ideal
     tested = _tested_range(calibration)
     predicted = tuple(_predict(calibration.response, tested, estimators, rng))
     held_out, halves = halve(data, rng)
-    measured = tuple(_measure(calibration, tested, halves, textbook, rng))
+    measured = tuple(_measure(calibration, tested, halves, ideal, rng))
     own = [result for result in measured + predicted if result.estimator == calibration.method]
     headline = _headline(own, calibration.response, tested)
     return Evaluation(
@@ -127,21 +127,21 @@ def _with_references(method: str, estimator: Estimator) -> dict[str, Predict]:
     return {method: estimator.predict, "mle": Likelihood(estimator.response_, estimator.theta_range_).peak}
 
 
-def _textbook_estimator(data: Dataset, theta_range: tuple[float, float]) -> dict[str, Predict]:
+def _ideal_estimator(data: Dataset, theta_range: tuple[float, float]) -> dict[str, Predict]:
     """The MLE on the noiseless response, if that is known. Outcomes that it rules out are ignored."""
-    if data.textbook is None:
+    if data.ideal_response is None:
         return {}
-    book = data.textbook
-    column = {outcome: index for index, outcome in enumerate(book.outcomes)}
-    padded = np.c_[book.probabilities, np.zeros(len(book.theta))]
+    ideal = data.ideal_response
+    column = {outcome: index for index, outcome in enumerate(ideal.outcomes)}
+    padded = np.c_[ideal.probabilities, np.zeros(len(ideal.theta))]
     table = padded[:, [column.get(outcome, -1) for outcome in data.outcomes]]
     possible = table.max(axis=0) > 1e-9
-    span = max(theta_range[0], book.theta[0]), min(theta_range[1], book.theta[-1])
+    span = max(theta_range[0], ideal.theta[0]), min(theta_range[1], ideal.theta[-1])
     if possible.sum() < 2 or span[0] >= span[1]:
         return {}
-    response = Response.from_table(book.theta, table[:, possible], tuple(np.array(data.outcomes)[possible]))
+    response = Response.from_table(ideal.theta, table[:, possible], tuple(np.array(data.outcomes)[possible]))
     likelihood = Likelihood(response, span)
-    return {"textbook": lambda counts: likelihood.peak(counts[:, possible])}
+    return {"ideal": lambda counts: likelihood.peak(counts[:, possible])}
 
 
 def _predict(
@@ -150,9 +150,9 @@ def _predict(
     for shots in SHOTS:
         trials = Trials.draw(response, tested, shots=shots, rng=rng)
         for name, predict in estimators.items():
-            # The textbook model has no calibration to be wrong: its errors show as bias in the draws.
+            # The ideal model has no calibration to be wrong: its errors show as bias in the draws.
             yield trials.accuracy(
-                name, predict, variance=response.calibration_variance(trials.theta) * (name != "textbook")
+                name, predict, variance=response.calibration_variance(trials.theta) * (name != "ideal")
             )
 
 
@@ -160,7 +160,7 @@ def _measure(
     calibration: Calibration,
     theta_range: tuple[float, float],
     halves: tuple[Dataset, ...],
-    textbook: dict[str, Predict],
+    ideal: dict[str, Predict],
     rng: np.random.Generator,
 ) -> Iterator[Accuracy]:
     tests = {}
@@ -176,7 +176,7 @@ def _measure(
         return
     try:
         folds = [
-            _with_references(calibration.method, refit(calibration, half)) | textbook for half in halves[::-1]
+            _with_references(calibration.method, refit(calibration, half)) | ideal for half in halves[::-1]
         ]
     except InputError:
         # Options of 'direct' that need more shots than half of them.

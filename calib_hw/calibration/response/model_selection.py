@@ -123,10 +123,8 @@ def _unresolved(data: Dataset, seen: Observations) -> Harmonics | None:
         return None
     stated, limit = 2 * np.pi / data.sweep.period, _nyquist(data) / 2
     # A fringe of full contrast has the frequency √F.
-    if (textbook := data.textbook) and (fastest := np.sqrt(textbook.fisher.max())) > limit:
-        ideal = sample_outcomes(
-            textbook.theta, np.rint(1e9 * textbook.probabilities).astype(np.int64), _SCREENING
-        )
+    if (table := data.ideal_response) and (fastest := np.sqrt(table.fisher.max())) > limit:
+        ideal = sample_outcomes(table.theta, np.rint(1e9 * table.probabilities).astype(np.int64), _SCREENING)
         return min(count_harmonics(ideal, stated * times) for times in range(1, round(fastest / stated) + 2))
     return count_harmonics(seen, stated) if stated > limit else None
 

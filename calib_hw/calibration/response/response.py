@@ -23,7 +23,7 @@ from calib_hw.calibration.response.regression import (
 )
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.domain import Textbook
+from calib_hw.data.domain import ResponseTable
 from calib_hw.errors import InputError
 
 MIN_POINTS = 3
@@ -72,9 +72,9 @@ class Response:
         return cls(tuple(outcomes), grid, table, np.full(len(outcomes), 1e-9), exact, exact, "an exact table")
 
     @classmethod
-    def from_textbook(cls, textbook: Textbook) -> Response:
+    def from_exact(cls, ideal: ResponseTable) -> Response:
         """The noiseless sensor's response."""
-        return cls.from_table(textbook.theta, textbook.probabilities, textbook.outcomes)
+        return cls.from_table(ideal.theta, ideal.probabilities, ideal.outcomes)
 
     @property
     def span(self) -> tuple[float, float]:

@@ -10,6 +10,7 @@ import rustworkx
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
+from calib_hw.data.store.records import ChipLayout
 from calib_hw.errors import InputError, suggest
 
 
@@ -93,8 +94,8 @@ def device_errors(backend: BackendV2, qubits: Iterable[int]) -> dict[str, Any]:
     }
 
 
-def chip_layout(backend: BackendV2) -> dict[str, Any]:
-    """A drawing of the chip, as JSON: ``coordinates``, one [x, y] for each qubit, and ``edges``."""
+def chip_layout(backend: BackendV2) -> ChipLayout:
+    """The device's own drawing of its chip, or else one made from its couplers."""
     edges = list(coupler_errors(backend.target))
     configuration = backend.configuration() if hasattr(backend, "configuration") else None
     coordinates = getattr(configuration, "coords", None)
@@ -104,7 +105,4 @@ def chip_layout(backend: BackendV2) -> dict[str, Any]:
         graph.add_edges_from_no_data(edges)
         positions = rustworkx.spring_layout(graph, num_iter=500, seed=0)
         coordinates = [positions[qubit] for qubit in range(backend.num_qubits)]
-    return {
-        "coordinates": [[float(x), float(y)] for x, y in coordinates],
-        "edges": [list(edge) for edge in edges],
-    }
+    return ChipLayout([[float(x), float(y)] for x, y in coordinates], [list(edge) for edge in edges])

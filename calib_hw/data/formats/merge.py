@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import count, repeat
 from pathlib import Path
@@ -19,6 +19,7 @@ from calib_hw.data.formats.duplicate_shots import StoredShards, fingerprints, su
 from calib_hw.data.formats.vectors import SAME_DIGITS, Vectors, check_grid
 from calib_hw.data.outcomes import tidy_outcomes
 from calib_hw.data.store.loading import SENSOR
+from calib_hw.data.store.records import IDENTITY, SWEEP
 from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally, are_bitstrings, reduce_outcomes
 from calib_hw.errors import InputError, naming
@@ -74,7 +75,7 @@ def merge(
         bits: The width of outcomes that do not show theirs.
     """
     with store.transaction():
-        if store.record("identity") is not None or store.circuits():
+        if store.read(IDENTITY) is not None or store.circuits():
             raise InputError(f"{store.folder} holds a run of its own circuit; import into another folder.")
         contents = _Contents(store)
         widths = [_width(contents.outcomes)]
@@ -92,8 +93,7 @@ class _Contents:
     """What the store holds, and what is about to join it."""
 
     def __init__(self, store: Store) -> None:
-        fields = store.record("sweep")
-        self.sweep = Sweep.from_json(fields) if fields else None
+        self.sweep = store.read(SWEEP)
         settings = store.settings()
         self.theta = np.array([setting.values[0] for setting in settings], dtype=float)
         self.shots = np.array([setting.shots for setting in settings], dtype=np.int64)
@@ -127,7 +127,7 @@ class _Contents:
 
     def write(self, store: Store) -> Merged:
         assert self.sweep is not None
-        store.set_record("sweep", asdict(self.sweep))
+        store.write(SWEEP, self.sweep)
         if self.new:
             # `Store.want` would take ten times as long to find that these settings are distinct.
             values = (f"[{theta!r}]" for theta in self.theta.tolist())

@@ -8,8 +8,8 @@ import numpy as np
 
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset, check_cells
-from calib_hw.data.domain import Sweep, Textbook
 from calib_hw.data.outcomes import in_order
+from calib_hw.data.store.records import IDEAL_RESPONSE, QUBITS, SWEEP
 from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.data.tally import Tally
 from calib_hw.errors import IncompleteError, InputError
@@ -26,12 +26,11 @@ def load(folder: str | Path, *, copy: int = 0) -> Dataset:
 def read_dataset(store: Store, *, copy: int = 0) -> Dataset:
     """As `load`, from a store that is open. The sweep is the settings of the circuit named `SENSOR`."""
     shards = stored_shards(store)
-    if (fields := store.record("sweep")) is None:
+    if (sweep := store.read(SWEEP)) is None:
         raise InputError(
             f"{store.folder} holds a Fisher job, which has no sweep; use 'replay' to analyse it."
         )
     check_copy(store, copy)
-    sweep = Sweep.from_json(fields)
     rows, theta = sweep_rows(store)
     if not len(rows):
         raise IncompleteError(
@@ -52,7 +51,6 @@ def read_dataset(store: Store, *, copy: int = 0) -> Dataset:
     shard_counts = np.zeros(shape, dtype=np.int64)
     for place, tally in zip(np.argsort(order), second, strict=True):
         shard_counts[place] = tally.over(outcomes).toarray()
-    textbook = store.record("textbook")
     return Dataset(
         theta=theta,
         outcomes=tuple(outcomes),
@@ -60,7 +58,7 @@ def read_dataset(store: Store, *, copy: int = 0) -> Dataset:
         shard_labels=tuple(shards[position].label for position in order),
         shard_times=tuple(shards[position].time for position in order),
         sweep=sweep,
-        textbook=textbook and Textbook.from_json(textbook),
+        ideal_response=store.read(IDEAL_RESPONSE),
     )
 
 
@@ -96,4 +94,4 @@ def pooled_tally(store: Store, *, copy: int = 0, shards: Sequence[int] | None = 
 
 def count_copies(store: Store) -> int:
     """How many copies of the sensor ran side by side."""
-    return len(store.record("qubits") or [None])
+    return len(store.read(QUBITS) or [None])

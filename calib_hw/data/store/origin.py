@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from calib_hw.data.store.records import JOB, SWEEP
 from calib_hw.data.store.store import Store
 
 
@@ -16,8 +17,8 @@ class Origin:
 
     @classmethod
     def of(cls, store: Store) -> Origin:
-        fields = store.record("job") or store.record("sweep") or {"source": "imported"}
-        return cls(fields["source"], fields.get("device"))
+        known = store.read(JOB) or store.read(SWEEP)
+        return cls(known.source, known.device) if known else cls("imported", None)
 
     @property
     def banners(self) -> tuple[str, ...]:

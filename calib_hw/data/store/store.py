@@ -18,6 +18,7 @@ import numpy as np
 
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Setting
+from calib_hw.data.store.records import Record, T
 from calib_hw.errors import CalibError, IncompleteError, InputError
 
 if TYPE_CHECKING:
@@ -93,14 +94,21 @@ class Store:
         with self._explained():
             return self._connection.execute(statement, values).fetchall()
 
-    def record(self, name: str) -> Any:
-        """The JSON value kept under ``name``, or None."""
-        rows = self.execute("SELECT json FROM records WHERE name = ?", name)
+    def read(self, record: Record[T]) -> T | None:
+        """A record's value, or None if the store has none."""
+        rows = self.execute("SELECT json FROM records WHERE name = ? AND json != 'null'", record.name)
         with self.decoding():
-            return json.loads(rows[0][0]) if rows else None
+            return record.decode(json.loads(rows[0][0])) if rows else None
 
-    def set_record(self, name: str, value: Any) -> None:
-        self.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", name, json.dumps(value))
+    def require(self, record: Record[T]) -> T:
+        """The value of a record that the store must have."""
+        if (value := self.read(record)) is None:
+            raise self._damaged(f"its record '{record.name}' is missing")
+        return value
+
+    def write(self, record: Record[T], value: T | None) -> None:
+        text = json.dumps(None if value is None else record.encode(value))
+        self.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", record.name, text)
 
     def circuits(self) -> dict[str, bytes]:
         """The compiled circuits by name, as QPY."""

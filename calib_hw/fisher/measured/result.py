@@ -9,6 +9,7 @@ import numpy as np
 from calib_hw.data.arrays import Floats
 from calib_hw.data.experiment import Setting
 from calib_hw.data.store.loading import pooled_tally, stored_shards
+from calib_hw.data.store.records import RECIPE, REFERENCES
 from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
 from calib_hw.fisher.measured.analyses import Counted, analyse
@@ -139,8 +140,8 @@ def analyse_fisher(
     """`analyse_counts` for one copy of the sensor in a run's store, from the shards at these positions."""
     stored_shards(store)
     settings, tally = store.settings(), pooled_tally(store, copy=copy, shards=shards)
-    references = store.record("references") or {}
+    references = store.read(REFERENCES) or {}
     if copy:
         # The noisy value was computed for the first copy's qubits.
         references.get("exact", {}).pop("noisy", None)
-    return analyse_counts(store.record("recipe"), settings, tally, references, seed=seed)
+    return analyse_counts(store.require(RECIPE), settings, tally, references, seed=seed)

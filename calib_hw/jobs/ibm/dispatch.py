@@ -13,6 +13,7 @@ from qiskit_ibm_runtime import IBMBackend
 
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Experiment
+from calib_hw.data.store.records import HALT, RUNTIME, RuntimeSettings
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
@@ -33,9 +34,8 @@ class Dispatcher:
     ) -> None:
         self._store, self._experiment, self._table, self._backend = store, experiment, table, backend
         self._settings, self._ledger = store.settings(), Ledger(store)
-        record = {"budget": table.max_qpu_seconds, "limits": table.limits.model_dump()}
-        # In the store, because `cancel` and `status` have no job file.
-        store.set_record("runtime", record | {"qubits": experiment.qubits, "mode": table.mode})
+        limits = table.limits.model_dump()
+        store.write(RUNTIME, RuntimeSettings(table.max_qpu_seconds, limits, experiment.qubits, table.mode))
         self._tracker = Tracker(self._ledger, backend.service)
         self._budget = budget_for(experiment, self._settings, table, backend)
 
@@ -43,10 +43,10 @@ class Dispatcher:
         """Go on until nothing is left to wait for. Returns why shots may still be missing."""
         limits = self._table.limits
         # A cron job that calls every hour is not somebody who has read the reason and wants another try.
-        if (halt := self._store.record("halt")) and not wait:
+        if (halt := self._store.read(HALT)) and not wait:
             self._tracker.halt = f"{halt} Only a run without --no-wait submits again."
         elif halt:
-            self._store.set_record("halt", None)
+            self._store.write(HALT, None)
         idle_rounds, fault_began, said = 0, None, set[str]()
         while True:
             stored = len(self._store.shards())

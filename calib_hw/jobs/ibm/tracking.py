@@ -13,6 +13,7 @@ import numpy as np
 from qiskit_ibm_runtime import QiskitRuntimeService
 
 from calib_hw.data.formats.runtime_json import RuntimeResult, decode_result
+from calib_hw.data.store.records import HALT, RUNTIME
 from calib_hw.data.tally import Tally
 from calib_hw.job_file.backend import Limits
 from calib_hw.jobs.ibm.client import Remote, Service
@@ -38,9 +39,9 @@ class Tracker:
 
     def __init__(self, ledger: Ledger, service: QiskitRuntimeService) -> None:
         self._ledger, self._store, self._service = ledger, ledger.store, service
-        record = self._store.record("runtime")
-        self._limits, self._qubits = Limits(**record["limits"]), record["qubits"]
-        self._batch = record["mode"] == "batch"
+        runtime = self._store.require(RUNTIME)
+        self._limits, self._qubits = Limits(**runtime.limits), runtime.qubits
+        self._batch = runtime.mode == "batch"
         self.halt = ""
 
     def follow(self) -> list[ServiceFault]:
@@ -124,8 +125,8 @@ class Tracker:
         elif remote.status in ("failed", "cancelled", "cancelled - ran too long"):
             with self._store.transaction():
                 self._close(job, remote)
-                if self.halt and not self._store.record("halt"):
-                    self._store.set_record("halt", self.halt)
+                if self.halt and not self._store.read(HALT):
+                    self._store.write(HALT, self.halt)
         elif remote.status not in ("queued", "running"):
             raise ServiceFault(f"Job {job_id} is in the unknown state '{remote.status}'")
         elif job.state is State.CANCELLING and remote.status == "queued":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,19 +22,31 @@ from calib_hw.circuits.simulation.sampling import check_width
 from calib_hw.data.domain import Sweep
 from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.data.store.loading import SENSOR
+from calib_hw.data.store.records import (
+    CHIP,
+    IDEAL_RESPONSE,
+    IDENTITY,
+    JOB,
+    QUBITS,
+    RECIPE,
+    REFERENCES,
+    STREAM,
+    SWEEP,
+    Record,
+)
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.job_file.job import Job
 from calib_hw.jobs.ibm.ledger import Ledger
-from calib_hw.workflow.run_folder.exact_response import noiseless_response
+from calib_hw.workflow.run_folder.exact_response import ideal_response
 from calib_hw.workflow.run_folder.fisher_experiment import design_measurement, exact_references
 from calib_hw.workflow.run_folder.identity import identity, refuse_change
 from calib_hw.workflow.run_folder.paths import is_started
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class UncompiledExperiment:
     """A job's sensor, circuits and settings, before a device is involved."""
 
     job: Job
@@ -44,7 +56,7 @@ class Draft:
     recipe: dict[str, Any] | None
 
     @classmethod
-    def of(cls, job: Job) -> Draft:
+    def of(cls, job: Job) -> UncompiledExperiment:
         tables = job.tables
         sensor = tables.sensor.build(job.folder)
         circuits: dict[str, QuantumCircuit] = {}
@@ -75,13 +87,13 @@ class Draft:
         if not is_started(folder):
             return None
         with Store(folder) as store:
-            refuse_change(store.record("identity"), self.identity, folder)
+            refuse_change(store.read(IDENTITY), self.identity, folder)
             return stored_experiment(store, self.settings)
 
     def compiled(self, backend: BackendV2 | None) -> Experiment:
         """The experiment of a new run. A sweep that could show nothing is refused."""
-        textbook = noiseless_response(self.sensor, *self.span) if SENSOR in self.circuits else None
-        if textbook and np.ptp(textbook.probabilities, axis=0).max() < 1e-9:
+        ideal = ideal_response(self.sensor, *self.span) if SENSOR in self.circuits else None
+        if ideal and np.ptp(ideal.probabilities, axis=0).max() < 1e-9:
             raise InputError(
                 f"The outcomes of {self.sensor.name} do not depend on its parameter, so the response would "
                 "be flat; check the gates that follow it, and the readout."
@@ -100,31 +112,31 @@ class Draft:
     def record(self, store: Store, experiment: Experiment, backend: BackendV2 | None, stream: int) -> None:
         """Store all that a resume and an analysis need, so that neither depends on the job file."""
         tables = self.job.tables
-        records: dict[str, Any] = {"job": self.job.to_json()}
+        records: dict[Record, Any] = {JOB: self.job.stored()}
         if tables.sweep:
             records |= self._sweep_records(store)
         if tables.fisher:
-            records["recipe"] = self.recipe
+            records[RECIPE] = self.recipe
             if self.is_new_recipe(store):
-                records["references"] = exact_references(self.sensor, tables.fisher, experiment, backend)
+                records[REFERENCES] = exact_references(self.sensor, tables.fisher, experiment, backend)
         if backend is not None and len(experiment.qubits) > 1:
-            records["chip"] = chip_layout(backend)
+            records[CHIP] = chip_layout(backend)
         with store.transaction():
             if store.circuits():
                 # Another runner may have started this folder since it was last looked at.
-                refuse_change(store.record("identity"), self.identity, store.folder)
+                refuse_change(store.read(IDENTITY), self.identity, store.folder)
             else:
                 keep_experiment(store, experiment, stream)
-                records["identity"] = self.identity
+                records[IDENTITY] = self.identity
             store.want(experiment.settings)
-            for name, value in records.items():
-                store.set_record(name, value)
+            for record, value in records.items():
+                store.write(record, value)
 
     def is_new_recipe(self, store: Store) -> bool:
         """Whether the exact values beside a Fisher job have yet to be computed, which takes the backend."""
-        return json.loads(json.dumps(self.recipe)) != store.record("recipe")
+        return json.loads(json.dumps(self.recipe)) != store.read(RECIPE)
 
-    def _sweep_records(self, store: Store) -> dict[str, Any]:
+    def _sweep_records(self, store: Store) -> dict[Record, Any]:
         sensor, backend = self.sensor, self.job.tables.backend
         sweep = Sweep(
             readout=sensor.readout,
@@ -136,24 +148,25 @@ class Draft:
             source="simulated" if backend.simulated else "measured",
         )
         span = _span(self.settings + store.settings())
-        known = store.record("sweep")
-        if known and known["readout"] == sweep.readout and span == _span(store.settings()):
-            return {"sweep": asdict(sweep)}
-        textbook = noiseless_response(sensor, *span)
-        return {"sweep": asdict(sweep), "textbook": textbook and textbook.to_json()}
+        known = store.read(SWEEP)
+        if known and known.readout == sweep.readout and span == _span(store.settings()):
+            return {SWEEP: sweep}
+        return {SWEEP: sweep, IDEAL_RESPONSE: ideal_response(sensor, *span)}
 
 
-def needs_backend(folder: Path, draft: Draft) -> bool:
+def needs_backend(folder: Path, uncompiled: UncompiledExperiment) -> bool:
     """False if the folder holds all that the job asks for, so that analysing it again takes no account."""
     if not is_started(folder):
         return True
     with Store(folder) as store:
-        if draft.is_new_recipe(store):
+        if uncompiled.is_new_recipe(store):
             return True
         held = {
             setting.key: shots for setting, shots in zip(store.settings(), store.delivered(), strict=True)
         }
-        return bool(Ledger(store).open) or any(held.get(each.key, 0) < each.shots for each in draft.settings)
+        return bool(Ledger(store).open) or any(
+            held.get(each.key, 0) < each.shots for each in uncompiled.settings
+        )
 
 
 def keep_experiment(store: Store, experiment: Experiment, stream: int) -> None:
@@ -161,15 +174,15 @@ def keep_experiment(store: Store, experiment: Experiment, stream: int) -> None:
     for name, circuit in experiment.circuits.items():
         qpy.dump(circuit, file := io.BytesIO())
         store.add_circuit(name, file.getvalue())
-    store.set_record("qubits", experiment.qubits)
-    store.set_record("stream", stream)
+    store.write(QUBITS, experiment.qubits)
+    store.write(STREAM, stream)
 
 
 def stored_experiment(store: Store, settings: tuple[Setting, ...]) -> Experiment:
     """``settings``, on the stored circuits that they use and on the stored qubits."""
     used = {setting.circuit for setting in settings}
     circuits = {name: read_qpy(data, store.path) for name, data in store.circuits().items() if name in used}
-    return Experiment(circuits, settings, tuple(map(tuple, store.record("qubits"))))
+    return Experiment(circuits, settings, store.require(QUBITS))
 
 
 def _span(settings: tuple[Setting, ...]) -> tuple[float, float]:

@@ -15,6 +15,7 @@ from calib_hw.calibration.copies import Copy
 from calib_hw.calibration.diagnostics.assessment import Assessment
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.records import ChipLayout
 from calib_hw.data.strict_json import to_json
 from calib_hw.errors import InputError
 from calib_hw.fisher.measured.result import FisherResult
@@ -51,7 +52,7 @@ class Result:
     fisher: FisherResult | None = None
     copy: int = 0
     copies: tuple[Copy, ...] = ()
-    chip: dict[str, Any] | None = None
+    chip: ChipLayout | None = None
     left_out: int = 0
 
     @property

@@ -6,13 +6,13 @@ import pytest
 from calib_hw import Dataset, calibrate
 from calib_hw.calibration import MaximumLikelihood, Prior, Response, evaluate
 from calib_hw.calibration.diagnostics.accuracy import SHOTS, Trials, measured_accuracy
-from calib_hw.data.domain import Textbook
+from calib_hw.data.domain import ResponseTable
 from scripts.validation.sensors import simulated
 
 QUBIT = simulated("qubit", 1)
 FINE = np.linspace(0, np.pi, 257)
 EXACT = Response.from_table(FINE, QUBIT.probabilities(FINE), QUBIT.outcomes)
-TEXTBOOK = Textbook(FINE, QUBIT.outcomes, QUBIT.probabilities(FINE), np.ones(len(FINE)))
+IDEAL = ResponseTable(FINE, QUBIT.outcomes, QUBIT.probabilities(FINE), np.ones(len(FINE)))
 OFFSET = 0.05
 
 
@@ -27,18 +27,18 @@ def in_shards(offsets, shots):
     return Dataset.from_counts(np.tile(grid, len(offsets)), np.vstack(counts), repeat=repeat)
 
 
-def textbook_mle(counts):
+def ideal_mle(counts):
     return 2 * np.arccos(np.sqrt(counts[:, 0] / counts.sum(axis=1)))
 
 
 @pytest.fixture(scope="module")
 def evaluation():
     data = QUBIT.miscalibrated(offset=OFFSET).sweep_counts(shots=100_000, seed=0)
-    return evaluated(replace(data, textbook=TEXTBOOK), "mlp")
+    return evaluated(replace(data, ideal_response=IDEAL), "mlp")
 
 
 def test_figures_are_measured_as_far_as_held_out_shots_reach_and_predicted_throughout(evaluation):
-    assert evaluation.estimators == ("mlp", "mle", "textbook")
+    assert evaluation.estimators == ("mlp", "mle", "ideal")
     assert [result.shots for result in evaluation.series("mlp", measured=True)] == [10, 100, 1000, 10_000]
     assert tuple(result.shots for result in evaluation.series("mlp", measured=False)) == SHOTS
     assert not evaluation.at("mlp", 100_000).measured
@@ -53,8 +53,8 @@ def test_the_headline_of_a_good_calibration_is_at_the_bound(evaluation):
 
 
 @pytest.mark.parametrize("measured", [True, False])
-def test_the_textbook_model_pays_for_a_phase_offset(evaluation, measured):
-    result = evaluation.series("textbook", measured=measured)[SHOTS.index(1000)]
+def test_the_ideal_model_pays_for_a_phase_offset(evaluation, measured):
+    result = evaluation.series("ideal", measured=measured)[SHOTS.index(1000)]
     assert result.score == pytest.approx(1 + 1000 * OFFSET**2, rel=0.06)
     assert np.median(result.bias) == pytest.approx(OFFSET, rel=0.06)
 
@@ -129,7 +129,7 @@ def test_an_estimator_that_ignores_half_its_shots_achieves_half_the_information(
     def wasteful(counts):
         zeros = rng.hypergeometric(counts[:, 0], counts[:, 1], 500)
         # Shrinking every estimate changes its variance, but not the information in it.
-        return 0.8 * textbook_mle(np.c_[zeros, 500 - zeros])
+        return 0.8 * ideal_mle(np.c_[zeros, 500 - zeros])
 
     trials = Trials.draw(EXACT, (0.5, 2.5), shots=1000, rng=rng)
     predicted = trials.accuracy("wasteful", wasteful, variance=np.zeros(len(trials.theta)))

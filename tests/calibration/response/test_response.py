@@ -6,7 +6,7 @@ import pytest
 from calib_hw import Dataset, InputError, calibrate
 from calib_hw.calibration import Response, fit_response
 from calib_hw.calibration.inference.likelihood import Likelihood
-from calib_hw.data.domain import Textbook
+from calib_hw.data.domain import ResponseTable
 from scripts.validation.hard_sweeps import HARD_SWEEPS, binary, ideal_twin_fock
 from scripts.validation.sensors import simulated, yardstick
 
@@ -105,9 +105,9 @@ def test_a_grid_too_coarse_is_called_so(name):
 
 def test_the_noiseless_circuit_tells_a_fast_fringe_from_its_alias():
     fine = np.linspace(0, 2 * PI, 400)
-    ideal = Textbook(fine, ("0", "1"), binary(lambda t: np.cos(4 * t) ** 2)(fine), np.full(400, 64.0))
+    ideal = ResponseTable(fine, ("0", "1"), binary(lambda t: np.cos(4 * t) ** 2)(fine), np.full(400, 64.0))
     truth = binary(lambda t: 0.5 + 0.45 * np.cos(8 * t))
-    data = replace(sampled(truth, np.linspace(0, 2 * PI, 10), period=2 * PI), textbook=ideal)
+    data = replace(sampled(truth, np.linspace(0, 2 * PI, 10), period=2 * PI), ideal_response=ideal)
     assert fit_response(data).probabilities(fine) == pytest.approx(truth(fine), abs=0.02)
 
 

@@ -1,6 +1,5 @@
 import sqlite3
 from contextlib import closing
-from dataclasses import asdict
 from datetime import UTC, datetime
 
 import numpy as np
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 from calib_hw.data.domain import Sweep
 from calib_hw.data.experiment import Setting
 from calib_hw.data.store.loading import load, pooled_tally
+from calib_hw.data.store.records import SWEEP
 from calib_hw.data.store.store import FILE_NAME, Store
 from calib_hw.data.store.tally_blob import pack, unpack
 from calib_hw.data.tally import Tally
@@ -32,7 +32,7 @@ def hour(number):
 def folder(tmp_path):
     """Two shards, stored in the opposite order to that in which they ran. The second has an added point."""
     with Store(tmp_path, create=True) as store:
-        store.set_record("sweep", asdict(Sweep(source="measured")))
+        store.write(SWEEP, Sweep(source="measured"))
         store.want(SETTINGS[:2])
         store.add_shard("late", [tally({"01": 3, "10": 1}, {"00000": 5})], time=hour(2))
         store.want(SETTINGS)
@@ -57,7 +57,7 @@ def test_a_sweep_is_its_own_settings_by_angle_with_shards_in_order_of_time(folde
 
 def test_the_readout_merges_outcomes_on_reading(folder):
     with Store(folder) as store:
-        store.set_record("sweep", asdict(Sweep(readout="excitation")))
+        store.write(SWEEP, Sweep(readout="excitation"))
     assert load(folder).counts.tolist() == [[0, 0, 7], [0, 10, 0]]
 
 

@@ -1,4 +1,5 @@
 import calib_hw
+from calib_hw.data.store.records import QUBITS
 from calib_hw.data.store.store import Store
 from tests.stand_in.device import read_program
 from tests.stand_in.fixtures import QUICK
@@ -10,7 +11,7 @@ JOB = {"sensor": {"probe": "ghz", "qubits": 2}, "grid": {"points": 6, "shots": 2
 
 def qubits_of(folder):
     with Store(folder) as store:
-        return store.record("qubits")[0]
+        return store.read(QUBITS)[0]
 
 
 def test_a_resume_keeps_its_circuit_and_qubits_when_the_device_is_recalibrated(stand_in, tmp_path):

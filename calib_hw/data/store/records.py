@@ -1,0 +1,71 @@
+"""What a store holds beside its counts: the name of each record, and the type of its value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from calib_hw.data.domain import ResponseTable, Sweep
+
+T = TypeVar("T")
+Qubits = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class Record(Generic[T]):
+    """The name under which a value is stored as JSON, and the conversions from and to that JSON."""
+
+    name: str
+    decode: Callable[[Any], T]
+    encode: Callable[[Any], Any] = lambda value: value
+
+
+@dataclass(frozen=True)
+class StoredJob:
+    """The job as it was last run. ``tables`` holds the keys that its file gave."""
+
+    name: str
+    source: Literal["measured", "simulated"]
+    device: str
+    tables: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ChipLayout:
+    """A drawing of the device: [x, y] for each qubit, and the pairs of qubits that are coupled."""
+
+    coordinates: list[list[float]]
+    edges: list[list[int]]
+
+
+@dataclass(frozen=True)
+class RuntimeSettings:
+    """How jobs are sent to a device. `status` and `cancel` read it here, because they have no job file.
+
+    Attributes:
+        budget: QPU seconds.
+        limits: The job's ``[backend.limits]`` table.
+        qubits: The physical qubits of each copy.
+    """
+
+    budget: float | None
+    limits: Mapping[str, Any]
+    qubits: Qubits
+    mode: str
+
+
+JOB = Record("job", lambda fields: StoredJob(**fields), asdict)
+# The fields of the job that may not change, by the names that a refusal shows.
+IDENTITY: Record[dict[str, Any]] = Record("identity", dict)
+QUBITS: Record[Qubits] = Record("qubits", lambda copies: tuple(map(tuple, copies)))
+# Separates the random streams of folders that share a seed.
+STREAM = Record("stream", int)
+SWEEP = Record("sweep", Sweep.from_json, asdict)
+IDEAL_RESPONSE = Record("textbook", ResponseTable.from_json, ResponseTable.to_json)
+RECIPE: Record[dict[str, Any]] = Record("recipe", dict)
+REFERENCES: Record[dict[str, Any]] = Record("references", dict)
+CHIP = Record("chip", lambda fields: ChipLayout(**fields), asdict)
+RUNTIME = Record("runtime", lambda fields: RuntimeSettings(**fields), asdict)
+# Why `run --no-wait` submits no more, after a failure that stopped the run.
+HALT = Record("halt", str)
