@@ -17,6 +17,10 @@ class InputError(CalibError, ValueError):
     exit_code = 2
 
 
+class TooFewShotsError(InputError):
+    """The counts give no calibration, and more shots might. A partial run waits for them."""
+
+
 class IncompleteError(CalibError):
     """The run stopped early. Nothing is lost, and the same command resumes it."""
 

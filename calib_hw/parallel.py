@@ -10,13 +10,13 @@ from joblib.parallel import get_active_backend
 
 from calib_hw.errors import InputError
 
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 # Each worker must first import the libraries, which less work than this does not repay.
 _WORKERS_PAY_SECONDS = 8.0
 
 
-def spread(function: Callable[..., Result], *arguments: Sequence[Any]) -> Iterator[Result]:
+def spread(function: Callable[..., Output], *arguments: Sequence[Any]) -> Iterator[Output]:
     """Like ``map``. The first piece runs here, and its time decides whether to start workers for the rest."""
     if not (pieces := list(zip(*arguments, strict=True))):
         return

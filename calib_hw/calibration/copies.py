@@ -16,7 +16,7 @@ from calib_hw.parallel import spread
 
 
 @dataclass(frozen=True, eq=False)
-class Copy:
+class SensorCopy:
     """One copy.
 
     Attributes:
@@ -46,23 +46,23 @@ class Copy:
 
 def calibrate_copies(
     datasets: Sequence[Dataset], qubits: Sequence[Sequence[int]], options: Mapping[str, Any]
-) -> list[Copy]:
+) -> list[SensorCopy]:
     """Calibrate each copy with these keywords of `calibrate`. A dead copy does not stop the others."""
     calibrate_one = partial(_calibrate_copy, options=options, drift_level=DRIFT_LEVEL / len(datasets))
     return list(spread(calibrate_one, range(len(datasets)), qubits, datasets))
 
 
-def ranked(copies: Sequence[Copy]) -> list[Copy]:
+def ranked(copies: Sequence[SensorCopy]) -> list[SensorCopy]:
     """By mean Fisher information, the best first and the failed ones last."""
     return sorted(copies, key=lambda copy: -copy.sensitivity.mean if copy.sensitivity else 0)
 
 
 def _calibrate_copy(
     index: int, qubits: Sequence[int], data: Dataset, *, options: Mapping[str, Any], drift_level: float
-) -> Copy:
+) -> SensorCopy:
     try:
         calibration = calibrate(data, **options)
     except InputError as error:
-        return Copy(index, tuple(qubits), failure=str(error))
+        return SensorCopy(index, tuple(qubits), failure=str(error))
     drifted = shard_drift(data, calibration.response).p_value < drift_level
-    return Copy(index, tuple(qubits), calibration, Sensitivity.of(calibration), drifted)
+    return SensorCopy(index, tuple(qubits), calibration, Sensitivity.of(calibration), drifted)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
+
+from calib_hw.errors import InputError
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -50,3 +52,14 @@ class Experiment:
     circuits: Mapping[str, QuantumCircuit]
     settings: tuple[Setting, ...]
     qubits: tuple[tuple[int, ...], ...]
+
+
+def choose_copy(copy: int | None, available: Sequence[int], folder: object) -> int:
+    """The copy of the sensor that the user asked for. None stands for the only one."""
+    if copy is None and len(available) == 1:
+        return available[0]
+    if copy is None or copy not in available:
+        cause = "several copies of the sensor" if copy is None else f"no copy {copy} to use"
+        choice = f"give a --copy from {min(available)} to {max(available)} that its report ranks"
+        raise InputError(f"{folder} has {cause}; {choice if len(available) > 1 else 'leave out the copy'}.")
+    return copy

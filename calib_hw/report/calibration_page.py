@@ -9,9 +9,9 @@ from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import SHOTS
 from calib_hw.calibration.diagnostics.assessment import ESTIMATOR_NAMES, Assessment, assess
 from calib_hw.data.dataset import Dataset
-from calib_hw.fisher.measured.measurement import with_error
 from calib_hw.report import accuracy_figures, sensor_figures
 from calib_hw.report.page import Page, Section, Table
+from calib_hw.wording import with_error
 
 _TRAINING = {
     "mlp": "The estimator is a scikit-learn MLPRegressor, trained on count vectors drawn from that response.",

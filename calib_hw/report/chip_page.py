@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from calib_hw.calibration.copies import Copy, ranked
+from calib_hw.calibration.copies import SensorCopy, ranked
 from calib_hw.data.store.records import ChipLayout
-from calib_hw.fisher.measured.measurement import with_error
 from calib_hw.report.page import Section, Table
 from calib_hw.report.style import RED, new_figure
+from calib_hw.wording import with_error
 
 
-def copies_verdict(copies: Sequence[Copy], shown: int) -> list[str]:
+def copies_verdict(copies: Sequence[SensorCopy], shown: int) -> list[str]:
     values = [copy.sensitivity.mean for copy in copies if copy.sensitivity]
     best = ranked(copies)[0]
     lines = [
@@ -26,7 +26,7 @@ def copies_verdict(copies: Sequence[Copy], shown: int) -> list[str]:
     return lines
 
 
-def chip_section(copies: Sequence[Copy], chip: ChipLayout | None) -> Section:
+def chip_section(copies: Sequence[SensorCopy], chip: ChipLayout | None) -> Section:
     """``chip`` is None for the ideal simulator."""
     rows = []
     for rank, copy in enumerate(ranked(copies), start=1):
@@ -45,7 +45,7 @@ def chip_section(copies: Sequence[Copy], chip: ChipLayout | None) -> Section:
     return Section("Copies", text, {"chip": chip_figure(copies, chip)} if chip else {}, [table])
 
 
-def chip_figure(copies: Sequence[Copy], chip: ChipLayout) -> Figure:
+def chip_figure(copies: Sequence[SensorCopy], chip: ChipLayout) -> Figure:
     figure, axes = new_figure(height=6.4)
     places = np.array(chip.coordinates)
     axes.add_collection(LineCollection(list(places[chip.edges]), colors="#CCCCCC", zorder=0))
@@ -65,5 +65,5 @@ def chip_figure(copies: Sequence[Copy], chip: ChipLayout) -> Figure:
     return figure
 
 
-def _qubits(copy: Copy) -> str:
+def _qubits(copy: SensorCopy) -> str:
     return f"qubit{'s' * (len(copy.qubits) > 1)} {', '.join(map(str, copy.qubits))}"

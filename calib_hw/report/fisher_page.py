@@ -8,11 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from calib_hw.data.arrays import Floats
-from calib_hw.fisher.measured.measurement import Measurement, with_error
+from calib_hw.fisher.measured.measurement import Measurement
 from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.result import FisherResult
 from calib_hw.report.page import Section, Table
 from calib_hw.report.style import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, new_figure, plain
+from calib_hw.wording import with_error
 
 _MARKS: dict[str, dict[str, Any]] = {
     "lower bound": {"color": BLUE, "marker": ">"},

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from calib_hw.calibration.diagnostics.compare_runs import Comparison, compare_runs
-from calib_hw.data.store.loading import count_copies, read_dataset
+from calib_hw.data.store.loading import check_copy, read_dataset
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import IDENTITY, QUBITS
 from calib_hw.data.store.store import Store
@@ -39,9 +39,7 @@ class Compared:
 def compare(earlier: str | Path, later: str | Path, *, copy: int | None = None) -> Compared:
     """Compare two run folders, on the range of the earlier one's calibration."""
     with Store(earlier) as old, Store(later) as new:
-        if copy is None and max(count_copies(old), count_copies(new)) > 1:
-            raise InputError("These runs hold several copies of the sensor; choose one with --copy.")
-        datasets = [read_dataset(store, copy=copy or 0) for store in (old, new)]
+        datasets = [read_dataset(store, copy=check_copy(store, copy)) for store in (old, new)]
         notes = [
             *dict.fromkeys(Origin.of(old).banners + Origin.of(new).banners),
             *_differences(old, new, copy or 0),

@@ -12,9 +12,10 @@ import numpy as np
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.inference.intervals import Estimate
+from calib_hw.data.experiment import choose_copy
 from calib_hw.data.formats.files import read_vectors
-from calib_hw.errors import InputError, naming
-from calib_hw.workflow.run_folder.paths import calibration_file
+from calib_hw.errors import naming
+from calib_hw.workflow.run_folder.paths import calibrated_copies, calibration_file
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,12 +98,6 @@ def estimate(
 
 def load_calibration(folder: str | Path, *, copy: int | None = None) -> Calibration:
     """The calibration saved in a run folder, or that of one of its copies."""
-    path = calibration_file(Path(folder), copy or 0)
-    if not path.parent.is_dir():
-        if copy:
-            raise InputError(f"{folder} holds no calibrations of copies; leave out the copy.")
-        return Calibration.load(folder)
-    if copy is None or not path.is_file():
-        cause = "several copies of the sensor" if copy is None else f"no calibration of copy {copy}"
-        raise InputError(f"{folder} holds {cause}; choose one from its report with --copy.")
-    return Calibration.load(path)
+    copies = calibrated_copies(Path(folder))
+    chosen = choose_copy(copy, copies or [0], folder)
+    return Calibration.load(calibration_file(Path(folder), chosen) if copies else folder)

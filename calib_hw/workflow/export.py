@@ -10,7 +10,7 @@ import numpy as np
 
 from calib_hw.data.atomic_write import replacing
 from calib_hw.data.formats.export import write_counts, write_curves
-from calib_hw.data.store.loading import SENSOR, count_copies, stored_shards
+from calib_hw.data.store.loading import SENSOR, check_copy, stored_shards
 from calib_hw.data.store.records import SWEEP
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
@@ -62,10 +62,7 @@ def _counts(store: Store, stream: TextIO, copy: int | None, separator: str) -> N
     stored_shards(store)
     if (sweep := store.read(SWEEP)) is None:
         raise InputError(f"{store.folder} holds a Fisher job, which has no sweep; read its summary.json.")
-    if (copy is None and count_copies(store) > 1) or not 0 <= (copy or 0) < count_copies(store):
-        cause = "several copies of the sensor" if copy is None else f"no copy {copy}"
-        raise InputError(f"{store.folder} has {cause}; give a --copy from 0 to {count_copies(store) - 1}.")
-    write_counts(store, sweep, stream, copy=copy or 0, separator=separator)
+    write_counts(store, sweep, stream, copy=check_copy(store, copy), separator=separator)
 
 
 def _curves(folder: str | Path, stream: TextIO, copy: int | None, separator: str) -> None:

@@ -53,12 +53,14 @@ def replay(
         raise InputError(f"{target} holds another run, whose results would be replaced; give another --out.")
     selection = Selection(shards if isinstance(shards, str | None) else list(shards), since, until)
     with Store(folder) as store:
-        result = replace(analyse(store, selection=selection, copy=copy, estimator=estimator), folder=target)
+        result = replace(
+            analyse_store(store, selection=selection, copy=copy, estimator=estimator), folder=target
+        )
     result.write()
     return result
 
 
-def analyse(
+def analyse_store(
     store: Store,
     *,
     reason: str = "",

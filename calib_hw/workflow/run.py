@@ -68,8 +68,8 @@ def run(
         if new:
             log.warning("Started %s. To resume it, run the job without --new.", folder)
         collection = collect(store, experiment, table, backend, wait=wait, progress=progress)
-        from calib_hw.workflow.replay import analyse
+        from calib_hw.workflow.replay import analyse_store
 
-        result = analyse(store, reason=collection.reason)
+        result = analyse_store(store, reason=collection.reason)
         result.write()
     return result

@@ -18,7 +18,7 @@ from calib_hw.calibration.diagnostics.shard_drift import Drift, shard_drift
 from calib_hw.calibration.diagnostics.spot_check import blind_spots
 from calib_hw.data.dataset import Dataset
 from calib_hw.fisher.measured.certificate import Certificate, certify_sweep
-from calib_hw.fisher.measured.measurement import with_error
+from calib_hw.wording import with_error
 
 ESTIMATOR_NAMES = {
     "mlp": "network",

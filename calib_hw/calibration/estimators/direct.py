@@ -25,7 +25,7 @@ from calib_hw.calibration.inference.priors import Prior, share_shots
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.resampling import cut_vectors, resample_vectors
-from calib_hw.errors import InputError
+from calib_hw.errors import InputError, TooFewShotsError
 from calib_hw.parallel import spread
 
 LAYERS = ((16, 16), (128, 128))
@@ -176,7 +176,7 @@ class DirectNetwork(Estimator):
         vectors = share_shots(points, min(total, 10**15), prior)
         vectors = vectors if self.bootstrap else np.minimum(vectors, available)
         if np.count_nonzero(vectors) < 2:
-            raise InputError(
+            raise TooFewShotsError(
                 f"Fewer than two points give a vector of {self.vector_shots_:,} shots (the fullest has "
                 f"{shots.max():,}); lower 'vector_shots', widen the prior, or set 'bootstrap' and 'vectors'."
             )

@@ -24,7 +24,7 @@ from calib_hw.calibration.response.regression import (
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import ResponseTable
-from calib_hw.errors import InputError
+from calib_hw.errors import InputError, TooFewShotsError
 
 MIN_POINTS = 3
 MAX_PERIODS = 1000
@@ -190,12 +190,12 @@ def fit_response(data: Dataset, *, covering: tuple[float, float] | None = None) 
 def _measured(data: Dataset) -> Dataset:
     """The points that have shots."""
     if (points := np.count_nonzero(data.shots)) < MIN_POINTS:
-        raise InputError(
+        raise TooFewShotsError(
             f"A response needs shots at {MIN_POINTS} or more values of {data.sweep.name}, and this sweep has "
             f"{points}; sweep more points."
         )
     if len(data.outcomes) < 2:
-        raise InputError(
+        raise TooFewShotsError(
             f"Every shot gave the outcome '{data.outcomes[0]}', so the response is flat; check that "
             f"{data.sweep.name} reaches the sensor, and that the counts list every outcome."
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset, check_cells
+from calib_hw.data.experiment import choose_copy
 from calib_hw.data.outcomes import in_order
 from calib_hw.data.store.records import IDEAL_RESPONSE, QUBITS, SWEEP
 from calib_hw.data.store.store import ShardRecord, Store
@@ -77,9 +78,9 @@ def sweep_rows(store: Store) -> tuple[Ints, Floats]:
     return rows[np.argsort(theta)], np.sort(theta)
 
 
-def check_copy(store: Store, copy: int) -> None:
-    if not 0 <= copy < (copies := count_copies(store)):
-        raise InputError(f"{store.folder} has no copy {copy}; choose from 0 to {copies - 1}.")
+def check_copy(store: Store, copy: int | None) -> int:
+    """`choose_copy` among the copies that ran."""
+    return choose_copy(copy, range(count_copies(store)), store.folder)
 
 
 def pooled_tally(store: Store, *, copy: int = 0, shards: Sequence[int] | None = None) -> Tally:

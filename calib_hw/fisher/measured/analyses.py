@@ -10,10 +10,11 @@ from calib_hw.data.arrays import Ints
 from calib_hw.data.tally import Readout, Tally, bitstrings_of
 from calib_hw.fisher.measured.certificate import FIT_LEVEL, Certificate, best_bound, candidate_angles, certify
 from calib_hw.fisher.measured.classical import debiased_information, information_bound, split_shots
-from calib_hw.fisher.measured.measurement import Kind, Measurement, Shape, with_error
+from calib_hw.fisher.measured.measurement import Kind, Measurement, Shape
 from calib_hw.fisher.measured.quantum import average_spsa, bits_of, covariance, read_overlaps, weigh_overlaps
 from calib_hw.fisher.measured.randomised import BATCHES, shadow_bounds
 from calib_hw.fisher.measured.trig_fit import Harmonics
+from calib_hw.wording import with_error
 
 Recipe = Mapping[str, Any]
 

@@ -60,14 +60,3 @@ class Measurement:
         # The true diagonal is never negative, though an unbiased estimate of it can be.
         np.fill_diagonal(end, np.maximum(end.diagonal(), 0))
         return end
-
-
-def with_error(value: float, stderr: float) -> str:
-    """Such as ``7.28 ± 0.18``, with two digits of the error."""
-    if 1e5 < abs(value) < np.inf or 1e-12 < stderr < abs(value) < 1e-3:
-        power = int(np.floor(np.log10(abs(value))))
-        return f"({with_error(value / 10**power, stderr / 10**power)})e{power}"
-    if not 1e-5 < stderr < np.inf:
-        return f"{value:z.5g} ± {stderr:.2g}"
-    decimals = max(0, 1 - int(np.floor(np.log10(stderr))))
-    return f"{value:z.{decimals}f} ± {stderr:.{decimals}f}"

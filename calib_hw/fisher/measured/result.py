@@ -14,8 +14,9 @@ from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
 from calib_hw.fisher.measured.analyses import Counted, analyse
 from calib_hw.fisher.measured.certificate import Certificate
-from calib_hw.fisher.measured.measurement import Kind, Measurement, with_error
+from calib_hw.fisher.measured.measurement import Kind, Measurement
 from calib_hw.fisher.measured.methods import MIN_SHOTS, TITLES
+from calib_hw.wording import with_error
 
 MEANINGS: dict[Kind, str] = {
     "lower bound": "a lower bound on the quantum Fisher information",

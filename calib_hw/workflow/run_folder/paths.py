@@ -20,6 +20,12 @@ def calibration_file(folder: Path, copy: int | None = None) -> Path:
     return folder / "calibration.json" if copy is None else folder / "copies" / f"calibration-{copy}.json"
 
 
+def calibrated_copies(folder: Path) -> list[int]:
+    """The copies whose calibrations a folder keeps. There are none where the sensor ran alone."""
+    numbers = (path.stem.removeprefix("calibration-") for path in folder.glob("copies/calibration-*.json"))
+    return sorted(int(number) for number in numbers if number.isdecimal())
+
+
 def is_started(folder: Path) -> bool:
     """Whether its store holds anything. A run that is killed as it starts leaves one that does not."""
     if not has_store(folder):

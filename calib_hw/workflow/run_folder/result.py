@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.copies import Copy
+from calib_hw.calibration.copies import SensorCopy
 from calib_hw.calibration.diagnostics.assessment import Assessment
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.store.origin import Origin
@@ -51,7 +51,7 @@ class Result:
     assessment: Assessment | None = None
     fisher: FisherResult | None = None
     copy: int = 0
-    copies: tuple[Copy, ...] = ()
+    copies: tuple[SensorCopy, ...] = ()
     chip: ChipLayout | None = None
     left_out: int = 0
 
