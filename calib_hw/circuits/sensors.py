@@ -15,6 +15,7 @@ from calib_hw.circuits.dicke import dicke_state, twin_fock_state
 from calib_hw.circuits.lowering import to_plain_gates
 from calib_hw.circuits.simulation.spectrum import spectrum
 from calib_hw.circuits.stages import join_stages, split_stages
+from calib_hw.data.parsing import as_keyword
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest
 
@@ -78,7 +79,7 @@ def probe_name(probe: str | Path | QuantumCircuit) -> str | None:
     """The built-in probe that is meant, or None for a file or a circuit."""
     if not isinstance(probe, str) or Path(probe).suffix or len(Path(probe).parts) > 1:
         return None
-    name = probe.strip().lower().replace("-", "_").replace(" ", "_")
+    name = as_keyword(probe)
     if name not in PROBES:
         remedy = suggest(name, [*PROBES, "or the path of a .qasm or .qpy file"])
         raise InputError(f"There is no probe called '{probe}'; {remedy}")

@@ -41,3 +41,10 @@ def angle_or_nan(value: object, *, scale: float = 1.0) -> float:
     elif not (match["unit"] or match["pi"]):
         angle *= scale
     return -angle if match["sign"] == "-" else angle
+
+
+def refuse_possible_degrees(value: object, remedy: str | None = None) -> None:
+    """Refuse a bare whole number of 30 or more, which is common in degrees and rare in radians."""
+    if re.fullmatch(r"\s*[+-]?\d{2,9}\s*", text := str(value)) and abs(int(text)) >= 30:
+        remedy = remedy or f'write "{value} deg", or {value}.0 for radians'
+        raise InputError(f"The angle {value} may be in degrees; {remedy}.")

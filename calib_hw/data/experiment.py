@@ -30,11 +30,12 @@ class Setting:
     @property
     def key(self) -> tuple[str, tuple[float, ...]]:
         """What makes two settings the same. Rounding lets a finer grid meet a coarser one's points."""
-        return self.circuit, tuple(map(_rounded, self.values))
+        return self.circuit, tuple(map(setting_key, self.values))
 
 
 @lru_cache(maxsize=2**16)
-def _rounded(value: float) -> float:
+def setting_key(value: float) -> float:
+    """Two values are the same setting if they agree to twelve digits, as 0.1 + 0.2 and 0.3 do."""
     return float(f"{value:.12g}") + 0.0
 
 

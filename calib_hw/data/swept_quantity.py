@@ -73,16 +73,6 @@ def parse_grid(grid: Any, *, scale: float = 1.0) -> Floats:
     return np.linspace(start, stop, int(points))
 
 
-def refuse_possible_degrees(theta: Floats, stated: Mapping[str, Any]) -> None:
-    """Ask for the unit of angles that reach a large round number, as degrees do and radians seldom do."""
-    if stated.get("unit") is None and stated.get("name", "theta").casefold() in ANGLE_NAMES:
-        largest = float(np.abs(theta).max())
-        if largest >= 30 and round(largest, 3) == largest:
-            raise InputError(
-                f"The angles reach {largest:g}, which may be degrees; give --unit deg or --unit rad."
-            )
-
-
 def describe_sweep(given: Mapping[str, Any]) -> Sweep:
     """Check what a user or a file says of a sweep. Angles must already be in radians."""
     known = [field.name for field in fields(Sweep)]

@@ -1,12 +1,12 @@
 """What every table of a job file has in common."""
 
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from calib_hw.data.angles import parse_angle
+from calib_hw.data.angles import parse_angle, refuse_possible_degrees
+from calib_hw.data.parsing import as_keyword
 from calib_hw.errors import InputError, suggest
 
 MAX_SHOTS = 10**10
@@ -15,14 +15,6 @@ MAX_SHOTS = 10**10
 def _angle(value: Any) -> float:
     refuse_possible_degrees(value)
     return parse_angle(value)
-
-
-def refuse_possible_degrees(value: Any) -> None:
-    """A large whole number is nearly always in degrees, and a device's time would be spent on the slip."""
-    if re.fullmatch(r"\s*[+-]?\d{2,9}\s*", str(value)) and abs(int(value)) >= 30:
-        raise InputError(
-            f'The angle {value} may be in degrees; write "{value} deg", or {value}.0 for radians.'
-        )
 
 
 Angle = Annotated[float, BeforeValidator(_angle)]
@@ -66,7 +58,7 @@ class Table(BaseModel):
             return fields
         tidy: dict[str, Any] = {}
         for typed, value in fields.items():
-            key = _word(str(typed))
+            key = as_keyword(str(typed))
             if key not in cls.model_fields:
                 raise InputError(f"The key {typed!r} is unknown; {suggest(key, cls.model_fields)}")
             if key in tidy:
@@ -81,12 +73,8 @@ class Table(BaseModel):
         return tidy
 
 
-def _word(text: str) -> str:
-    return text.strip().lower().replace("-", "_").replace(" ", "_")
-
-
 def _choice(value: Any, kinds: list[Any]) -> Any:
-    return _word(value) if isinstance(value, str) and _word(value) in kinds else value
+    return as_keyword(value) if isinstance(value, str) and as_keyword(value) in kinds else value
 
 
 def _leaves(annotation: Any) -> list[Any]:

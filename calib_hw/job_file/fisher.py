@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from calib_hw.data.parsing import as_keyword
 from calib_hw.errors import InputError, suggest
 from calib_hw.fisher.measured.methods import MAX_SAMPLES, METHODS, MIN_SHOTS
 from calib_hw.job_file.base import Angle, Table
@@ -39,7 +40,7 @@ class FisherTable(Table):
     @field_validator("methods")
     @classmethod
     def _known(cls, typed: tuple[str, ...]) -> tuple[str, ...]:
-        names = ["_".join(name.lower().replace("-", " ").split()) for name in typed]
+        names = [as_keyword(name) for name in typed]
         for name in names:
             if name not in METHODS:
                 raise InputError(f"There is no method called {name!r}; {suggest(name, METHODS)}")

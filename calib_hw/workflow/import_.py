@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from calib_hw.data.angles import refuse_possible_degrees
 from calib_hw.data.arrays import Floats
 from calib_hw.data.formats.duplicate_shots import repeated_rows
 from calib_hw.data.formats.files import JobDescriptionError, read_file, read_json
 from calib_hw.data.formats.merge import Merged, Source, merge
 from calib_hw.data.formats.vectors import Hints, Vectors
 from calib_hw.data.store.store import FILE_NAME, Store
-from calib_hw.data.swept_quantity import describe_sweep, parse_grid, radians_in, refuse_possible_degrees
+from calib_hw.data.swept_quantity import ANGLE_NAMES, describe_sweep, parse_grid, radians_in
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
 
@@ -108,7 +109,11 @@ def import_counts(
                 **{key: value for key, value in said.items() if value is not None},
             }
             assert source.vectors.theta is not None
-            refuse_possible_degrees(source.vectors.theta, stated)
+            largest = float(np.abs(source.vectors.theta).max())
+            is_angle = stated.get("name", "theta").casefold() in ANGLE_NAMES
+            # Multiples of π are written with more decimals than degrees are.
+            if is_angle and stated.get("unit") is None and round(largest, 3) == largest:
+                refuse_possible_degrees(round(largest), "give --unit deg or --unit rad")
     folder = Path(out)
     with _removed_on_failure(folder), Store(folder, create=True) as store:
         merged = merge(store, sources, said, bits=bits)

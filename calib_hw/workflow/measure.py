@@ -13,6 +13,7 @@ from qiskit.providers import BackendV2
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.spot_check import Check, check_calibration, checkable_angles
+from calib_hw.data.angles import refuse_possible_degrees
 from calib_hw.data.experiment import Setting
 from calib_hw.data.store.loading import SENSOR, count_copies, pooled_tally
 from calib_hw.data.store.origin import Origin
@@ -22,7 +23,7 @@ from calib_hw.data.strict_json import to_json
 from calib_hw.data.swept_quantity import parse_grid
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
-from calib_hw.job_file.base import MAX_SHOTS, refuse_possible_degrees
+from calib_hw.job_file.base import MAX_SHOTS
 from calib_hw.job_file.grid import MAX_POINTS
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.collect import Collection, collect

@@ -114,7 +114,7 @@ def test_a_sweep_of_something_else_keeps_its_name_and_unit():
         ((THETA, DICTIONARIES), {"peroid": 1}, "did you mean 'period'"),
         ((THETA, DICTIONARIES), {"sql": -1}, "above zero"),
         ((THETA, DICTIONARIES), {"shots": 9}, "add up to 8, not 9"),
-        ((THETA, DICTIONARIES), {"pubs": "1-2"}, "no PUB '1-2'"),
+        ((THETA, DICTIONARIES), {"pubs": "2-3"}, "no PUB '2-3'"),
     ],
 )
 def test_refusals(arguments, options, cause):

@@ -12,7 +12,7 @@ import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from calib_hw.data.bit_arrays import Shots
 from calib_hw.data.outcomes import MAX_BITS
+from calib_hw.data.parsing import utc_time
 from calib_hw.errors import InputError
 
 # Ten million shots, the most that a job may take, fill 195 MB when all 156 qubits of a chip are measured.
@@ -174,9 +175,3 @@ def _read_tensor(tensor: Mapping[str, Any], allowance: _Allowance, version: str)
         unpacked = np.unpackbits(stream[start * bits // 8 :], count=count * bits, bitorder="little")
         packed[start : start + count] = Shots.from_bits(unpacked.reshape(count, bits)).packed[0]
     return packed.reshape(*leading, -1)
-
-
-def utc_time(text: str) -> datetime:
-    """An ISO 8601 time. One that names no zone is in UTC, as the service writes them."""
-    time = datetime.fromisoformat(text)
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)

@@ -14,13 +14,13 @@ import pandas as pd
 from scipy import sparse
 
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.formats.runtime_json import utc_time
 from calib_hw.data.formats.table_columns import Layout, find_layout
 from calib_hw.data.formats.table_file import Column, Sheet, number_distinct
 from calib_hw.data.formats.table_headings import as_label, outcome_in
 from calib_hw.data.formats.table_numbers import read_counts, read_settings
 from calib_hw.data.formats.vectors import SWEEP_PREFIX, TIME_HEADING, CountError, Hints, Vectors, whole_counts
 from calib_hw.data.outcomes import in_order
+from calib_hw.data.parsing import utc_time
 from calib_hw.data.swept_quantity import ANGLE_NAMES, radians_in, split_heading
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from calib_hw.data.angles import parse_angle
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.domain import Sweep
+from calib_hw.data.parsing import positions_named
 from calib_hw.data.swept_quantity import describe_sweep, parse_settings, radians_in
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
@@ -56,20 +57,9 @@ class Hints:
 
     def choose(self, items: Sequence[_Item]) -> list[_Item]:
         """The items that ``pubs`` names, in its order."""
-        if self.pubs is None:
+        if self.pubs is None or not items:
             return list(items)
-        positions: list[int] = []
-        for part in self.pubs.split(",") if isinstance(self.pubs, str) else map(str, self.pubs):
-            first, _, last = (text.strip() for text in part.partition("-"))
-            last = last if "-" in part else first
-            if not (first.isdecimal() and last.isdecimal() and int(first) <= int(last) < len(items)):
-                raise InputError(f"There is no PUB {part!r}; choose from 0-{len(items) - 1}, as in '0,2-5'.")
-            positions += range(int(first), int(last) + 1)
-        if len({*positions}) < len(positions):
-            raise InputError(
-                f"The PUBs {self.pubs} name one twice, which would count it twice; name each once."
-            )
-        return [items[position] for position in positions]
+        return [items[place] for place in positions_named(self.pubs, [*map(str, range(len(items)))], "PUB")]
 
 
 @dataclass(frozen=True, eq=False)
