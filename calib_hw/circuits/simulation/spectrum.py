@@ -9,6 +9,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterExpression
 
 from calib_hw.data.arrays import Floats
+from calib_hw.data.trigonometric import trig_basis
 
 # For each angle of a gate: the smallest and the largest gap between its generator's eigenvalues.
 _GAPS = {
@@ -35,8 +36,7 @@ class Spectrum:
     def weights(self, theta: Floats) -> Floats:
         """Shape (n, nodes). Times the values at the nodes, they give the values at ``theta``."""
         harmonics = self.base * np.arange(1, self.degree + 1)
-        at, node = (np.exp(1j * np.outer(angles, harmonics)) for angles in (theta, self.nodes))
-        return (1 + 2 * (at @ node.conj().T).real) / len(node)
+        return trig_basis(theta, harmonics) @ np.linalg.inv(trig_basis(self.nodes, harmonics))
 
 
 def spectrum(circuit: QuantumCircuit) -> Spectrum | None:
