@@ -1,7 +1,7 @@
 from .calibration import Calibration as Calibration
 from .calibration import calibrate as calibrate
+from .diagnostics.compare_estimators import evaluate as evaluate
 from .diagnostics.compare_runs import compare_runs as compare_runs
-from .diagnostics.evaluation import evaluate as evaluate
 from .diagnostics.regimes import regime_advice as regime_advice
 from .diagnostics.shard_drift import shard_drift as shard_drift
 from .diagnostics.spot_check import blind_spots as blind_spots

@@ -22,7 +22,7 @@ class SensorCopy:
     Attributes:
         index: Its number, by which `load` and `estimate` select it.
         qubits: Its physical qubits.
-        calibration: None if its counts gave none, for the reason in ``failure``.
+        calibration: None if its counts gave none, for the reason in ``error``.
         drifted: Whether its shards differ beyond shot noise, allowing for the number of copies tested.
     """
 
@@ -31,7 +31,11 @@ class SensorCopy:
     calibration: Calibration | None = None
     sensitivity: Sensitivity | None = None
     drifted: bool = False
-    failure: str = ""
+    error: InputError | None = None
+
+    @property
+    def failure(self) -> str:
+        return str(self.error or "")
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -63,6 +67,6 @@ def _calibrate_copy(
     try:
         calibration = calibrate(data, **options)
     except InputError as error:
-        return SensorCopy(index, tuple(qubits), failure=str(error))
+        return SensorCopy(index, tuple(qubits), error=error)
     drifted = shard_drift(data, calibration.response).p_value < drift_level
     return SensorCopy(index, tuple(qubits), calibration, Sensitivity.of(calibration), drifted)

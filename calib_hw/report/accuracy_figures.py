@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from calib_hw.calibration.diagnostics.accuracy import Accuracy, middle
 from calib_hw.calibration.diagnostics.assessment import ESTIMATOR_NAMES, Assessment
-from calib_hw.report.sensor_figures import theta_label, with_unit
+from calib_hw.report.sensor_figures import axis_label, theta_label
 from calib_hw.report.style import BLUE, GREY, ORANGE, PURPLE, add_legend, new_figure, plain_log_ticks
 
 
@@ -26,7 +26,7 @@ def against_theta(assessment: Assessment) -> Figure:
                     each.theta, getattr(each, field), getattr(each, f"{field}_stderr"), **style["dot"]
                 )
     left.axhline(0, color=GREY, linewidth=0.8)
-    left.set(xlabel=theta_label(sweep), ylabel=with_unit("Bias", sweep))
+    left.set(xlabel=theta_label(sweep), ylabel=axis_label("Bias", sweep))
     right.set(xlabel=theta_label(sweep))
     _finish_ratio(right)
     add_legend(figure)
@@ -55,7 +55,7 @@ def against_shots(assessment: Assessment) -> Figure:
         linewidth=1,
         label="√CRB",
     )
-    left.set(xscale="log", yscale="log", ylabel=with_unit("RMS bias", assessment.data.sweep))
+    left.set(xscale="log", yscale="log", ylabel=axis_label("RMS bias", assessment.data.sweep))
     _finish_ratio(right)
     for axes in (left, right):
         axes.set_xlabel("Shots for one estimate, ν")

@@ -14,7 +14,9 @@ from calib_hw.report.page import Page, Section, Table
 from calib_hw.wording import with_error
 
 _TRAINING = {
-    "mlp": "The estimator is a scikit-learn MLPRegressor, trained on count vectors drawn from that response.",
+    "mlp": "The estimator is a neural network, a subclass of scikit-learn's MLPRegressor. It was trained by "
+    "the Levenberg-Marquardt method on count vectors drawn from that response, each labelled by its "
+    "maximum-likelihood estimate.",
     "direct": "The estimator is a scikit-learn MLPRegressor, trained on frequencies cut from the counts, "
     "after Nolan, Pezzè and Smerzi.",
     "mle": "The estimator is the maximum of the likelihood under that response.",

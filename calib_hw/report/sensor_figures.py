@@ -21,10 +21,10 @@ _OUTCOME_TITLES = {"excitation": "{} excited", "parity": "{}", "bitstring": "{}"
 
 
 def theta_label(sweep: Sweep) -> str:
-    return with_unit("θ" if sweep.name == "theta" else sweep.name, sweep)
+    return axis_label("θ" if sweep.name == "theta" else sweep.name, sweep)
 
 
-def with_unit(quantity: str, sweep: Sweep) -> str:
+def axis_label(quantity: str, sweep: Sweep) -> str:
     return plain(f"{quantity} ({sweep.unit})" if sweep.unit else quantity)
 
 
@@ -117,7 +117,7 @@ def drift_figure(drift: Drift, sweep: Sweep) -> Figure:
     timed = sweep.source != "simulated" and all(drift.times) and len(set(drift.times)) > 1
     places = np.array(drift.times) if timed else np.arange(len(drift.labels))
     panels = (
-        (left, drift.shift, drift.shift_stderr, with_unit("Apparent shift", sweep)),
+        (left, drift.shift, drift.shift_stderr, axis_label("Apparent shift", sweep)),
         (right, 100 * drift.contrast, 100 * drift.contrast_stderr, "Change of contrast (%)"),
     )
     for axes, values, errors, label in panels:

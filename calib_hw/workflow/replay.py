@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -13,12 +12,19 @@ from calib_hw.calibration.calibration import Calibration, calibrate
 from calib_hw.calibration.copies import calibrate_copies, ranked
 from calib_hw.calibration.diagnostics.assessment import assess
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.store.loading import check_copy, count_copies, read_dataset, stored_shards
+from calib_hw.data.store.loading import (
+    SENSOR,
+    check_copy,
+    count_copies,
+    read_dataset,
+    stored_shards,
+    sweep_rows,
+)
 from calib_hw.data.store.origin import Origin
-from calib_hw.data.store.records import CHIP, JOB, QUBITS, RECIPE, SWEEP, Qubits
+from calib_hw.data.store.records import CHIP, JOB, QUBITS, RECIPE, Qubits
 from calib_hw.data.store.shard_selection import Selection
 from calib_hw.data.store.store import Store
-from calib_hw.errors import IncompleteError, InputError
+from calib_hw.errors import InputError, TooFewShotsError
 from calib_hw.fisher.measured.result import analyse_fisher
 from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.jobs.collect import Collection
@@ -86,13 +92,18 @@ def analyse_store(
         if store.read(RECIPE):
             fisher = analyse_fisher(store, copy=result.copy, shards=chosen, seed=options["seed"])
             result = replace(result, fisher=fisher)
-        if store.read(SWEEP):
-            with suppress(IncompleteError):
-                datasets = [_chosen(read_dataset(store, copy=index), selection) for index in range(copies)]
-    # The first shots of a run may show no response yet. That is no fault, unless options were given.
-    with suppress(*([] if result.complete or estimator else [InputError])):
+        points, wanted = len(sweep_rows(store)[0]), sum(each.circuit == SENSOR for each in store.settings())
+        if points:
+            datasets = [_chosen(read_dataset(store, copy=index), selection) for index in range(copies)]
+    try:
         if datasets:
             result = _calibrated(result, datasets, qubits, options, best=copy is None and not result.fisher)
+    except InputError as error:
+        # The first shots of a run may show no response, or not reach its range. Only that is waited out.
+        too_few = isinstance(error, TooFewShotsError) or points < wanted
+        if result.complete or estimator or not too_few:
+            raise
+        result = replace(result, awaiting=str(error))
     used = {
         name: str(value) if name == "prior" else value for name, value in options.items() if value is not None
     }
@@ -132,8 +143,9 @@ def _calibrated(
             for copy in calibrate_copies(datasets, qubits, options)
         ]
         shown = ranked(copies)[0] if best else copies[result.copy]
-        if shown.calibration is None:
-            raise InputError(f"Copy {shown.index}: {shown.failure}")
+        if shown.error:
+            raise type(shown.error)(f"Copy {shown.index}: {shown.error}")
+        assert shown.calibration
         calibration, result = shown.calibration, replace(result, copy=shown.index, copies=tuple(copies))
     return replace(result, assessment=assess(datasets[result.copy], calibration, seed=options["seed"]))
 

@@ -13,6 +13,7 @@ from calib_hw.data.arrays import Bools, Floats, Ints
 Predict = Callable[[Ints], Floats]
 
 SHOTS = (10, 100, 1_000, 10_000, 100_000, 1_000_000)
+# Sizes that set the work and the number of dots in a figure. The standard errors allow for them.
 _ANGLES = 20
 _MAX_BINS, _LEAST_IN_A_BIN = 25, 8
 
@@ -75,7 +76,10 @@ def measured_accuracy(
     response: Response,
     theta_range: tuple[float, float],
 ) -> Accuracy:
-    """From estimates (n,) of known values (n,), each made from ``shots`` shots that it was not trained on."""
+    """From estimates (n,) of known values (n,), each made from ``shots`` shots that it was not trained on.
+
+    The score is the mean of ν F(θ) (Θ - θ)² over the estimates Θ of values θ in the `middle`.
+    """
     errors = estimates - truth
     points, point = np.unique(truth, return_inverse=True)
     fisher = response.fisher(points)[point]

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy, middle
-from calib_hw.calibration.diagnostics.evaluation import Evaluation, evaluate
+from calib_hw.calibration.diagnostics.compare_estimators import EstimatorComparison, evaluate
 from calib_hw.calibration.diagnostics.regimes import regime_advice
 from calib_hw.calibration.diagnostics.shard_drift import Drift, shard_drift
 from calib_hw.calibration.diagnostics.spot_check import blind_spots
@@ -84,7 +84,7 @@ class Assessment:
     data: Dataset
     calibration: Calibration
     sensitivity: Sensitivity
-    evaluation: Evaluation
+    evaluation: EstimatorComparison
     drift: Drift
     certificate: Certificate | None
     advice: tuple[str, ...]

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from calib_hw.calibration.diagnostics.shard_drift import DRIFT_LEVEL
+from calib_hw.calibration.diagnostics.shift_and_contrast import ShiftAndContrast
 from calib_hw.calibration.inference.branches import Range
 from calib_hw.calibration.inference.goodness_of_fit import misfit_p_value
 from calib_hw.calibration.inference.identifiable_range import choose_range
@@ -20,7 +21,8 @@ from calib_hw.data.domain import Sweep
 from calib_hw.errors import InputError
 from calib_hw.wording import about_shots, chance, with_unit
 
-_TESTS = 4
+_TESTS = 4  # of the shift, the contrast, the Fisher information and the shape
+_NEWTON_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -135,30 +137,21 @@ def _shift_and_contrast(
     data: Dataset, own: Response, reference: Response, common: Range
 ) -> tuple[Floats, Floats]:
     """The shift and change of contrast that best take ``reference`` to the counts, and their variances."""
-    inside = (data.theta >= common[0]) & (data.theta <= common[1]) & (data.shots > 0)
-    theta, shots = data.theta[inside], data.shots[inside, None]
-    frequencies, mean = (
-        data.counts[inside] / shots,
-        reference.probabilities(np.linspace(*common, 101)).mean(axis=0),
-    )
-    # Bounded weights keep one outcome near zero from deciding the fit; the sandwich below allows for them.
-    probabilities = own.probabilities(theta)
-    weights = shots / (probabilities + 0.05 * mean)
-    # The shift is held in widths of the sweep, so that both unknowns are of one size whatever the unit.
-    change, width = np.zeros(2), common[1] - common[0]
-    for _ in range(8):
-        moved = np.clip(theta + width * change[0], *reference.span)
-        swing = reference.probabilities(moved) - mean
-        slopes = np.array([(1 + change[1]) * width * reference.derivatives(moved), swing])
+    inside = (data.theta >= common[0]) & (data.theta <= common[1])
+    mean, change = reference.probabilities(np.linspace(*common, 101)).mean(axis=0), np.zeros(2)
+    for _ in range(_NEWTON_STEPS):
+        shifted = data.theta + change[0]
+        moved = np.clip(shifted, *reference.span)
         # A point that is shifted off the reference has nothing to be compared with.
-        slopes *= (np.abs((moved - theta) / width - change[0]) < 0.01)[:, None]
-        influence = np.tensordot(
-            np.linalg.pinv(np.einsum("mio,nio->mn", slopes * weights, slopes)), slopes * weights, 1
-        )
-        change += (influence * (frequencies - mean - (1 + change[1]) * swing)).sum(axis=(1, 2))
-    influence -= (influence * probabilities).sum(axis=2, keepdims=True)
-    variance = (influence**2 * probabilities / shots).sum(axis=(1, 2)) * max(own.dispersion, 1)
-    return change * (width, 1), np.where(variance > 0, variance, np.inf) * (width**2, 1)
+        counts = data.counts * (inside & (np.abs(moved - shifted) < 0.01 * np.ptp(common)))[:, None]
+        model = ShiftAndContrast(reference, moved, mean)
+        # The contrast enters linearly, so one step fits it. The shift's step is scaled by it.
+        (step, contrast), variance = model.fit(counts, model.probabilities)
+        if np.isnan(step):
+            return change, np.full(2, np.inf)
+        scale = max(1 + contrast, 0.5)
+        change = np.array([change[0] + step / scale, contrast])
+    return change, variance / (scale**2, 1) * max(own.dispersion, 1)
 
 
 def _shape_p_value(old: Response, new: Response, common: Range) -> float:

@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
+from calib_hw.calibration.diagnostics.shift_and_contrast import ShiftAndContrast
 from calib_hw.calibration.response.overdispersion import centre_scores, homogeneity
 from calib_hw.calibration.response.response import Response, fit_response
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.wording import chance, with_unit
 
+# The rate of false alarms, by convention: every run is tested, and an alarm costs a night of device time.
 DRIFT_LEVEL = 0.005
+# Each further outcome that is watched costs the others some power.
 _WATCHED_OUTCOMES = 4
 
 
@@ -79,15 +82,16 @@ def shard_drift(data: Dataset, response: Response | None = None) -> Drift:
         statement = "Drift was not tested: that takes two or more shards at the same points."
         return Drift(labels, times, unknown, unknown, unknown, unknown, 1.0, None, statement)
 
-    directions = _directions(data, response or fit_response(data)) * shared[:, None]
-    centred, frequencies = centre_scores(data.shard_counts, directions)
-    moves = np.array([centred.reshape(len(centred), -1) @ shard.ravel() for shard in data.shard_counts])
-    covariances = np.tensordot(shots, np.einsum("mio,nio->imn", centred * frequencies, centred), 1)
-    # How far a unit of shift, and one of contrast, would move each shard's own score.
-    gains = shots @ (frequencies * centred[:2] * directions[:2]).sum(axis=2).T
-    gains[gains == 0] = np.nan
-    shift, contrast = (moves[:, :2] / gains).T
-    shift_stderr, contrast_stderr = (np.sqrt(np.einsum("smm->sm", covariances)[:, :2]) / np.abs(gains)).T
+    mean = data.counts.sum(axis=0) / data.shots.sum()
+    model = ShiftAndContrast(response or fit_response(data), data.theta, mean)
+    commonest = np.argsort(-mean)[: min(_WATCHED_OUTCOMES, len(mean) - 1)]
+    indicators = [np.broadcast_to(np.arange(len(mean)) == each, data.counts.shape) for each in commonest]
+    counts = data.shard_counts if shared.all() else data.shard_counts * shared[:, None]
+    centred, pooled = centre_scores(counts, np.array([*model.scores, *indicators]))
+    moves = np.array([centred.reshape(len(centred), -1) @ shard.ravel() for shard in counts])
+    covariances = np.tensordot(shots, np.einsum("mio,nio->imn", centred * pooled, centred), 1)
+    changes, variances = np.array([model.fit(shard, pooled) for shard in counts]).transpose(1, 2, 0)
+    (shift, contrast), (shift_stderr, contrast_stderr) = changes, np.sqrt(variances)
 
     squares, ranks = _chi_squares(moves, covariances)
     whole = chdtrc(max(ranks.sum() - ranks.max(), 1), squares.sum())
@@ -101,9 +105,7 @@ def shard_drift(data: Dataset, response: Response | None = None) -> Drift:
     else:
         statement = f"The shards differ beyond shot noise ({chance(p_value)}); the calibration pools them."
     if change_at is not None:
-        before, after = (
-            moves[part, :2].sum(axis=0) / np.nansum(gains[part], axis=0) for part in np.s_[:split, split:]
-        )
+        before, after = (model.fit(part.sum(axis=0), pooled)[0] for part in np.split(counts, [split]))
         statement += " " + _describe_step(data, split, *(after - before))
     return Drift(labels, times, shift, shift_stderr, contrast, contrast_stderr, p_value, change_at, statement)
 
@@ -118,20 +120,8 @@ def _describe_step(data: Dataset, position: int, shift: float, contrast: float) 
     )
 
 
-def _directions(data: Dataset, response: Response) -> Floats:
-    """The scores of a shift of θ, of a change of contrast, and of the commonest outcomes, shape (m, d, D)."""
-    probabilities, mean = response.probabilities(data.theta), data.counts.sum(axis=0) / data.shots.sum()
-    commonest = np.argsort(-mean)[: min(_WATCHED_OUTCOMES, len(mean) - 1)]
-    indicators = [
-        np.broadcast_to(np.arange(len(mean)) == outcome, probabilities.shape) for outcome in commonest
-    ]
-    # Near a zero, the exact score of contrast would rest on a handful of counts.
-    contrast = (probabilities - mean) / (probabilities + 0.05 * mean)
-    return np.array([response.scores(data.theta), contrast, *indicators])
-
-
 def _chi_squares(moves: Floats, covariances: Floats) -> tuple[Floats, Floats]:
-    """The chi-square of each vector (n, m) under its covariance (n, m, m), and its degrees of freedom."""
+    """χ² = xᵀ C⁺ x for each vector x (n, m) and covariance C (n, m, m), and the rank of C."""
     scale = np.sqrt(np.abs(np.einsum("smm->sm", covariances)).max(axis=0)) + 1e-150
     variances, axes = np.linalg.eigh(covariances / np.outer(scale, scale))
     real = variances > 1e-10
@@ -140,7 +130,11 @@ def _chi_squares(moves: Floats, covariances: Floats) -> tuple[Floats, Floats]:
 
 
 def _best_step(moves: Floats, covariances: Floats) -> tuple[float, int]:
-    """The p-value of the best split into earlier and later shards, and the first later one."""
+    """The p-value of the best split into earlier and later shards, and the first later one.
+
+    The moves add up to zero, so the first k of them have the covariance Cₖ - Cₖ C⁻¹ Cₖ, where Cₖ is the sum
+    of their own and C that of all. The p-value is multiplied by the number of splits (Bonferroni).
+    """
     earlier = covariances.cumsum(axis=0)[:-1]
     scale = np.outer(*[np.sqrt(np.diag(covariances.sum(axis=0))) + 1e-150] * 2)
     inverse = np.linalg.pinv(covariances.sum(axis=0) / scale, rtol=1e-10, hermitian=True) / scale

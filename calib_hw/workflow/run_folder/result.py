@@ -41,6 +41,8 @@ class Result:
         assessment: The calibration with its tests. None for a Fisher job, or while shots are too few.
         fisher: The measured values by method, for a job with a ``[fisher]`` table.
         copies: Every copy of the sensor, where several ran. The fields above are then for ``copy``.
+        left_out: How many stored shards the user's choice left out.
+        awaiting: Why the shots of a partial run give no calibration yet.
     """
 
     name: str
@@ -54,6 +56,7 @@ class Result:
     copies: tuple[SensorCopy, ...] = ()
     chip: ChipLayout | None = None
     left_out: int = 0
+    awaiting: str = ""
 
     @property
     def complete(self) -> bool:
@@ -92,7 +95,7 @@ class Result:
         if self.fisher:
             lines += self.fisher.verdict
         return tuple(line for line in lines if line not in self.caveats) or (
-            "There are too few shots so far.",
+            f"There are too few shots so far. {self.awaiting}".rstrip(),
         )
 
     def summary(self) -> dict[str, Any]:

@@ -24,16 +24,16 @@ from calib_hw.calibration.diagnostics.accuracy import (
 from calib_hw.calibration.diagnostics.cross_fitting import halve, held_out_vectors, refit
 from calib_hw.calibration.estimators.base import Estimator
 from calib_hw.calibration.inference.likelihood import Likelihood
-from calib_hw.calibration.response.response import MIN_POINTS, Response
+from calib_hw.calibration.response.response import Response
 from calib_hw.data.dataset import Dataset
 from calib_hw.errors import InputError
 
-LEAST_ESTIMATES = 20
-_PLENTY = 200  # estimates, which fix a score to a tenth
+# A mean square error from n estimates has the relative error √(2/n): a third from 20, and a tenth from 200.
+LEAST_ESTIMATES, _PLENTY = 20, 200
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class EstimatorComparison:
     """The accuracy of the chosen estimator and of its references.
 
     Attributes:
@@ -81,7 +81,7 @@ class Evaluation:
         )
 
 
-def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> Evaluation:
+def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> EstimatorComparison:
     """Compare a calibration's estimator with the MLE and the ideal model, on the data it was made from."""
     rng = np.random.default_rng(seed)
     ideal = _ideal_estimator(data, calibration.theta_range)
@@ -92,7 +92,7 @@ def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> Evalu
     measured = tuple(_measure(calibration, tested, halves, ideal, rng))
     own = [result for result in measured + predicted if result.estimator == calibration.method]
     headline = _headline(own, calibration.response, tested)
-    return Evaluation(
+    return EstimatorComparison(
         tuple(estimators), measured + predicted, held_out if measured else None, headline, tested
     )
 
@@ -172,14 +172,14 @@ def _measure(
         central = truth[middle(truth, theta_range)]
         if len(central) >= LEAST_ESTIMATES and np.ptp(central) > 0:
             tests[shots] = [counts for counts, _ in cuts], truth
-    if not tests or min(np.count_nonzero(half.shots) for half in halves) < MIN_POINTS:
+    if not tests:
         return
     try:
         folds = [
             _with_references(calibration.method, refit(calibration, half)) | ideal for half in halves[::-1]
         ]
     except InputError:
-        # Options of 'direct' that need more shots than half of them.
+        # The same options passed on all the shots, so half of them are too few. `methods` says so.
         return
     for shots, (counts, truth) in tests.items():
         for name in folds[0]:
