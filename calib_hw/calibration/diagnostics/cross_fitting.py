@@ -74,7 +74,7 @@ def held_out_vectors(
     (points,) = np.nonzero(clear | middle(half.theta, theta_range))
     rows, most = half.shard_counts, vectors_to_test(len(half.outcomes)) // 2
     too_small = 2 * (rows.sum(axis=2) // shots).sum() < (half.shots // shots).sum()
-    if too_small and not response.scatter.along:
+    if too_small and not response.overdispersion.significant:
         rows = half.counts[None]
     available = rows.sum(axis=2)[:, points].ravel() // shots
     # The same number from every row, as far as each can give it; a random few rows if even one is too many.

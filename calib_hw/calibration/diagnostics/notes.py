@@ -62,8 +62,8 @@ def _on_gaps(data: Dataset, response: Response, theta_range: Range) -> Iterator[
 
 
 def _on_scatter(data: Dataset, response: Response) -> Iterator[str]:
-    if excess := response.scatter.along:
-        limit = with_unit(f"{np.sqrt(excess / response.scatter.fisher):.2g}", data.sweep)
+    if excess := response.overdispersion.parallel:
+        limit = with_unit(f"{np.sqrt(excess / response.overdispersion.fisher):.2g}", data.sweep)
         yield (
             f"The counts scatter about the response by more than shot noise, as if {data.sweep.name} varied "
             f"by {limit}. The intervals include that, so an estimate gains little past "

@@ -30,7 +30,7 @@ def misfit_p_value(
     """
     shots = np.maximum(counts.sum(axis=1), 1)
     variance = response.calibration_variance(theta)
-    temper = 1 / (1 + shots * (variance + response.scatter.overall))
+    temper = 1 / (1 + shots * (variance + response.overdispersion.overall))
     expected = shots[:, None] * response.probabilities(theta)
     # The calibration places no probability more finely than a count or two of those that it is worth.
     blur = (2 * shots * variance + 1e-9)[:, None]

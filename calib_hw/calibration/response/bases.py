@@ -19,7 +19,7 @@ MAX_COLUMNS = 200
 _USED = 0.1
 
 
-class Trait(NamedTuple):
+class PriorFeature(NamedTuple):
     """Its value for each column, the weight expected of it, and by how much that weight may well differ."""
 
     values: Floats
@@ -28,7 +28,7 @@ class Trait(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fringe:
+class HarmonicBasis:
     """Harmonics of one frequency: what a rotation gives, with the weak extra terms that devices add.
 
     Attributes:
@@ -58,19 +58,19 @@ class Fringe:
         envelopes = np.polynomial.legendre.legvander(_centred(theta, self.span), self.envelope)
         return (envelopes[:, :, None] * oscillations[:, None, :]).reshape(len(theta), -1)
 
-    def traits(self) -> list[Trait]:
+    def prior_features(self) -> list[PriorFeature]:
         order, degree = self._labels()
         beyond = np.maximum(order - self.strong, 0)
         traits = [
-            Trait(np.clip(order, 1, self.strong) - 1, 0, 2),
-            Trait(np.sign(beyond), -8, 5),
-            Trait(np.maximum(beyond - 1, 0), -2, 2),
+            PriorFeature(np.clip(order, 1, self.strong) - 1, 0, 2),
+            PriorFeature(np.sign(beyond), -8, 5),
+            PriorFeature(np.maximum(beyond - 1, 0), -2, 2),
         ]
         if self.envelope:
-            return [*traits, Trait(degree, -3, 3), Trait(degree**2 / self.envelope, -1, 2)]
-        return [*traits, Trait(np.sign(order % 1), -8, 5)]
+            return [*traits, PriorFeature(degree, -3, 3), PriorFeature(degree**2 / self.envelope, -1, 2)]
+        return [*traits, PriorFeature(np.sign(order % 1), -8, 5)]
 
-    def grown(self, use: Floats) -> Fringe | None:
+    def grown(self, use: Floats) -> HarmonicBasis | None:
         """A larger form if the last terms of this one are in use, given the use of each column (0 to 1)."""
         order, degree = self._labels()
         larger = self
@@ -104,7 +104,7 @@ class Fringe:
 
 
 @dataclass(frozen=True)
-class Curve:
+class SmoothBasis:
     """Any smooth curve: a Gaussian process whose spectrum is learnt.
 
     Attributes:
@@ -130,11 +130,14 @@ class Curve:
         distance = (theta - self.corner)[:, None] / (self.span[1] - self.span[0])
         return np.hstack([smooth, np.abs(distance) * (2 * distance) ** np.arange(4)])
 
-    def traits(self) -> list[Trait]:
+    def prior_features(self) -> list[PriorFeature]:
         order = self._orders()
-        return [Trait(np.log(order), -1, 3), Trait(10 * ((order - 1) / self.size) ** 2, -1.5, 5)]
+        return [
+            PriorFeature(np.log(order), -1, 3),
+            PriorFeature(10 * ((order - 1) / self.size) ** 2, -1.5, 5),
+        ]
 
-    def grown(self, use: Floats) -> Curve | None:
+    def grown(self, use: Floats) -> SmoothBasis | None:
         """A larger form if the last terms of this one are in use, given the use of each column (0 to 1)."""
         wanted = use[self._orders() == self.size].max() > _USED / 3
         return replace(self, size=2 * self.size) if wanted and 4 * self.size < MAX_COLUMNS else None
@@ -148,7 +151,7 @@ class Curve:
         return np.r_[1.0, np.repeat(np.arange(1, self.size + 1), 2), np.ones(0 if self.corner is None else 4)]
 
 
-Form = Fringe | Curve
+Basis = HarmonicBasis | SmoothBasis
 
 
 def waves(theta: Floats, frequencies: np.ndarray) -> Floats:
@@ -159,13 +162,13 @@ def waves(theta: Floats, frequencies: np.ndarray) -> Floats:
     return columns
 
 
-def form_to_json(form: Form) -> dict[str, Any]:
-    return {"kind": type(form).__name__.lower(), **asdict(form)}
+def form_to_json(form: Basis) -> dict[str, Any]:
+    return {"kind": "fringe" if isinstance(form, HarmonicBasis) else "curve", **asdict(form)}
 
 
-def form_from_json(fields: dict[str, Any]) -> Form:
+def form_from_json(fields: dict[str, Any]) -> Basis:
     arguments = {**fields, "span": tuple(fields["span"])}
-    kind = Fringe if arguments.pop("kind") == "fringe" else Curve
+    kind = HarmonicBasis if arguments.pop("kind") == "fringe" else SmoothBasis
     return kind(**arguments)
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from scipy.fft import next_fast_len, rfft
 from scipy.optimize import minimize_scalar
 
-from calib_hw.calibration.response.bases import Curve, waves
+from calib_hw.calibration.response.bases import SmoothBasis, waves
 from calib_hw.calibration.response.regression import Observations
 from calib_hw.data.arrays import Floats, Ints
 
 _MAX_HARMONICS = 32
 
 
-class Harmonics(NamedTuple):
+class HarmonicCount(NamedTuple):
     """A fundamental frequency and how many of its harmonics are strong. They sort by their rough cost."""
 
     cost: float
@@ -41,7 +41,7 @@ def sample_outcomes(theta: Floats, counts: Ints, size: int) -> Observations:
     return Observations.of(theta, np.column_stack([chosen, counts.sum(axis=1) - chosen.sum(axis=1)]))
 
 
-def count_harmonics(seen: Observations, frequency: float) -> Harmonics:
+def count_harmonics(seen: Observations, frequency: float) -> HarmonicCount:
     """How many harmonics of this frequency it takes to draw the sweep's main features."""
     points = len(seen.theta)
     orders = np.arange(1, np.clip((points - 2) // 2, 1, _MAX_HARMONICS) + 1)
@@ -49,10 +49,10 @@ def count_harmonics(seen: Observations, frequency: float) -> Harmonics:
     # What is left below a hundredth of the signal is the business of the weak terms.
     noise = points * (len(seen.mean) - 1) + leftovers[0] / 100
     costs = points * np.log(leftovers[2::2] + noise) + 2 * orders * np.log(points)
-    return Harmonics(float(costs.min()), int(orders[costs.argmin()]), frequency)
+    return HarmonicCount(float(costs.min()), int(orders[costs.argmin()]), frequency)
 
 
-def tune_frequency(seen: Observations, guess: float) -> Harmonics:
+def tune_frequency(seen: Observations, guess: float) -> HarmonicCount:
     """`count_harmonics` at the best frequency near a guess."""
     orders, theta = np.arange(1, count_harmonics(seen, guess).strong + 1), seen.theta - seen.theta[0]
     reach = min(1.5 / theta[-1], guess / 3)
@@ -98,12 +98,12 @@ def find_corner(seen: Observations) -> float | None:
     span, size = (seen.theta[0], seen.theta[-1]), int(np.clip(len(seen.theta) // 8, 1, 6))
 
     def leftover(corner: float) -> float:
-        return _leftovers(seen, Curve(span, size, corner).columns(seen.theta))[-1]
+        return _leftovers(seen, SmoothBasis(span, size, corner).columns(seen.theta))[-1]
 
     trials = np.linspace(seen.theta[2], seen.theta[-3], 25)
     best = int(np.clip(np.argmin([leftover(trial) for trial in trials]), 1, len(trials) - 2))
     corner = _least(leftover, trials[best - 1], trials[best + 1])
-    without = _leftovers(seen, Curve(span, size + 2).columns(seen.theta))[-1]
+    without = _leftovers(seen, SmoothBasis(span, size + 2).columns(seen.theta))[-1]
     return corner if leftover(corner) < without * (1 - 6 / seen.cells) else None
 
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calib_hw.calibration.response.bases import MAX_COLUMNS, Curve, Form, Fringe
+from calib_hw.calibration.response.bases import MAX_COLUMNS, Basis, HarmonicBasis, SmoothBasis
 from calib_hw.calibration.response.frequency_search import (
-    Harmonics,
+    HarmonicCount,
     count_harmonics,
     find_corner,
     periodogram,
@@ -21,7 +21,7 @@ from calib_hw.calibration.response.frequency_search import (
     tune_frequency,
 )
 from calib_hw.calibration.response.regression import (
-    Model,
+    LinearModel,
     Observations,
     Posterior,
     Regression,
@@ -36,7 +36,7 @@ _HOPELESS, _NEGLIGIBLE, _CLEAR_SIGNAL = 12.0, 4.0, 3.0
 
 
 @dataclass(frozen=True)
-class Mixture:
+class ModelAverage:
     """The models that a response averages.
 
     Attributes:
@@ -45,12 +45,12 @@ class Mixture:
         flat: Whether a constant explains the counts about as well.
     """
 
-    models: tuple[Model, ...]
+    models: tuple[LinearModel, ...]
     shares: tuple[float, ...]
     flat: bool
 
 
-def choose_forms(data: Dataset) -> Mixture:
+def select_models(data: Dataset) -> ModelAverage:
     """Weigh the forms for a sweep that has shots at every point."""
     seen = sample_outcomes(data.theta, data.counts, _SCREENING)
     fits = sorted(
@@ -68,40 +68,40 @@ def choose_forms(data: Dataset) -> Mixture:
     kept = sorted((pair for pair in scored if pair[1] > best - _NEGLIGIBLE), key=lambda pair: -pair[1])
     odds = np.exp([evidence - best for _, evidence in kept])
     flat = _is_flat(seen, _relearn(kept[0][0], seen), best)
-    return Mixture(tuple(model for model, _ in kept), tuple((odds / odds.sum()).tolist()), flat)
+    return ModelAverage(tuple(model for model, _ in kept), tuple((odds / odds.sum()).tolist()), flat)
 
 
-def _candidates(data: Dataset, seen: Observations) -> Iterator[Form]:
+def _candidates(data: Dataset, seen: Observations) -> Iterator[Basis]:
     """Harmonics of the stated period, a free curve, and harmonics of a fitted period, steady or decaying."""
     span, width = (float(data.theta[0]), float(data.theta[-1])), float(np.ptp(data.theta))
     nyquist, stated = _nyquist(data), _stated_frequency(data)
     if known := _unresolved(data, seen):
         # Only what is known beforehand tells this fringe from its slower aliases.
-        yield Fringe(span, known.frequency, known.strong, known.strong + 2)
+        yield HarmonicBasis(span, known.frequency, known.strong, known.strong + 2)
         frequencies, gains = periodogram(seen, 0.9 * known.frequency, 1.1 * known.frequency)
         peak = float(frequencies[(gains * (1 - np.abs(frequencies / known.frequency - 1))).argmax()])
         fundamentals = [peak]
     else:
         if stated:
             whole = min(count_harmonics(seen, stated * times) for times in (1, 2) if stated * times < nyquist)
-            yield Fringe(span, whole.frequency, whole.strong, whole.strong + 2)
+            yield HarmonicBasis(span, whole.frequency, whole.strong, whole.strong + 2)
             # An amplitude turns by half the angle.
             if data.sweep.period is None and (half := count_harmonics(seen, stated / 2)) < whole:
-                yield Fringe(span, half.frequency, half.strong, half.strong + 2)
+                yield HarmonicBasis(span, half.frequency, half.strong, half.strong + 2)
         frequencies, gains = periodogram(seen, 1.5 / width, nyquist)
         peak = float(frequencies[gains.argmax()])
         fundamentals = [peak, peak / 2, peak / 3]
-        yield Curve(span, int(np.clip(0.8 * peak * width, 12, MAX_COLUMNS // 2 - 1)))
+        yield SmoothBasis(span, int(np.clip(0.8 * peak * width, 12, MAX_COLUMNS // 2 - 1)))
         if (corner := find_corner(seen)) is not None:
-            yield Curve(span, 12, corner)
+            yield SmoothBasis(span, 12, corner)
     if len(data.theta) < 6:
         return
     _, strong, frequency = min(tune_frequency(seen, fundamental) for fundamental in fundamentals)
-    yield Fringe(span, frequency, strong, strong + 2, fitted=True)
+    yield HarmonicBasis(span, frequency, strong, strong + 2, fitted=True)
     # A decay or a chirp looks like harmonics of a slower frequency, so the peak gets a try of its own.
     for fundamental, count in [(frequency, strong), (peak, 1)][: 1 + (strong > 1)]:
         if fundamental * width > 2 * np.pi and count <= 4:
-            yield Fringe(span, fundamental, count, count + 1, envelope=4, fitted=True)
+            yield HarmonicBasis(span, fundamental, count, count + 1, envelope=4, fitted=True)
 
 
 def _nyquist(data: Dataset) -> float:
@@ -117,7 +117,7 @@ def _stated_frequency(data: Dataset) -> float | None:
     return 1.0 if data.sweep.unit == "rad" and _nyquist(data) > 1 else None
 
 
-def _unresolved(data: Dataset, seen: Observations) -> Harmonics | None:
+def _unresolved(data: Dataset, seen: Observations) -> HarmonicCount | None:
     """The fringe that the period and the noiseless circuit foretell, if it has under four points a period."""
     if data.sweep.period is None:
         return None
@@ -129,7 +129,7 @@ def _unresolved(data: Dataset, seen: Observations) -> Harmonics | None:
     return count_harmonics(seen, stated) if stated > limit else None
 
 
-def _learn(form: Form, seen: Observations) -> Posterior:
+def _learn(form: Basis, seen: Observations) -> Posterior:
     """Fit a form, and enlarge it for as long as that pays."""
     fit = Regression(form, seen).learn()
     while len(fit.use) < 3 * len(seen.theta):
@@ -144,21 +144,21 @@ def _learn(form: Form, seen: Observations) -> Posterior:
     return fit
 
 
-def _relearn(model: Model, seen: Observations) -> Posterior:
+def _relearn(model: LinearModel, seen: Observations) -> Posterior:
     return Regression(model.form, seen).learn(model)
 
 
-def _reach(form: Form) -> float | None:
+def _reach(form: Basis) -> float | None:
     """The change in a form's fitted frequency or corner that alters it thoroughly, if it has either."""
     width = form.span[1] - form.span[0]
-    if isinstance(form, Curve):
+    if isinstance(form, SmoothBasis):
         return None if form.corner is None else width / 20
     return min(1 / (width * form.strong), form.frequency / 4) if form.fitted else None
 
 
-def _turned(model: Model, change: float) -> Model:
+def _turned(model: LinearModel, change: float) -> LinearModel:
     form = model.form
-    if isinstance(form, Fringe):
+    if isinstance(form, HarmonicBasis):
         return replace(model, form=replace(form, frequency=float(form.frequency + change)))
     return replace(model, form=replace(form, corner=float((form.corner or 0) + change)))
 
@@ -180,7 +180,7 @@ def _settle(fit: Posterior, seen: Observations) -> tuple[Posterior, float]:
     return fit, error
 
 
-def _spread_out(fit: Posterior, seen: Observations, stated: float | None) -> list[tuple[Model, float]]:
+def _spread_out(fit: Posterior, seen: Observations, stated: float | None) -> list[tuple[LinearModel, float]]:
     """Models with their evidence. A fitted frequency or corner gives two, a standard error to either side.
 
     Their disagreement carries that error into the response's, and the evidence pays for the freedom.
@@ -189,8 +189,8 @@ def _spread_out(fit: Posterior, seen: Observations, stated: float | None) -> lis
     if _reach(form) is None:
         return [(fit.model, fit.evidence)]
     fit, error = _settle(fit, seen)
-    latitude = form.span[1] - form.span[0] if isinstance(form, Curve) else form.frequency
-    if isinstance(form, Fringe) and stated:
+    latitude = form.span[1] - form.span[0] if isinstance(form, SmoothBasis) else form.frequency
+    if isinstance(form, HarmonicBasis) and stated:
         multiple = form.frequency / stated
         # A slight over-rotation is far likelier than any other frequency.
         if abs(multiple / max(round(multiple), 1) - 1) < 0.05:

@@ -1,4 +1,4 @@
-"""Scatter beyond shot noise: between shards, and of the points about the fitted curve.
+"""Overdispersion beyond shot noise: between shards, and of the points about the fitted curve.
 
 It is modelled as a beta-binomial would have it: ν shots have the variance of 1/(1/ν + excess) ideal shots.
 So it does not shrink with more shots, and it counts only once it is significant, since the noise in its
@@ -18,27 +18,32 @@ _SIGNIFICANCE = 0.005
 
 
 @dataclass(frozen=True)
-class Scatter:
+class Overdispersion:
     """Variances beyond shot noise, in units of one shot's.
 
     Attributes:
-        along: In the direction in which θ moves the probabilities. It widens intervals.
+        parallel: In the direction in which θ moves the probabilities. It widens intervals.
         overall: Averaged over all directions. It makes the flags more lenient.
         fisher: The mean Fisher information of the points at which it was measured.
         dispersion: Chi-square per degree of freedom of the points about the curve. 1 is shot noise.
     """
 
-    along: float = 0.0
+    parallel: float = 0.0
     overall: float = 0.0
     fisher: float = 1.0
     dispersion: float = 1.0
 
-    def along_at(self, fisher: Floats) -> Floats:
+    @property
+    def significant(self) -> bool:
+        """Whether shot noise alone is ruled out, parallel to the score."""
+        return self.parallel > 0
+
+    def parallel_at(self, fisher: Floats) -> Floats:
         """`along` where the Fisher information is ``fisher``: the larger of two readings of it.
 
         Noise in the probabilities is the same everywhere, and jitter in θ grows with the information.
         """
-        return self.along * np.maximum(fisher / self.fisher, 1)
+        return self.parallel * np.maximum(fisher / self.fisher, 1)
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,9 @@ class ChiSquare:
         return (self.value - self.freedom) / self.leverage if self.p_value < _SIGNIFICANCE else 0.0
 
 
-def measure_scatter(shard_counts: Ints, probabilities: Floats, scores: Floats, terms: float) -> Scatter:
+def fit_overdispersion(
+    shard_counts: Ints, probabilities: Floats, scores: Floats, terms: float
+) -> Overdispersion:
     """The scatter that a new count vector should expect.
 
     Args:
@@ -96,7 +103,7 @@ def measure_scatter(shard_counts: Ints, probabilities: Floats, scores: Floats, t
         margin = 1 + 1 / len(shard_counts)
         along, overall = max(along, margin * between), max(overall, margin * homogeneity(shard_counts).excess)
     dispersion = pearson.value / pearson.freedom if pearson.freedom >= 1 else 1
-    return Scatter(*map(float, (along, overall, np.average(fisher, weights=shots), dispersion)))
+    return Overdispersion(*map(float, (along, overall, np.average(fisher, weights=shots), dispersion)))
 
 
 def _pearson(counts: Ints, expected: Floats, spare: float) -> ChiSquare:
@@ -140,7 +147,7 @@ def homogeneity(shard_counts: Ints) -> ChiSquare:
 
 
 def _by_row(moves: Floats, information: Floats, shots: Ints) -> ChiSquare:
-    """Scatter that is independent from point to point."""
+    """Overdispersion that is independent from point to point."""
     taken = information > 1e-200
     totals = shots.sum(axis=0)
     freedom = np.maximum(taken.sum(axis=0) - 1, 0) * totals / np.maximum(totals - 1, 1)

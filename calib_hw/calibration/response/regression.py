@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import minimize
 
-from calib_hw.calibration.response.bases import Form, Trait
+from calib_hw.calibration.response.bases import Basis, PriorFeature
 from calib_hw.data.arrays import Floats, Ints
 
 # Past this, the normal equations lose the prior to rounding. It is a frequency known to 3e-6.
@@ -81,22 +81,22 @@ class Observations:
 
 
 @dataclass(frozen=True)
-class Model:
+class LinearModel:
     """A form with its prior.
 
     Attributes:
-        trait_weights: The overall amplitude, then a weight for each of the form's traits.
+        hyperparameters: The overall amplitude, then a weight for each of the form's traits.
         dispersion: The variance of the frequencies about the curve, in units of shot noise.
     """
 
-    form: Form
-    trait_weights: tuple[float, ...]
+    form: Basis
+    hyperparameters: tuple[float, ...]
     dispersion: float = 1.0
 
-    def loosened(self, factor: float) -> Model:
+    def loosened(self, factor: float) -> LinearModel:
         """With every prior variance multiplied by ``factor``."""
-        amplitude, *others = self.trait_weights
-        return replace(self, trait_weights=(amplitude + float(np.log(factor)), *others))
+        amplitude, *others = self.hyperparameters
+        return replace(self, hyperparameters=(amplitude + float(np.log(factor)), *others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,7 @@ class Posterior:
         evidence: The logarithm of the marginal likelihood, up to a constant of the observations.
     """
 
-    model: Model
+    model: LinearModel
     scale: Floats
     mean: Floats
     coefficients: Floats
@@ -156,17 +156,17 @@ class Posterior:
 class Regression:
     """One form against one set of observations, ready to be solved under many priors."""
 
-    def __init__(self, form: Form, seen: Observations) -> None:
+    def __init__(self, form: Basis, seen: Observations) -> None:
         self.form, self.seen = form, seen
         self._columns = form.columns(seen.theta)
         self._grams = np.array([(self._columns.T * weights) @ self._columns for weights in seen.weights.T])
         self._projections = (seen.weights * seen.deviations).T @ self._columns
-        traits = [Trait(np.ones(self._columns.shape[1]), 0, 3), *form.traits()]
+        traits = [PriorFeature(np.ones(self._columns.shape[1]), 0, 3), *form.prior_features()]
         self._traits, self._expected, self._spread = map(np.array, zip(*traits, strict=True))
 
-    def solve(self, model: Model) -> Posterior:
+    def solve(self, model: LinearModel) -> Posterior:
         """The posterior under the prior of ``model``, whose own form is set aside for this one."""
-        seen, dispersion, weights = self.seen, model.dispersion, np.array(model.trait_weights)
+        seen, dispersion, weights = self.seen, model.dispersion, np.array(model.hyperparameters)
         power, size = seen.power, self._columns.shape[1]
         scale = np.exp(np.clip(weights @ self._traits, -60, 8) / 2)
         scale[0] *= 5
@@ -205,29 +205,29 @@ class Regression:
             float(evidence),
         )
 
-    def learn(self, start: Model | None = None) -> Posterior:
+    def learn(self, start: LinearModel | None = None) -> Posterior:
         """The posterior under the prior and dispersion that make the observations most likely."""
         seen, freedom = self.seen, len(self.seen.power) - 1
         if start is None:
-            start = Model(self.form, tuple(self._expected))
+            start = LinearModel(self.form, tuple(self._expected))
             start = replace(start, dispersion=max(self.solve(start).chi_square / seen.cells, 1))
         # Steps are taken in rough standard errors, which spares the optimiser most of its iterations.
         units = np.r_[1 / np.sqrt(freedom * (self._traits**2).mean(axis=1) + 0.1), np.sqrt(2 / seen.cells)]
 
         def solve(point: Floats) -> Posterior:
             *weights, log_dispersion = (point * units).tolist()
-            return self.solve(Model(self.form, tuple(weights), float(np.exp(log_dispersion))))
+            return self.solve(LinearModel(self.form, tuple(weights), float(np.exp(log_dispersion))))
 
         def cost(point: Floats) -> tuple[float, Floats]:
             fit = solve(point)
             by_column = (1 / seen.power) @ fit.coefficients**2 - freedom * fit.use
             by_trait = self._traits @ by_column / 2
-            by_trait -= (fit.model.trait_weights - self._expected) / self._spread**2
+            by_trait -= (fit.model.hyperparameters - self._expected) / self._spread**2
             by_dispersion = fit.chi_square / fit.model.dispersion + freedom * fit.use.sum() - seen.cells - 2
             return -fit.evidence, -np.r_[by_trait, by_dispersion / 2] * units
 
         limits = np.array([(-30, 8), *[(-60, 0)] * (len(units) - 2), (0, 40)]) / units[:, None]
-        first = np.r_[start.trait_weights, np.log(start.dispersion)] / units
+        first = np.r_[start.hyperparameters, np.log(start.dispersion)] / units
         options = {"gtol": 0.1, "ftol": 1e-5, "maxfun": 40}
         return solve(minimize(cost, first, jac=True, method="L-BFGS-B", bounds=limits, options=options).x)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline, make_interp_spline
 
-from calib_hw.calibration.response.bases import Curve, form_from_json, form_to_json
-from calib_hw.calibration.response.model_selection import Mixture, choose_forms
-from calib_hw.calibration.response.overdispersion import Scatter, measure_scatter
+from calib_hw.calibration.response.bases import SmoothBasis, form_from_json, form_to_json
+from calib_hw.calibration.response.model_selection import ModelAverage, select_models
+from calib_hw.calibration.response.overdispersion import Overdispersion, fit_overdispersion
 from calib_hw.calibration.response.regression import (
-    Model,
+    LinearModel,
     Observations,
     Posterior,
     Regression,
@@ -47,7 +47,7 @@ class Response:
         fisher_errors: The standard error of the Fisher information, shape (g,).
         description: The form, in words.
         terms: The effective number of fitted terms of the outcome that needs most.
-        scatter: What varies beyond shot noise.
+        overdispersion: What varies beyond shot noise.
         unseen: The chance that a shot gives none of ``outcomes`` (the Good-Turing estimate).
         mixture: The fitted forms, if the response came from counts.
     """
@@ -60,9 +60,9 @@ class Response:
     fisher_errors: Floats = field(repr=False)
     description: str
     terms: float = 0.0
-    scatter: Scatter = field(default_factory=Scatter)
+    overdispersion: Overdispersion = field(default_factory=Overdispersion)
     unseen: float = 1e-12
-    mixture: Mixture | None = field(default=None, repr=False)
+    mixture: ModelAverage | None = field(default=None, repr=False)
 
     @classmethod
     def from_table(cls, theta: ArrayLike, probabilities: ArrayLike, outcomes: tuple[str, ...]) -> Response:
@@ -84,7 +84,7 @@ class Response:
     @property
     def dispersion(self) -> float:
         """Chi-square per degree of freedom of the points about the curve. 1 is shot noise."""
-        return self.scatter.dispersion
+        return self.overdispersion.dispersion
 
     @property
     def flat(self) -> bool:
@@ -123,7 +123,11 @@ class Response:
     def excess_variance(self, theta: ArrayLike) -> Floats:
         """The calibration's error plus the scatter, shape (n,). An estimate's variance is (1/ν + this)/F."""
         variance = self.calibration_variance(theta)
-        return variance + self.scatter.along_at(self.fisher(theta)) if self.scatter.along else variance
+        return (
+            variance + self.overdispersion.parallel_at(self.fisher(theta))
+            if self.overdispersion.parallel
+            else variance
+        )
 
     def refit(self, data: Dataset) -> Response:
         """The same forms fitted to other counts of the same outcomes, at a fraction of a new fit's cost."""
@@ -134,23 +138,35 @@ class Response:
     def to_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("outcomes", "description", "terms", "unseen")}
         fields |= {name: getattr(self, name).tolist() for name in _ARRAYS}
-        fields["scatter"] = asdict(self.scatter)
+        fields["scatter"] = dict(
+            zip(("along", "overall", "fisher", "dispersion"), astuple(self.overdispersion), strict=True)
+        )
         if self.mixture:
-            models = [{**vars(model), "form": form_to_json(model.form)} for model in self.mixture.models]
+            models = [
+                {
+                    "form": form_to_json(model.form),
+                    "trait_weights": model.hyperparameters,
+                    "dispersion": model.dispersion,
+                }
+                for model in self.mixture.models
+            ]
             fields["mixture"] = {**vars(self.mixture), "models": models}
         return fields
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Response:
         typed: dict[str, Any] = {name: np.array(fields[name], dtype=float) for name in _ARRAYS}
-        typed |= {"outcomes": tuple(fields["outcomes"]), "scatter": Scatter(**fields["scatter"])}
+        typed |= {
+            "outcomes": tuple(fields["outcomes"]),
+            "overdispersion": Overdispersion(*fields["scatter"].values()),
+        }
         if mixture := fields.get("mixture"):
             models = tuple(
-                Model(form_from_json(model["form"]), tuple(model["trait_weights"]), model["dispersion"])
+                LinearModel(form_from_json(model["form"]), tuple(model["trait_weights"]), model["dispersion"])
                 for model in mixture["models"]
             )
-            typed["mixture"] = Mixture(models, tuple(mixture["shares"]), mixture["flat"])
-        return cls(**fields | typed)
+            typed["mixture"] = ModelAverage(models, tuple(mixture["shares"]), mixture["flat"])
+        return cls(**{name: value for name, value in fields.items() if name != "scatter"} | typed)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_spline"}
@@ -184,7 +200,7 @@ def fit_response(data: Dataset, *, covering: tuple[float, float] | None = None) 
     """
     data = _measured(data)
     ends = [data.theta[0], data.theta[-1], *(covering or ())]
-    return _fit(data, choose_forms(data), (min(ends), max(ends)))
+    return _fit(data, select_models(data), (min(ends), max(ends)))
 
 
 def _measured(data: Dataset) -> Dataset:
@@ -207,7 +223,7 @@ def _measured(data: Dataset) -> Dataset:
     return data if data.shots.all() else data.select_shards(range(len(data.shard_counts)))
 
 
-def _fit(data: Dataset, mixture: Mixture, span: tuple[float, float]) -> Response:
+def _fit(data: Dataset, mixture: ModelAverage, span: tuple[float, float]) -> Response:
     seen = Observations.of(data.theta, data.counts)
     # Where many outcomes share the signal their noise averages out, but the pull of the prior and the lift of
     # the floor add up. Both are eased.
@@ -242,13 +258,13 @@ def _fit(data: Dataset, mixture: Mixture, span: tuple[float, float]) -> Response
     )
     variances, fisher_errors = _uncertainty(response, fits, shares)
     at_points = response.probabilities(data.theta), response.scores(data.theta)
-    scatter = measure_scatter(data.shard_counts, *at_points, terms)
-    return replace(response, variances=variances, fisher_errors=fisher_errors, scatter=scatter)
+    scatter = fit_overdispersion(data.shard_counts, *at_points, terms)
+    return replace(response, variances=variances, fisher_errors=fisher_errors, overdispersion=scatter)
 
 
-def _nodes(model: Model, span: tuple[float, float]) -> int:
+def _nodes(model: LinearModel, span: tuple[float, float]) -> int:
     """Enough nodes for the spline to follow a form to about one part in ten million."""
-    if isinstance(model.form, Curve) and model.form.corner is not None:
+    if isinstance(model.form, SmoothBasis) and model.form.corner is not None:
         return 1025
     return int(np.clip(2.5 * model.form.highest_frequency * (span[1] - span[0]), 129, _MAX_NODES))
 

@@ -3,12 +3,12 @@ import pytest
 from scipy.linalg import block_diag, null_space
 from scipy.stats import multivariate_normal
 
-from calib_hw.calibration.response.bases import Curve, Fringe
+from calib_hw.calibration.response.bases import HarmonicBasis, SmoothBasis
 from calib_hw.calibration.response.frequency_search import periodogram
-from calib_hw.calibration.response.regression import Model, Observations, Regression, keep_positive
+from calib_hw.calibration.response.regression import LinearModel, Observations, Regression, keep_positive
 
 THETA = np.linspace(0, 3, 9)
-FORM = Fringe((0, 3), 1.0, strong=1, harmonics=2)
+FORM = HarmonicBasis((0, 3), 1.0, strong=1, harmonics=2)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def dense_regression(seen, fit):
 
 
 def test_the_posterior_equals_one_dense_regression_under_the_constraint(seen):
-    fit = Regression(FORM, seen).solve(Model(FORM, (0, 0, -3, -1, -4)))
+    fit = Regression(FORM, seen).solve(LinearModel(FORM, (0, 0, -3, -1, -4)))
     prior, design, noise = dense_regression(seen, fit)
     gain = prior @ design.T @ np.linalg.inv(design @ prior @ design.T + noise)
     assert fit.coefficients.ravel() == pytest.approx(gain @ seen.deviations.T.ravel(), abs=1e-9)
@@ -41,7 +41,7 @@ def test_the_posterior_equals_one_dense_regression_under_the_constraint(seen):
 
 def test_the_evidence_is_the_marginal_likelihood(seen):
     def both(amplitude):
-        fit = Regression(FORM, seen).solve(Model(FORM, (amplitude, 0, -3, -1, -4)))
+        fit = Regression(FORM, seen).solve(LinearModel(FORM, (amplitude, 0, -3, -1, -4)))
         prior, design, noise = dense_regression(seen, fit)
         normal = multivariate_normal(cov=design @ prior @ design.T + noise)
         return np.array([fit.evidence, normal.logpdf(seen.deviations.T.ravel())])
@@ -51,12 +51,12 @@ def test_the_evidence_is_the_marginal_likelihood(seen):
     assert ours == pytest.approx(dense)
 
 
-@pytest.mark.parametrize("form", [FORM, Curve((0, 3), 12)])
+@pytest.mark.parametrize("form", [FORM, SmoothBasis((0, 3), 12)])
 def test_learning_reaches_the_peak_of_the_evidence(seen, form):
     regression = Regression(form, seen)
     fit = regression.learn()
-    for step in -np.eye(len(fit.model.trait_weights)):
-        nearby = Model(form, tuple(fit.model.trait_weights + step), fit.model.dispersion)
+    for step in -np.eye(len(fit.model.hyperparameters)):
+        nearby = LinearModel(form, tuple(fit.model.hyperparameters + step), fit.model.dispersion)
         assert regression.solve(nearby).evidence < fit.evidence + 0.1
 
 
