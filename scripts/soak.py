@@ -21,7 +21,7 @@ from qiskit_ibm_runtime.decoders.defaults import DEFAULT_DECODERS
 
 import calib_hw
 from calib_hw.data.store.store import FILE_NAME, Store
-from calib_hw.jobs.ibm.ledger import Job, Ledger, State
+from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from tests.stand_in import runner
 from tests.stand_in.fixtures import QUICK
 from tests.stand_in.isolation import redirected
@@ -89,7 +89,7 @@ def seconds_to_collect(ibm: StandIn, folder: Path) -> float:
     return max(job.changed for job in jobs_left_in(folder)) - began
 
 
-def jobs_left_in(folder: Path) -> list[Job]:
+def jobs_left_in(folder: Path) -> list[DeviceJob]:
     """Read from a copy, so that recovering from a broken transaction stays the next runner's work."""
     with tempfile.TemporaryDirectory() as copy:
         for path in folder.glob(f"{FILE_NAME}*"):

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from calib_hw.data.arrays import Ints
 from calib_hw.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,9 +42,13 @@ def setting_key(value: float) -> float:
     return float(f"{value:.12g}") + 0.0
 
 
+def wanted_shots(settings: Sequence[Setting]) -> Ints:
+    return np.array([setting.shots for setting in settings], dtype=np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """Everything that the manager needs to collect shots.
+    """Everything that collecting shots needs.
 
     Attributes:
         circuits: Compiled for the device, with parameters unbound. With c copies and b classical bits,

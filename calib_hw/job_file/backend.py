@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from calib_hw.job_file.base import Shots, Table
+from calib_hw.job_file.base import ShotCount, Table
 
 Seconds = Annotated[float, Field(gt=0)]
 
@@ -21,7 +21,7 @@ class Limits(Table):
         outage_seconds: How long a fault may last before the run stops.
     """
 
-    executions_per_job: Shots = 10_000_000
+    executions_per_job: ShotCount = 10_000_000
     jobs_per_minute: Annotated[int, Field(gt=0)] = 5
     request_seconds: Seconds = 60
     listing_seconds: Seconds = 120
@@ -43,7 +43,7 @@ class BackendTable(Table):
 
     name: Any = "aer"
     seed: Annotated[int, Field(ge=0)] = 0
-    shard_shots: Shots | None = None
+    shard_shots: ShotCount | None = None
     qubits: tuple[Annotated[int, Field(ge=0)], ...] | None = None
     max_qpu_seconds: Seconds | None = None
     instance: str | None = None

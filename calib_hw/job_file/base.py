@@ -18,7 +18,7 @@ def _angle(value: Any) -> float:
 
 
 Angle = Annotated[float, BeforeValidator(_angle)]
-Shots = Annotated[int, Field(gt=0, le=MAX_SHOTS)]
+ShotCount = Annotated[int, Field(gt=0, le=MAX_SHOTS)]
 
 
 class Table(BaseModel):

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from calib_hw.calibration.inference.priors import Prior
 from calib_hw.errors import InputError
-from calib_hw.job_file.base import Angle, Shots, Table
+from calib_hw.job_file.base import Angle, ShotCount, Table
 
 _PRIOR_KEYS = {
     "flat": (),
@@ -58,7 +58,7 @@ class EstimatorTable(Table):
     range: tuple[Angle, Angle] | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     prior: PriorTable | None = None
-    vector_shots: Shots | None = None
+    vector_shots: ShotCount | None = None
     vectors: PositiveInt | None = None
     bootstrap: bool | None = None
     layers: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | None = None

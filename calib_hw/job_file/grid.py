@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from calib_hw.calibration.inference.priors import share_shots
 from calib_hw.data.experiment import Setting
 from calib_hw.errors import InputError
-from calib_hw.job_file.base import Angle, Shots, Table
+from calib_hw.job_file.base import Angle, ShotCount, Table
 from calib_hw.job_file.estimator import PriorTable
 
 MIN_POINTS, MAX_POINTS = 3, 20_000
@@ -24,7 +24,7 @@ class GridTable(Table):
     stop: Angle | None = None
     points: Annotated[int, Field(ge=MIN_POINTS, le=MAX_POINTS)] = 50
     theta: Annotated[tuple[Angle, ...], Field(min_length=MIN_POINTS, max_length=MAX_POINTS)] | None = None
-    shots: Shots = 10_000
+    shots: ShotCount = 10_000
     prior: PriorTable | None = None
 
     @model_validator(mode="after")

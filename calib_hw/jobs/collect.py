@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from calib_hw.data.arrays import Ints
-from calib_hw.data.experiment import Experiment
+from calib_hw.data.experiment import Experiment, wanted_shots
 from calib_hw.data.store.store import Store
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.shards import check_shard_count
@@ -41,10 +41,8 @@ class Collection:
 
     @classmethod
     def of(cls, store: Store, reason: str = "") -> Collection:
-        wanted = np.array([setting.shots for setting in store.settings()], dtype=np.int64)
-        delivered = store.delivered()
-        missing = int(np.maximum(wanted - delivered, 0).sum())
-        return cls(int(delivered.sum()), int(wanted.sum()), missing, reason if missing else "")
+        wanted, missing = wanted_shots(store.settings()).sum(), int(store.missing().sum())
+        return cls(int(store.delivered().sum()), int(wanted), missing, reason if missing else "")
 
     @property
     def complete(self) -> bool:
@@ -67,8 +65,7 @@ def collect(
         wait: On a device, False submits what may be submitted, stores what has finished, and returns.
         progress: Called with the wanted shots that are stored, and all that are wanted, as shards land.
     """
-    wanted = np.array([setting.shots for setting in store.want(experiment.settings)])
-    missing = np.maximum(wanted - store.delivered(), 0)
+    wanted, missing = wanted_shots(store.want(experiment.settings)), store.missing()
     check_shard_count(missing, table.shard_shots)
 
     def report(delivered: Ints) -> None:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from calib_hw.data.arrays import Ints
-from calib_hw.data.experiment import Experiment
+from calib_hw.data.experiment import Experiment, wanted_shots
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.budget import LEAST_MARGIN
-from calib_hw.jobs.ibm.ledger import Job, Ledger, State, ordered_shots
+from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from calib_hw.jobs.shards import check_shard_count, simulated_shards
 
 if TYPE_CHECKING:
@@ -60,13 +60,11 @@ def plan_shards(
     experiment: Experiment, table: BackendTable, backend: BackendV2 | None, *, store: Store | None = None
 ) -> Plan:
     """The shards that `collect` would take. What a device would refuse is refused here too."""
-    wanted = np.array([setting.shots for setting in experiment.settings])
-    held, jobs = {}, []
+    wanted = missing = wanted_shots(experiment.settings)
+    jobs = []
     if store:
-        ledger, settings = Ledger(store), store.settings()
-        shots = store.delivered() + ordered_shots(ledger.open, len(settings))
-        held, jobs = {s.key: n for s, n in zip(settings, shots, strict=True)}, ledger.jobs
-    missing = np.maximum(wanted - [held.get(setting.key, 0) for setting in experiment.settings], 0)
+        ledger = Ledger(store)
+        missing, jobs = ledger.unordered(experiment.settings), ledger.jobs
     check_shard_count(missing, table.shard_shots)
     if table.simulated:
         split = simulated_shards(wanted, missing, table.shard_shots)
@@ -95,7 +93,7 @@ def _simulation_notes(
 
 
 def _device_plan(
-    experiment: Experiment, table: BackendTable, backend: BackendV2, missing: Ints, jobs: list[Job]
+    experiment: Experiment, table: BackendTable, backend: BackendV2, missing: Ints, jobs: list[DeviceJob]
 ) -> tuple[list[PlannedShard], list[str]]:
     from calib_hw.jobs.ibm.limits import budget_for, check_job
 

@@ -1,4 +1,4 @@
-"""One runner at a time in a folder, with a log of what it did and an orderly way to stop it."""
+"""One writer at a time in a folder. A runner also has a log, and an orderly way to stop."""
 
 import logging
 import signal
@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from calib_hw.errors import CalibError, IncompleteError, InputError
 
 LOG_NAME = "run.log"
-_LOCK_NAME = "run.lock"
+LOCK_NAME = "run.lock"
 # Long enough to outlast `is_claimed`, which holds the lock for an instant.
 _LOCK_WAIT_SECONDS = 0.5
 
@@ -25,14 +25,15 @@ class StoppedError(IncompleteError):
 
 
 @contextmanager
-def claim(folder: str | Path) -> Iterator[None]:
-    """Hold the folder, creating it if need be. The system frees the lock however the process ends."""
-    folder = Path(folder)
+def locked(folder: str | Path, *, wait: float = _LOCK_WAIT_SECONDS) -> Iterator[None]:
+    """Hold the folder's lock, as every writer must. The system frees it however the process ends.
+
+    The folder is created if need be. Another holder is waited for, for ``wait`` seconds.
+    """
     with ExitStack() as stack:
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(folder / _LOCK_NAME, timeout=_LOCK_WAIT_SECONDS))
-            stack.enter_context(_logging_to(folder / LOG_NAME))
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(Path(folder, LOCK_NAME), timeout=wait))
         except Timeout:
             raise CalibError(
                 f"Another calib-hw is working in {folder}; let it finish, or stop it with Ctrl-C or SIGTERM."
@@ -41,6 +42,13 @@ def claim(folder: str | Path) -> Iterator[None]:
             raise InputError(
                 f"Cannot write in {folder} ({error.strerror}); choose another folder."
             ) from error
+        yield
+
+
+@contextmanager
+def claim(folder: str | Path, *, wait: float = _LOCK_WAIT_SECONDS) -> Iterator[None]:
+    """As `locked`, for a runner: what it does is logged, and a signal stops it with advice on resuming."""
+    with locked(folder, wait=wait), _logging_to(Path(folder, LOG_NAME)), ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, previous)
@@ -59,9 +67,9 @@ def claim(folder: str | Path) -> Iterator[None]:
 
 def is_claimed(folder: Path) -> bool:
     """Whether a runner is at work in the folder."""
-    if (folder / _LOCK_NAME).exists():
+    if (folder / LOCK_NAME).exists():
         try:
-            with FileLock(folder / _LOCK_NAME, blocking=False):
+            with FileLock(folder / LOCK_NAME, blocking=False):
                 pass
         except OSError as error:
             return isinstance(error, Timeout)
@@ -87,5 +95,6 @@ def _logging_to(path: Path) -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+        # Closing flushes, which fails again on a full disk.
         with suppress(OSError):
             handler.close()

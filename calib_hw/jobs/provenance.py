@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from itertools import chain
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from calib_hw.circuits.device.properties import device_errors
@@ -19,8 +18,7 @@ def provenance(target: Target | None, qubits: Sequence[Sequence[int]]) -> dict[s
     """The libraries' versions, and the errors that the device reports on the qubits of every copy."""
     if target is None:
         return {"versions": _versions()}
-    device = SimpleNamespace(target=target)
-    return {"versions": _versions(), "device_errors": device_errors(device, chain(*qubits))}
+    return {"versions": _versions(), "device_errors": device_errors(target, chain(*qubits))}
 
 
 @cache

@@ -14,27 +14,21 @@ from qiskit.providers import BackendV2
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.spot_check import Check, check_calibration, checkable_angles
 from calib_hw.data.angles import refuse_possible_degrees
+from calib_hw.data.atomic_write import replacing
 from calib_hw.data.experiment import Setting
 from calib_hw.data.store.loading import SENSOR, count_copies, pooled_tally
 from calib_hw.data.store.origin import Origin
-from calib_hw.data.store.records import JOB, STREAM, SWEEP, StoredJob
+from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
 from calib_hw.data.strict_json import to_json
 from calib_hw.data.swept_quantity import parse_grid
 from calib_hw.errors import InputError
-from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.base import MAX_SHOTS
 from calib_hw.job_file.grid import MAX_POINTS
-from calib_hw.jobs.backends import open_backend
-from calib_hw.jobs.collect import Collection, collect
-from calib_hw.jobs.lock import claim
+from calib_hw.jobs.collect import Collection
 from calib_hw.workflow.estimate import Estimates, load_calibration
-from calib_hw.workflow.run_folder.experiment import keep_experiment, stored_experiment
-from calib_hw.workflow.run_folder.paths import calibration_file, dated_folder
-from calib_hw.workflow.status import Status, status
-
-# Each measurement's random stream is its run's times this, plus its own number.
-_STREAMS = 10**6
+from calib_hw.workflow.run_folder.measurements import measurement
+from calib_hw.workflow.run_folder.paths import calibration_file
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,39 +128,32 @@ def measure(
     """
     folder, settings = Path(folder), _settings(at, shots)
     with Store(folder) as store:
-        if (job := store.read(JOB)) is None or SENSOR not in store.circuits():
+        if store.read(JOB) is None or SENSOR not in store.circuits():
             raise InputError(
                 f"{folder} holds no sensor circuit to run; give the folder of a calibration job."
             )
-        experiment, origin = stored_experiment(store, settings), Origin.of(store)
         calibrations = _calibrations(folder, copy, count_copies(store))
-        sweep = store.read(SWEEP)
-        stream = (store.require(STREAM) + 1) * _STREAMS
-    theta = [setting.values[0] for setting in settings]
     for calibration in calibrations.values():
-        checkable_angles(calibration, theta)
+        checkable_angles(calibration, [setting.values[0] for setting in settings])
 
-    table = _backend_table(job, backend, max_qpu_seconds)
-    device = open_backend(table, service=service)
-    # Holding the measurements, and not the run, lets one be taken while the run is topped up.
-    with claim(folder / "measurements"):
-        standing = status(folder)
-        own = _unfinished(standing, settings) or dated_folder(folder / "measurements")[0]
-        with claim(own), Store(own, create=True) as store:
-            with store.transaction():
-                if not store.circuits():
-                    keep_experiment(store, experiment, stream + len(standing.measurements))
-                    store.write(JOB, job)
-                    store.write(SWEEP, sweep)
-                    store.want(settings)
-            collection = collect(store, experiment, table, device, wait=wait, progress=progress)
-            checks = {
-                index: check_calibration(calibration, theta, pooled_tally(store, copy=index))
-                for index, calibration in calibrations.items()
-                if collection.complete
-            }
-    measured = Measured(own, origin, collection, checks, calibrations)
-    (own / "summary.json").write_text(to_json(measured.summary()) + "\n", encoding="utf-8")
+    with measurement(
+        folder,
+        settings,
+        max_qpu_seconds=max_qpu_seconds,
+        service=service,
+        backend=backend,
+        wait=wait,
+        progress=progress,
+    ) as (store, collection):
+        theta = [setting.values[0] for setting in store.settings()]
+        checks = {
+            index: check_calibration(calibration, theta, pooled_tally(store, copy=index))
+            for index, calibration in calibrations.items()
+            if collection.complete
+        }
+        measured = Measured(store.folder, Origin.of(store), collection, checks, calibrations)
+        with replacing(store.folder / "summary.json") as draft:
+            draft.write_text(to_json(measured.summary()) + "\n", encoding="utf-8")
     return measured
 
 
@@ -192,24 +179,3 @@ def _calibrations(folder: Path, copy: int | None, copies: int) -> dict[int, Cali
     return {
         index: load_calibration(folder, copy=index) for index in (saved or [0] if copy is None else [copy])
     }
-
-
-def _unfinished(standing: Status, settings: tuple[Setting, ...]) -> Path | None:
-    for measurement in reversed(standing.measurements):
-        if not measurement.complete:
-            with Store(measurement.folder) as store:
-                if store.settings() == settings:
-                    return measurement.folder
-    return None
-
-
-def _backend_table(job: StoredJob, backend: BackendV2 | None, budget: float | None) -> BackendTable:
-    fields = dict(job.tables.get("backend", {}))
-    if backend is not None:
-        if backend.name != job.device:
-            raise InputError(f"The run was on {job.device}, not {backend.name}; give that backend.")
-        fields["name"] = backend
-    if budget is None and job.source == "measured":
-        raise InputError(f"A measurement on {job.device} needs a budget of its own; give --max-qpu-seconds.")
-    # A measurement is short and its path is proved, so it is one job.
-    return BackendTable.read(fields | {"max_qpu_seconds": budget, "shard_shots": None, "pilot": False})

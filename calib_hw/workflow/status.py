@@ -9,7 +9,7 @@ from pathlib import Path
 from calib_hw.data.store.records import RUNTIME
 from calib_hw.data.store.store import FILE_NAME, Store
 from calib_hw.jobs.collect import Collection
-from calib_hw.jobs.ibm.ledger import Job, Ledger, State
+from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from calib_hw.jobs.lock import is_claimed
 
 
@@ -86,7 +86,7 @@ def status(folder: str | Path) -> Status:
     )
 
 
-def _job_status(job: Job) -> JobStatus:
+def _job_status(job: DeviceJob) -> JobStatus:
     state = job.status if job.state is State.SUBMITTED and job.status else job.state.value
     since = datetime.fromtimestamp(int(job.changed), UTC)
     return JobStatus(

@@ -65,14 +65,14 @@ def coupler_errors(target: Target) -> dict[tuple[int, int], float]:
     return dict(sorted(errors.items()))
 
 
-def device_errors(backend: BackendV2, qubits: Iterable[int]) -> dict[str, Any]:
+def device_errors(target: Target, qubits: Iterable[int]) -> dict[str, Any]:
     """What the device reports for these qubits, as JSON.
 
     Returns:
         ``qubits``: for each, its ``qubit``, ``gate_error``, ``readout_error``, and ``t1`` and ``t2`` in
         seconds. ``couplers``: for each pair among them, its ``qubits`` and ``gate_error``.
     """
-    target, chosen = backend.target, dict.fromkeys(map(int, qubits))
+    chosen = dict.fromkeys(map(int, qubits))
     pulses, readouts = pulse_errors(target), readout_errors(target)
     lifetimes = target.qubit_properties or [None] * target.num_qubits
     return {

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from calib_hw.data.arrays import Ints
-from calib_hw.data.experiment import Setting
+from calib_hw.data.experiment import Setting, wanted_shots
 from calib_hw.data.store.records import Record, T
 from calib_hw.errors import CalibError, IncompleteError, InputError
 
@@ -155,7 +155,7 @@ class Store:
         provenance: Mapping[str, Any] | None = None,
     ) -> bool:
         """Store one tally for each copy, with a row for each setting. False if it is already there."""
-        from calib_hw.data.store.tally_blob import pack  # Deferred: `status` has no time to import SciPy.
+        from calib_hw.data.store.tally_blob import to_blob  # Deferred: `status` has no time to import SciPy.
 
         with self.transaction():
             if self.execute("SELECT 1 FROM shards WHERE identity = ?", identity):
@@ -171,7 +171,7 @@ class Store:
                 json.dumps(provenance or {}),
             )
             for copy, tally in enumerate(tallies):
-                self.execute("INSERT INTO counts VALUES (?, ?, ?)", position, copy, pack(tally))
+                self.execute("INSERT INTO counts VALUES (?, ?, ?)", position, copy, to_blob(tally))
         return True
 
     def shards(self) -> tuple[ShardRecord, ...]:
@@ -199,9 +199,22 @@ class Store:
                 total[: len(row)] += row
         return total
 
+    def missing(self, settings: Sequence[Setting] | None = None, *, ordered: Ints | int = 0) -> Ints:
+        """The shots that each setting wants and that are neither stored nor ``ordered``.
+
+        Args:
+            settings: By default, the stored ones.
+            ordered: Shots on their way, for each stored setting.
+        """
+        stored, held = self.settings(), self.delivered() + ordered
+        if settings is not None:
+            by_key = {setting.key: shots for setting, shots in zip(stored, held, strict=True)}
+            stored, held = tuple(settings), np.array([by_key.get(each.key, 0) for each in settings])
+        return np.maximum(wanted_shots(stored) - held, 0)
+
     def tallies(self, copy: int = 0) -> Iterator[Tally]:
         """One copy's counts, a shard at a time, each with a row for every setting."""
-        from calib_hw.data.store.tally_blob import unpack
+        from calib_hw.data.store.tally_blob import from_blob
 
         [(settings,)] = self.execute("SELECT count(*) FROM settings")
         for (shard,) in self.execute("SELECT position FROM shards ORDER BY position"):
@@ -209,7 +222,7 @@ class Store:
             if not rows:
                 raise self._damaged(f"shard {shard} has no counts for copy {copy}")
             with self.decoding():
-                tally = unpack(rows[0][0])
+                tally = from_blob(rows[0][0])
             tally.counts.resize((settings, len(tally.outcomes)))
             yield tally
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from calib_hw.data.tally import Tally
 
 
-def pack(tally: Tally) -> bytes:
+def to_blob(tally: Tally) -> bytes:
     counts = tally.counts.sorted_indices()
     numbers = {"count": counts.data, "column": counts.indices, "row_start": counts.indptr}
     arrays = {name: array.astype(np.min_scalar_type(array.max(initial=0))) for name, array in numbers.items()}
@@ -23,7 +23,7 @@ def pack(tally: Tally) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(blob: bytes) -> Tally:
+def from_blob(blob: bytes) -> Tally:
     with np.load(io.BytesIO(blob), allow_pickle=False) as arrays:
         outcomes = np.strings.decode(arrays["outcomes"], "utf-8")
         count, column, row_start = (

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.job_file.backend import BackendTable
-from calib_hw.jobs.ibm.ledger import Job, State
+from calib_hw.jobs.ibm.ledger import DeviceJob, State
 from calib_hw.jobs.shards import Order, next_order
 
 JOB_SECONDS = 2.0
@@ -51,11 +51,11 @@ class Budget:
     shot_seconds: Floats
     most_executions: int
 
-    def free(self, jobs: Sequence[Job]) -> float:
+    def free(self, jobs: Sequence[DeviceJob]) -> float:
         """QPU seconds that are neither billed nor reserved."""
         return (self.table.max_qpu_seconds or 0) - sum((job.seconds or 0) + job.reserved for job in jobs)
 
-    def quote(self, missing: Ints, jobs: Sequence[Job], *, pilot: bool) -> Quote:
+    def quote(self, missing: Ints, jobs: Sequence[DeviceJob], *, pilot: bool) -> Quote:
         """The next job, as if money were no object."""
         executions = max(_LEAST_EXECUTIONS, self.wanted.sum() / _SHARDS + len(missing))
         if self.table.shard_shots:
@@ -65,7 +65,7 @@ class Budget:
         longest = (_MAX_CAP_SECONDS - _SLACK_SECONDS) / _FULL_MARGIN
         return self._quote(missing, jobs, min(executions, self._executions_within(longest, missing, jobs)))
 
-    def afford(self, missing: Ints, jobs: Sequence[Job], *, pilot: bool) -> Quote | None:
+    def afford(self, missing: Ints, jobs: Sequence[DeviceJob], *, pilot: bool) -> Quote | None:
         """The next job within the budget, or None if there is no room for one at present."""
         quote, free = self.quote(missing, jobs, pilot=pilot), math.floor(self.free(jobs))
         if free < LEAST_MARGIN * quote.seconds:
@@ -80,7 +80,7 @@ class Budget:
         cap = min(free, quote.cap, quote.cap if pilot else max(share, least))
         return Quote(quote.order, quote.nominal, quote.seconds, cap)
 
-    def _quote(self, missing: Ints, jobs: Sequence[Job], executions: float) -> Quote:
+    def _quote(self, missing: Ints, jobs: Sequence[DeviceJob], executions: float) -> Quote:
         halves = [math.ceil(job.order.executions / 2) for job in jobs if job.state is State.OVERRAN]
         order = next_order(
             missing,
@@ -93,12 +93,12 @@ class Budget:
         cap = min(_MAX_CAP_SECONDS, math.ceil(_FULL_MARGIN * seconds + _SLACK_SECONDS))
         return Quote(order, nominal, seconds, cap)
 
-    def _executions_within(self, seconds: float, missing: Ints, jobs: Sequence[Job]) -> float:
+    def _executions_within(self, seconds: float, missing: Ints, jobs: Sequence[DeviceJob]) -> float:
         mean_shot = missing @ self.shot_seconds / missing.sum()
         return (seconds / _pace(jobs) - JOB_SECONDS) / mean_shot
 
 
-def _pace(jobs: Sequence[Job]) -> float:
+def _pace(jobs: Sequence[DeviceJob]) -> float:
     """How many times slower than nominal the device has proved. It is never trusted to be faster."""
     billed = [job for job in jobs if job.state is State.STORED and job.seconds]
     overall = sum(job.seconds or 0 for job in billed) / sum(job.estimate for job in billed) if billed else 1

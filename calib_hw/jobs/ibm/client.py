@@ -8,12 +8,13 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 
 from qiskit.transpiler import Target
 from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService
 from qiskit_ibm_runtime.accounts import AccountNotFoundError, InvalidAccountError
 from qiskit_ibm_runtime.exceptions import IBMInputValueError
-from qiskit_ibm_runtime.utils.backend_converter import convert_to_target
+from qiskit_ibm_runtime.ibm_backend import IBMRetiredBackend
 
 from calib_hw.errors import IncompleteError, InputError, suggest
 from calib_hw.job_file.backend import BackendTable, Limits
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Remote:
+class JobReport:
     """What the service says of a job. ``status`` is in lower case, and may be a word that we do not know."""
 
     status: str
@@ -39,8 +40,9 @@ class Remote:
 class Service:
     """The jobs of one instance. Each method tries once, and raises `ServiceFault` if that fails.
 
-    It talks to the client's REST layer. The public job object hides the reason code, trusts a cached
-    state after a cancellation, and its search never ends when the service miscounts.
+    It talks to the client's REST layer, because the public calls will not do. The public job object hides
+    the reason code, trusts a cached state after a cancellation, and cannot be had without asking for its
+    device's configuration. The public search never ends when the service miscounts.
     """
 
     def __init__(self, service: QiskitRuntimeService, instance: str | None, limits: Limits) -> None:
@@ -66,13 +68,13 @@ class Service:
                 raise ServiceFault(f"IBM counts {page['count']} jobs with the tag {tag}, but lists none")
             return list(dict.fromkeys(job["id"] for job in page["jobs"] if tag in job["tags"]))
 
-    def look(self, job_id: str) -> Remote:
+    def look(self, job_id: str) -> JobReport:
         with self.guarded(f"read the state of job {job_id}"):
             job = self._client.job_get(job_id)
             state = job["state"]
             code = state.get("reason_code") or state.get("reasonCode")
             reason = scrub(state.get("reason") or "", self._secret)
-            return Remote(scrub(state["status"]).lower(), code and int(code), reason, job["backend"])
+            return JobReport(scrub(state["status"]).lower(), code and int(code), reason, job["backend"])
 
     def result(self, job_id: str) -> str:
         """The raw text, which may be cut short."""
@@ -81,11 +83,12 @@ class Service:
                 raise ServiceFault(f"IBM sent an empty result for job {job_id}")
             return raw
 
-    def target_during(self, job_id: str) -> Target:
-        """The device's calibration when the job ran, which may be hours before it is collected."""
-        with self.guarded(f"read the device's calibration for job {job_id}"):
-            job = self._service.job(job_id)
-            return convert_to_target(job.backend().configuration(), job.properties())
+    def target_at(self, job_id: str, when: datetime | None) -> Target:
+        """What a job's device reported at that time, which may be hours before the job is collected."""
+        with self.guarded(f"read the device's calibration for job {job_id}") as transport:
+            if isinstance(backend := self._service.job(job_id).backend(), IBMRetiredBackend):
+                raise transport.fault("the device may have been retired")
+            return backend.target_history(when)
 
     def bill(self, job_id: str) -> float | None:
         """The QPU seconds charged, or None while the service is still counting."""
@@ -132,22 +135,27 @@ def open_service(instance: str | None, limits: Limits) -> QiskitRuntimeService:
             ) from None
         # The client passes over an instance that did not answer, which could move a run to a paid one.
         if transport.outages:
-            raise LookupError
+            raise transport.fault()
         return service
 
 
 def open_device(table: BackendTable, service: QiskitRuntimeService | None) -> IBMBackend:
-    """The device, with its present calibration loaded. A passing fault is tried again for about a minute."""
+    """The device, with its present calibration loaded. An outage is waited out for about a minute."""
     with resumable():
         for attempt in range(_OPENING_RETRIES):
             try:
                 return _device(table, service)
             except ServiceFault as fault:
-                if not fault.passing:
+                if not fault.transient:
                     raise
                 log.warning("%s; trying again.", fault)
                 time.sleep(table.limits.pause(attempt))
         return _device(table, service)
+
+
+def instance_of(backend: IBMBackend) -> str:
+    """The CRN that the backend's jobs are billed to. The client has no public call for it."""
+    return backend._instance
 
 
 @contextmanager
@@ -188,11 +196,11 @@ def _device(table: BackendTable, service: QiskitRuntimeService | None) -> IBMBac
         backend = given or _named(table, service, transport)
         # In job mode the client looks the device up again by name, and bills the first instance with it.
         if (given or table.instance) and table.mode == "job":
-            billed = service.backend(table.device)._instance
-            if billed != backend._instance:
+            billed = instance_of(service.backend(table.device))
+            if billed != instance_of(backend):
                 raise InputError(
                     f"This service would send the jobs to the instance {billed}; "
-                    f"make it with QiskitRuntimeService(instance='{backend._instance}')."
+                    f"make it with QiskitRuntimeService(instance='{instance_of(backend)}')."
                 )
         backend.properties()
         return backend
@@ -207,5 +215,5 @@ def _named(table: BackendTable, service: QiskitRuntimeService, transport: Transp
     # The client takes a failed request for an absent device.
     names = [backend.name for backend in service.backends(instance=table.instance)]
     if transport.outages or not names or table.device in names:
-        raise LookupError("IBM listed no devices")
+        raise transport.fault("IBM listed no devices")
     raise InputError(f"Your account has no device '{table.device}'; {suggest(table.device, names)}")

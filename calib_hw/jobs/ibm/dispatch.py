@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import closing
 from itertools import takewhile
 
-import numpy as np
 from qiskit_ibm_runtime import IBMBackend
 
 from calib_hw.data.arrays import Ints
@@ -17,7 +16,7 @@ from calib_hw.data.store.records import HALT, RUNTIME, RuntimeSettings
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
-from calib_hw.jobs.ibm.ledger import Ledger, State, ordered_shots
+from calib_hw.jobs.ibm.ledger import Ledger, State
 from calib_hw.jobs.ibm.limits import budget_for, check_job, pubs_of
 from calib_hw.jobs.ibm.submission import Submitter
 from calib_hw.jobs.ibm.tracking import Tracker
@@ -59,7 +58,7 @@ class Dispatcher:
                 return self._tracker.halt
             fault_began = (fault_began or time.monotonic()) if faults else None
             lasting = fault_began and time.monotonic() - fault_began > limits.outage_seconds
-            if final := [fault for fault in faults if lasting or not wait or not fault.passing]:
+            if final := [fault for fault in faults if lasting or not wait or not fault.transient]:
                 return final[0].explained
             if not wait or not (faults or self._worth_waiting()):
                 return self._standing()
@@ -84,7 +83,7 @@ class Dispatcher:
 
     def _submit_missing(self) -> None:
         with closing(Submitter(self._ledger, self._table, self._backend)) as submitter:
-            while (missing := self._missing()).any() and not self._held_back():
+            while (missing := self._ledger.unordered()).any() and not self._held_back():
                 if not (quote := self._budget.afford(missing, self._ledger.jobs, pilot=self._unproved())):
                     return
                 check_job(self._experiment, self._settings, quote.order, self._table, self._backend)
@@ -93,11 +92,6 @@ class Dispatcher:
                     return
                 pubs = pubs_of(self._experiment, self._settings, quote.order)
                 submitter.submit(pubs, quote, attempt=self._attempt())
-
-    def _missing(self) -> Ints:
-        """Wanted shots that are neither stored nor in an open job."""
-        held = self._store.delivered() + ordered_shots(self._ledger.open, len(self._settings))
-        return np.maximum(self._budget.wanted - held, 0)
 
     def _attempt(self) -> int:
         since_success = takewhile(lambda job: job.state is not State.STORED, reversed(self._ledger.jobs))
@@ -114,7 +108,7 @@ class Dispatcher:
     def _worth_waiting(self) -> bool:
         """For an open job; for budget that is only reserved; and briefly, for the last bills."""
         limits, jobs = self._table.limits, self._ledger.jobs
-        if self._missing().any():
+        if self._ledger.unordered().any():
             deadlines = [
                 job.changed + limits.doubt_seconds + limits.poll_seconds for job in jobs if job.reserved
             ]
@@ -123,7 +117,7 @@ class Dispatcher:
         return bool(self._ledger.open) or max(deadlines, default=0) > time.time()
 
     def _standing(self) -> str:
-        ledger, unsent = self._ledger, self._missing().sum()
+        ledger, unsent = self._ledger, self._ledger.unordered().sum()
         if jobs := len(ledger.open):
             rest = f" and to submit the other {unsent:,} shots" if unsent else ""
             if unsent and self._unproved():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from calib_hw.data.arrays import Ints
+from calib_hw.data.experiment import Setting
 from calib_hw.data.store.store import Store
 from calib_hw.jobs.shards import Order
 
@@ -33,7 +34,7 @@ class State(StrEnum):
 
 
 @dataclass
-class Job:
+class DeviceJob:
     """One attempt at one shard.
 
     Attributes:
@@ -89,12 +90,12 @@ class Ledger:
         self.store = store
         rows = store.execute("SELECT * FROM jobs ORDER BY position")
         with store.decoding():
-            self.jobs = [Job(*row) for row in rows]
+            self.jobs = [DeviceJob(*row) for row in rows]
             for job in self.jobs:
                 job.state, job.repeats = State(job.state), tuple(json.loads(str(job.repeats)))
 
     @property
-    def open(self) -> list[Job]:
+    def open(self) -> list[DeviceJob]:
         return [job for job in self.jobs if job.open]
 
     @property
@@ -107,34 +108,38 @@ class Ledger:
         """The most that the jobs in flight, and those not yet billed, can add."""
         return sum(job.reserved for job in self.jobs)
 
-    def add(self, **values: Any) -> Job:
-        job = Job(**{**values, "position": len(self.jobs), "changed": time.time()})
+    def unordered(self, settings: Sequence[Setting] | None = None) -> Ints:
+        """As `Store.missing`, without the shots that open jobs will bring."""
+        return self.store.missing(settings, ordered=ordered_shots(self.open, len(self.store.settings())))
+
+    def add(self, **values: Any) -> DeviceJob:
+        job = DeviceJob(**{**values, "position": len(self.jobs), "changed": time.time()})
         self._write(vars(job))
         self.jobs.append(job)
         return job
 
-    def update(self, job: Job, **changes: Any) -> None:
+    def update(self, job: DeviceJob, **changes: Any) -> None:
         changes["changed"] = time.time()
         self._write(vars(job) | changes)
         vars(job).update(changes)
 
-    def keep_result(self, job: Job, raw: str) -> None:
+    def keep_result(self, job: DeviceJob, raw: str) -> None:
         self.store.execute(
             "INSERT OR REPLACE INTO results VALUES (?, ?)", job.job_id, zlib.compress(raw.encode())
         )
         self.update(job, state=State.FETCHED)
 
-    def result(self, job: Job) -> str:
+    def result(self, job: DeviceJob) -> str:
         [(raw,)] = self.store.execute("SELECT raw FROM results WHERE job_id = ?", job.job_id)
         with self.store.decoding():
             return zlib.decompress(raw).decode()
 
     def _write(self, values: dict[str, Any]) -> None:
         values = values | {"repeats": json.dumps(values["repeats"])}
-        row = [values[field.name] for field in fields(Job)]
+        row = [values[field.name] for field in fields(DeviceJob)]
         self.store.execute(f"INSERT OR REPLACE INTO jobs VALUES ({', '.join('?' * len(row))})", *row)
 
 
-def ordered_shots(jobs: Iterable[Job], settings: int) -> Ints:
+def ordered_shots(jobs: Iterable[DeviceJob], settings: int) -> Ints:
     """What the jobs deliver together, for each setting."""
     return sum((job.order.delivers(settings) for job in jobs), np.zeros(settings, dtype=np.int64))

@@ -16,7 +16,7 @@ from samplomatic.exceptions import BuildError
 
 from calib_hw.data.arrays import Floats
 from calib_hw.data.bit_arrays import MAX_LABEL_BITS
-from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.experiment import Experiment, Setting, wanted_shots
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.budget import Budget
@@ -65,7 +65,7 @@ def budget_for(
     """The rules for sizing this experiment's jobs on this device."""
     if not np.isfinite([value for setting in settings for value in setting.values]).all():
         raise InputError("A parameter value is not finite; give numbers that a device can run.")
-    wanted = np.array([setting.shots for setting in settings])
+    wanted = wanted_shots(settings)
     bits = max(circuit.num_clbits for circuit in experiment.circuits.values())
     # A result too large to decode would be found out only after it was paid for.
     most = min(table.limits.executions_per_job, MAX_LABEL_BITS // bits)

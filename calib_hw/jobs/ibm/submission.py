@@ -6,7 +6,6 @@ import logging
 import time
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qiskit_ibm_runtime import Batch, IBMBackend
@@ -14,10 +13,10 @@ from qiskit_ibm_runtime.executor_sampler import Sampler
 
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.budget import Quote
-from calib_hw.jobs.ibm.client import Service
+from calib_hw.jobs.ibm.client import Service, instance_of
 from calib_hw.jobs.ibm.ledger import Ledger, State
 from calib_hw.jobs.ibm.limits import sampler_options
-from calib_hw.jobs.ibm.transport import ServiceFault
+from calib_hw.jobs.ibm.transport import ServiceFault, logged
 
 _RATE_WINDOW_SECONDS = 61
 
@@ -29,7 +28,7 @@ class Submitter:
 
     def __init__(self, ledger: Ledger, table: BackendTable, backend: IBMBackend) -> None:
         self._ledger, self._table, self._backend = ledger, table, backend
-        self._instance: str = backend._instance
+        self._instance: str = instance_of(backend)
         self._batch: Batch | None = None
         self.service = Service(backend.service, self._instance, table.limits)
 
@@ -68,7 +67,7 @@ class Submitter:
     def close(self) -> None:
         if self._batch:
             # A batch that is left open costs nothing, and lapses by itself.
-            with suppress(ServiceFault), self.service.guarded("close the batch"):
+            with logged(), self.service.guarded("close the batch"):
                 self._batch.close()
 
     def _mode(self) -> Batch | IBMBackend:

@@ -6,19 +6,19 @@ import json
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import numpy as np
 from qiskit_ibm_runtime import QiskitRuntimeService
 
+from calib_hw.data.experiment import wanted_shots
 from calib_hw.data.formats.runtime_json import RuntimeResult, decode_result
 from calib_hw.data.store.records import HALT, RUNTIME
 from calib_hw.data.tally import Tally
 from calib_hw.job_file.backend import Limits
-from calib_hw.jobs.ibm.client import Remote, Service
-from calib_hw.jobs.ibm.ledger import Job, Ledger, State, ordered_shots
-from calib_hw.jobs.ibm.transport import ServiceFault
+from calib_hw.jobs.ibm.client import JobReport, Service
+from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State, ordered_shots
+from calib_hw.jobs.ibm.transport import ServiceFault, logged
 from calib_hw.jobs.provenance import provenance
 
 MAX_ATTEMPTS = 3
@@ -54,7 +54,7 @@ class Tracker:
 
     def cancel_surplus(self) -> None:
         """Cancel queued duplicates, and queued jobs of which no shot is wanted any more."""
-        wanted = np.array([setting.shots for setting in self._store.settings()])
+        wanted = wanted_shots(self._store.settings())
         coming = [job for job in self._ledger.open if job.state is not State.CANCELLING]
         surplus = self._store.delivered() + ordered_shots(coming, len(wanted)) - wanted
         for job in reversed(coming):
@@ -64,16 +64,16 @@ class Tracker:
                     self._cancel(job)
                     surplus -= shots
 
-    def _cancel(self, job: Job) -> None:
+    def _cancel(self, job: DeviceJob) -> None:
         self._ledger.update(job, state=State.CANCELLING)
         self._service_of(job).cancel(str(job.job_id))
         log.info("Asked IBM to cancel job %s.", job.job_id)
 
-    def _advance(self, job: Job) -> None:
+    def _advance(self, job: DeviceJob) -> None:
         if job.state is State.INTENDED:
             self._search(job)
         elif job.state is State.UNLISTED:
-            with suppress(ServiceFault):
+            with logged():
                 self._search(job)
         if job.state in (State.SUBMITTED, State.CANCELLING):
             self._look(job)
@@ -81,12 +81,12 @@ class Tracker:
             self._keep(job)
         if job.job_id and job.seconds is None and not job.open:
             # Until the bill is known the job counts at its cap, so a fault here costs nothing.
-            with suppress(ServiceFault):
+            with logged():
                 if (seconds := self._service_of(job).bill(job.job_id)) is not None:
                     self._ledger.update(job, seconds=seconds)
                     log.info("Job %s was billed %g QPU seconds.", job.job_id, seconds)
 
-    def _search(self, job: Job) -> None:
+    def _search(self, job: DeviceJob) -> None:
         age, late = time.time() - job.changed, job.state is State.UNLISTED
         if found := self._service_of(job).find(job.tag):
             with self._store.transaction():
@@ -104,7 +104,7 @@ class Tracker:
         else:
             raise ServiceFault(f"It is not yet clear whether IBM created the job tagged {job.tag}")
 
-    def _look(self, job: Job) -> None:
+    def _look(self, job: DeviceJob) -> None:
         service, job_id = self._service_of(job), str(job.job_id)
         try:
             remote = service.look(job_id)
@@ -132,7 +132,7 @@ class Tracker:
         elif job.state is State.CANCELLING and remote.status == "queued":
             service.cancel(job_id)
 
-    def _close(self, job: Job, remote: Remote) -> None:
+    def _close(self, job: DeviceJob, remote: JobReport) -> None:
         reason = f"code {remote.code}: {remote.reason}" if remote.code else remote.reason or "no reason given"
         if remote.code == _RAN_TOO_LONG or remote.status.endswith("too long"):
             state = State.OVERRAN
@@ -158,7 +158,7 @@ class Tracker:
                 f"Job {job.job_id} failed at attempt {job.attempt} ({reason}); run again to try once more."
             )
 
-    def _keep(self, job: Job) -> None:
+    def _keep(self, job: DeviceJob) -> None:
         try:
             result = decode_result(json.loads(self._ledger.result(job)))
             tallies = self._tallies(job, result)
@@ -167,8 +167,8 @@ class Tracker:
             self._ledger.update(job, state=State.SUBMITTED)
             raise ServiceFault(f"The result of job {job.job_id} is unreadable ({error})") from None
         target = None
-        with suppress(ServiceFault):
-            target = self._service_of(job).target_during(str(job.job_id))
+        with logged():
+            target = self._service_of(job).target_at(str(job.job_id), result.time)
         with self._store.transaction():
             self._store.add_shard(
                 str(job.job_id),
@@ -179,7 +179,7 @@ class Tracker:
             self._ledger.update(job, state=State.STORED)
         log.info("Stored %s shots from job %s.", f"{tallies[0].shots.sum():,}", job.job_id)
 
-    def _tallies(self, job: Job, result: RuntimeResult) -> list[Tally]:
+    def _tallies(self, job: DeviceJob, result: RuntimeResult) -> list[Tally]:
         """One for each copy, with a row for each setting. Parameter sets that repeat a setting add up."""
         settings, copies = self._store.settings(), len(self._qubits)
         rows = job.order.pubs(settings)
@@ -195,11 +195,11 @@ class Tracker:
             tallies.append(stacked.regroup(np.concatenate(rows), rows=len(settings)))
         return tallies
 
-    def _service_of(self, job: Job) -> Service:
+    def _service_of(self, job: DeviceJob) -> Service:
         return Service(self._service, job.instance, self._limits)
 
 
-def _each(step: Callable[[Job], None], jobs: list[Job]) -> list[ServiceFault]:
+def _each(step: Callable[[DeviceJob], None], jobs: list[DeviceJob]) -> list[ServiceFault]:
     """Take a step with every job, so that one job's fault does not hold up the others."""
     faults = []
     for job in jobs:

@@ -4,6 +4,7 @@ Left alone, the client sends POST /jobs again after a server error, so that one 
 most of its requests can wait for ever. It has no option for either.
 """
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,24 +21,28 @@ from calib_hw.errors import InputError
 _TOKEN = re.compile(r"eyJ[\w.=-]+|(?<=Bearer )\S+|(?<=apikey )\S+")
 _MAX_MESSAGE = 300
 
+log = logging.getLogger(__name__)
+
 
 class ServiceFault(Exception):
     """A request failed.
 
     Attributes:
         status: The HTTP status, or None if no answer came, or none that could be read.
-        passing: Whether waiting may cure it.
+        transient: Whether waiting may cure it.
     """
 
-    def __init__(self, message: str, status: int | None = None, *, passing: bool = True) -> None:
+    def __init__(self, message: str, status: int | None = None, *, transient: bool = True) -> None:
         super().__init__(message)
-        self.status, self.passing = status, passing
+        self.status, self.transient = status, transient
 
     @property
     def explained(self) -> str:
         """The cause and the remedy, for a fault that ends a command."""
-        remedy = "try" if self.passing else "check the account, its instance and the job's options, then try"
-        return f"{self}; nothing is lost, so {remedy} again{' later' if self.passing else ''}."
+        remedy = (
+            "try" if self.transient else "check the account, its instance and the job's options, then try"
+        )
+        return f"{self}; nothing is lost, so {remedy} again{' later' if self.transient else ''}."
 
 
 class Transport(HTTPAdapter):
@@ -50,9 +55,9 @@ class Transport(HTTPAdapter):
         may_have_created_job: Whether POST /jobs went out and was not plainly refused.
     """
 
-    def __init__(self, deadline: float) -> None:
+    def __init__(self, doing: str, deadline: float, secret: str) -> None:
         super().__init__(max_retries=0)
-        self._deadline = deadline
+        self._doing, self._deadline, self._secret = doing, deadline, secret
         self._token_outage = False
         self.status: int | None = None
         self.failure = ""
@@ -84,6 +89,11 @@ class Transport(HTTPAdapter):
         waitable = (408, 409, 429, 499, *([401] if self._token_outage else []))
         return self.status is not None and 400 <= self.status < 500 and self.status not in waitable
 
+    def fault(self, symptom: str = "") -> ServiceFault:
+        """Why the work failed: a request that failed, or else the ``symptom``."""
+        cause = scrub(self.failure or next(iter(self.outages), symptom), self._secret)
+        return ServiceFault(f"Could not {self._doing} ({cause})", self.status, transient=not self.refused)
+
 
 _transport: ContextVar[Transport | None] = ContextVar("transport", default=None)
 
@@ -100,7 +110,7 @@ RetrySession.get_adapter = _get_adapter
 @contextmanager
 def guarded(doing: str, *, deadline: float, secret: str = "") -> Iterator[Transport]:
     """Send the enclosed calls' requests through a `Transport`, and raise their failures as `ServiceFault`."""
-    transport = Transport(deadline)
+    transport = Transport(doing, deadline, secret)
     outer = _transport.set(transport)
     try:
         yield transport
@@ -108,12 +118,19 @@ def guarded(doing: str, *, deadline: float, secret: str = "") -> Iterator[Transp
         raise
     # An answer of the wrong shape surfaces from the client as one of the last three.
     except (QiskitError, RequestException, ValueError, LookupError, TypeError) as error:
-        causes = [transport.failure, *transport.outages, f"{type(error).__name__}: {error}"]
-        message = f"Could not {doing} ({scrub(next(filter(None, causes)), secret)})"
-        raise ServiceFault(message, transport.status, passing=not transport.refused) from None
+        raise transport.fault(f"{type(error).__name__}: {error}") from None
     finally:
         _transport.reset(outer)
         transport.close()
+
+
+@contextmanager
+def logged() -> Iterator[None]:
+    """Around a request that the run can do without. Its failure goes to the run's log."""
+    try:
+        yield
+    except ServiceFault as fault:
+        log.info("%s.", fault)
 
 
 def scrub(text: str, secret: str = "") -> str:

@@ -61,7 +61,7 @@ def _noise_digest(table: BackendTable) -> str | None:
     if isinstance(backend, str) or not table.simulated or table.device.startswith("fake_"):
         return None
     if not has_own_noise(backend):
-        return _digest(device_errors(backend, range(backend.num_qubits)))
+        return _digest(device_errors(backend.target, range(backend.num_qubits)))
     errors = backend.options.noise_model.to_dict(serializable=True)["errors"]
     return _digest([{key: value for key, value in error.items() if key != "id"} for error in errors])
 

@@ -147,7 +147,7 @@ def test_devices_are_found_by_name():
 
 
 def test_a_devices_report_agrees_with_its_properties():
-    properties, report = TORINO.properties(), json.loads(json.dumps(device_errors(TORINO, [2, 1])))
+    properties, report = TORINO.properties(), json.loads(json.dumps(device_errors(TORINO.target, [2, 1])))
     assert report["qubits"][0] == {
         "qubit": 2,
         "gate_error": properties.gate_error("sx", 2),

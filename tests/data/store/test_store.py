@@ -12,7 +12,7 @@ from calib_hw.data.experiment import Setting
 from calib_hw.data.store.loading import load, pooled_tally
 from calib_hw.data.store.records import SWEEP
 from calib_hw.data.store.store import FILE_NAME, Store
-from calib_hw.data.store.tally_blob import pack, unpack
+from calib_hw.data.store.tally_blob import from_blob, to_blob
 from calib_hw.data.tally import Tally
 from calib_hw.errors import IncompleteError, InputError
 
@@ -43,7 +43,7 @@ def folder(tmp_path):
 @given(st.lists(st.tuples(st.integers(0, 3), st.text("01θ ", min_size=1), st.integers(0, 10**12))))
 def test_a_packed_tally_comes_back_the_same(entries):
     before = Tally.from_entries(*(zip(*entries, strict=True) if entries else ([], [], [])), rows=4)
-    after = unpack(pack(before))
+    after = from_blob(to_blob(before))
     assert after.outcomes.tolist() == before.outcomes.tolist()
     assert np.array_equal(after.counts.toarray(), before.counts.toarray())
 
