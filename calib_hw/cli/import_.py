@@ -35,6 +35,9 @@ def import_(
     readout: Annotated[str | None, _option("bitstring (the default), excitation or parity.", "WORD")] = None,
     period: Annotated[str | None, _option("The response's period, where it is known.", "VALUE")] = None,
     sql: Annotated[float | None, _option("Fisher information per shot at the SQL.", "NUMBER")] = None,
+    angle_tolerance: Annotated[
+        float | None, _option("How far the true angle's slope may be off, such as 0.02 for 2%.", "FRACTION")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Bring counts from files or finished jobs into a folder, for replay."""
@@ -56,5 +59,6 @@ def import_(
         readout=readout,
         period=period,
         sql=sql,
+        angle_tolerance=angle_tolerance,
     )
     emit(result, str(result), as_json)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from calib_hw.data.arrays import Floats
+from calib_hw.errors import InputError
 
 if TYPE_CHECKING:
     from calib_hw.data.tally import Readout
@@ -28,6 +30,8 @@ class Sweep:
         collective: Whether the encoding is known to be a collective rotation of ``sql`` qubits.
         device: The backend's name, where known.
         source: Where the counts came from. Every output labels simulated counts.
+        angle_tolerance: The most by which the slope of the true angle against the programmed one may differ
+            from 1, such as 0.02. It is 0 where the angle is exact, as in a simulation, and None if unknown.
     """
 
     name: str = "theta"
@@ -39,12 +43,28 @@ class Sweep:
     collective: bool = False
     device: str | None = None
     source: Literal["measured", "simulated", "imported"] = "imported"
+    angle_tolerance: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.angle_tolerance is not None:
+            object.__setattr__(self, "angle_tolerance", checked_angle_tolerance(self.angle_tolerance))
+        elif self.source == "simulated":
+            object.__setattr__(self, "angle_tolerance", 0.0)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Sweep:
         """The inverse of ``dataclasses.asdict`` after a trip through JSON."""
         limits = fields.get("theta_range")
         return cls(**{**fields, "theta_range": limits and tuple(limits)})
+
+
+def checked_angle_tolerance(tolerance: Any) -> float:
+    """`Sweep.angle_tolerance` as a user states it. The limit catches a percentage given as a fraction."""
+    if isinstance(tolerance, bool) or not isinstance(tolerance, Real) or not 0 <= float(tolerance) <= 0.5:
+        raise InputError(
+            f"The angle tolerance must be a fraction from 0 to 0.5, not {tolerance!r:.40}; write 0.02 for 2%."
+        )
+    return float(tolerance)
 
 
 @dataclass(frozen=True, eq=False)

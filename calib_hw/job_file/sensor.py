@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
+from calib_hw.data.domain import checked_angle_tolerance
 from calib_hw.data.tally import Readout
 from calib_hw.job_file.base import Table
 
@@ -25,6 +26,7 @@ class SensorTable(Table):
         excitations: For the Dicke probe.
         readout: How bitstrings are merged into outcomes, in place of the probe's own way.
         sql: The standard quantum limit of a circuit for which it cannot be proved.
+        angle_tolerance: How far the true angle's slope may differ from the programmed one, such as 0.02.
         copies: How many copies run side by side, or "all" for as many as fit.
         spacing: The least number of idle qubits between two copies.
     """
@@ -34,6 +36,7 @@ class SensorTable(Table):
     excitations: Annotated[int, Field(ge=0)] | None = None
     readout: Readout | None = None
     sql: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    angle_tolerance: Annotated[float, BeforeValidator(checked_angle_tolerance)] | None = None
     copies: int | Literal["all"] = 1
     spacing: Annotated[int, Field(ge=0)] = 0
 

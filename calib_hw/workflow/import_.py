@@ -70,6 +70,7 @@ def import_counts(
     readout: str | None = None,
     period: str | float | None = None,
     sql: float | None = None,
+    angle_tolerance: float | None = None,
 ) -> Imported:
     """Add counts to the folder ``out``, for `replay` and `load`. If anything is refused, nothing changes.
 
@@ -92,9 +93,12 @@ def import_counts(
         readout: How to merge bitstrings. The folder keeps them in full.
         period: The response's period, where it is known.
         sql: Fisher information per shot at the standard quantum limit, per unit² (rad² for an angle).
+        angle_tolerance: How far the true angle's slope may differ from the programmed one, such as 0.02.
+            Without it no gain over the SQL is claimed.
     """
     paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
     said = {"name": name, "unit": unit, "readout": readout and readout.lower(), "period": period, "sql": sql}
+    said["angle_tolerance"] = angle_tolerance
     describe_sweep({**said, "period": None})
     hints = Hints(name, unit, outcomes, shots, pubs, register)
     theta = None if at is None else parse_grid(at, scale=radians_in(unit) or 1.0)

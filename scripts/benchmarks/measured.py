@@ -58,7 +58,7 @@ def certificate(points: int, _: Path) -> Callable[[], object]:
     theta = np.linspace(0, np.pi, points)
     chances = binom.pmf(np.arange(9), 8, np.sin(theta[:, None] / 2) ** 2)
     counts = np.random.default_rng(0).multinomial(SHOTS, chances / chances.sum(axis=1, keepdims=True))
-    data = calib_hw.Dataset.from_counts(theta, counts, sql=8, collective=True)
+    data = calib_hw.Dataset.from_counts(theta, counts, sql=8, collective=True, source="simulated")
     return lambda: certify_sweep(data)
 
 

@@ -43,7 +43,9 @@ def from_calibrations(name: str, *, shots: int, runs: int) -> list[Certificate]:
     chances, _ = outcome_derivatives(sensor.circuit, theta[:, None], noise=device, readout=sensor.readout)
     chances /= chances.sum(axis=1, keepdims=True)
     sweeps = (
-        Dataset.from_counts(theta, rng.multinomial(shots, chances), sql=qubits, collective=True)
+        Dataset.from_counts(
+            theta, rng.multinomial(shots, chances), sql=qubits, collective=True, source="simulated"
+        )
         for _ in range(runs)
     )
     return [certify_sweep(data, seed=rng) for data in sweeps]

@@ -55,7 +55,7 @@ def as_text(text: str) -> str:
 
 def _describe(sweep: Sweep) -> dict[str, Any]:
     """The sweep's unit, its source, and whatever else is not the default. Each row carries them all."""
-    default = asdict(Sweep())
+    default = asdict(Sweep(source=sweep.source))
     return {
         SWEEP_PREFIX + key: as_text(value) if isinstance(value, str) else json.dumps(value)
         for key, value in asdict(sweep).items()

@@ -10,7 +10,8 @@ from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset, check_cells
 from calib_hw.data.experiment import choose_copy
 from calib_hw.data.outcomes import in_order
-from calib_hw.data.store.records import IDEAL_RESPONSE, QUBITS, SWEEP
+from calib_hw.data.store.angle_tolerance import read_sweep
+from calib_hw.data.store.records import IDEAL_RESPONSE, QUBITS
 from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.data.tally import Tally
 from calib_hw.errors import IncompleteError, InputError
@@ -27,7 +28,7 @@ def load(folder: str | Path, *, copy: int = 0) -> Dataset:
 def read_dataset(store: Store, *, copy: int = 0) -> Dataset:
     """As `load`, from a store that is open. The sweep is the settings of the circuit named `SENSOR`."""
     shards = stored_shards(store)
-    if (sweep := store.read(SWEEP)) is None:
+    if (sweep := read_sweep(store)) is None:
         raise InputError(
             f"{store.folder} holds a Fisher job, which has no sweep; use 'replay' to analyse it."
         )

@@ -63,6 +63,8 @@ QUBITS: Record[Qubits] = Record("qubits", lambda copies: tuple(map(tuple, copies
 STREAM = Record("stream", int)
 SWEEP = Record("sweep", Sweep.from_json, asdict)
 IDEAL_RESPONSE = Record("textbook", ResponseTable.from_json, ResponseTable.to_json)
+# Whether parameters reach the compiled circuits only through virtual rz gates, whose angles are exact.
+VIRTUAL_ANGLES = Record("virtual_angles", bool)
 RECIPE: Record[dict[str, Any]] = Record("recipe", dict)
 REFERENCES: Record[dict[str, Any]] = Record("references", dict)
 CHIP = Record("chip", lambda fields: ChipLayout(**fields), asdict)

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from calib_hw.data.arrays import Ints
+from calib_hw.data.domain import Sweep
 from calib_hw.data.tally import Readout, Tally, bitstrings_of
-from calib_hw.fisher.measured.certificate import FIT_LEVEL, Certificate, best_bound, candidate_angles, certify
+from calib_hw.fisher.measured.certificate import FIT_LEVEL, Certificate, best_bound, certify
 from calib_hw.fisher.measured.classical import debiased_information, information_bound, split_shots
 from calib_hw.fisher.measured.measurement import Kind, Measurement, Shape
 from calib_hw.fisher.measured.quantum import average_spsa, bits_of, covariance, read_overlaps, weigh_overlaps
 from calib_hw.fisher.measured.randomised import BATCHES, shadow_bounds
-from calib_hw.fisher.measured.trig_fit import Harmonics
+from calib_hw.fisher.measured.trig_fit import TrigFit
 from calib_hw.wording import with_error
 
 Recipe = Mapping[str, Any]
@@ -54,13 +55,12 @@ def _sweep(recipe: Recipe, counted: Counted) -> Finding:
     counts, jacobian = _dense(counted.tally, recipe["readout"]), np.array(recipe["jacobian"])
     shots = counts.sum(axis=1)
     lines = [
-        (line["rows"], Harmonics(line["shifts"], line["degree"], shots[line["rows"]]))
+        (line["rows"], TrigFit(line["shifts"], line["degree"], shots[line["rows"]]))
         for line in recipe["lines"]
     ]
     if recipe["collective"]:
         [(rows, fit)] = lines
-        angles = candidate_angles(fit, -np.pi, np.pi)
-        (value, stderr, slack), shift = best_bound(fit, counts[rows], angles, seed=counted.seed)
+        (value, stderr, slack), shift = best_bound(fit, counts[rows], seed=counted.seed)
         best = (recipe["at"][0] + shift / jacobian.item()) % (2 * np.pi)
         quantity = "classical Fisher information at the best angle"
         notes = [f"The counts hold the most information near θ = {best:.2f}."]
@@ -78,9 +78,8 @@ def _sweep(recipe: Recipe, counted: Counted) -> Finding:
         notes.append(f"It is no bound: the counts do not follow the programmed rotation (p = {p_value:.1g}).")
     certificate = None
     if recipe["sql"] is not None:
-        certificate = certify(
-            value.item(), stderr.item(), p_value, sql=recipe["sql"], collective=recipe["collective"]
-        )
+        sweep = Sweep(sql=recipe["sql"], collective=recipe["collective"], angle_tolerance=0.0)
+        certificate = certify(value.item(), stderr.item(), p_value, sweep, copies=1)
     measurement = Measurement(quantity, kind, value, stderr, int(shots.sum()), tuple(notes), slack=slack)
     return Finding(measurement, certificate=certificate)
 

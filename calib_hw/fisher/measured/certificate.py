@@ -1,17 +1,37 @@
-"""What a lower bound on the Fisher information proves: a gain over the SQL, and a depth of entanglement."""
+"""What a lower bound on the Fisher information proves: a gain over the SQL, and a depth of entanglement.
 
-from dataclasses import dataclass, replace
+Counts give the information for each programmed radian. Where the true angle φ(θ) moves faster than θ, that
+is φ′² times too high, and unentangled qubits pass for entangled ones. So a certificate needs either a limit
+on φ′, or a full turn, over which ∫√I dθ = ∫√I dφ whatever the distortion.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
 from calib_hw.data.arrays import Floats, Ints, Seed
 from calib_hw.data.dataset import Dataset
-from calib_hw.fisher.measured.classical import Bound, information_bound, most_promising, split_shots
-from calib_hw.fisher.measured.trig_fit import Harmonics
+from calib_hw.data.domain import Sweep
+from calib_hw.fisher.measured.classical import (
+    Bound,
+    information_bound,
+    mean_root_information,
+    most_promising,
+    split_shots,
+)
+from calib_hw.fisher.measured.rotation_rate import fit_rate
+from calib_hw.fisher.measured.trig_fit import TrigFit
+from calib_hw.wording import chance
 
+# Both are conventions: the confidence of a certificate, and the p-value below which a fit is rejected.
 CONFIDENCE = 0.95
 FIT_LEVEL = 0.01
+# Counts alone cannot tell one qubit that turns twice as far from two entangled ones, so some limit on the
+# mean rate must be assumed. This one is a margin, far beyond the error of any working gate.
+MAX_RATE_ERROR = 0.25
+# An error a·sin(kθ) in the angle adds k harmonics, to first order in a. Fits make room for k up to this.
+DISTORTION_HARMONICS = 2
 
 
 @dataclass(frozen=True)
@@ -21,7 +41,8 @@ class Certificate:
     Attributes:
         statement: All of it in plain words, with what it assumes.
         sql: The standard quantum limit, per shot.
-        value: The measured lower bound on the quantum Fisher information, with ``stderr``.
+        value: The measured lower bound on the quantum Fisher information, with ``stderr``. It allows for
+            any error in the angle.
         bound: Its one-sided 95% confidence limit. None where the certificate is withheld.
         beats_sql: Whether ``bound`` exceeds ``sql``.
         depth: At least this many qubits are entangled with each other. None unless the encoding is a
@@ -41,6 +62,36 @@ class Certificate:
     withheld: str | None = None
 
 
+@dataclass(frozen=True)
+class AngleAllowance:
+    """What may be claimed from a Fisher information that was measured against the programmed angle.
+
+    Attributes:
+        factor: The information for each true radian is at least this share of it: 1/(1 + tolerance)².
+            None where the tolerance is unknown, so that no gain over the SQL may be claimed.
+        reason: A clause that says what is assumed, or else why nothing is claimed and what would earn it.
+    """
+
+    factor: float | None
+    reason: str
+
+
+def angle_allowance(sweep: Sweep) -> AngleAllowance:
+    """The one rule by which certificates, gains and lower bounds allow for an error in the angle."""
+    tolerance, name = sweep.angle_tolerance, sweep.name
+    if tolerance is None:
+        where = "--angle-tolerance on import" if sweep.source == "imported" else "[sensor] in the job file"
+        return AngleAllowance(
+            None,
+            f"the true {name} may change faster than the programmed one, which would pass for a gain; state "
+            f"the most that it can as angle_tolerance ({where}), such as 0.02 for 2%",
+        )
+    if tolerance == 0:
+        return AngleAllowance(1.0, f"{name} is exactly as programmed")
+    reason = f"the true {name} changes at most {100 * tolerance:g}% faster than the programmed one"
+    return AngleAllowance(1 / (1 + tolerance) ** 2, reason)
+
+
 def entanglement_depth(fisher: float, qubits: int) -> int:
     """The depth that a quantum Fisher information under a collective rotation of ``qubits`` proves.
 
@@ -50,16 +101,113 @@ def entanglement_depth(fisher: float, qubits: int) -> int:
     return 1 + sum(int(fisher > limit) for limit in limits)
 
 
-def certify(value: float, stderr: float, p_value: float, *, sql: float, collective: bool) -> Certificate:
-    """The certificate for a measured lower bound, given the p-value of the fit that it rests on."""
+def certify_sweep(data: Dataset, *, seed: Seed = 0, copies: int = 1) -> Certificate | None:
+    """The certificate from a calibration's counts; None unless its encoding is a collective rotation.
+
+    Args:
+        seed: For splitting the shots.
+        copies: How many sensors this one was chosen from, by their counts. The 95% then holds for all of
+            them at once.
+    """
+    if not data.sweep.collective or data.sweep.sql is None:
+        return None
+    usable = data.shots >= 2
+    return certify_rotation(data.theta[usable], data.counts[usable], data.sweep, seed=seed, copies=copies)
+
+
+def certify_rotation(theta: Floats, counts: Ints, sweep: Sweep, *, seed: Seed, copies: int) -> Certificate:
+    """`certify_sweep` for counts of shape (angles, outcomes), with two shots or more at each angle."""
+    assert sweep.sql is not None
+    tolerance, shots = sweep.angle_tolerance, counts.sum(axis=1)
+    degree = round(sweep.sql) + (0 if tolerance == 0 else DISTORTION_HARMONICS)
+    fit = TrigFit(theta, degree, shots) if len(theta) else None
+    # A grid with few points to spare would take the harmonics of a distortion for lower ones.
+    spare = 2 if tolerance == 0 else len(theta) // 3
+    if fit is None or fit.surplus < max(spare, 2) or not candidate_angles(fit).size:
+        needed = 2 * degree + 3 if tolerance == 0 else 3 * degree + 2
+        return _withhold(f"testing the fit takes {needed} distinct angles with two shots or more", sweep)
+    if tolerance is None:
+        return _certify_full_turn(theta, counts, degree, sweep, seed=seed, copies=copies)
+    rate = 1.0
+    if tolerance and fit.p_value(counts) < FIT_LEVEL:
+        rate, _ = fit_rate(theta, counts, degree, within=tolerance, level=FIT_LEVEL)
+        fit = TrigFit(rate * theta, degree, shots)
+    (value, stderr, _), _ = best_bound(fit, counts, seed=seed)
+    return certify(rate**2 * value.item(), rate**2 * stderr.item(), fit.p_value(counts), sweep, copies=copies)
+
+
+def certify(value: float, stderr: float, p_value: float, sweep: Sweep, *, copies: int) -> Certificate:
+    """The certificate for a bound on I for each programmed radian, given the p-value of its fit."""
+    allowance = angle_allowance(sweep)
+    if allowance.factor is None:
+        return _withhold(allowance.reason, sweep, p_value)
+    value, stderr = allowance.factor * value, allowance.factor * stderr
+    return _conclude(value, stderr, p_value, sweep, copies=copies, assumption=allowance.reason)
+
+
+def candidate_angles(fit: TrigFit) -> Floats:
+    """Angles at which to look for the most information: within one period, and where the slope is known."""
+    middle, reach = (fit.angles.max() + fit.angles.min()) / 2, min(np.ptp(fit.angles) / 2, np.pi)
+    angles = np.linspace(middle - reach, middle + reach, 257)
+    return angles[fit.resolves(angles)]
+
+
+def best_bound(fit: TrigFit, counts: Ints, *, seed: Seed) -> tuple[Bound, float]:
+    """`information_bound` at the best of the `candidate_angles`, and that angle.
+
+    The classical information at any angle bounds the same quantum value, if the encoding has one generator.
+    """
+    angles = candidate_angles(fit)
+    levels, slopes = fit.weights(angles), fit.weights(angles, derivative=1)
+    training, held_out = split_shots(counts, seed=seed)
+    best = most_promising(training, levels, slopes)
+    return information_bound(training, held_out, levels[best], slopes[[best]]), float(angles[best])
+
+
+def _certify_full_turn(
+    theta: Floats, counts: Ints, degree: int, sweep: Sweep, *, seed: Seed, copies: int
+) -> Certificate:
+    """F ≥ (mean of √I over a true turn)², where the counts show the turn by repeating themselves."""
+    reason = angle_allowance(sweep).reason
+    # The last step of a turn leads back to its first point, so a grid may leave it out.
+    reach = np.ptp(theta) + np.median(np.diff(np.sort(theta)))
+    if reach < 2 * np.pi * (1 - 1e-6):
+        return _withhold(f"{reason}, or sweep a full turn", sweep)
+    rate, highest = fit_rate(
+        theta, counts, degree, within=MAX_RATE_ERROR, level=FIT_LEVEL / copies, sigmas=_sigmas(copies)
+    )
+    fit = TrigFit(rate * theta, degree, counts.sum(axis=1))
+    # √I has a corner wherever I vanishes, so its mean takes several points for each fringe.
+    turn = np.linspace(0, 2 * np.pi, 16 * degree + 1, endpoint=False)
+    if highest * reach < 2 * np.pi or not fit.resolves(turn).all():
+        return _withhold(f"{reason}, or sweep further, since these counts do not show a full turn", sweep)
+    root, error = mean_root_information(
+        *split_shots(counts, seed=seed), fit.weights(turn), fit.weights(turn, derivative=1)
+    )
+    root, error = max(root, 0) * rate / highest, error * rate / highest
+    assumption = (
+        f"the true {sweep.name} rises with the programmed one, at a mean rate within "
+        f"{MAX_RATE_ERROR:.0%} of it, since the bound is a mean over a full turn"
+    )
+    return _conclude(
+        root**2, 2 * root * error, fit.p_value(counts), sweep, copies=copies, assumption=assumption
+    )
+
+
+def _conclude(
+    value: float, stderr: float, p_value: float, sweep: Sweep, *, copies: int, assumption: str
+) -> Certificate:
+    """The certificate for a bound on F for each true radian."""
+    sql = sweep.sql
+    assert sql is not None
     if p_value < FIT_LEVEL:
         reason = (
-            f"the counts do not follow the programmed rotation (p = {p_value:.1g}), as happens when the "
+            f"the counts do not follow the programmed rotation ({chance(p_value)}), as happens when the "
             "angle is miscalibrated or the noise depends on it"
         )
-        return _withhold(reason, sql, p_value)
-    bound = float(np.clip(value - ndtri(CONFIDENCE) * stderr, 0, sql**2 if collective else np.inf))
-    depth = entanglement_depth(bound, round(sql)) if collective else None
+        return _withhold(reason, sweep, p_value)
+    bound = float(np.clip(value - _sigmas(copies) * stderr, 0, sql**2 if sweep.collective else np.inf))
+    depth = entanglement_depth(bound, round(sql)) if sweep.collective else None
     if bound <= sql:
         finding = f"which does not show a gain over the standard quantum limit of {sql:g}"
     else:
@@ -67,48 +215,19 @@ def certify(value: float, stderr: float, p_value: float, *, sql: float, collecti
         if depth is not None:
             finding += f", so at least {depth} of its {sql:g} qubits are entangled"
     digit = 10 ** (np.floor(np.log10(sql)) - 2)
+    selection = f", and allows for the choice among {copies} copies" * (copies > 1)
     statement = (
         f"With {CONFIDENCE:.0%} confidence the probe's quantum Fisher information is at least "
-        f"{np.floor(bound / digit) * digit:g}, {finding}. This assumes that the angle is what was "
-        f"programmed; the counts pass the test of that model (p = {p_value:.2f})."
+        f"{np.floor(bound / digit) * digit:g}, {finding}. This assumes that {assumption}{selection}."
     )
     return Certificate(statement, sql, value, stderr, bound, bound > sql, depth, p_value)
 
 
-def certify_sweep(data: Dataset, *, seed: Seed = 0) -> Certificate | None:
-    """The certificate from a calibration's counts; None unless its encoding is a collective rotation."""
-    if not data.sweep.collective or (sql := data.sweep.sql) is None:
-        return None
-    usable = data.shots >= 2
-    theta, counts = data.theta[usable], data.counts[usable]
-    fit = Harmonics(theta, round(sql), counts.sum(axis=1)) if usable.any() else None
-    if fit is None or fit.surplus < 2 or not (angles := candidate_angles(fit, theta[0], theta[-1])).size:
-        needed = 2 * round(sql) + 3
-        return _withhold(f"testing the fit takes {needed} distinct angles with two shots or more", sql)
-    (value, stderr, _), _ = best_bound(fit, counts, angles, seed=seed)
-    certificate = certify(value.item(), stderr.item(), fit.p_value(counts), sql=sql, collective=True)
-    if certificate.withheld or np.ptp(theta) >= 2 * np.pi:
-        return certificate
-    caveat = " A grid shorter than a full turn cannot expose a uniform over-rotation; a [fisher] sweep can."
-    return replace(certificate, statement=certificate.statement + caveat)
+def _sigmas(copies: int) -> float:
+    """The standard errors from a value down to its confidence limit, with Bonferroni's correction."""
+    return float(-ndtri((1 - CONFIDENCE) / copies))
 
 
-def candidate_angles(fit: Harmonics, low: float, high: float) -> Floats:
-    """Angles at which to look for the most information: within one period, and where the slope is known."""
-    angles = np.linspace(low, min(high, low + 2 * np.pi), 257)
-    return angles[fit.resolves(angles)]
-
-
-def best_bound(fit: Harmonics, counts: Ints, angles: Floats, *, seed: Seed) -> tuple[Bound, float]:
-    """`information_bound` at the best of ``angles``, and that angle.
-
-    The classical information at any angle bounds the same quantum value, if the encoding has one generator.
-    """
-    levels, slopes = fit.weights(angles), fit.weights(angles, derivative=1)
-    training, held_out = split_shots(counts, seed=seed)
-    best = most_promising(training, levels, slopes)
-    return information_bound(training, held_out, levels[best], slopes[[best]]), float(angles[best])
-
-
-def _withhold(reason: str, sql: float, p_value: float | None = None) -> Certificate:
-    return Certificate(f"No certificate: {reason}.", sql, p_value=p_value, withheld=reason)
+def _withhold(reason: str, sweep: Sweep, p_value: float | None = None) -> Certificate:
+    assert sweep.sql is not None
+    return Certificate(f"No certificate: {reason}.", sweep.sql, p_value=p_value, withheld=reason)

@@ -69,6 +69,31 @@ def information_bound(training: Ints, held_out: Ints, level: Floats, slope: Floa
     return Bound(mean, np.sqrt(variance), (miss * probabilities) @ miss.T)
 
 
+def mean_root_information(
+    training: Ints, held_out: Ints, levels: Floats, slopes: Floats
+) -> tuple[float, float]:
+    """A lower bound on the mean of √I over points, and its standard error.
+
+    ``levels`` and ``slopes`` have a row for each point. For any score s, with a = Σ s ∂p and b = Σ p s²,
+    √I ≥ a/√b ≥ 2a/(1 + b). The training counts supply a score for which b is near 1, and both steps tight.
+    """
+    shots = training.sum(axis=1)
+    frequencies = training / shots[:, None]
+    padded = _padded_probabilities(frequencies, shots, levels)
+    scores = slopes @ frequencies / padded
+    scores /= np.sqrt(np.sum(padded * scores**2, axis=1, keepdims=True) + np.finfo(float).tiny)
+
+    shots = held_out.sum(axis=1)
+    frequencies = held_out / shots[:, None]
+    a = np.sum(scores * (slopes @ frequencies), axis=1, keepdims=True)
+    b = np.maximum(np.sum(scores**2 * (levels @ frequencies), axis=1, keepdims=True), 0)
+    # The mean's derivative with respect to each held-out frequency, for the delta method.
+    gradient = 2 * (slopes.T @ (scores / (1 + b)) - levels.T @ (a * (scores / (1 + b)) ** 2)) / len(a)
+    smoothed = _smoothed(held_out)
+    variances = np.sum(smoothed * gradient**2, axis=1) - np.sum(smoothed * gradient, axis=1) ** 2
+    return float(np.mean(2 * a / (1 + b))), float(np.sqrt(np.sum(variances / shots)))
+
+
 def most_promising(counts: Ints, levels: Floats, slopes: Floats) -> int:
     """Which row of ``levels`` and ``slopes``, shape (candidates, settings), promises the highest limit."""
     shots = counts.sum(axis=1)
@@ -99,14 +124,19 @@ def _score(counts: Ints, level: Floats, slope: Floats) -> Floats:
     return signal[:, None] * derivatives / padded
 
 
+def _smoothed(counts: Ints) -> Floats:
+    """Frequencies for error bars, with half a shot added to each outcome so that unseen ones count too."""
+    return (counts + 0.5) / np.sum(counts + 0.5, axis=-1, keepdims=True)
+
+
 def _payoff(counts: Ints, score: Floats, level: Floats, slope: Floats) -> tuple[Floats, Floats]:
-    """B for a given score, and its multinomial variance, in which unseen outcomes count half a shot."""
+    """B for a given score, and its multinomial variance."""
     mean, variance = np.zeros((2, len(score), len(score)))
     for row, weight, gradient in zip(counts, level, slope.T, strict=True):
         shots = row.sum()
         # A shot with outcome l pays u sᵀ + s uᵀ, where s is that outcome's score and u its lever.
         lever = gradient[:, None] - weight * score / 2
-        smoothed = (row + 0.5) / np.sum(row + 0.5)
+        smoothed = _smoothed(row)
         first = (lever * smoothed) @ score.T
         second = (lever**2 * smoothed) @ (score**2).T + (lever * score * smoothed) @ (lever * score).T
         paid = (lever * row / shots) @ score.T

@@ -10,7 +10,7 @@ from itertools import combinations, product
 import numpy as np
 
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.fisher.measured.trig_fit import Harmonics, sweep_shifts
+from calib_hw.fisher.measured.trig_fit import TrigFit, sweep_shifts
 
 _MAX_RATIO = 4
 
@@ -98,5 +98,5 @@ def _corners(knobs: Knobs, first: int, second: int) -> Iterator[Term]:
 def _curvature(first: int, second: int, step: Ints, factor: float) -> Iterator[Term]:
     degree = int(np.abs(step).sum())
     shifts = sweep_shifts(degree)
-    for shift, weight in zip(shifts, Harmonics(shifts, degree).weights(0.0, derivative=2), strict=True):
+    for shift, weight in zip(shifts, TrigFit(shifts, degree).weights(0.0, derivative=2), strict=True):
         yield Term(first, second, shift * step, -2 * factor * float(weight))

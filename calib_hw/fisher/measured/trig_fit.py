@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from calib_hw.data.arrays import Bools, Floats, Ints
+from calib_hw.data.trigonometric import trig_basis
 
 # On part of a period the harmonics are nearly dependent. Combinations this faint change no probability.
 _FAINT = 1e-8
@@ -27,7 +28,7 @@ def sweep_shifts(degree: int, *, surplus: bool = False) -> Floats:
     return 2 * np.pi * steps / (2 * degree + 1)
 
 
-class Harmonics:
+class TrigFit:
     """The fit of a polynomial of ``degree`` to points at ``angles``, each weighted by its ``shots``."""
 
     def __init__(self, angles: ArrayLike, degree: int, shots: ArrayLike = 1) -> None:
@@ -55,21 +56,20 @@ class Harmonics:
 
     def p_value(self, counts: Ints) -> float:
         """Pearson's test that counts of shape (points, outcomes) follow a polynomial of this degree."""
+        statistic, freedom = self.chi_square(counts)
+        return float(chdtrc(freedom, statistic)) if freedom else 1.0
+
+    def chi_square(self, counts: Ints) -> tuple[float, int]:
+        """Σ (count − fit)²/fit and its degrees of freedom. Outcomes under 5 counts a point are merged."""
         rare = counts.sum(axis=0) < 5 * len(counts)
         if rare.any():
             counts = np.column_stack([counts[:, ~rare], counts[:, rare].sum(axis=1)])
         freedom = self.surplus * (np.count_nonzero(counts.any(axis=0)) - 1)
-        if not freedom:
-            return 1.0
-        shots = counts.sum(axis=1)
-        design = self._span * shots[:, None]
-        statistic = sum(_pearson(design, column) for column in counts.T)
-        return float(chdtrc(freedom, statistic))
+        design = self._span * counts.sum(axis=1)[:, None]
+        return sum(_pearson(design, column) for column in counts.T), int(freedom)
 
     def _basis(self, angles: ArrayLike, derivative: int = 0) -> Floats:
-        harmonic = np.arange(self._degree + 1)
-        waves = (1j * harmonic) ** derivative * np.exp(1j * np.multiply.outer(np.asarray(angles), harmonic))
-        return np.concatenate([waves.real, waves.imag[..., 1:]], axis=-1)
+        return trig_basis(angles, np.arange(1, self._degree + 1), derivative)
 
 
 def _pearson(design: Floats, counts: Ints) -> float:

@@ -32,6 +32,7 @@ from calib_hw.data.store.records import (
     REFERENCES,
     STREAM,
     SWEEP,
+    VIRTUAL_ANGLES,
     Record,
 )
 from calib_hw.data.store.store import Store
@@ -176,6 +177,8 @@ def keep_experiment(store: Store, experiment: Experiment, stream: int) -> None:
         store.add_circuit(name, file.getvalue())
     store.write(QUBITS, experiment.qubits)
     store.write(STREAM, stream)
+    steps = (step for circuit in experiment.circuits.values() for step in circuit.data)
+    store.write(VIRTUAL_ANGLES, all(step.name == "rz" for step in steps if step.is_parameterized()))
 
 
 def stored_experiment(store: Store, settings: tuple[Setting, ...]) -> Experiment:

@@ -10,7 +10,9 @@ from scripts.validation.certificates import from_calibrations, from_jobs, overcl
 def fringe(theta, *, shots=10_000, rate=1.0, **sweep):
     chance = np.sin(rate * np.asarray(theta) / 2) ** 2
     counts = np.random.default_rng(0).multinomial(shots, np.column_stack([1 - chance, chance]))
-    return Dataset.from_counts(theta, counts, **({"sql": 1, "collective": True} | sweep))
+    return Dataset.from_counts(
+        theta, counts, **({"sql": 1, "collective": True, "angle_tolerance": 0} | sweep)
+    )
 
 
 @pytest.mark.parametrize(
@@ -26,7 +28,7 @@ def test_noisy_twin_fock_is_certified_from_under_100_000_shots():
     given = [each for each in certificates if not each.withheld]
     assert len(given) >= 18
     assert all(each.beats_sql and each.depth >= 2 and 7 < each.bound < exact for each in given)
-    assert "assumes that the angle is what was programmed" in given[0].statement
+    assert "assumes that theta is exactly as programmed" in given[0].statement
 
 
 @pytest.mark.parametrize("shots", [20, 1_000, 1_000_000])
@@ -50,7 +52,6 @@ def test_a_calibration_certifies_from_its_own_counts():
     certificate = certify_sweep(fringe(np.linspace(0, np.pi, 30)))
     assert 0.97 < certificate.bound <= 1
     assert not certificate.beats_sql
-    assert "shorter than a full turn" in certificate.statement
 
 
 def test_a_calibration_that_does_not_fit_is_not_certified():
