@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw import Dataset
-from calib_hw.calibration.response.bases import waves
 from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.device.properties import fake_device
 from calib_hw.circuits.sensors import build_sensor
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Floats, Ints, Seed
 from calib_hw.data.domain import Sweep
+from calib_hw.data.trigonometric import trig_basis
 
 PROBES = (("qubit", 1), ("twin_fock", 2), ("twin_fock", 4), ("twin_fock", 6), ("ghz", 4))
 DEVICES = ("ideal", "fake_torino", "fake_sherbrooke")
@@ -96,12 +96,12 @@ def simulated(probe: str, qubits: int, device: str = "ideal") -> KnownSensor:
     outcomes, values = Simulation(circuits["sensor"], layout, backend).response(
         nodes[:, None], sensor.readout
     )
-    coefficients = np.linalg.solve(waves(nodes, orders), values)
+    coefficients = np.linalg.solve(trig_basis(nodes, orders), values)
     sweep = Sweep(
         readout=sensor.readout, period=sensor.period, theta_range=sensor.theta_range, source="simulated"
     )
     name = f"{probe}{f' {qubits}' * (qubits > 1)}, {device}"
-    return KnownSensor(name, outcomes, lambda theta: waves(theta, orders) @ coefficients, sweep)
+    return KnownSensor(name, outcomes, lambda theta: trig_basis(theta, orders) @ coefficients, sweep)
 
 
 def yardstick(table: Path | None = None) -> KnownSensor:
@@ -116,7 +116,7 @@ def yardstick(table: Path | None = None) -> KnownSensor:
     coefficients = np.array(json.loads(table.read_text()))[[0, 1, 5, 2, 6, 3, 7, 4, 8]]
     sweep = Sweep(readout="excitation", period=2 * np.pi, theta_range=(0, np.pi / 2), source="simulated")
     return KnownSensor(
-        table.stem, tuple("01234"), lambda theta: waves(theta, np.arange(1, 5)) @ coefficients, sweep
+        table.stem, tuple("01234"), lambda theta: trig_basis(theta, np.arange(1, 5)) @ coefficients, sweep
     )
 
 

@@ -32,10 +32,10 @@ def test_a_saved_calibration_gives_identical_estimates(data, counts, method, pri
     before, after = calibration.estimate(counts), loaded.estimate(counts)
     for name in ("theta", "stderr", "low", "high", "p_value"):
         assert getattr(after, name).tolist() == getattr(before, name).tolist()
-    assert (repr(loaded), loaded.sweep, loaded.response.mixture) == (
+    assert (repr(loaded), loaded.sweep, loaded.response.average) == (
         repr(calibration),
         data.sweep,
-        calibration.response.mixture,
+        calibration.response.average,
     )
     assert ((before.low <= before.theta) & (before.theta <= before.high)).all()
 

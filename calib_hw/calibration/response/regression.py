@@ -1,52 +1,70 @@
-"""Bayesian linear regression of frequencies on a form, with probabilities that add up to one.
+"""Bayesian linear regression of frequencies on a basis, with probabilities that add up to one.
 
-Each outcome is a weighted least-squares problem of its own, with the Poisson variance p/n. Conditioning
-on the sum of the curves turns that into the multinomial fit, at a cost that is linear in the outcomes.
+At point i with n_i shots, outcome o has the frequency
+
+    f_io = mean_o + Σ_k Φ_ik c_ok + noise,    Var(noise) = φ p_io / n_i,
+    c_ok ~ Normal(0, power_o · scale_k²),     log scale_k² = Σ_j h_j feature_jk,
+
+for columns Φ, a dispersion φ and hyperparameters h. So each outcome is a weighted least-squares problem of
+its own. Conditioning on Σ_o c_ok = 0 turns these Poisson fits into the multinomial one, at a cost that is
+linear in the outcomes. The points enter only through Φ, so they may have any number of coordinates.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
-from calib_hw.calibration.response.bases import Basis, PriorFeature
 from calib_hw.data.arrays import Floats, Ints
 
 # Past this, the normal equations lose the prior to rounding. It is a frequency known to 3e-6.
 _MAX_WEIGHT = 1e11
-# A cell's variance is never taken for less than this many counts.
+# A margin: no cell's variance is taken for less than this many counts, so that no weight is infinite.
 _LEAST_COUNT = 0.1
+# A margin on the constant's prior: a sweep over part of a fringe has a mean far from the fringe's centre.
+_CONSTANT_SCALE = 5
+
+
+class PriorFeature(NamedTuple):
+    """A feature's value for each column (K,), and the normal hyperprior of the h that multiplies it."""
+
+    values: Floats
+    mean: float
+    width: float
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Frequencies at d points over D outcomes, and what they are believed to scatter about.
+    """Frequencies at d points over D outcomes.
 
     Attributes:
-        theta: Shape (d,).
+        points: Shape (d,), or (d, p) for p unknowns.
         frequencies: Shape (d, D).
         shots: Shape (d, 1).
         expected: The best guess so far of the probabilities, which sets the weights. Shape (d, D).
     """
 
-    theta: Floats
+    points: Floats
     frequencies: Floats
     shots: Floats
     expected: Floats
 
     @classmethod
-    def of(cls, theta: Floats, counts: Ints) -> Observations:
-        """Before any fit, small counts are drawn to their outcome's mean: a zero is no certainty."""
+    def of(cls, points: Floats, counts: Ints) -> Observations:
+        """Before any fit, up to two counts are added at their outcome's mean: a zero is no certainty."""
         shots = counts.sum(axis=1, keepdims=True).astype(float)
         typical = shots * (counts.sum(axis=0) + 0.5) / shots.sum()
         pull = np.minimum(1, 2 / typical)
-        return cls(theta, counts / shots, shots, (counts + pull * typical) / (shots * (1 + pull)))
+        return cls(points, counts / shots, shots, (counts + pull * typical) / (shots * (1 + pull)))
 
-    def expecting(self, probabilities: Floats) -> Observations:
-        return replace(self, expected=probabilities)
+    def reweighted(self, fit: Posterior) -> Observations:
+        """With the weights that a fit implies: one step of iteratively reweighted least squares."""
+        floor = fit.least_errors(self.points) + 1e-15
+        return replace(self, expected=keep_positive(fit.curves(self.points), floor))
 
     @cached_property
     def weights(self) -> Floats:
@@ -62,34 +80,35 @@ class Observations:
 
     @cached_property
     def power(self) -> Floats:
-        """How far each outcome moves beyond shot noise, as a variance. Its prior variances scale with it."""
-        points, total = len(self.theta), self.shots.sum()
+        """Each outcome's variance over the points beyond shot noise, and at least about its own error."""
+        points, total = len(self.points), self.shots.sum()
         noise = (self.mean + 1 / total) * points / total
-        seen = (self.shots * self.deviations**2).sum(axis=0) / total
-        return np.maximum(seen - noise, 0) + noise / np.sqrt(2 * points)
+        variance = (self.shots * self.deviations**2).sum(axis=0) / total
+        return np.maximum(variance - noise, 0) + noise / np.sqrt(2 * points)
 
     @cached_property
     def signal(self) -> Floats:
-        """How much each outcome tells about θ, up to a common factor."""
+        """power / mean: each outcome's part of the Fisher information, up to a common factor."""
         return self.power / (self.mean + 1 / self.shots.sum())
 
     @cached_property
-    def cells(self) -> float:
-        """How many independent numbers could show scatter. A cell that expects no count shows none."""
-        shown = np.minimum(self.expected * self.shots / _LEAST_COUNT, 1).sum()
-        return max(shown - len(self.theta), 1.0)
+    def freedom(self) -> float:
+        """The degrees of freedom before any fit: d (D − 1), less the cells that expect no count."""
+        cells = np.minimum(self.expected * self.shots / _LEAST_COUNT, 1).sum()
+        return max(cells - len(self.points), 1.0)
 
 
 @dataclass(frozen=True)
 class LinearModel:
-    """A form with its prior.
+    """A basis with its prior.
 
     Attributes:
-        hyperparameters: The overall amplitude, then a weight for each of the form's traits.
-        dispersion: The variance of the frequencies about the curve, in units of shot noise.
+        basis: It has ``columns(points)``, shape (n, K) with the constant first, and ``prior_features()``.
+        hyperparameters: The h of the overall amplitude, then one for each of the basis's features.
+        dispersion: φ, the variance of the frequencies about the curve in units of shot noise.
     """
 
-    form: Basis
+    basis: Any
     hyperparameters: tuple[float, ...]
     dispersion: float = 1.0
 
@@ -101,15 +120,15 @@ class LinearModel:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """What the counts say of a model's coefficients, each in units of its prior standard deviation.
+    """What the counts say of a model's coefficients, each in units of its column's ``scale``.
 
     Attributes:
-        scale: Those units, shape (K,).
+        scale: Shape (K,).
         mean: The probabilities about which the curves move, shape (D,).
         coefficients: Shape (D, K).
-        covariances: Of each outcome before the sum is imposed, shape (D, K, K).
-        coupling: The inverse of their sum, shape (K, K).
-        use: The share of each column that the counts settle, averaged over the outcomes, shape (K,).
+        covariances: C_o, of each outcome before the sum is imposed, shape (D, K, K).
+        coupling: G = (Σ C_o)⁻¹. With the sum imposed, outcomes o and r have the covariance δ C_o − C_o G C_r.
+        determined: 1 − posterior / prior variance of each column, averaged over the outcomes, shape (K,).
         terms: The effective number of terms of the outcome that needs most.
         chi_square: Of the residuals, in units of shot noise.
         evidence: The logarithm of the marginal likelihood, up to a constant of the observations.
@@ -121,55 +140,60 @@ class Posterior:
     coefficients: Floats
     covariances: Floats
     coupling: Floats
-    use: Floats
+    determined: Floats
     terms: float
     chi_square: float
     evidence: float
 
-    def curves(self, theta: Floats) -> Floats:
-        """The fitted probabilities, shape (n, D). They add up to one, but may dip below zero."""
-        return self.mean + self._columns(theta) @ self.coefficients.T
+    def columns(self, points: Floats) -> Floats:
+        """The basis in the units of the coefficients, shape (n, K)."""
+        return self.model.basis.columns(points) * self.scale
 
-    def least_errors(self, theta: Floats) -> Floats:
-        """The smallest standard error that each outcome's curve has at any of these θ, shape (D,)."""
-        columns = self._columns(theta)
+    def curves(self, points: Floats) -> Floats:
+        """The fitted probabilities, shape (n, D). They add up to one, but may dip below zero."""
+        return self.mean + self.columns(points) @ self.coefficients.T
+
+    def least_errors(self, points: Floats) -> Floats:
+        """The smallest standard error that each outcome's curve has at any of the points, shape (D,)."""
+        columns = self.columns(points)
         variances = [((columns @ covariance) * columns).sum(axis=1).min() for covariance in self.covariances]
         return np.sqrt(np.abs(variances))
 
-    def variance(self, theta: Floats, of_values: Floats, of_slopes: Floats) -> Floats:
-        """The variance of Σ (of_values · p + of_slopes · dp/dθ) at each θ. Both factors are (n, D)."""
-        step = 1e-4 / self.model.form.highest_frequency
-        values = self._columns(theta)
-        slopes = (self._columns(theta + step) - self._columns(theta - step)) / (2 * step)
-        separate, shared = np.zeros(len(theta)), np.zeros_like(values)
-        for covariance, value, slope in zip(self.covariances, of_values.T, of_slopes.T, strict=True):
-            direction = value[:, None] * values + slope[:, None] * slopes
-            response = direction @ covariance
-            separate += (response * direction).sum(axis=1)
-            shared += response
-        return np.maximum(separate - ((shared @ self.coupling) * shared).sum(axis=1), 0)
+    def variance(self, *terms: tuple[Floats, Floats]) -> Floats:
+        """The variance of Σ_terms Σ_ok weights_io columns_ik c_ok for each i, shape (n,).
 
-    def _columns(self, theta: Floats) -> Floats:
-        return self.model.form.columns(theta) * self.scale
+        Args:
+            terms: Pairs of `columns` or their derivatives (n, K), and weights of the outcomes (n, D).
+        """
+        separate, shared = 0.0, 0.0
+        for outcome, covariance in enumerate(self.covariances):
+            direction = sum(columns * weights[:, outcome, None] for columns, weights in terms)
+            product = direction @ covariance
+            separate, shared = separate + (product * direction).sum(axis=1), shared + product
+        return np.maximum(separate - ((shared @ self.coupling) * shared).sum(axis=1), 0)
 
 
 class Regression:
-    """One form against one set of observations, ready to be solved under many priors."""
+    """One basis against one set of observations, ready to be solved under many priors."""
 
-    def __init__(self, form: Basis, seen: Observations) -> None:
-        self.form, self.seen = form, seen
-        self._columns = form.columns(seen.theta)
-        self._grams = np.array([(self._columns.T * weights) @ self._columns for weights in seen.weights.T])
-        self._projections = (seen.weights * seen.deviations).T @ self._columns
-        traits = [PriorFeature(np.ones(self._columns.shape[1]), 0, 3), *form.prior_features()]
-        self._traits, self._expected, self._spread = map(np.array, zip(*traits, strict=True))
+    def __init__(self, basis: Any, observed: Observations) -> None:
+        self.basis, self.observed = basis, observed
+        self._columns = columns = basis.columns(observed.points)
+        self._grams = np.array([(columns.T * weights) @ columns for weights in observed.weights.T])
+        self._projections = (observed.weights * observed.deviations).T @ columns
+        features = [PriorFeature(np.ones(columns.shape[1]), 0, 3), *basis.prior_features()]
+        self._features, self._means, self._widths = map(np.array, zip(*features, strict=True))
 
     def solve(self, model: LinearModel) -> Posterior:
-        """The posterior under the prior of ``model``, whose own form is set aside for this one."""
-        seen, dispersion, weights = self.seen, model.dispersion, np.array(model.hyperparameters)
-        power, size = seen.power, self._columns.shape[1]
-        scale = np.exp(np.clip(weights @ self._traits, -60, 8) / 2)
-        scale[0] *= 5
+        """The posterior under the prior of ``model``, whose own basis is set aside for this one.
+
+        −2 evidence = χ²/φ + (freedom + 2) log φ + Σ c²/prior variance + log(prior / posterior volume)
+        + Σ ((h − mean) / width)². The 2 is a prior of 1/φ on the dispersion.
+        """
+        observed, dispersion, h = self.observed, model.dispersion, np.array(model.hyperparameters)
+        power, size = observed.power, self._columns.shape[1]
+        scale = np.exp(np.clip(h @ self._features, -60, 8) / 2)  # clipped to keep the matrices invertible
+        scale[0] *= _CONSTANT_SCALE
         precisions = self._grams * (np.outer(scale, scale) / dispersion)
         precisions[:, np.arange(size), np.arange(size)] += 1 / power[:, None]
         covariances = np.linalg.inv(precisions)
@@ -177,55 +201,46 @@ class Regression:
         separate = np.linalg.solve(precisions, (self._projections * scale / dispersion)[..., None])[..., 0]
         coefficients = separate - covariances @ (coupling @ separate.sum(axis=0))
 
-        residuals = seen.deviations - self._columns @ (scale * coefficients).T
-        chi_square = float((seen.weights * residuals**2).sum())
-        variances = np.einsum("okk->ok", covariances) - ((covariances @ coupling) * covariances).sum(axis=2)
-        use = 1 - (1 / power) @ variances / (len(power) - 1)
+        residuals = observed.deviations - self._columns @ (scale * coefficients).T
+        chi_square = float((observed.weights * residuals**2).sum())
+        variances = np.einsum("okk->ok", covariances) - np.einsum(
+            "okl,okl->ok", covariances @ coupling, covariances
+        )
+        determined = 1 - (1 / power) @ variances / (len(power) - 1)
         terms = float(size - (np.einsum("okk->o", covariances) / power).min())
-        volume = (
-            np.linalg.slogdet(precisions)[1].sum()
-            - np.linalg.slogdet(coupling)[1]
-            + size * (np.log(power).sum() - np.log(power.sum()))
-        )
-        misfit = chi_square / dispersion + (seen.cells + 2) * np.log(dispersion)
-        surprise = (coefficients**2 / power[:, None]).sum()
-        oddity = (((weights - self._expected) / self._spread) ** 2).sum()
-        evidence = -(misfit + surprise + volume + oddity) / 2
-        model = replace(model, form=self.form)
-        return Posterior(
-            model,
-            scale,
-            seen.mean,
-            coefficients,
-            covariances,
-            coupling,
-            use,
-            terms,
-            chi_square,
-            float(evidence),
-        )
+        misfit = chi_square / dispersion + (observed.freedom + 2) * np.log(dispersion)
+        penalty = (coefficients**2 / power[:, None]).sum() + (((h - self._means) / self._widths) ** 2).sum()
+        volume = np.linalg.slogdet(precisions)[1].sum() - np.linalg.slogdet(coupling)[1]
+        volume += size * (np.log(power).sum() - np.log(power.sum()))
+        summary = determined, terms, chi_square, -float(misfit + penalty + volume) / 2
+        model = replace(model, basis=self.basis)
+        return Posterior(model, scale, observed.mean, coefficients, covariances, coupling, *summary)
 
     def learn(self, start: LinearModel | None = None) -> Posterior:
-        """The posterior under the prior and dispersion that make the observations most likely."""
-        seen, freedom = self.seen, len(self.seen.power) - 1
+        """The posterior under the hyperparameters and the dispersion of the greatest evidence."""
+        power, freedom = self.observed.power, self.observed.freedom
+        curves = len(power) - 1  # the last outcome follows from the others
         if start is None:
-            start = LinearModel(self.form, tuple(self._expected))
-            start = replace(start, dispersion=max(self.solve(start).chi_square / seen.cells, 1))
+            start = LinearModel(self.basis, tuple(self._means))
+            start = replace(start, dispersion=max(self.solve(start).chi_square / freedom, 1))
         # Steps are taken in rough standard errors, which spares the optimiser most of its iterations.
-        units = np.r_[1 / np.sqrt(freedom * (self._traits**2).mean(axis=1) + 0.1), np.sqrt(2 / seen.cells)]
+        units = np.r_[1 / np.sqrt(curves * (self._features**2).mean(axis=1) + 0.1), np.sqrt(2 / freedom)]
 
         def solve(point: Floats) -> Posterior:
-            *weights, log_dispersion = (point * units).tolist()
-            return self.solve(LinearModel(self.form, tuple(weights), float(np.exp(log_dispersion))))
+            *h, log_dispersion = (point * units).tolist()
+            return self.solve(LinearModel(self.basis, tuple(h), float(np.exp(log_dispersion))))
 
         def cost(point: Floats) -> tuple[float, Floats]:
             fit = solve(point)
-            by_column = (1 / seen.power) @ fit.coefficients**2 - freedom * fit.use
-            by_trait = self._traits @ by_column / 2
-            by_trait -= (fit.model.hyperparameters - self._expected) / self._spread**2
-            by_dispersion = fit.chi_square / fit.model.dispersion + freedom * fit.use.sum() - seen.cells - 2
-            return -fit.evidence, -np.r_[by_trait, by_dispersion / 2] * units
+            by_column = (1 / power) @ fit.coefficients**2 - curves * fit.determined
+            by_feature = self._features @ by_column / 2
+            by_feature -= (fit.model.hyperparameters - self._means) / self._widths**2
+            by_dispersion = (
+                fit.chi_square / fit.model.dispersion + curves * fit.determined.sum() - freedom - 2
+            )
+            return -fit.evidence, -np.r_[by_feature, by_dispersion / 2] * units
 
+        # A feature can only lower a prior variance, and the dispersion is at least shot noise.
         limits = np.array([(-30, 8), *[(-60, 0)] * (len(units) - 2), (0, 40)]) / units[:, None]
         first = np.r_[start.hyperparameters, np.log(start.dispersion)] / units
         options = {"gtol": 0.1, "ftol": 1e-5, "maxfun": 40}
@@ -233,14 +248,6 @@ class Regression:
 
 
 def keep_positive(curves: Floats, floor: Floats) -> Floats:
-    """Curves lifted smoothly clear of zero: to ``floor`` where they touch it, and hardly at all far above.
-
-    Counts cannot tell a probability from zero more finely than its standard error, which is the floor.
-    """
+    """(x + √(x² + 4 floor²)) / 2: the floor where a curve x touches zero, and nearly x far above it."""
     lifted = (np.abs(curves) + np.sqrt(curves**2 + 4 * floor**2)) / 2
     return np.where(curves >= 0, lifted, floor**2 / lifted)
-
-
-def fitted_probabilities(fit: Posterior, theta: Floats) -> Floats:
-    """The posterior's curves, kept positive."""
-    return keep_positive(fit.curves(theta), fit.least_errors(theta) + 1e-15)

@@ -10,17 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline, make_interp_spline
 
-from calib_hw.calibration.response.bases import SmoothBasis, form_from_json, form_to_json
+from calib_hw.calibration.response.bases import SmoothBasis, SweepBasis
 from calib_hw.calibration.response.model_selection import ModelAverage, select_models
 from calib_hw.calibration.response.overdispersion import Overdispersion, fit_overdispersion
-from calib_hw.calibration.response.regression import (
-    LinearModel,
-    Observations,
-    Posterior,
-    Regression,
-    fitted_probabilities,
-    keep_positive,
-)
+from calib_hw.calibration.response.regression import Observations, Posterior, Regression, keep_positive
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import ResponseTable
@@ -29,6 +22,11 @@ from calib_hw.errors import InputError, TooFewShotsError
 MIN_POINTS = 3
 MAX_PERIODS = 1000
 _MAX_NODES = 32_769
+# Many outcomes average out their noise, but the shrinkage of the prior and the lift of the floor add up. Past
+# this many effective outcomes both are eased, the floor by this power. Both values are conventions.
+_FEW_OUTCOMES, _FLOOR_EASING = 8, 0.2
+_PLAIN = ("description", "terms", "unseen", "outcomes")
+_SCATTER = ("along", "overall", "fisher", "dispersion")
 _ARRAYS = ("grid", "table", "floor", "variances", "fisher_errors")
 
 
@@ -43,13 +41,13 @@ class Response:
         grid: The θ at which the curves are tabulated for a quintic spline, shape (g,).
         table: The curves, shape (g, D). They may dip just below zero.
         floor: The probability given to each outcome where its curve touches zero, shape (D,).
-        variances: The calibration's variance along the curve, in units of one shot's, shape (g,).
-        fisher_errors: The standard error of the Fisher information, shape (g,).
-        description: The form, in words.
+        variances: `calibration_variance` on the grid.
+        fisher_errors: `fisher_stderr` on the grid.
+        description: The leading model, in words.
         terms: The effective number of fitted terms of the outcome that needs most.
         overdispersion: What varies beyond shot noise.
         unseen: The chance that a shot gives none of ``outcomes`` (the Good-Turing estimate).
-        mixture: The fitted forms, if the response came from counts.
+        average: The fitted models, if the response came from counts.
     """
 
     outcomes: tuple[str, ...]
@@ -62,7 +60,7 @@ class Response:
     terms: float = 0.0
     overdispersion: Overdispersion = field(default_factory=Overdispersion)
     unseen: float = 1e-12
-    mixture: ModelAverage | None = field(default=None, repr=False)
+    average: ModelAverage | None = field(default=None, repr=False)
 
     @classmethod
     def from_table(cls, theta: ArrayLike, probabilities: ArrayLike, outcomes: tuple[str, ...]) -> Response:
@@ -89,7 +87,7 @@ class Response:
     @property
     def flat(self) -> bool:
         """Whether the counts showed no dependence on θ."""
-        return self.mixture.flat if self.mixture else bool(np.ptp(self.table, axis=0).max() < 1e-9)
+        return self.average.flat if self.average else bool(np.ptp(self.table, axis=0).max() < 1e-9)
 
     def probabilities(self, theta: ArrayLike) -> Floats:
         """Shape (n, D). All are positive, and each row adds up to one."""
@@ -114,59 +112,37 @@ class Response:
         return np.interp(np.asarray(theta, dtype=float), self.grid, self.fisher_errors)
 
     def calibration_variance(self, theta: ArrayLike) -> Floats:
-        """The calibration's own error, shape (n,). It adds ν times this to an estimate's MSE/CRB.
+        """The calibration's own error, Var(Σ s δp) / F for scores s and errors δp of the fit, shape (n,).
 
-        Its inverse is the number of shots that the calibration is worth at θ.
+        It adds ν times this to an estimate's MSE/CRB, so its inverse is the shots that it is worth at θ.
         """
         return np.interp(np.asarray(theta, dtype=float), self.grid, self.variances)
 
     def excess_variance(self, theta: ArrayLike) -> Floats:
-        """The calibration's error plus the scatter, shape (n,). An estimate's variance is (1/ν + this)/F."""
-        variance = self.calibration_variance(theta)
-        return (
-            variance + self.overdispersion.parallel_at(self.fisher(theta))
-            if self.overdispersion.parallel
-            else variance
-        )
+        """The calibration's error plus overdispersion, shape (n,). An estimate's variance is (1/ν + it)/F."""
+        return self.calibration_variance(theta) + self.overdispersion.parallel_at(self.fisher(theta))
 
     def refit(self, data: Dataset) -> Response:
-        """The same forms fitted to other counts of the same outcomes, at a fraction of a new fit's cost."""
-        if self.mixture is None:
-            raise InputError("An exact response has no form to fit again; use fit_response on the counts.")
-        return _fit(_measured(data), self.mixture, self.span)
+        """The same models fitted to other counts of the same outcomes, at a fraction of a new fit's cost."""
+        if self.average is None:
+            raise InputError("An exact response has no model to fit again; use fit_response on the counts.")
+        return _fit(_measured(data), self.average, self.span)
 
     def to_json(self) -> dict[str, Any]:
-        fields = {name: getattr(self, name) for name in ("outcomes", "description", "terms", "unseen")}
+        fields = {name: getattr(self, name) for name in _PLAIN}
         fields |= {name: getattr(self, name).tolist() for name in _ARRAYS}
-        fields["scatter"] = dict(
-            zip(("along", "overall", "fisher", "dispersion"), astuple(self.overdispersion), strict=True)
-        )
-        if self.mixture:
-            models = [
-                {
-                    "form": form_to_json(model.form),
-                    "trait_weights": model.hyperparameters,
-                    "dispersion": model.dispersion,
-                }
-                for model in self.mixture.models
-            ]
-            fields["mixture"] = {**vars(self.mixture), "models": models}
-        return fields
+        scatter = dict(zip(_SCATTER, astuple(self.overdispersion), strict=True))
+        return fields | {"scatter": scatter, "mixture": self.average and self.average.to_json()}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Response:
-        typed: dict[str, Any] = {name: np.array(fields[name], dtype=float) for name in _ARRAYS}
-        typed |= {
-            "outcomes": tuple(fields["outcomes"]),
-            "overdispersion": Overdispersion(*fields["scatter"].values()),
-        }
-        if mixture := fields.get("mixture"):
-            models = tuple(
-                LinearModel(form_from_json(model["form"]), tuple(model["trait_weights"]), model["dispersion"])
-                for model in mixture["models"]
-            )
-            typed["mixture"] = ModelAverage(models, tuple(mixture["shares"]), mixture["flat"])
-        return cls(**{name: value for name, value in fields.items() if name != "scatter"} | typed)
+        typed = {name: fields[name] for name in _PLAIN} | {"outcomes": tuple(fields["outcomes"])}
+        typed |= {name: np.array(fields[name], dtype=float) for name in _ARRAYS}
+        return cls(
+            **typed,
+            overdispersion=Overdispersion(*(fields["scatter"][name] for name in _SCATTER)),
+            average=ModelAverage.from_json(fields["mixture"]) if fields.get("mixture") else None,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_spline"}
@@ -192,7 +168,7 @@ class Response:
 
 
 def fit_response(data: Dataset, *, covering: tuple[float, float] | None = None) -> Response:
-    """Fit P(outcome | θ) to every point of a sweep, with the form and its size chosen from the counts.
+    """Fit P(outcome | θ) to every point of a sweep, with the basis and its size chosen from the counts.
 
     Args:
         data: The sweep. Its stated period, if any, is tried first, and trusted where the grid is sparse.
@@ -223,61 +199,67 @@ def _measured(data: Dataset) -> Dataset:
     return data if data.shots.all() else data.select_shards(range(len(data.shard_counts)))
 
 
-def _fit(data: Dataset, mixture: ModelAverage, span: tuple[float, float]) -> Response:
-    seen = Observations.of(data.theta, data.counts)
-    # Where many outcomes share the signal their noise averages out, but the pull of the prior and the lift of
-    # the floor add up. Both are eased.
-    crowding = max(seen.signal.sum() ** 2 / (seen.signal**2).sum() / 8, 1)
-    models = [model.loosened(crowding) for model in mixture.models]
+def _fit(data: Dataset, average: ModelAverage, span: tuple[float, float]) -> Response:
+    observed = Observations.of(data.theta, data.counts)
+    crowding = max(observed.signal.sum() ** 2 / (observed.signal**2).sum() / _FEW_OUTCOMES, 1)
+    models = [model.loosened(crowding) for model in average.models]
     for _ in range(2):
-        seen = seen.expecting(
-            fitted_probabilities(Regression(models[0].form, seen).solve(models[0]), data.theta)
-        )
-    fits = [Regression(model.form, seen).solve(model) for model in models]
-    shares, total = np.array(mixture.shares), data.shots.sum()
+        observed = observed.reweighted(Regression(models[0].basis, observed).solve(models[0]))
+    fits = [Regression(model.basis, observed).solve(model) for model in models]
+    shares, total = np.array(average.shares), data.shots.sum()
 
-    grid = np.linspace(*span, max(_nodes(model, span) for model in mixture.models))
+    grid = np.linspace(*span, max(_nodes(model.basis, span) for model in models))
     table = np.average([fit.curves(grid) for fit in fits], axis=0, weights=shares)
-    errors = fits[0].least_errors(data.theta)
-    # A curve that dips below zero is wrong by that much, and would make the Fisher information spike where
-    # it crosses. A deep dip is a gap in the grid, which must not raise the floor everywhere.
-    dips = np.minimum(-0.7 * table.min(axis=0), 10 * errors) / crowding
-    floor = np.maximum(np.maximum(errors * crowding**-0.2, dips), 0.5 / total)
-    terms = float(shares @ [fit.terms for fit in fits])
-    response = Response(
-        outcomes=data.outcomes,
-        grid=grid,
-        table=table,
-        floor=floor,
-        variances=np.zeros(len(grid)),
-        fisher_errors=np.zeros(len(grid)),
-        description=fits[0].model.form.describe(fits[0].use),
-        terms=terms,
-        unseen=float((np.count_nonzero(data.counts.sum(axis=0) == 1) + 1) / total),
-        mixture=mixture,
-    )
+    floor = _floor(table, fits[0].least_errors(data.theta), crowding, total)
+    description = fits[0].model.basis.describe(fits[0].determined)
+    response = Response(data.outcomes, grid, table, floor, 0 * grid, 0 * grid, description)
     variances, fisher_errors = _uncertainty(response, fits, shares)
-    at_points = response.probabilities(data.theta), response.scores(data.theta)
-    scatter = fit_overdispersion(data.shard_counts, *at_points, terms)
-    return replace(response, variances=variances, fisher_errors=fisher_errors, overdispersion=scatter)
+    terms = float(shares @ [fit.terms for fit in fits])
+    return replace(
+        response,
+        variances=variances,
+        fisher_errors=fisher_errors,
+        terms=terms,
+        overdispersion=fit_overdispersion(data.shard_counts, *response._with_scores(data.theta), terms),
+        unseen=float((np.count_nonzero(data.counts.sum(axis=0) == 1) + 1) / total),
+        average=average,
+    )
 
 
-def _nodes(model: LinearModel, span: tuple[float, float]) -> int:
-    """Enough nodes for the spline to follow a form to about one part in ten million."""
-    if isinstance(model.form, SmoothBasis) and model.form.corner is not None:
+def _floor(table: Floats, errors: Floats, crowding: float, shots: int) -> Floats:
+    """The probability that each outcome keeps where its curve touches zero, shape (D,).
+
+    Counts cannot tell a probability from zero more finely than its standard error, ``errors``, nor than half
+    a count of all ``shots``. And where a parabola dips below zero, the Fisher information spikes at the
+    crossings: by the formula of `keep_positive`, a floor of 0.7 times the depth holds the spike to 15%.
+    """
+    # A dip of many standard errors is a gap in the grid, which must not raise the floor everywhere.
+    against_spikes = np.minimum(0.7 * -table.min(axis=0), 10 * errors) / crowding
+    return np.maximum(np.maximum(errors / crowding**_FLOOR_EASING, against_spikes), 0.5 / shots)
+
+
+def _nodes(basis: SweepBasis, span: tuple[float, float]) -> int:
+    """Nodes 0.4 rad of the fastest term apart, at which a quintic spline errs by about 1e-7 of it."""
+    if isinstance(basis, SmoothBasis) and basis.corner is not None:
         return 1025
-    return int(np.clip(2.5 * model.form.highest_frequency * (span[1] - span[0]), 129, _MAX_NODES))
+    return int(np.clip(basis.highest_frequency * np.ptp(span) / 0.4, 129, _MAX_NODES))
 
 
 def _uncertainty(response: Response, fits: list[Posterior], shares: Floats) -> tuple[Floats, Floats]:
-    """`Response.variances` and `Response.fisher_errors`: each form's own, and the forms' disagreement."""
+    """`Response.variances` and `Response.fisher_errors`: each model's own, and the models' disagreement.
+
+    With scores s, an error δp in the response moves an estimate by −Σ s δp / F, and the Fisher information
+    by Σ (2 s δp′ − s² δp).
+    """
     grid = response.grid
-    scores, fisher = response.scores(grid), response.fisher(grid)
-    direction = scores / np.sqrt(fisher + 1e-300)[:, None]
-    along, of_fisher = np.zeros(len(grid)), np.zeros(len(grid))
+    scores = response.scores(grid)
+    direction = scores / np.sqrt(response.fisher(grid) + 1e-300)[:, None]
+    parallel, of_fisher = np.zeros((2, len(grid)))
     for share, fit in zip(shares, fits, strict=True):
+        step = 1e-4 / fit.model.basis.highest_frequency
+        values, slopes = fit.columns(grid), (fit.columns(grid + step) - fit.columns(grid - step)) / (2 * step)
         gap = fit.curves(grid) - response.table
         fisher_gap = (2 * scores * np.gradient(gap, grid, axis=0) - scores**2 * gap).sum(axis=1)
-        along += share * (fit.variance(grid, direction, 0 * scores) + (direction * gap).sum(axis=1) ** 2)
-        of_fisher += share * (fit.variance(grid, -(scores**2), 2 * scores) + fisher_gap**2)
-    return along, np.sqrt(of_fisher)
+        parallel += share * (fit.variance((values, direction)) + (direction * gap).sum(axis=1) ** 2)
+        of_fisher += share * (fit.variance((values, -(scores**2)), (slopes, 2 * scores)) + fisher_gap**2)
+    return parallel, np.sqrt(of_fisher)

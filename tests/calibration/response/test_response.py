@@ -74,7 +74,7 @@ def test_shot_noise_alone_is_no_scatter(responses):
 def test_a_refit_keeps_the_form_and_follows_the_new_counts(responses):
     shifted = yardstick().miscalibrated(offset=0.02)
     again, theta = responses[0].refit(shifted.sweep_counts(seed=1)), shifted.test_angles
-    assert again.mixture == responses[0].mixture
+    assert again.average == responses[0].average
     assert again.probabilities(theta) == pytest.approx(shifted.probabilities(theta), abs=0.004)
 
 
