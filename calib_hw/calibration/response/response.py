@@ -25,7 +25,7 @@ _MAX_NODES = 32_769
 # Many outcomes average out their noise, but the shrinkage of the prior and the lift of the floor add up. Past
 # this many effective outcomes both are eased, the floor by this power. Both values are conventions.
 _FEW_OUTCOMES, _FLOOR_EASING = 8, 0.2
-_PLAIN = ("description", "terms", "unseen", "outcomes")
+_PLAIN = ("description", "terms", "unseen")
 _SCATTER = ("along", "overall", "fisher", "dispersion")
 _ARRAYS = ("grid", "table", "floor", "variances", "fisher_errors")
 
@@ -129,16 +129,17 @@ class Response:
         return _fit(_measured(data), self.average, self.span)
 
     def to_json(self) -> dict[str, Any]:
-        fields = {name: getattr(self, name) for name in _PLAIN}
+        fields = {name: getattr(self, name) for name in ("outcomes", *_PLAIN)}
         fields |= {name: getattr(self, name).tolist() for name in _ARRAYS}
         scatter = dict(zip(_SCATTER, astuple(self.overdispersion), strict=True))
         return fields | {"scatter": scatter, "mixture": self.average and self.average.to_json()}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Response:
-        typed = {name: fields[name] for name in _PLAIN} | {"outcomes": tuple(fields["outcomes"])}
+        typed: dict[str, Any] = {name: fields[name] for name in _PLAIN}
         typed |= {name: np.array(fields[name], dtype=float) for name in _ARRAYS}
         return cls(
+            tuple(fields["outcomes"]),
             **typed,
             overdispersion=Overdispersion(*(fields["scatter"][name] for name in _SCATTER)),
             average=ModelAverage.from_json(fields["mixture"]) if fields.get("mixture") else None,
