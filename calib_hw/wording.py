@@ -1,5 +1,7 @@
 """Numbers as they stand in sentences."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from calib_hw.data.domain import Sweep
@@ -29,3 +31,19 @@ def with_error(value: float, stderr: float) -> str:
         return f"{value:z.5g} ± {stderr:.2g}"
     decimals = max(0, 1 - int(np.floor(np.log10(stderr))))
     return f"{value:z.{decimals}f} ± {stderr:.{decimals}f}"
+
+
+def position(value: float, width: float) -> str:
+    """A value on an axis, to a thousandth of the ``width`` that matters, however far that is from zero."""
+    return f"{round(float(value), 3 - int(np.floor(np.log10(width)))):z.12g}"
+
+
+def between(low: float, high: float, width: float | None = None) -> str:
+    """Such as ``5.1232 to 5.1234``. The digits suit ``width``, which by default is the range's own."""
+    return " to ".join(position(end, width or high - low) for end in (low, high))
+
+
+def listed(items: Iterable[object], most: int = 6) -> str:
+    """Such as ``1, 2, 3 and 9 more``."""
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)

@@ -12,11 +12,18 @@ import numpy as np
 from qiskit.providers import BackendV2
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.spot_check import Check, check_calibration, checkable_angles
-from calib_hw.data.angles import refuse_possible_degrees
+from calib_hw.calibration.diagnostics.spot_check import (
+    DEFAULT_SHOTS,
+    Check,
+    check_calibration,
+    checkable_angles,
+    choose_tolerance,
+    deciding_angles,
+)
+from calib_hw.data.angles import parse_angle, refuse_possible_degrees
 from calib_hw.data.atomic_write import replacing
 from calib_hw.data.experiment import Setting
-from calib_hw.data.store.loading import SENSOR, count_copies, pooled_tally
+from calib_hw.data.store.loading import SENSOR, pooled_tally
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
@@ -28,7 +35,7 @@ from calib_hw.job_file.grid import MAX_POINTS
 from calib_hw.jobs.collect import Collection
 from calib_hw.workflow.estimate import Estimates, load_calibration
 from calib_hw.workflow.run_folder.measurements import measurement
-from calib_hw.workflow.run_folder.paths import calibration_file
+from calib_hw.workflow.run_folder.paths import calibrated_copies
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,20 +67,18 @@ class Measured:
 
     @property
     def holds(self) -> bool | None:
-        """Whether every calibration passed. None while shots are missing."""
-        return all(check.holds for check in self.checks.values()) if self.checks else None
+        """True if every calibration holds, False if any fails, and None if inconclusive or partial."""
+        return {"holds": True, "fails": False}.get(self.outcome or "")
+
+    @property
+    def outcome(self) -> str | None:
+        """The worst of the checks' outcomes. None while shots are missing."""
+        outcomes = (check.outcome for check in self.checks.values())
+        return min(outcomes, key=("fails", "inconclusive", "holds").index, default=None)
 
     def summary(self) -> dict[str, Any]:
         checks = [
-            {
-                "copy": copy,
-                "holds": check.holds,
-                "p_value": check.p_value,
-                "statement": check.statement,
-                "at": check.theta,
-                "errors": check.errors,
-                "estimates": self._estimates(copy).summary(),
-            }
+            {"copy": copy, **check.summary(), "estimates": self._estimates(copy).summary()}
             for copy, check in self.checks.items()
         ]
         facts = {
@@ -82,7 +87,7 @@ class Measured:
             "complete": self.complete,
             "shots": self.collection,
         }
-        return facts | {"holds": self.holds, "checks": checks}
+        return facts | {"holds": self.holds, "outcome": self.outcome, "checks": checks}
 
     def __repr__(self) -> str:
         if not self.checks:
@@ -90,9 +95,11 @@ class Measured:
                 f"Partial: {self.collection.missing:,} shots are still to come. {self.collection.reason}"
             ]
         elif len(self.checks) > 1:
-            lines = [f"Copy {copy}: {check.statement}" for copy, check in self.checks.items()]
+            held = sum(check.outcome == "holds" for check in self.checks.values())
+            lines = [f"The calibrations of {held} of {len(self.checks)} copies still hold."]
+            lines += [f"Copy {copy}: {check.statement}" for copy, check in self.checks.items()]
         else:
-            lines = [*self._estimates(min(self.checks)).table("set to"), self.check.statement]
+            lines = [self.check.statement, *self._estimates(min(self.checks)).table("set to")]
         return "\n".join((*self.origin.banners, *lines, f"Counts: {self.folder}"))
 
     def _estimates(self, copy: int) -> Estimates:
@@ -102,9 +109,10 @@ class Measured:
 
 def measure(
     folder: str | Path,
-    at: str | float | Sequence[float | str],
-    shots: int = 10_000,
+    at: str | float | Sequence[float | str] | None = None,
+    shots: int = DEFAULT_SHOTS,
     *,
+    tolerance: float | str | None = None,
     copy: int | None = None,
     max_qpu_seconds: float | None = None,
     service: Any = None,
@@ -118,21 +126,29 @@ def measure(
     same angles and shots is resumed.
 
     Args:
-        at: The angles, as numbers or as text such as ``"0.3,pi/5"`` or ``"start:stop:points"``.
+        at: The angles, as numbers or as text such as ``"0.3,pi/5"`` or ``"start:stop:points"``. By
+            default there are five, which suffice to decide.
         shots: At each angle.
+        tolerance: The bias that matters, in the unit of θ. By default it is the least that a sound sensor
+            meets with the default angles and shots.
         copy: Check only this copy of the sensor.
         max_qpu_seconds: This measurement's budget, which a device requires.
         service: For an IBM device, in place of the saved account.
         backend: The run's backend, if the job gave it as an object.
         wait: As for `run`, and so is ``progress``.
     """
-    folder, settings = Path(folder), _settings(at, shots)
+    folder, allowed = Path(folder), None if tolerance is None else parse_angle(tolerance)
     with Store(folder) as store:
         if store.read(JOB) is None or SENSOR not in store.circuits():
             raise InputError(
                 f"{folder} holds no sensor circuit to run; give the folder of a calibration job."
             )
-        calibrations = _calibrations(folder, copy, count_copies(store))
+    calibrations = _calibrations(folder, copy)
+    # Copies share their angles. The copy with the median range is not an odd one out.
+    typical = sorted(calibrations.values(), key=lambda each: sum(each.theta_range))[len(calibrations) // 2]
+    settings = _settings(deciding_angles(typical) if at is None else at, shots)
+    # What would be refused is refused before shots are spent.
+    choose_tolerance(typical, allowed)
     for calibration in calibrations.values():
         checkable_angles(calibration, [setting.values[0] for setting in settings])
 
@@ -147,7 +163,13 @@ def measure(
     ) as (store, collection):
         theta = [setting.values[0] for setting in store.settings()]
         checks = {
-            index: check_calibration(calibration, theta, pooled_tally(store, copy=index))
+            index: check_calibration(
+                calibration,
+                theta,
+                pooled_tally(store, copy=index),
+                tolerance=allowed,
+                copies=len(calibrations),
+            )
             for index, calibration in calibrations.items()
             if collection.complete
         }
@@ -173,9 +195,7 @@ def _settings(at: Any, shots: int) -> tuple[Setting, ...]:
     return settings
 
 
-def _calibrations(folder: Path, copy: int | None, copies: int) -> dict[int, Calibration]:
+def _calibrations(folder: Path, copy: int | None) -> dict[int, Calibration]:
     """Of one copy, or of all that have one."""
-    saved = [index for index in range(copies) if calibration_file(folder, index).is_file()]
-    return {
-        index: load_calibration(folder, copy=index) for index in (saved or [0] if copy is None else [copy])
-    }
+    copies = calibrated_copies(folder) or [0] if copy is None else [copy]
+    return {index: load_calibration(folder, copy=index) for index in copies}

@@ -44,7 +44,7 @@ def check_rates(sensor: KnownSensor, theta: list[float], *, calibrations: int, s
     for _ in range(calibrations):
         calibration = calibrate(sensor.sweep_counts(seed=rng), "mle")
         counts = (state.draw(theta, shots=SHOTS, seed=rng) for state in (sensor, with_readout_drift(sensor)))
-        failed.append([not check_calibration(calibration, theta, vectors).holds for vectors in counts])
+        failed.append([check_calibration(calibration, theta, vectors).holds is False for vectors in counts])
     return np.mean(failed, axis=0)
 
 

@@ -52,7 +52,8 @@ def test_exported_counts_are_estimated_at_their_own_angles(folder, tmp_path, cap
 
 
 def test_measure_and_plan_speak_json(folder, capsys):
-    assert as_json(capsys, "measure", folder, "--at", "0.2*pi", "--shots", "2000")["holds"]
+    assert as_json(capsys, "measure", folder)["holds"]
+    assert as_json(capsys, "measure", folder, "--at", "0.2*pi")["outcome"] == "inconclusive"
     assert as_json(capsys, "plan", ROOT / "jobs/twin_fock.toml", "--out", folder)["shots"] == 0
 
 

@@ -30,7 +30,7 @@ def test_a_run_folder_replays_measures_and_takes_more_shots(stored):
     before = calib_hw.replay(folder, method="mle")
     assert before.data.counts.sum(axis=0).tolist() == [889, 1798, 913]
     assert before.fisher.certificate.beats_sql
-    assert calib_hw.measure(folder, [0.5], 200).holds
+    assert calib_hw.measure(folder, [0.5], 200).outcome == "inconclusive"
 
     job.write_text(job.read_text().replace("shots = 400", "shots = 600", 1))
     after = calib_hw.run(job, folder)

@@ -43,7 +43,7 @@ def test_a_night_of_work(stand_in, tmp_path):
     waiting = calib_hw.measure(folder, [1.0], 500, max_qpu_seconds=10, service=service, wait=False)
     stand_in.held = False
     checked = calib_hw.measure(folder, [1.0], 500, max_qpu_seconds=10, service=service)
-    assert (waiting.holds, checked.holds) == (None, True)
+    assert (waiting.outcome, checked.outcome) == (None, "inconclusive")
     assert (checked.folder, len(stand_in.jobs)) == (waiting.folder, jobs + 1)
 
     jobs, stand_in.held = len(stand_in.jobs), True

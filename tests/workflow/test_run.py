@@ -219,7 +219,7 @@ def test_compare_sees_a_change_of_device_and_refuses_another_sensor(first, tmp_p
 
 def test_measure_takes_fresh_shots_each_time_and_leaves_the_calibration_alone(first, folder):
     one, two = (calib_hw.measure(folder, "0.7,pi/2", 4000) for _ in range(2))
-    assert one.holds
+    assert one.outcome == "inconclusive"
     assert one.check.estimate.theta == pytest.approx([0.7, np.pi / 2], abs=0.06)
     assert not np.array_equal(one.check.estimate.theta, two.check.estimate.theta)
     assert np.array_equal(calib_hw.load(folder).counts, first.data.counts)

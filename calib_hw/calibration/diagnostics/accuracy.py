@@ -52,9 +52,16 @@ class Accuracy:
     fisher_stderr: Floats
 
 
+def middle_range(theta_range: tuple[float, float]) -> tuple[float, float]:
+    """The middle three fifths of a range: by convention, clear of the ends where F may vanish."""
+    low, high = theta_range
+    return low + (high - low) / 5, high - (high - low) / 5
+
+
 def middle(theta: Floats, theta_range: tuple[float, float]) -> Bools:
-    """Whether each θ is in the middle three fifths of the range, clear of the ends where F may vanish."""
-    return np.abs(theta - np.mean(theta_range)) <= (0.3 + 1e-9) * np.ptp(theta_range)
+    """Whether each θ is in the `middle_range`, or on its edge but for rounding."""
+    (low, high), slack = middle_range(theta_range), 1e-9 * np.ptp(theta_range)
+    return (theta >= low - slack) & (theta <= high + slack)
 
 
 def angles_across(theta_range: tuple[float, float]) -> Floats:

@@ -12,10 +12,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy, middle
+from calib_hw.calibration.diagnostics.blind_spots import blind_spots
 from calib_hw.calibration.diagnostics.compare_estimators import EstimatorComparison, evaluate
 from calib_hw.calibration.diagnostics.regimes import regime_advice
 from calib_hw.calibration.diagnostics.shard_drift import Drift, shard_drift
-from calib_hw.calibration.diagnostics.spot_check import blind_spots
 from calib_hw.data.dataset import Dataset
 from calib_hw.fisher.measured.certificate import Certificate, certify_sweep
 from calib_hw.wording import with_error

@@ -1,9 +1,11 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from calib_hw import InputError
 from calib_hw.calibration import compare_runs
+from scripts.validation.checks import Noise
 from scripts.validation.sensors import simulated, yardstick
 
 
@@ -23,7 +25,7 @@ def test_an_offset_is_measured_across_grids_with_the_bias_that_it_causes():
     assert (found.changed, found.shift.significant, found.contrast.significant) == (True, True, False)
     assert found.shift.value == pytest.approx(0.05, abs=3 * found.shift.stderr)
     assert found.bias[found.theta < 1.3] == pytest.approx(0.05, abs=0.01)
-    assert "would now be off" in found.verdict[-1]
+    assert "would now be off" in " ".join(found.verdict)
 
 
 def test_a_loss_of_contrast_is_told_from_an_offset():
@@ -32,6 +34,20 @@ def test_a_loss_of_contrast_is_told_from_an_offset():
     assert found.contrast.value == pytest.approx(-0.05, abs=3 * found.contrast.stderr)
     assert (found.shift.significant, found.fisher.significant) == (False, True)
     assert found.fisher.value < 0
+
+
+def test_steady_phase_noise_is_no_change_and_sets_the_error_of_the_offset():
+    sensor, noise, rng = simulated("qubit", 1, "fake_torino"), Noise(phase=0.02), np.random.default_rng(3)
+    found = [compare_runs(noise.run(sensor, rng), noise.run(sensor, rng)) for _ in range(12)]
+    assert not any(each.changed for each in found)
+    assert np.mean([each.shift.stderr for each in found]) == pytest.approx(0.02 * np.sqrt(2 / 10), rel=0.15)
+    assert compare_runs(noise.run(sensor, rng), noise.run(sensor.miscalibrated(offset=0.07), rng)).changed
+
+
+@pytest.mark.parametrize(("shards", "words"), [(1, "Neither run has shards"), (2, "too few shards")])
+def test_the_verdict_says_when_the_shards_cannot_show_the_noise(shards, words):
+    runs = (Noise(shards).run(yardstick(), np.random.default_rng(seed)) for seed in (0, 1))
+    assert words in compare_runs(*runs).verdict[-1]
 
 
 def test_outcomes_are_matched_by_name():

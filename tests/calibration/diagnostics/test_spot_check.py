@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from calib_hw import InputError, calibrate
-from calib_hw.calibration import blind_spots, check_calibration
+from calib_hw.calibration import blind_spots, check_calibration, deciding_angles
+from scripts.validation.checks import with_contrast
 from scripts.validation.flags import with_readout_drift
 from scripts.validation.sensors import simulated, yardstick
 
@@ -15,18 +16,18 @@ def test_a_known_angle_catches_the_drift_that_a_qubit_cannot_flag():
     qubit = simulated("qubit", 1, "fake_torino")
     calibration = calibrated(qubit)
     check = check_calibration(calibration, [2.4], with_readout_drift(qubit).draw([2.4], shots=10_000, seed=1))
-    assert not check.holds
+    assert check.holds is False
     assert not check.estimate.flagged.any()
     assert check.errors == pytest.approx((check.estimate.theta - 2.4) / check.estimate.stderr, rel=0.1)
 
 
-def test_a_sound_calibration_holds_at_the_ends_and_outside_its_range():
+def test_a_sound_calibration_does_not_fail_at_the_ends_and_outside_its_range():
     calibration, theta = calibrated(yardstick(), (0, 1)), [0, 0.5, 1, 1.3, 0.5 + 2 * np.pi]
     checks = [
         check_calibration(calibration, theta, yardstick().draw(theta, shots=4000, seed=seed))
         for seed in range(60)
     ]
-    assert sum(not check.holds for check in checks) <= 2
+    assert sum(check.holds is False for check in checks) <= 2
     assert np.std([check.errors[[1, 3, 4]] for check in checks]) == pytest.approx(1, abs=0.15)
 
 
@@ -35,6 +36,53 @@ def test_an_offset_fails_the_check_though_no_estimate_is_flagged():
     check = check_calibration(calibrated(yardstick()), [0.4, 0.7], counts)
     assert "no longer holds" in check.statement
     assert not check.estimate.flagged.any()
+
+
+def checked(calibration, sensor, theta, *, shots=10_000, seed=0, **options):
+    return check_calibration(calibration, theta, sensor.draw(theta, shots=shots, seed=seed), **options)
+
+
+@pytest.mark.parametrize("probe", [("qubit", 1, "fake_torino"), ("twin_fock", 6)])
+def test_the_default_angles_pass_a_sound_sensor_and_fail_a_dead_or_faded_one(probe):
+    sensor = simulated(*probe)
+    calibration = calibrated(sensor)
+    theta = deciding_angles(calibration)
+    assert sum(checked(calibration, sensor, theta, seed=seed).holds is True for seed in range(40)) >= 38
+    for contrast in (0, 0.5):
+        assert checked(calibration, with_contrast(sensor, contrast), theta).outcome == "fails"
+
+
+@pytest.mark.parametrize("theta", [[1.57], [1.56, 1.57, 1.58]])
+def test_angles_at_which_a_dead_sensor_looks_sound_are_inconclusive_and_the_remedy_decides(theta):
+    qubit = simulated("qubit", 1)
+    calibration, dead = calibrated(qubit), with_contrast(qubit, 0)
+    check = checked(calibration, dead, theta, shots=3000)
+    assert (check.outcome, check.holds, len(check.angles_to_add)) == ("inconclusive", None, 4)
+    assert f"Add the values {check.angles_to_add[0]}, " in check.statement
+    assert checked(calibration, qubit, [*theta, *check.angles_to_add]).holds
+    assert checked(calibration, dead, [*theta, *check.angles_to_add]).holds is False
+
+
+def test_a_few_shots_at_the_right_angles_are_inconclusive():
+    calibration = calibrated(yardstick())
+    check = checked(calibration, yardstick(), deciding_angles(calibration), shots=100)
+    assert (check.outcome, check.angles_to_add) == ("inconclusive", ())
+    assert "Take more shots" in check.statement
+
+
+@pytest.mark.parametrize(("tolerance", "outcome"), [(None, "fails"), (0.03, "fails"), (0.1, "holds")])
+def test_the_tolerance_says_which_bias_matters(tolerance, outcome):
+    calibration = calibrated(yardstick())
+    offset = yardstick().miscalibrated(offset=0.05)
+    check = checked(calibration, offset, deciding_angles(calibration), tolerance=tolerance)
+    assert check.outcome == outcome
+    assert 0.05 < check.bias_limit < 0.065
+
+
+@pytest.mark.parametrize("tolerance", [0, -1, np.nan, np.inf])
+def test_a_tolerance_that_is_no_size_is_refused(tolerance):
+    with pytest.raises(InputError, match="tolerance cannot be"):
+        checked(calibrated(yardstick()), yardstick(), [0.5], tolerance=tolerance)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,37 @@
+"""The shape of every verdict: one sentence that answers the question, a small table, then the caveats."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of a verdict's table, as text.
+
+    Attributes:
+        quantity: What it is, in a few words.
+        value: The figure, with its error and unit.
+        meaning: What the figure says, or how it is defined. It must fit on the same line of a terminal.
+    """
+
+    quantity: str
+    value: str
+    meaning: str = ""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the terminal prints, and what opens a report."""
+
+    headline: str
+    rows: tuple[Row, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        """As plain text, with the table's columns aligned."""
+        first = max((len(row.quantity) for row in self.rows), default=0)
+        second = max((len(row.value) for row in self.rows), default=0)
+        table = (
+            f"  {row.quantity:{first}}  {row.value:{second}}  {row.meaning}".rstrip() for row in self.rows
+        )
+        return self.headline, *table, *self.notes

@@ -1,0 +1,140 @@
+"""How often `measure` and `compare` reach each finding, on sound sensors and on changed ones.
+
+A calibration is 50 points of 10,000 shots, in ten shards unless a row says otherwise. Checks take the default
+angles, shots and tolerance.
+"""
+
+import argparse
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from calib_hw import Dataset, calibrate
+from calib_hw.calibration import check_calibration, compare_runs, deciding_angles
+from calib_hw.calibration.diagnostics.accuracy import middle_range
+from calib_hw.calibration.diagnostics.spot_check import DEFAULT_SHOTS
+from scripts.validation.sensors import KnownSensor, simulated
+
+
+def with_contrast(sensor: KnownSensor, contrast: float) -> KnownSensor:
+    """The sensor with its probabilities drawn towards their mean over the sweep."""
+    mean = sensor.probabilities(np.linspace(*sensor.sweep.theta_range, 101)).mean(axis=0)
+    return replace(sensor, curve=lambda theta: mean + contrast * (sensor.curve(theta) - mean))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Standard deviations of the phase and the contrast from shard to shard, and of the phase of each row."""
+
+    shards: int = 10
+    phase: float = 0.0
+    contrast: float = 0.0
+    jitter: float = 0.0
+
+    def run(self, sensor: KnownSensor, rng: np.random.Generator) -> Dataset:
+        theta, counts = np.linspace(*sensor.sweep.theta_range, 50), []
+        for _ in range(self.shards):
+            state = with_contrast(sensor, rng.normal(1 - 4 * self.contrast, self.contrast))
+            true = rng.normal(theta + rng.normal(0, self.phase), self.jitter)
+            counts.append(state.draw(true, shots=10_000 // self.shards, seed=rng))
+        repeat = np.repeat(np.arange(self.shards), len(theta))
+        data = Dataset.from_counts(np.tile(theta, self.shards), np.vstack(counts), repeat=repeat)
+        return replace(data, sweep=sensor.sweep)
+
+
+def check_rates(sensor: KnownSensor, noise: Noise, *, calibrations: int, seed: int = 0) -> Counter[str]:
+    """Of five checks of each kind a calibration: how many held, and how many of those held wrongly."""
+    rng, found = np.random.default_rng(seed), Counter[str]()
+    for _ in range(calibrations):
+        calibration = calibrate(noise.run(sensor, rng), "mle")
+        default, (low, high) = deciding_angles(calibration), calibration.theta_range
+        middle = np.linspace(*middle_range((low, high)), 21)
+
+        def holds(state: KnownSensor, theta: np.ndarray, shots: int, calibration=calibration) -> float:
+            """The tolerance if the check holds, and else zero."""
+            true = rng.normal(theta + rng.normal(0, noise.phase), noise.jitter)
+            check = check_calibration(calibration, theta, state.draw(true, shots=shots, seed=rng))
+            return check.tolerance * bool(check.holds)
+
+        for _ in range(5):
+            found["sound"] += holds(sensor, default, DEFAULT_SHOTS) > 0
+            anywhere, shots = rng.uniform(low, high, rng.integers(1, 8)), int(10 ** rng.uniform(1, 5))
+            for contrast in (0, 0.5):
+                state = with_contrast(sensor, contrast)
+                found["broken"] += holds(state, default, DEFAULT_SHOTS) + holds(state, anywhere, shots) > 0
+            size = (high - low) / 100
+            drifted = with_contrast(sensor, 1 - rng.uniform(0, 0.05)).miscalibrated(
+                over_rotation=rng.normal(0, 0.01), offset=rng.normal(0, size)
+            )
+            bias = (
+                calibration.estimate(np.rint(drifted.probabilities(middle) * 1e9).astype(int)).theta - middle
+            )
+            found["biased"] += 0 < holds(drifted, default, DEFAULT_SHOTS) < np.abs(bias).max()
+    return found
+
+
+def alarm_rates(
+    sensor: KnownSensor, noise: Noise, *, pairs: int, offset: float = 0.0, seed: int = 0
+) -> np.ndarray:
+    """The shares of pairs called changed, and of offsets and contrasts within 1.96 errors of the truth."""
+    rng, rows = np.random.default_rng(seed), []
+    for _ in range(pairs):
+        found = compare_runs(noise.run(sensor, rng), noise.run(sensor.miscalibrated(offset=offset), rng))
+        shift, contrast = found.shift, found.contrast
+        covered = (
+            abs(shift.value - offset) < 1.96 * shift.stderr,
+            abs(contrast.value) < 1.96 * contrast.stderr,
+        )
+        rows.append((found.changed, *covered))
+    return np.mean(rows, axis=0)
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a fifth of the trials")
+    scale = 1 if parser.parse_args(argv).quick else 5
+    qubit, ghz = simulated("qubit", 1, "fake_torino"), simulated("ghz", 4, "fake_sherbrooke")
+    twin_fock, ideal = simulated("twin_fock", 4, "fake_torino"), simulated("twin_fock", 6)
+
+    print(
+        "| Sensor | Noise | Sound holds, % | Dead or half contrast holds, % | Holds with a larger bias, % |"
+    )
+    print("|---|---|--:|--:|--:|")
+    weak = replace(with_contrast(qubit, 0.3), name="qubit, contrast 0.3")
+    cases = [(sensor, Noise()) for sensor in (qubit, weak, ghz, twin_fock, ideal)]
+    for sensor, noise in [*cases, (qubit, Noise(phase=0.02)), (twin_fock, Noise(jitter=0.01))]:
+        found = check_rates(sensor, noise, calibrations=8 * scale)
+        rates = (
+            100 * found[kind] / (40 * scale * n) for kind, n in (("sound", 1), ("broken", 2), ("biased", 1))
+        )
+        print(
+            f"| {sensor.name} | {_words(noise)} | {' | '.join(f'{rate:.1f}' for rate in rates)} |", flush=True
+        )
+
+    print(
+        "\n| Sensor | Noise | False alarms, % | Offset covered, % | Contrast covered, % | 0.05 rad found, % |"
+    )
+    print("|---|---|--:|--:|--:|--:|")
+    for sensor, noise in (
+        (qubit, Noise()),
+        (qubit, Noise(phase=0.02)),
+        (qubit, Noise(3, phase=0.02)),
+        (ghz, Noise(phase=0.02, contrast=0.01)),
+        (twin_fock, Noise(phase=0.02)),
+        (twin_fock, Noise(1, jitter=0.02)),
+        (ideal, Noise(phase=0.01)),
+    ):
+        rates = 100 * alarm_rates(sensor, noise, pairs=40 * scale)
+        power = 100 * alarm_rates(sensor, noise, pairs=4 * scale, offset=0.05)[0]
+        figures = " | ".join(f"{rate:.1f}" for rate in rates)
+        print(f"| {sensor.name} | {_words(noise)} | {figures} | {power:.0f} |", flush=True)
+
+
+def _words(noise: Noise) -> str:
+    changed = [f"{name} {value:g}" for name, value in vars(noise).items() if value != getattr(Noise, name)]
+    return ", ".join(changed) or "none"
+
+
+if __name__ == "__main__":
+    main()
