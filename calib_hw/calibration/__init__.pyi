@@ -10,6 +10,7 @@ from .diagnostics.spot_check import deciding_angles as deciding_angles
 from .estimators.base import Estimator as Estimator
 from .estimators.base import MaximumLikelihood as MaximumLikelihood
 from .estimators.direct import DirectNetwork as DirectNetwork
+from .estimators.levenberg_marquardt import LevenbergMarquardtRegressor as LevenbergMarquardtRegressor
 from .estimators.mlp import Network as Network
 from .inference.intervals import Estimate as Estimate
 from .inference.priors import Prior as Prior

@@ -6,7 +6,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from calib_hw.calibration.diagnostics.notes import write_notes
 from calib_hw.calibration.estimators.base import Estimator
+from calib_hw.calibration.estimators.methods import check_options, estimator_class
 from calib_hw.calibration.inference.identifiable_range import choose_range, named_range
 from calib_hw.calibration.inference.intervals import ErrorBars, Estimate
 from calib_hw.calibration.inference.priors import Prior
@@ -24,18 +24,11 @@ from calib_hw.data.atomic_write import replacing
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Sweep
 from calib_hw.data.formats.objects import count_matrix
-from calib_hw.errors import InputError, suggest
+from calib_hw.errors import InputError
 from calib_hw.wording import with_unit
 
 FORMAT = 1
 FILE_NAME = "calibration.json"
-# Imported on demand: the networks bring scikit-learn's neural modules with them.
-_METHODS = {
-    "mlp": ("mlp", "Network"),
-    "direct": ("direct", "DirectNetwork"),
-    "mle": ("base", "MaximumLikelihood"),
-    "map": ("base", "MaximumLikelihood"),
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +103,7 @@ class Calibration:
             fields = json.loads(source.read_bytes())
             if (version := fields["format"]) == FORMAT:
                 response = Response.from_json(fields["response"])
-                estimator = _estimator_class(fields["method"]).from_json(fields["estimator"], response)
+                estimator = estimator_class(fields["method"]).from_json(fields["estimator"], response)
                 estimator.predict(np.ones(len(response.outcomes), dtype=int))
                 return cls(
                     estimator, fields["method"], Sweep.from_json(fields["sweep"]), tuple(fields["notes"])
@@ -167,27 +160,17 @@ def calibrate(
     Raises:
         InputError: If the response is flat, the sweep has fewer than three points, or the range lies off it.
     """
-    estimator = _estimator_class(method)(prior=prior, seed=seed)
-    known = [name for name in estimator.get_params() if name != "response"]
-    if unknown := [option for option in options if option not in known]:
-        raise InputError(f"The method '{method}' has no option '{unknown[0]}'; {suggest(unknown[0], known)}")
-    if method == "mle" and prior not in (None, Prior()):
-        raise InputError("The method 'mle' uses no prior; choose 'map', or leave the prior out.")
+    check_options(method, prior, options)
     named = named_range(theta_range, data.theta, data.sweep)
     response = fit_response(data, covering=named)
     chosen = choose_range(response, named, prior=prior, preferred=data.sweep.theta_range)
     measured = data.shots > 0
-    estimator.set_params(response=response, theta_range=chosen, **options)
+    estimator = estimator_class(method)(
+        response=response, theta_range=chosen, prior=prior, seed=seed, **options
+    )
     estimator.fit(data.counts[measured], data.theta[measured])
     notes = write_notes(data, response, chosen, named=bool(named)) + estimator.notes()
     return Calibration(estimator, method, data.sweep, notes)
-
-
-def _estimator_class(method: str) -> type[Estimator]:
-    if method not in _METHODS:
-        raise InputError(f"There is no method '{method}'; {suggest(str(method), _METHODS)}")
-    module, name = _METHODS[method]
-    return getattr(import_module(f"calib_hw.calibration.estimators.{module}"), name)
 
 
 def _file(path: str | Path) -> Path:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
+from calib_hw.calibration.estimators.methods import check_options
 from calib_hw.calibration.inference.priors import Prior
 from calib_hw.errors import InputError
-from calib_hw.job_file.base import Angle, ShotCount, Table
+from calib_hw.job_file.base import Angle, JobTable, Shots
 
 _PRIOR_KEYS = {
     "flat": (),
@@ -16,10 +17,9 @@ _PRIOR_KEYS = {
     "step": ("low", "high"),
     "weights": ("theta", "weights"),
 }
-_DIRECT_KEYS = ("vector_shots", "vectors", "bootstrap", "layers", "batch_size", "epochs", "models")
 
 
-class PriorTable(Table):
+class PriorTable(JobTable):
     """A prior, as in ``prior = { kind = "gaussian", mean = "0.4*pi", width = 0.1 }``."""
 
     kind: Literal["flat", "gaussian", "step", "weights"]
@@ -51,20 +51,21 @@ class PriorTable(Table):
         return makers[self.kind](*(getattr(self, key) for key in _PRIOR_KEYS[self.kind]))
 
 
-class EstimatorTable(Table):
+class EstimatorTable(JobTable):
     """Which estimator to fit. The keys from ``vector_shots`` on are those of `DirectNetwork`."""
 
     method: Literal["mlp", "direct", "mle", "map"] = "mlp"
     range: tuple[Angle, Angle] | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     prior: PriorTable | None = None
-    vector_shots: ShotCount | None = None
-    vectors: PositiveInt | None = None
+    vector_shots: Shots | None = None
+    vectors: int | None = None
     bootstrap: bool | None = None
-    layers: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | None = None
-    batch_size: PositiveInt | None = None
-    epochs: PositiveInt | None = None
-    models: PositiveInt | None = None
+    layers: tuple[int, ...] | None = None
+    batch_size: int | None = None
+    epochs: int | None = None
+    stop_early: bool | None = None
+    models: int | None = None
 
     @model_validator(mode="after")
     def _is_consistent(self) -> EstimatorTable:
@@ -72,22 +73,12 @@ class EstimatorTable(Table):
             raise InputError(
                 f"The range runs from {self.range[0]:g} to {self.range[1]:g}; put the low end first."
             )
-        if self.method != "direct" and (stray := self._direct_options()):
-            raise InputError(
-                f"'{next(iter(stray))}' is an option of the method 'direct', not of '{self.method}'; "
-                "remove it, or change the method."
-            )
-        if self.method == "map" and self.prior is None:
-            raise InputError("The method 'map' needs a prior; add one, or use 'mle'.")
-        if self.method == "mle" and self.prior is not None:
-            raise InputError("The method 'mle' takes no prior; remove it, or use 'map'.")
+        own = self.model_dump(exclude={"method", "range", "seed", "prior"}, exclude_none=True)
+        check_options(self.method, self.options()["prior"], own)
         return self
 
     def options(self) -> dict[str, Any]:
         """Keywords for `calibrate`."""
         prior = self.prior.build() if self.prior else None
-        shared = {"method": self.method, "theta_range": self.range, "seed": self.seed, "prior": prior}
-        return shared | self._direct_options()
-
-    def _direct_options(self) -> dict[str, Any]:
-        return self.model_dump(include=set(_DIRECT_KEYS), exclude_none=True)
+        given = self.model_dump(exclude={"range", "prior"}, exclude_none=True)
+        return given | {"theta_range": self.range, "prior": prior}

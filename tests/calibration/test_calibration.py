@@ -85,8 +85,8 @@ def test_a_flat_response_is_refused(probabilities):
     ("options", "message"),
     [
         ({"method": "mlee"}, "no method 'mlee'; did you mean 'mle'"),
-        ({"epochs": 3}, "'mle' has no option 'epochs'"),
-        ({"prior": Prior.step(0, 1)}, "uses no prior"),
+        ({"epochs": 3}, "'epochs' is an option of the method 'direct'"),
+        ({"prior": Prior.step(0, 1)}, "takes no prior"),
         ({"method": "map", "prior": Prior.step(2, 3)}, "prior is zero from 0 to 1.571"),
         ({"theta_range": (1, 0)}, "lower end first"),
         ({"theta_range": (0, 90)}, "reaches well past the sweep"),

@@ -1,7 +1,9 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
-from calib_hw import InputError
+from calib_hw import Dataset, InputError, calibrate
 from calib_hw.calibration import DirectNetwork, Prior
 from calib_hw.job_file.estimator import EstimatorTable
 
@@ -42,7 +44,7 @@ def test_the_options_of_direct_reach_its_estimator():
     [
         ({"epochs": 5}, "'epochs' is an option of the method 'direct'"),
         ({"method": "map"}, "needs a prior"),
-        ({"method": "mle", "prior": {"kind": "flat"}}, "takes no prior"),
+        ({"method": "mle", "prior": {"kind": "step", "low": 0, "high": 1}}, "takes no prior"),
         ({"range": [2, 1]}, "low end first"),
         ({"prior": {"kind": "step", "low": 0, "width": 1}}, "give it low and high"),
         ({"prior": {"kind": "gaussian", "mean": 0, "width": -1}}, "positive width"),
@@ -52,3 +54,21 @@ def test_the_options_of_direct_reach_its_estimator():
 def test_a_table_that_contradicts_itself_is_refused(fields, message):
     with pytest.raises(InputError, match=message):
         EstimatorTable.read(fields)
+
+
+@pytest.mark.parametrize(
+    ("options", "allowed"),
+    [
+        ({"method": "mlp", "layers": [4, 4]}, True),
+        ({"method": "direct", "stop_early": False, "epochs": 1}, True),
+        ({"method": "map"}, False),
+        ({"method": "mle", "layers": [4]}, False),
+        ({"method": "mlp", "epochs": 3}, False),
+        ({"method": "direct", "models": 0}, False),
+    ],
+)
+def test_python_and_a_job_file_allow_the_same_options(options, allowed):
+    data = Dataset.from_counts([0, 1, 2, 3], [[990, 10], [770, 230], [290, 710], [10, 990]])
+    for attempt in (lambda: EstimatorTable.read(options), lambda: calibrate(data, **options)):
+        with nullcontext() if allowed else pytest.raises(InputError):
+            attempt()

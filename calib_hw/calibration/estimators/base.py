@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,13 +18,14 @@ from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.formats.objects import count_matrix
 
-_SHARED = ("response", "theta_range", "prior")
+_SHARED = ("response", "theta_range", "prior", "seed")
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(RegressorMixin, BaseEstimator):
     """A scikit-learn regressor from count vectors to θ.
 
-    A subclass repeats these parameters in its own ``__init__``, and supplies `_predict`. If it learns
+    A subclass adds its own parameters as fields, and supplies `_predict`. If it learns
     anything beyond the response, it supplies `_train`, `_state` and `_restore` too.
 
     Args:
@@ -37,18 +39,10 @@ class Estimator(RegressorMixin, BaseEstimator):
         theta_range_: The range in use.
     """
 
-    def __init__(
-        self,
-        *,
-        response: Response | None = None,
-        theta_range: tuple[float, float] | None = None,
-        prior: Prior | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.response = response
-        self.theta_range = theta_range
-        self.prior = prior
-        self.seed = seed
+    response: Response | None = None
+    theta_range: tuple[float, float] | None = None
+    prior: Prior | None = None
+    seed: int = 0
 
     def fit(self, counts: Any, theta: ArrayLike) -> Self:
         """Learn from count vectors (an (n, D) array, or n dictionaries) taken at known θ, shape (n,)."""
@@ -74,11 +68,8 @@ class Estimator(RegressorMixin, BaseEstimator):
 
     def to_json(self) -> dict[str, Any]:
         """All that `from_json` needs beside the response."""
-        parameters = {
-            name: value for name, value in self.get_params(deep=False).items() if name not in _SHARED
-        }
         return {
-            "parameters": parameters,
+            "parameters": self._options() | {"seed": self.seed},
             "theta_range": self.theta_range_,
             "prior": self.prior and self.prior.to_json(),
             "state": self._state(),
@@ -94,6 +85,10 @@ class Estimator(RegressorMixin, BaseEstimator):
         estimator.n_features_in_ = len(response.outcomes)
         estimator._restore(fields["state"])
         return estimator
+
+    def _options(self) -> dict[str, Any]:
+        """The parameters that a subclass adds."""
+        return {name: value for name, value in self.get_params(deep=False).items() if name not in _SHARED}
 
     def _matrix(self, counts: Any) -> Ints:
         return count_matrix(counts, self.response_.outcomes, "bitstring")[0]

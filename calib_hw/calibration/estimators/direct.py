@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -13,16 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from calib_hw.calibration.diagnostics.regimes import default_vector_shots
 from calib_hw.calibration.estimators.base import Estimator
-from calib_hw.calibration.estimators.direct_training import REACHED, Model, TrainingSet, train_model
-from calib_hw.calibration.estimators.weights import (
-    checked_layers,
-    is_count,
-    network_from_json,
-    network_to_json,
-    predict,
+from calib_hw.calibration.estimators.direct_training import (
+    REACHED,
+    FeatureVectors,
+    TrainedNetwork,
+    adam_regressor,
+    train_model,
 )
+from calib_hw.calibration.estimators.methods import check_options
+from calib_hw.calibration.estimators.weights import predict, weights_to_json, with_weights
 from calib_hw.calibration.inference.priors import Prior, share_shots
-from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.resampling import cut_vectors, resample_vectors
 from calib_hw.errors import InputError, TooFewShotsError
@@ -33,6 +34,7 @@ MAX_CELLS = 10**8  # of the feature vectors, and of the weights of all models
 _FINDINGS = ("vector_shots_", "vectors_", "bound_", "disagreement_")
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class DirectNetwork(Estimator):
     """The ``direct`` method: ReLU networks from relative frequencies to θ, trained by Adam.
 
@@ -57,31 +59,14 @@ class DirectNetwork(Estimator):
         disagreement_: The models' root-mean-square spread on the training vectors, in units of θ.
     """
 
-    def __init__(
-        self,
-        *,
-        response: Response | None = None,
-        theta_range: tuple[float, float] | None = None,
-        prior: Prior | None = None,
-        seed: int = 0,
-        vector_shots: int | None = None,
-        vectors: int | None = None,
-        bootstrap: bool = False,
-        layers: Sequence[int] | None = None,
-        batch_size: int = 128,
-        epochs: int = 400,
-        stop_early: bool = True,
-        models: int = 1,
-    ) -> None:
-        super().__init__(response=response, theta_range=theta_range, prior=prior, seed=seed)
-        self.vector_shots = vector_shots
-        self.vectors = vectors
-        self.bootstrap = bootstrap
-        self.layers = layers
-        self.batch_size = batch_size
-        self.epochs = epochs
-        self.stop_early = stop_early
-        self.models = models
+    vector_shots: int | None = None
+    vectors: int | None = None
+    bootstrap: bool = False
+    layers: Sequence[int] | None = None
+    batch_size: int = 128
+    epochs: int = 400
+    stop_early: bool = True
+    models: int = 1
 
     @property
     def network_(self) -> MLPRegressor:
@@ -134,18 +119,14 @@ class DirectNetwork(Estimator):
         self.disagreement_ = float(np.sqrt(variance.mean() * self.models / max(self.models - 1, 1)))
 
     def _check_options(self) -> None:
-        given = [name for name in ("vector_shots", "vectors") if getattr(self, name) is not None]
-        for name in (*given, "batch_size", "epochs", "models"):
-            if not is_count(value := getattr(self, name)):
-                raise InputError(f"The option '{name}' cannot be {value!r}; give a positive whole number.")
-        layers = LAYERS[-1] if self.layers is None else checked_layers(self.layers)
-        widths = [self.n_features_in_, *layers]
+        check_options("direct", self.prior, self._options())
+        widths = [self.n_features_in_, *(self.layers or LAYERS[-1])]
         if self.models * sum(a * b for a, b in pairwise(widths)) > MAX_CELLS:
             raise InputError(
                 f"The networks would hold over {MAX_CELLS:,} weights; use fewer models or units."
             )
 
-    def _training_set(self, counts: Ints, theta: Floats, rng: np.random.Generator) -> TrainingSet:
+    def _training_set(self, counts: Ints, theta: Floats, rng: np.random.Generator) -> FeatureVectors:
         low, high = self.theta_range_
         slack = 1e-9 * (high - low)
         inside = (theta >= low - slack) & (theta <= high + slack) & counts.any(axis=1)
@@ -162,7 +143,7 @@ class DirectNetwork(Estimator):
         make = resample_vectors if self.bootstrap else cut_vectors
         vectors, point = make(pooled, shots=self.vector_shots_, vectors=self._share(points, shots), rng=rng)
         bounds = 1 / (self.vector_shots_ * self.response_.fisher(points) + 1e-300)
-        return TrainingSet(_frequencies(vectors), points[point], bounds[point], self.theta_range_)
+        return FeatureVectors(_frequencies(vectors), points[point], bounds[point], self.theta_range_)
 
     def _share(self, points: Floats, shots: Ints) -> Ints:
         """M_j: how many vectors each point gives."""
@@ -196,26 +177,27 @@ class DirectNetwork(Estimator):
 
     def _state(self) -> dict[str, Any]:
         models = [
-            {"network": network_to_json(m.network), "costs": m.costs.tolist(), "overfitted": m.overfitted}
+            {"network": weights_to_json(m.network), "costs": m.costs.tolist(), "overfitted": m.overfitted}
             for m in self.models_
         ]
         return {"models": models, **{name: getattr(self, name) for name in _FINDINGS}}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.models_ = [
-            Model(network_from_json(m["network"]), np.array(m["costs"]), m["overfitted"])
-            for m in state["models"]
-        ]
+        self.models_ = []
+        for saved in state["models"]:
+            network = adam_regressor(self.batch_size)
+            with_weights(network, saved["network"]["weights"], saved["network"]["biases"])
+            self.models_.append(TrainedNetwork(network, np.array(saved["costs"]), saved["overfitted"]))
         for name in _FINDINGS:
             setattr(self, name, state[name])
 
 
 def _first_to_reach(
-    train: Callable[..., Model],
+    train: Callable[..., TrainedNetwork],
     sizes: Sequence[Sequence[int]],
     seed: np.random.SeedSequence,
     bound: float | None,
-) -> Model:
+) -> TrainedNetwork:
     """The first of ``sizes`` that reaches the bound (the paper's Fig. 10), or else the best."""
     tried = []
     for layers in sizes:

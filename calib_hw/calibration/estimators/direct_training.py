@@ -7,21 +7,22 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
-from calib_hw.calibration.estimators.weights import in_raw_units, predict
+from calib_hw.calibration.estimators.weights import predict, with_weights
 from calib_hw.data.arrays import Bools, Floats
 
 # The likelihood's own maximum is a few percent above the bound at any finite number of shots.
 REACHED = 1.05
-_OVERFITTED = 0.8
+_OVERFITTED = 0.8  # of the bound: a convention, well outside what chance gives on a usual training set
 _CLEARANCE = 3  # standard errors between a point and the nearer end of the range
 _PATIENCE = 3000  # batches, and at least ten epochs, in which the cost must fall by a hundredth
 
 
 @dataclass(frozen=True, eq=False)
-class TrainingSet:
+class FeatureVectors:
     """Feature vectors with their labels, and the bound that the cost is held against.
 
     Attributes:
@@ -68,12 +69,12 @@ class TrainingSet:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class TrainedNetwork:
     """One trained network.
 
     Attributes:
         network: From relative frequencies to θ, as it was at its best epoch.
-        costs: `TrainingSet.cost` after each epoch.
+        costs: `FeatureVectors.cost` after each epoch.
         overfitted: Whether its cost fell so far below the bound that it must have learnt the grid.
     """
 
@@ -86,25 +87,25 @@ class Model:
         return float(self.costs.min())
 
 
+def adam_regressor(batch_size: int) -> MLPRegressor:
+    """With no weight penalty, because scikit-learn's default one costs more than the bound."""
+    return MLPRegressor(alpha=0, batch_size=batch_size)
+
+
 def train_model(
-    training: TrainingSet,
+    training: FeatureVectors,
     layers: Sequence[int],
     seed: np.random.SeedSequence,
     *,
     batch_size: int,
     epochs: int,
     stop_early: bool,
-) -> Model:
+) -> TrainedNetwork:
     """Run Adam for ``epochs``, or with ``stop_early`` until the cost reaches the bound or stops falling."""
     frequencies, (low, high) = training.frequencies, training.theta_range
     labels = 2 * (training.theta - low) / (high - low) - 1
-    centre, spread = np.zeros(frequencies.shape[1]), np.ones(frequencies.shape[1])
-    # No weight penalty and no built-in stopping rule: both of scikit-learn's defaults exceed the bound.
-    learner = MLPRegressor(
-        hidden_layer_sizes=tuple(layers),
-        alpha=0,
-        batch_size=min(batch_size, len(labels)),
-        random_state=np.random.RandomState(np.random.MT19937(seed)),
+    learner = adam_regressor(min(batch_size, len(labels))).set_params(
+        hidden_layer_sizes=tuple(layers), random_state=np.random.RandomState(np.random.MT19937(seed))
     )
     target = REACHED * (training.bound or 0)
     patience = max(10, _PATIENCE * batch_size // len(labels))
@@ -117,9 +118,10 @@ def train_model(
             estimates = low + (predict(learner, np.asarray, inputs).clip(-1, 1) + 1) * (high - low) / 2
             costs.append(training.cost(estimates))
             if costs[-1] == min(costs):
-                best = in_raw_units(learner, centre=centre, spread=spread, theta_range=(low, high))
+                scaling = (low + high) / 2, (high - low) / 2
+                best = with_weights(clone(learner), learner.coefs_, learner.intercepts_, outputs=scaling)
                 overfitted = training.is_overfitted(estimates)
             stalled = len(costs) > patience and min(costs) > 0.99 * min(costs[:-patience])
             if stop_early and (costs[-1] <= target or stalled):
                 break
-    return Model(best, np.array(costs), overfitted)
+    return TrainedNetwork(best, np.array(costs), overfitted)

@@ -3,41 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from sklearn.neural_network import MLPRegressor
 from threadpoolctl import ThreadpoolController
 
 from calib_hw.calibration.estimators.base import Estimator
 from calib_hw.calibration.estimators.features import Features
-from calib_hw.calibration.estimators.levenberg_marquardt import Examples, misfit, train
-from calib_hw.calibration.estimators.training_set import Lessons, draw_lessons
-from calib_hw.calibration.estimators.weights import (
-    checked_layers,
-    in_raw_units,
-    network_from_json,
-    network_to_json,
-    predict,
-)
-from calib_hw.calibration.inference.priors import Prior
-from calib_hw.calibration.response.response import Response
+from calib_hw.calibration.estimators.levenberg_marquardt import LevenbergMarquardtRegressor, pseudo_huber
+from calib_hw.calibration.estimators.methods import check_options
+from calib_hw.calibration.estimators.training_set import draw_training_set
+from calib_hw.calibration.estimators.weights import predict, weights_to_json, with_weights
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.errors import InputError
 
 # Each is tried only if the one before it fell short. The first is for two outcomes, which are one number.
 LAYERS = ((6, 6), (12, 8, 8), (20, 12, 8))
 MAX_WEIGHTS = 2_000
-_ROUNDS = 22
-# Misfits, in variances of an estimate: training stops at the first, and tries a larger size above the second.
-_GOAL, _ACCEPTABLE = 0.01, 0.03
-_POOR = 0.1
+# Misfits, in variances of an estimate: above the first a larger size is tried, above the second a note warns.
+_ACCEPTABLE, _POOR = 0.03, 0.1
 # With fewer shots the likelihood's maximum jumps about, and a network does well not to follow it.
 _JUDGED_FROM_SHOTS = 100
 _THREADS = ThreadpoolController()
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Network(Estimator):
     """The ``mlp`` method. An estimate is ``network_.predict(features_(counts))``, held within the range.
 
@@ -48,23 +40,13 @@ class Network(Estimator):
         layers: Hidden widths. By default, the first of `LAYERS` that is enough.
 
     Attributes:
-        network_: The trained `MLPRegressor`.
+        network_: The trained `LevenbergMarquardtRegressor`, which is an `MLPRegressor`.
         features_: The fixed map from counts (n, D) to its inputs.
         misfit_: How far it stays from its labels on draws of 100 shots or more, in variances of an estimate.
             It is about what the network adds to the MLE's MSE/CRB.
     """
 
-    def __init__(
-        self,
-        *,
-        response: Response | None = None,
-        theta_range: tuple[float, float] | None = None,
-        prior: Prior | None = None,
-        seed: int = 0,
-        layers: Sequence[int] | None = None,
-    ) -> None:
-        super().__init__(response=response, theta_range=theta_range, prior=prior, seed=seed)
-        self.layers = layers
+    layers: Sequence[int] | None = None
 
     def notes(self) -> tuple[str, ...]:
         if self.misfit_ <= _POOR:
@@ -81,17 +63,21 @@ class Network(Estimator):
         with _THREADS.limit(limits=1):
             for layers in self._sizes():
                 draws = _draws(layers, self.n_features_in_)
-                lessons = draw_lessons(self.response_, self.theta_range_, self.prior, draws=draws, rng=rng)
-                network, shortfall = _learn(lessons, layers, self.theta_range_, rng)
-                if shortfall < self.misfit_:
-                    self.network_, self.features_, self.misfit_ = network, lessons.features, shortfall
+                drawn = draw_training_set(self.response_, self.theta_range_, self.prior, draws=draws, rng=rng)
+                network = LevenbergMarquardtRegressor(layers, censored=True, random_state=rng)
+                network.fit(drawn.inputs, drawn.labels, drawn.tolerances**-2)
+                errors = np.clip(network.predict(drawn.inputs), *self.theta_range_) - drawn.labels
+                misfit = pseudo_huber((errors / drawn.tolerances)[drawn.shots >= _JUDGED_FROM_SHOTS])
+                if misfit < self.misfit_:
+                    self.network_, self.features_, self.misfit_ = network, drawn.features, misfit
                 if self.misfit_ <= _ACCEPTABLE:
                     break
 
     def _sizes(self) -> Sequence[Sequence[int]]:
         if self.layers is None:
             return LAYERS if self.n_features_in_ == 2 else LAYERS[1:]
-        layers = checked_layers(self.layers)
+        check_options("mlp", self.prior, self._options())
+        layers = tuple(self.layers)
         if _weights(layers) > MAX_WEIGHTS:
             raise InputError(
                 f"Layers of {list(layers)} have more than the {MAX_WEIGHTS:,} weights that 'mlp' can train; "
@@ -103,11 +89,12 @@ class Network(Estimator):
         return predict(self.network_, self.features_, counts)
 
     def _state(self) -> dict[str, Any]:
-        network, features = network_to_json(self.network_), self.features_.to_json()
+        network, features = weights_to_json(self.network_), self.features_.to_json()
         return {"network": network, "features": features, "misfit": self.misfit_}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.network_ = network_from_json(state["network"])
+        network = LevenbergMarquardtRegressor(censored=True, random_state=self.seed)
+        self.network_ = with_weights(network, state["network"]["weights"], state["network"]["biases"])
         self.features_ = Features.from_json(state["features"])
         self.misfit_ = state["misfit"]
 
@@ -120,19 +107,3 @@ def _weights(layers: Sequence[int]) -> int:
 def _draws(layers: Sequence[int], outcomes: int) -> int:
     """Sixty for each weight, or as few as fifteen where many outcomes make each draw dear."""
     return int(np.clip(5_000_000 // outcomes, 15 * _weights(layers), 60 * _weights(layers)))
-
-
-def _learn(
-    lessons: Lessons, layers: Sequence[int], theta_range: tuple[float, float], rng: np.random.Generator
-) -> tuple[MLPRegressor, float]:
-    """A network from the features to θ, and its misfit."""
-    middle, half = np.mean(theta_range), np.ptp(theta_range) / 2
-    centre, spread = lessons.inputs.mean(axis=0), lessons.inputs.std(axis=0) + 1e-9
-    examples = Examples(
-        inputs=np.ascontiguousarray(((lessons.inputs - centre) / spread).T, dtype=np.float32),
-        labels=((lessons.labels - middle) / half).astype(np.float32),
-        tolerances=(lessons.tolerances / half).astype(np.float32),
-    )
-    network, residuals = train(examples, layers, rounds=_ROUNDS, goal=_GOAL, rng=rng)
-    shortfall = misfit(residuals[lessons.shots >= _JUDGED_FROM_SHOTS])
-    return in_raw_units(network, centre=centre, spread=spread, theta_range=theta_range), shortfall

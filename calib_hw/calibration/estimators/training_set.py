@@ -19,13 +19,13 @@ _BY_PRIOR = 0.4
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
+class TrainingSet:
     """n draws, at angles all over the range and numbers of shots all over `SHOT_RANGE`.
 
     Attributes:
         features: What turned the counts into ``inputs``.
         inputs: Shape (n, features).
-        labels: The MLE of each draw, or its MAP given a prior. The true θ would be a far noisier teacher.
+        labels: The MLE of each draw, or its MAP given a prior. The true θ would be a far noisier label.
         tolerances: The standard error of each label, from shot noise and the calibration's own error. The
             network's errors are measured in it.
         shots: Shape (n,).
@@ -38,14 +38,14 @@ class Lessons:
     shots: Ints
 
 
-def draw_lessons(
+def draw_training_set(
     response: Response,
     theta_range: tuple[float, float],
     prior: Prior | None,
     *,
     draws: int,
     rng: np.random.Generator,
-) -> Lessons:
+) -> TrainingSet:
     prior = prior or Prior()
     nodes = np.linspace(*theta_range, _NODES)
     curve, belief = response.probabilities(nodes), prior.shares(nodes)
@@ -67,7 +67,7 @@ def draw_lessons(
     errors = _standard_errors(nodes, np.r_[0, np.cumsum(2 * lengths)], theta, worth)
     prior_variance = belief @ (nodes - belief @ nodes) ** 2 + (nodes[1] - nodes[0]) ** 2
     tolerances = 1 / np.sqrt(1 / errors**2 + 1 / prior_variance)
-    return Lessons(features, np.vstack(inputs), np.concatenate(labels), tolerances, shots)
+    return TrainingSet(features, np.vstack(inputs), np.concatenate(labels), tolerances, shots)
 
 
 def _plausible(response: Response, theta: Floats, rng: np.random.Generator) -> Floats:

@@ -1,7 +1,7 @@
 """Where a response identifies θ: its branches, and the angles on other branches that look the same.
 
 Distances are in the Fisher metric, in which ν shots resolve 1/√ν. Two angles are confusable when the
-straight distance between their distributions is a small part of the way along the response.
+straight distance between their distributions is a small part of the arc length along the response.
 """
 
 from __future__ import annotations
@@ -24,11 +24,11 @@ def find_branches(response: Response, within: Range) -> list[Range]:
     """``within``, cut wherever the response turns back on itself or comes round again."""
     share = (within[1] - within[0]) / (response.span[1] - response.span[0])
     theta = np.linspace(*within, max(int(2 * share * len(response.grid)), 257))
-    points, way = _path(response, theta)
+    points, arc = _path(response, theta)
     blur = np.sqrt(response.calibration_variance(theta))
     cuts, start = [within[0]], 0
     for end in range(2, len(theta)):
-        along = way[end] - way[start:end]
+        along = arc[end] - arc[start:end]
         straight = np.linalg.norm(points[start:end] - points[end], axis=1)
         real = along > 2 * _DEPTH * np.minimum(blur[start:end], blur[end])
         (twins,) = np.nonzero(real & (straight < _NEAR * np.minimum(along, 1)))
@@ -62,8 +62,8 @@ def find_aliases(response: Response, branches: list[Range], theta: Floats) -> Fl
         twin = Likelihood(response, (low, high)).peak(probabilities)
         straight = 2 * np.linalg.norm(np.sqrt(response.probabilities(twin)) - np.sqrt(probabilities), axis=1)
         between = np.linspace(min(low, theta.min(initial=low)), max(high, theta.max(initial=high)), 1025)
-        way = _path(response, between)[1]
-        along = np.abs(np.interp(twin, between, way) - np.interp(theta, between, way))
+        arc = _path(response, between)[1]
+        along = np.abs(np.interp(twin, between, arc) - np.interp(theta, between, arc))
         # A branch cut short by the end of the sweep offers its last angle, which is no twin.
         reached = (twin > low) & (twin < high) | (
             straight**2 < _DEPTH**2 * response.calibration_variance(twin)
@@ -74,6 +74,6 @@ def find_aliases(response: Response, branches: list[Range], theta: Floats) -> Fl
 
 
 def _path(response: Response, theta: Floats) -> tuple[Floats, Floats]:
-    """Points (n, D) whose distances are Fisher distances, and the way along them (n,)."""
+    """Points (n, D) whose distances are Fisher distances, and the arc length along them (n,)."""
     points = 2 * np.sqrt(response.probabilities(theta))
     return points, np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]

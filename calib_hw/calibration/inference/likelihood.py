@@ -39,21 +39,21 @@ class Likelihood:
         """The most likely θ for each row of counts (n, D), shape (n,)."""
         theta = np.empty(len(counts))
         for rows, nodes, heights in self._profiles(counts):
-            theta[rows] = _summit(nodes, heights)[0]
+            theta[rows] = _maximum(nodes, heights)[0]
         return theta
 
     def interval(self, counts: Ints) -> tuple[Floats, Floats, Floats]:
         """The peak, and the two ends of the 95% likelihood-ratio interval, each of shape (n,).
 
         The ratio is tempered to the shots that the counts are worth once the calibration's own error and the
-        scatter are added to their shot noise. The interval spans every θ that passes, gaps included.
+        overdispersion are added to their shot noise. The interval spans every θ that passes, gaps included.
         """
         theta, low, high = np.empty((3, len(counts)))
         shots = counts.sum(axis=1)
         leading = self._logs.max(axis=0) > np.log(0.2)
         drops = np.where(counts[:, leading].all(axis=1), _DROP, _DROP_AT_ZERO)
         for rows, nodes, heights in self._profiles(counts):
-            peak, top = _summit(nodes, heights)
+            peak, top = _maximum(nodes, heights)
             drop = drops[rows] * (1 + shots[rows] * np.interp(peak, self._nodes, self._excess))
             inside = heights >= (top - drop)[:, None]
             falls = top[:, None] - heights[:, [0, -1]]
@@ -87,7 +87,7 @@ def blocks(rows: int, outcomes: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
-def _summit(nodes: Floats, heights: Floats) -> tuple[Floats, Floats]:
+def _maximum(nodes: Floats, heights: Floats) -> tuple[Floats, Floats]:
     """The position and height of each row's maximum, by a parabola through the nodes about it."""
     rows, best = np.arange(len(heights)), heights.argmax(axis=1)
     middle = np.clip(best, 1, len(nodes) - 2)

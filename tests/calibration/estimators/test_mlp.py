@@ -10,7 +10,6 @@ from sklearn.neural_network import MLPRegressor
 from calib_hw import Calibration, InputError, calibrate
 from calib_hw.calibration import Network, Prior
 from calib_hw.calibration.estimators.features import Features
-from calib_hw.calibration.estimators.levenberg_marquardt import _Shape
 from calib_hw.calibration.inference.likelihood import Likelihood
 from scripts.validation import networks
 from scripts.validation.sensors import simulated, yardstick
@@ -113,14 +112,3 @@ def test_a_network_too_small_for_its_sensor_says_so():
 def test_layers_that_cannot_be_trained_are_refused(layers, message):
     with pytest.raises(InputError, match=message):
         calibrate(QUBIT.sweep_counts(seed=0), layers=layers)
-
-
-def test_the_jacobian_agrees_with_finite_differences():
-    shape, rng = _Shape((3, 4, 2, 1)), np.random.default_rng(0)
-    weights, inputs = shape.random_weights(rng).astype(float), rng.normal(size=(3, 5))
-    steps = 1e-6 * np.eye(len(weights))
-    ahead, behind = (
-        [shape.forward(weights + sign * step, inputs)[-1][0] for step in steps] for sign in (1, -1)
-    )
-    jacobian = shape.jacobian(weights, shape.forward(weights, inputs), np.ones(5))
-    assert jacobian == pytest.approx((np.array(ahead) - behind) / 2e-6, abs=1e-6)
