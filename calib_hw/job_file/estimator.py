@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from calib_hw.calibration.estimators.methods import check_options
 from calib_hw.calibration.inference.priors import Prior
 from calib_hw.errors import InputError
-from calib_hw.job_file.base import Angle, JobTable, Shots
+from calib_hw.job_file.base import Angle, ShotCount, Table
 
 _PRIOR_KEYS = {
     "flat": (),
@@ -19,7 +19,7 @@ _PRIOR_KEYS = {
 }
 
 
-class PriorTable(JobTable):
+class PriorTable(Table):
     """A prior, as in ``prior = { kind = "gaussian", mean = "0.4*pi", width = 0.1 }``."""
 
     kind: Literal["flat", "gaussian", "step", "weights"]
@@ -51,14 +51,14 @@ class PriorTable(JobTable):
         return makers[self.kind](*(getattr(self, key) for key in _PRIOR_KEYS[self.kind]))
 
 
-class EstimatorTable(JobTable):
+class EstimatorTable(Table):
     """Which estimator to fit. The keys from ``vector_shots`` on are those of `DirectNetwork`."""
 
     method: Literal["mlp", "direct", "mle", "map"] = "mlp"
     range: tuple[Angle, Angle] | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     prior: PriorTable | None = None
-    vector_shots: Shots | None = None
+    vector_shots: ShotCount | None = None
     vectors: int | None = None
     bootstrap: bool | None = None
     layers: tuple[int, ...] | None = None
