@@ -13,7 +13,8 @@ import numpy as np
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.inference.intervals import Estimate
 from calib_hw.data.experiment import choose_copy
-from calib_hw.data.formats.files import read_vectors
+from calib_hw.data.formats.files import read_file
+from calib_hw.data.formats.vectors import Hints
 from calib_hw.errors import naming
 from calib_hw.workflow.run_folder.paths import calibrated_copies, calibration_file
 
@@ -91,9 +92,11 @@ def estimate(
         shots: Behind each vector, for a file of fractions.
     """
     calibration = load_calibration(folder, copy=copy)
-    tally, labels = read_vectors(counts, pubs=pubs, register=register, shots=shots)
+    hints = Hints(shots=shots, pubs=pubs, register=register, known=calibration.outcomes, settings=False)
+    found = read_file(Path(counts), hints)
+    labels = found.labels or [*map(str, range(len(found)))]
     with naming(counts):
-        return Estimates(labels, calibration.estimate(tally), calibration)
+        return Estimates(labels, calibration.estimate(found.tally), calibration)
 
 
 def load_calibration(folder: str | Path, *, copy: int | None = None) -> Calibration:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,9 +15,10 @@ from numpy.typing import ArrayLike
 
 from calib_hw.data.angles import refuse_possible_degrees
 from calib_hw.data.arrays import Floats
+from calib_hw.data.domain import Sweep
 from calib_hw.data.formats.duplicate_shots import repeated_rows
 from calib_hw.data.formats.files import JobDescriptionError, read_file, read_json
-from calib_hw.data.formats.merge import Merged, Source, merge
+from calib_hw.data.formats.merge import Merge, Source
 from calib_hw.data.formats.vectors import Hints, Vectors
 from calib_hw.data.store.store import FILE_NAME, Store
 from calib_hw.data.swept_quantity import ANGLE_NAMES, describe_sweep, parse_grid, radians_in
@@ -26,13 +27,24 @@ from calib_hw.errors import InputError, naming
 
 
 @dataclass(frozen=True)
-class Imported(Merged):
-    """What `import_counts` did.
+class Imported:
+    """What a folder holds after `import_counts`.
 
     Attributes:
+        span: The lowest and the highest setting.
+        added_shots: The shots that were new.
+        repeated_shots: The shots that were already there, and were left out.
         ignored_columns: The columns of tables that were not read.
     """
 
+    sweep: Sweep
+    span: tuple[float, float]
+    points: int
+    shards: int
+    outcomes: int
+    shots: int
+    added_shots: int
+    repeated_shots: int
     folder: Path
     ignored_columns: tuple[str, ...]
 
@@ -107,22 +119,34 @@ def import_counts(
         raise InputError("There is nothing to import; give files of counts, or a job's id with --job.")
     sources = _with_settings(sources, theta, repeats)
     for source in sources:
-        with naming(source.name):
-            stated = {
-                **source.vectors.sweep,
-                **{key: value for key, value in said.items() if value is not None},
-            }
-            assert source.vectors.theta is not None
-            largest = float(np.abs(source.vectors.theta).max())
-            is_angle = stated.get("name", "theta").casefold() in ANGLE_NAMES
-            # Multiples of π are written with more decimals than degrees are.
-            if is_angle and stated.get("unit") is None and round(largest, 3) == largest:
-                refuse_possible_degrees(round(largest), "give --unit deg or --unit rad")
+        _refuse_degrees_without_unit(source, name, unit)
     folder = Path(out)
-    with _removed_on_failure(folder), Store(folder, create=True) as store:
-        merged = merge(store, sources, said, bits=bits)
-    ignored = dict.fromkeys(column for source in sources for column in source.vectors.ignored)
-    return Imported(**vars(merged), folder=folder, ignored_columns=tuple(ignored))
+    with _removed_on_failure(folder), Store(folder, create=True) as store, store.transaction():
+        merge = Merge(store)
+        merge.add(sources, said, bits=bits)
+        merge.write(store)
+    assert merge.sweep is not None
+    return Imported(
+        merge.sweep,
+        span=(float(merge.theta.min()), float(merge.theta.max())),
+        points=int(np.count_nonzero(merge.shots)),
+        shards=merge.prints.shape[1],
+        outcomes=len(merge.outcomes),
+        shots=int(merge.shots.sum()),
+        added_shots=merge.added,
+        repeated_shots=merge.repeated,
+        folder=folder,
+        ignored_columns=tuple(dict.fromkeys(name for source in sources for name in source.vectors.ignored)),
+    )
+
+
+def _refuse_degrees_without_unit(source: Source, name: str | None, unit: str | None) -> None:
+    stated, largest = source.vectors.sweep, float(np.abs(np.asarray(source.vectors.theta)).max())
+    is_angle = (name or stated.get("name", "theta")).casefold() in ANGLE_NAMES
+    # Multiples of π are written with more decimals than degrees are.
+    if is_angle and unit is None and stated.get("unit") is None and round(largest, 3) == largest:
+        with naming(source.name):
+            refuse_possible_degrees(round(largest), "give --unit deg or --unit rad")
 
 
 def _read_files(paths: list[Path], hints: Hints) -> list[Source]:
@@ -194,11 +218,10 @@ def _joined(parts: list[Source]) -> Source:
         raise InputError(
             f"{first} and {second} hold the same counts, which would count twice; give one of them."
         )
+    sweep: dict[str, Any] = {}
     for part in parts:
         if part.vectors.repeat is not None:
             raise InputError(f"{part.name} has repeats but no settings; add a column 'theta'.")
-    sweep: dict[str, Any] = {}
-    for part in parts:
         for key, value in part.vectors.sweep.items():
             if value is not None and sweep.setdefault(key, value) != value:
                 raise InputError(f"{part.name} has the {key} {value!r}, not {sweep[key]!r}; import it apart.")
@@ -209,12 +232,11 @@ def _joined(parts: list[Source]) -> Source:
         sweep=sweep,
         ignored=[column for part in parts for column in part.vectors.ignored],
     )
-    return Source(f"{parts[0].name} to {parts[-1].name}", found, _joined_provenance(parts))
-
-
-def _joined_provenance(parts: list[Source]) -> Mapping[str, str]:
-    keys = dict.fromkeys(key for part in parts for key in part.provenance)
-    return {key: ", ".join(part.provenance[key] for part in parts if key in part.provenance) for key in keys}
+    kinds = {kind for part in parts for kind in part.provenance}
+    provenance = {
+        kind: ", ".join(filter(None, (part.provenance.get(kind) for part in parts))) for kind in kinds
+    }
+    return Source(f"{parts[0].name} to {parts[-1].name}", found, provenance)
 
 
 def _refuse_shell_order(names: list[str], theta: Floats) -> None:

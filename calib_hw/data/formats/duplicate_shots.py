@@ -1,40 +1,23 @@
 """Recognising shots that are already stored, whatever file or format brings them again.
 
-Two runs of an experiment can give equal counts by chance, above all with few shots. So equality is weighed
-by its surprise: minus the log of the greatest chance that an independent run would give the same counts.
+Counts are copies if an independent run would match them with a chance below one in a million. That chance is
+at most the multinomial probability of the counts at their own frequencies, times the number of ways in which
+the match could have been found.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.tally import Tally
+from calib_hw.errors import InputError
 
-_CONVINCING = math.log(1e6)
-# What a point with other counts takes from the evidence. It outweighs what chance agreements add.
-_DISAGREEMENT = 3.0
-
-
-@dataclass(frozen=True, eq=False)
-class Overlap:
-    """How a new shard meets the stored ones. Each mask has an entry for each of its points.
-
-    Attributes:
-        stored: The points whose counts are stored, beyond doubt.
-        alike: The points of stored shards that the new one holds in full, whether or not by chance.
-        changed: The points that differ from a stored shard of which the new one is otherwise a copy.
-        moved: Whether a stored shard holds the same counts at other settings.
-    """
-
-    stored: Bools
-    alike: Bools
-    changed: Bools
-    moved: bool
+# A convention: a nightly import would mistake new counts for a copy less than once in 2,700 years.
+_LOG_ODDS = math.log(1e6)
 
 
 def fingerprints(tally: Tally) -> Ints:
@@ -42,62 +25,60 @@ def fingerprints(tally: Tally) -> Ints:
     return tally.counts @ np.fromiter(map(hash, tally.outcomes.tolist()), np.int64, len(tally.outcomes))
 
 
-def surprise(counts: sparse.csr_array) -> Floats:
-    """Minus the log multinomial probability of each row at its own frequencies, which maximise it."""
+def surprisal(counts: sparse.csr_array) -> Floats:
+    """For each row of counts k with total n, −ln[n! Π (k/n)^k / k!]."""
     # A first import compares nothing, and need not wait for this module.
     from scipy.special import gammaln, xlogy
 
-    def weight(number: Ints) -> Floats:
-        return gammaln(number + 1) - xlogy(number, number)
-
-    cells = sparse.csr_array((weight(counts.data), counts.indices, counts.indptr), shape=counts.shape)
-    return cells.sum(axis=1) - weight(counts.sum(axis=1))
+    cells, totals = counts.astype(float), counts.sum(axis=1)
+    cells.data = gammaln(counts.data + 1) - xlogy(counts.data, counts.data)
+    return cells.sum(axis=1) - gammaln(totals + 1) + xlogy(totals, totals)
 
 
 def repeated_rows(tally: Tally) -> tuple[int, int] | None:
     """Two rows whose counts are equal beyond chance, if there are any."""
     prints = fingerprints(tally).tolist()
     first: dict[int, int] = {}
-    for row in np.flatnonzero(surprise(tally.counts) > _CONVINCING + 2 * math.log(len(prints))).tolist():
+    for row in np.flatnonzero(surprisal(tally.counts) > _LOG_ODDS + 2 * math.log(len(prints))).tolist():
         if first.setdefault(prints[row], row) != row:
             return first[prints[row]], row
     return None
 
 
-class StoredShards:
-    """The fingerprints of stored shards, shape (shards, settings), to compare new shards with."""
+def unseen_points(tally: Tally, stored: Ints, rows: Ints, theta: Floats) -> Bools:
+    """Which of the new counts are not stored yet, shape (repeats, points).
 
-    def __init__(self, prints: Ints, theta: Floats) -> None:
-        self._prints = prints
-        self._by_setting = np.ascontiguousarray(prints.T)
-        self._order = np.argsort(theta)
-        self._points = np.count_nonzero(prints, axis=1)
-        self._totals = prints.sum(axis=1)
-        self._convincing = _CONVINCING + math.log(len(prints))
-
-    def overlap(self, rows: Ints, prints: Ints, evidence: Floats) -> Overlap:
-        """Compare a shard that has the given fingerprints and surprises at ``rows``, in order of setting."""
-        theirs = self._by_setting[rows]
-        equal = theirs == prints[:, None]
-        near = np.flatnonzero(equal.any(axis=0))
-        equal, unequal = equal[:, near], ~equal[:, near] & (theirs[:, near] != 0)
-        copies = evidence @ equal - _DISAGREEMENT * unequal.sum(axis=0) > self._convincing
-        alike = equal[:, equal.sum(axis=0) == self._points[near]].any(axis=1)
-        # A file that grew may have left pieces too small to convince on their own.
-        stored = equal[:, copies].any(axis=1) | (alike & copies.any())
-        return Overlap(
-            stored=stored,
-            alike=alike,
-            changed=unequal[:, copies].any(axis=1) & ~stored,
-            moved=not stored.all() and self._holds_elsewhere(prints, float(evidence.sum())),
-        )
-
-    def _holds_elsewhere(self, prints: Ints, evidence: float) -> bool:
-        for shard in np.flatnonzero(self._totals == prints.sum()):
-            theirs = self._prints[shard, self._order]
-            theirs = theirs[theirs != 0]
-            # In any order, chance has as many tries as there are permutations.
-            tries = 0 if np.array_equal(theirs, prints) else math.lgamma(len(prints) + 1)
-            if evidence - tries > self._convincing and np.array_equal(np.sort(theirs), np.sort(prints)):
-                return True
-        return False
+    Args:
+        tally: The new counts, with the point running fastest.
+        stored: The fingerprints of the stored shards, shape (settings, shards).
+        rows: Each point's row in ``stored``.
+        theta: The setting of each row.
+    """
+    prints = fingerprints(tally).reshape(-1, len(rows))
+    evidence = surprisal(tally.counts).reshape(prints.shape)
+    needed = _LOG_ODDS + math.log(stored.shape[1])
+    sizes, totals, theirs = np.count_nonzero(stored, axis=0), stored.sum(axis=0), stored[rows]
+    unseen, only_copies = prints != 0, True
+    for ours, weight, fresh in zip(prints, evidence, unseen, strict=True):
+        shared = fresh[:, None] & (theirs != 0)
+        equal = shared & (theirs == ours[:, None])
+        unequal = shared & ~equal
+        # There are at most (points)^k ways to choose the k points that differ.
+        original = weight @ equal - unequal.sum(axis=0) * math.log(len(rows)) > needed
+        contained = equal[:, equal.sum(axis=0) == sizes].any(axis=1)
+        # A file that grew may have left shards too small to convince on their own.
+        fresh &= ~(equal[:, original].any(axis=1) | (contained & original.any()))
+        if (changed := fresh & unequal[:, original].any(axis=1)).any():
+            raise InputError(
+                f"These counts are already stored, but differ at the setting {theta[rows[changed][0]]:g}; "
+                "import a corrected file into another folder."
+            )
+        for shard in stored.T[(totals == ours.sum()) & fresh.any()]:
+            before, now = shard[np.argsort(theta)], ours[ours != 0]
+            before = before[before != 0]
+            orders = 0 if np.array_equal(before, now) else math.lgamma(len(now) + 1)
+            if weight.sum() - orders > needed and np.array_equal(np.sort(before), np.sort(now)):
+                raise InputError("These counts are already stored at other settings; use another folder.")
+        only_copies &= not (fresh & ~contained).any()
+    # Too few shots prove nothing point by point, but a source that brings nothing else is a copy.
+    return unseen & (not only_copies)

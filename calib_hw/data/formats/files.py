@@ -10,7 +10,6 @@ from typing import Any
 
 from calib_hw.data.formats.objects import as_vectors
 from calib_hw.data.formats.vectors import Hints, Vectors
-from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
 
 MAX_FILE_BYTES = 500_000_000
@@ -24,33 +23,22 @@ class JobDescriptionError(InputError):
         self.device = device
 
 
-def read_vectors(
-    path: str | Path, *, pubs: str | None = None, register: str | None = None, shots: int | None = None
-) -> tuple[Tally, list[str]]:
-    """The count vectors in a file, for `Calibration.estimate`, and a label for each.
-
-    A label is the vector's setting and repeat, or its name, where the file has them, and else its position.
-    """
-    found = read_file(Path(path), Hints(pubs=pubs, register=register, shots=shots), settings=False)
-    return found.tally, list(found.labels or map(str, range(len(found))))
-
-
-def read_file(path: Path, hints: Hints, *, settings: bool = True) -> Vectors:
+def read_file(path: Path, hints: Hints) -> Vectors:
     """Read a file, whose format is told from its content. Every refusal names the file."""
     with naming(path):
         text = _read_text(path)
         if path.suffix.lower() == ".json" or text[:100].lstrip().startswith(("{", "[{", "[\n", "[[")):
-            return read_json(text, hints, settings=settings)
+            return read_json(text, hints)
         if hints.pubs is not None or hints.register is not None:
             raise InputError("A table has no PUBs or registers; leave out --pubs and --register.")
         # Only tables need pandas, which is slow to import.
-        from calib_hw.data.formats.table_file import read_sheet
-        from calib_hw.data.formats.tables import table_vectors
+        from calib_hw.data.formats.csv_text import read_csv
+        from calib_hw.data.formats.interpretation import interpret
 
-        return table_vectors(read_sheet(text, hints), hints, settings=settings)
+        return interpret(read_csv(text, hints), hints)
 
 
-def read_json(text: str, hints: Hints, *, settings: bool = True) -> Vectors:
+def read_json(text: str, hints: Hints) -> Vectors:
     try:
         document = json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -69,7 +57,7 @@ def read_json(text: str, hints: Hints, *, settings: bool = True) -> Vectors:
     if isinstance(document, Mapping) and {"id", "backend", "program"} <= document.keys():
         message = "This describes a job and holds no counts; give the job's -result.json file."
         raise JobDescriptionError(message, str(document["backend"]))
-    return as_vectors(document, hints, settings=settings)
+    return as_vectors(document, hints)
 
 
 def _read_text(path: Path) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from numbers import Integral
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from calib_hw.data.angles import parse_angle
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.domain import Sweep
+from calib_hw.data.experiment import setting_key
 from calib_hw.data.parsing import positions_named
 from calib_hw.data.swept_quantity import describe_sweep, parse_settings, radians_in
 from calib_hw.data.tally import Tally
@@ -23,8 +24,6 @@ MAX_COUNT = 10**12
 MAX_POINTS = 1_000_000
 MAX_REPEATS = 10_000
 MAX_VECTORS = 20_000_000
-# Settings that agree this far, in relative terms, are one. The store tells them apart by twelve digits.
-SAME_DIGITS = 2e-11
 # The columns in which an exported table describes its sweep and dates its repeats.
 SWEEP_PREFIX = "sweep."
 TIME_HEADING = "repeat.time"
@@ -42,6 +41,8 @@ class Hints:
         shots: The number of shots behind each vector of fractions.
         pubs: The PUBs, or the entries of a list, to keep: positions, or text such as ``"0,4,72-79"``.
         register: The classical register to read. ``"a,b"`` joins two, with a on the right.
+        known: The outcomes of the calibration that the counts are for.
+        settings: Whether the values of the swept quantity are wanted. If not, they only label the vectors.
     """
 
     name: str | None = None
@@ -50,6 +51,8 @@ class Hints:
     shots: int | None = None
     pubs: str | Sequence[int] | None = None
     register: str | None = None
+    known: Sequence[str] = ()
+    settings: bool = True
 
     def __post_init__(self) -> None:
         if self.shots is not None and not (isinstance(self.shots, Integral) and 0 < self.shots <= MAX_COUNT):
@@ -101,12 +104,13 @@ class Vectors:
             raise InputError(f"There are {len(theta)} settings for {len(self)} count vectors; give one each.")
         return replace(self, theta=theta)
 
-    def repeated(self, labels: ArrayLike) -> Vectors:
-        """With a repeat's label for each vector."""
-        if (names := np.asarray(labels).astype(str)).shape != (len(self),):
-            raise InputError(f"There are {names.size} repeats for {len(self)} count vectors; give one each.")
-        position = {name: index for index, name in enumerate(dict.fromkeys(names.tolist()))}
-        return replace(self, repeat=np.array([*map(position.get, names.tolist())]), repeats=list(position))
+    def repeated(self, labels: ArrayLike, codes: Ints | slice = slice(None)) -> Vectors:
+        """With a repeat's label for each vector, which is ``labels[codes]``."""
+        names = np.ravel(labels).astype(str).tolist()
+        position = {name: index for index, name in enumerate(dict.fromkeys(names))}
+        if len(repeat := np.array([position[name] for name in names])[codes]) != len(self):
+            raise InputError(f"There are {len(repeat)} repeats for {len(self)} count vectors; give one each.")
+        return replace(self, repeat=repeat, repeats=list(position))
 
     def describe(self, given: Mapping[str, Any]) -> Sweep:
         """The sweep, from what the source states and what the user adds. Their numbers share a unit."""
@@ -157,39 +161,38 @@ def check_grid(shards: int, points: int) -> None:
 
 
 def _distinct(theta: Floats) -> tuple[Floats, Ints]:
-    """As ``numpy.unique``, but values that differ only by rounding, as 0.1 + 0.2 and 0.3 do, are one."""
+    """As ``numpy.unique``, but values with the same `setting_key` are one."""
     values, position = np.unique(theta + 0.0, return_inverse=True)
-    starts = np.append(True, np.diff(values) > SAME_DIGITS * np.abs(values[1:]))
+    starts = np.ones(len(values), dtype=bool)
+    for near in np.flatnonzero(np.isclose(values[:-1], values[1:], rtol=1e-10, atol=0)).tolist():
+        starts[near + 1] = setting_key(values[near]) != setting_key(values[near + 1])
     return values[starts], (starts.cumsum() - 1)[position]
 
 
-class CountError(InputError):
-    """A value that is no count. Whoever knows where ``entry`` came from adds the place."""
-
-    def __init__(self, entry: int, cause: str) -> None:
-        super().__init__(cause)
-        self.entry = entry
-
-
-def whole_counts(values: Floats, vector: Ints, shots: Floats | int | None) -> Ints:
+def whole_counts(
+    values: Floats, vector: Ints, shots: Floats | int | None, place: Callable[[int], str]
+) -> Ints:
     """Counts from counts, or from the fractions or percentages of a known number of shots.
 
     Args:
         values: Shape (entries,).
         vector: The count vector to which each entry belongs.
         shots: The total that each entry's vector should have, where known.
+        place: Where an entry stands, for a refusal.
     """
-    _require(np.isfinite(values), values, "is not a count; write a number of shots.")
-    _require(values >= 0, values, "is negative, as only quasi-probabilities are; give the raw counts.")
-    _require(values <= MAX_COUNT, values, f"exceeds the limit of {MAX_COUNT:,} shots; check the column.")
-    if shots is None:
+
+    def require(holds: Bools, cause: str) -> None:
+        if not holds.all():
+            raise InputError(f"{place(entry := int(holds.argmin()))}: {values[entry]:.10g} {cause}")
+
+    require(np.isfinite(values), "is not a count; write a number of shots.")
+    require(values >= 0, "is negative, as only quasi-probabilities are; give the raw counts.")
+    require(values <= MAX_COUNT, f"exceeds the limit of {MAX_COUNT:,} shots; check the column.")
+    if shots is None or ((totals := np.bincount(vector, values)[vector]) == shots).all():
         cause = "is not a whole number; give raw counts, or for fractions the number of shots (--shots)."
-        _require(np.abs(values - np.rint(values)) < 1e-6, values, cause)
+        require(np.abs(values - np.rint(values)) < 1e-6, cause)
         return np.rint(values).astype(np.int64)
 
-    totals = np.bincount(vector, values)[vector]
-    if (totals == shots).all():
-        return whole_counts(values, vector, None)
     # A written fraction is off by up to half of its last decimal.
     decimals = next((k for k in range(12) if np.abs(values - values.round(k)).max() < 1e-13), 12)
     rounding = 0.5 * 10.0**-decimals if decimals else 0.0
@@ -198,19 +201,12 @@ def whole_counts(values: Floats, vector: Ints, shots: Floats | int | None) -> In
     expected = np.broadcast_to(whole or shots, values.shape)
     if (wrong := np.abs(totals - expected) > slack * bool(whole)).any():
         entry = int(wrong.argmax())
-        raise CountError(
-            entry,
-            f"the values add up to {totals[entry]:.10g}, not {expected[entry]:.10g}; "
-            "give every outcome, or give raw counts and no number of shots.",
+        raise InputError(
+            f"{place(entry)}: the values add up to {totals[entry]:.10g}, not {expected[entry]:.10g}; "
+            "give every outcome, or give raw counts and no number of shots."
         )
     factor = shots / expected
     counts = np.rint(values * factor)
     cause = "is no whole number of shots, so it is not a raw frequency; check the shots, or give raw counts."
-    _require(np.abs(values * factor - counts) <= rounding * factor + 1e-3, values, cause)
+    require(np.abs(values * factor - counts) <= rounding * factor + 1e-3, cause)
     return counts.astype(np.int64)
-
-
-def _require(holds: Bools, values: Floats, cause: str) -> None:
-    if not holds.all():
-        entry = int(holds.argmin())
-        raise CountError(entry, f"{values[entry]:.10g} {cause}")

@@ -2,17 +2,24 @@ import json
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calib_hw.data.formats import files
-from calib_hw.data.formats.files import read_vectors
+from calib_hw.data.formats.files import read_file
+from calib_hw.data.formats.vectors import Hints
 from calib_hw.errors import InputError
 
 FIRST, SECOND = {"01": 7, "10": 1}, {"10": 8}
 RECORDS = json.dumps([{"Theta": 0.5, "Counts": FIRST}, {"Theta": "pi", "Counts": SECOND}])
 LONG = "theta,outcome,count,repeat\n0.5,01,7,a\n0.5,10,1,a\npi,10,8,b\n"
+
+
+def read_vectors(path):
+    found = read_file(path, Hints(settings=False))
+    return found.tally, found.labels or [*map(str, range(len(found)))]
 
 
 @pytest.fixture(scope="module")
@@ -91,10 +98,36 @@ def test_a_damaged_file_is_read_or_refused_in_one_line(path, text, start, lost, 
         assert len(labels) == len(tally.shots) and tally.counts.min() >= 0
 
 
-def test_json_is_read_without_qiskit_or_pandas(path):
-    path.write_text(RECORDS)
+def test_count_dictionaries_are_read_without_qiskit_or_pandas(path):
+    path.write_text(json.dumps([FIRST, SECOND]))
     script = (
-        "import sys; from calib_hw.data.formats.files import read_vectors; read_vectors(sys.argv[1]);"
-        "assert not {'qiskit', 'pandas'} & sys.modules.keys()"
+        "import sys, pathlib; from calib_hw.data.formats.files import read_file, Hints;"
+        "read_file(pathlib.Path(sys.argv[1]), Hints()); assert not {'qiskit', 'pandas'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script, path], check=True)
+
+
+def described(found):
+    tally = found.tally.over(["0", "1"]).toarray().tolist()
+    return found.theta.tolist(), tally, found.sweep, found.repeats, found.ignored
+
+
+def test_a_table_and_records_of_the_same_rows_read_the_same(path):
+    rows = [(0.5, "a", 7, 1), (1.5, "a", 2, 6), (0.5, "b", 5, 3)]
+    fields = [{"delay (us)": delay, "run": run, "qubit": 3, "shots": 8} for delay, run, *_ in rows]
+    counts = [{"0": zeros, "1": ones} for *_, zeros, ones in rows]
+    wide = pd.DataFrame(fields).join(pd.DataFrame(counts))
+    for text in (
+        wide.to_csv(),
+        wide.melt(list(fields[0]), var_name="outcome", value_name="count").to_csv(index=False),
+        wide.to_json(orient="records"),
+        json.dumps(wide.to_dict("list")),
+        json.dumps([{**record, "counts": vector} for record, vector in zip(fields, counts, strict=True)]),
+        json.dumps({**pd.DataFrame(fields).to_dict("list"), "qubit": 3, "counts": counts}),
+        json.dumps(
+            {**fields[0], "delay (us)": [0.5, 1.5, 0.5], "run": [*"aab"], "counts": [row[2:] for row in rows]}
+        ),
+    ):
+        path.write_text(text)
+        expected = ([0.5, 1.5, 0.5], [[7, 1], [2, 6], [5, 3]], {"name": "delay", "unit": "us"}, ["a", "b"])
+        assert described(read_file(path, Hints())) == (*expected, ["qubit"])

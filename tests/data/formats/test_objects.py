@@ -76,7 +76,7 @@ def test_bitstrings_are_merged_by_the_readout(counts, outcomes, readout, expecte
         ("counts.csv", "holds no counts"),
         (None, "holds no counts"),
         ({"000": 1.02, "001": -0.02}, "outcome '001': -0.02 is negative, as only quasi-probabilities"),
-        ({"000": 4, "shots": 4}, "'shots' stands among bitstrings"),
+        ({"000": 4, "shots": 4}, "not certain which of '000' hold counts"),
         ({"00": 1, "11": 1}, "are of 3 bits"),
         ({"even": 1}, "are of 3 bits"),
     ],

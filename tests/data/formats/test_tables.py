@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from calib_hw.data.formats.table_file import read_sheet
-from calib_hw.data.formats.tables import table_vectors
+from calib_hw.data.formats.csv_text import read_csv
+from calib_hw.data.formats.interpretation import interpret
 from calib_hw.data.formats.vectors import Hints
 from calib_hw.data.outcomes import tidy_outcomes
 from calib_hw.errors import InputError
 
 
 def read(text, **hints):
-    return table_vectors(read_sheet(text, Hints(**hints)), Hints(**hints))
+    return interpret(read_csv(text, Hints(**hints)), Hints(**hints))
 
 
 def contents(found):
@@ -22,7 +22,7 @@ def contents(found):
         "theta,outcome,count\n0.5,01,1200\n0.5,10,800\n1.25,10,2000\n",
         "Theta;OUTCOME;Counts\n0,5;01;1.200\n0,5;10;800\n1,25;10;2.000",
         "theta;outcome;count\n0,5;01;1\u00a0200\n0,5;10;800\n1,25;10;2\u202f000\n",
-        'theta,outcome,count\n"0,5",01,"1,200"\n"0,5",10,800\n"1,25",10,"2,000"\n',
+        'theta,outcome,count\n0.5,01,"1,200"\n0.5,10,800\n1.25,10,"2,000"\n',
         "count\tbitstring\tangle\n1.2e3\t01\t0.5\n800.0\t10\t5e-1\n2000\t10\t1.25\n",
         "Ramsey, phase, run 2\n\ntheta,outcome,count,\n0.5,1,1200,\n,,,\n  \n"
         "0.5,10,800,\n# end, of, day\n1.25,10,2000\n",
@@ -96,7 +96,7 @@ EQUAL_TOTALS = LONG + "0,0,90\n0,1,10\n1,0,50\n1,1,50\n2,0,20\n"
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (f"Title\n\n{LONG}0,0,5\n\n0,1,-2\n", "Row 6, column 'count': '-2' is negative"),
+        (f"Title\n\n{LONG}0,0,5\n\n0,1,-2\n", "Row 6: -2 is negative"),
         (LONG + "0,0,1.02\n0,1,-0.02\n", "Row 3.*quasi-probabilities"),
         (LONG + "0,0,0.25\n0,1,0.75\n", "Row 2: 0.25 is not a whole number.*--shots"),
         (LONG + "0,0,49.125\n0,1,50.875\n", "49.125 is not a whole number"),
@@ -117,12 +117,13 @@ EQUAL_TOTALS = LONG + "0,0,90\n0,1,10\n1,0,50\n1,1,50\n2,0,20\n"
         (LONG, "a header and no rows"),
         ("0.5,00,1972\n0.5,01,49\n", "No header"),
         ("theta,0,1\n0,5,0\n1,,3\n", "Row 3, column '0': an empty cell"),
-        ("theta;0;1\n0;1.250;2.750\n", "a decimal mark or a thousands mark"),
+        ("theta;0;1\n1.250;1;2\n", "a decimal mark or a thousands mark"),
+        ("time\t0\t1\n500\t1\t2\n1.500\t1\t2\n", "a decimal mark or a thousands mark"),
         ("time;0;1\n500;1;2\n1.500;1;2\n", "a decimal mark or a thousands mark"),
         ("theta,0,1,leak\n0,5,6,1\n1,5,6,2\n", "'leak' may be one more outcome"),
-        ("theta,00,00\n0,5,6\n", "Two columns hold the outcome '00'"),
-        ("theta,bit,hits\n0,0,5\n0,1,6\n", "'bit', 'hits' are unknown"),
-        ("theta,outcome,count,qubit\n0,0,5,a\n0,0,6,b\n", "Rows 2 and 3 .* differ in 'qubit'"),
+        ("theta,00,n_00\n0,5,6\n", "Two columns hold the outcome '00'"),
+        ("theta,bit,hits\n0,0,5\n0,1,6\n", "which of 'bit', 'hits' hold counts"),
+        ("theta,outcome,count,qubit\n0,0,5,a\n0,0,6,b\n", "Row 2 and row 3 .* differ in 'qubit'"),
         ("t,amp,outcome,count\n1,3,0,5\n2,4,0,6\n", "choose .* with --name"),
     ],
 )

@@ -1,0 +1,58 @@
+"""From data frames, lists of records and dictionaries of columns to a table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calib_hw.data.formats.table import Table, text_frame
+from calib_hw.data.formats.vectors import Hints
+from calib_hw.errors import InputError
+
+
+def table_of(source: Any, hints: Hints) -> Table:
+    """Records that each hold a whole count vector under ``counts`` become a long table."""
+    outcomes = hints.outcomes or hints.known
+    if isinstance(source, Mapping):
+        columns = {key: [*value] if isinstance(value, np.ndarray) else value for key, value in source.items()}
+        if (
+            "counts" in columns
+            and isinstance(columns.get("outcomes"), list)
+            and np.ndim(columns["counts"][:1]) > 1
+        ):
+            outcomes = columns.pop("outcomes")
+        lists = {key: hints.choose(value) for key, value in columns.items() if isinstance(value, list)}
+        if len({*map(len, lists.values())}) > 1:
+            lengths = ", ".join(f"{key!r:.40} has {len(value)}" for key, value in [*lists.items()][:8])
+            raise InputError(f"The lists differ in length ({lengths}); give an entry for each count vector.")
+        source = {key: lists.get(key, str(value)) for key, value in columns.items()}
+    frame = pd.DataFrame(source, dtype=None if hasattr(source, "columns") else object)
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
+    heading = next((name for name in frame if str(name).strip().lower() == "counts"), None)
+    if heading is None or not any(
+        isinstance(cell, Mapping | list | np.ndarray) for cell in frame[heading][:1]
+    ):
+        return Table(text_frame(frame.items()))
+
+    vectors = [_as_dictionary(record, cell, outcomes) for record, cell in enumerate(frame.pop(heading))]
+    record = np.repeat(frame.index, [*map(len, vectors)])
+    long = {
+        "outcome": pd.Series([key for vector in vectors for key in vector], record, dtype=object),
+        "count": pd.Series([count for vector in vectors for count in vector.values()], record, dtype=object),
+    }
+    described = [(name, values.iloc[record]) for name, values in frame.items()]
+    return Table(text_frame([*long.items(), *described]), of_records=True)
+
+
+def _as_dictionary(record: int, counts: Any, outcomes: Any) -> Mapping[Any, Any]:
+    if isinstance(counts, list | np.ndarray) and len(outcomes) in (0, len(counts)):
+        counts = dict(zip(outcomes or range(len(counts)), counts, strict=True))
+    if not isinstance(counts, Mapping) or not counts:
+        raise InputError(
+            f"Record {record} has no count for each outcome; give a dictionary of counts in each."
+        )
+    return counts
