@@ -20,7 +20,8 @@ import numpy as np
 from qiskit_ibm_runtime.decoders.defaults import DEFAULT_DECODERS
 
 import calib_hw
-from calib_hw.data.store.store import FILE_NAME, Store
+from calib_hw.data.store.database import FILE_NAME
+from calib_hw.data.store.store import Store
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from tests.stand_in import runner
 from tests.stand_in.fixtures import QUICK

@@ -20,7 +20,8 @@ from calib_hw.data.formats.duplicate_shots import repeated_rows
 from calib_hw.data.formats.files import JobDescriptionError, read_file, read_json
 from calib_hw.data.formats.merge import Merge, Source
 from calib_hw.data.formats.vectors import Hints, Vectors
-from calib_hw.data.store.store import FILE_NAME, Store
+from calib_hw.data.store.database import FILE_NAME
+from calib_hw.data.store.store import Store
 from calib_hw.data.swept_quantity import ANGLE_NAMES, describe_sweep, parse_grid, radians_in
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming

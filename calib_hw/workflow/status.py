@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from calib_hw.data.store.database import FILE_NAME
 from calib_hw.data.store.records import RUNTIME
-from calib_hw.data.store.store import FILE_NAME, Store
+from calib_hw.data.store.store import Store
 from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from calib_hw.jobs.lock import is_claimed

@@ -1,4 +1,4 @@
--- Format version 1. docs/formats.md describes every field.
+-- Format version 2. docs/formats.md describes every field.
 
 CREATE TABLE records (
     name TEXT PRIMARY KEY,
@@ -48,10 +48,18 @@ CREATE TABLE jobs (
     job_id TEXT UNIQUE,
     status TEXT NOT NULL,
     reason TEXT NOT NULL,
-    seconds REAL
+    seconds REAL,
+    uptime REAL NOT NULL DEFAULT 0
 );
 
 CREATE TABLE results (
     job_id TEXT PRIMARY KEY,
     raw BLOB NOT NULL
 );
+
+CREATE TABLE checksums (
+    name TEXT PRIMARY KEY,
+    total INTEGER NOT NULL
+);
+
+INSERT INTO checksums VALUES ('records', 0), ('circuits', 0), ('settings', 0), ('shards', 0), ('counts', 0), ('jobs', 0);

@@ -3,30 +3,20 @@
 from __future__ import annotations
 
 import json
-import sqlite3
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from importlib.resources import files
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Setting, wanted_shots
+from calib_hw.data.store.database import Database
 from calib_hw.data.store.records import Record, T
-from calib_hw.errors import CalibError, IncompleteError, InputError
 
 if TYPE_CHECKING:
     from calib_hw.data.tally import Tally
-
-FILE_NAME = "counts.sqlite"
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"CLHW")
 
 
 @dataclass(frozen=True)
@@ -48,51 +38,8 @@ class ShardRecord:
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
 
-class Store:
+class Store(Database):
     """The store of a run folder, as a context manager. Every write is one transaction."""
-
-    def __init__(self, folder: str | Path, *, create: bool = False) -> None:
-        self.folder = Path(folder)
-        self.path = self.folder / FILE_NAME
-        if create:
-            self.folder.mkdir(parents=True, exist_ok=True)
-        elif not self.path.is_file():
-            raise InputError(f"{self.folder} holds no {FILE_NAME}; give a folder made by 'run' or 'import'.")
-        with self._explained():
-            self._connection = sqlite3.connect(self.path, isolation_level=None, timeout=60)
-        try:
-            self._check_format(create)
-        except BaseException:
-            self._connection.close()
-            raise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._connection.close()
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Make the enclosed writes land together or not at all. Transactions nest."""
-        if self._connection.in_transaction:
-            yield
-            return
-        with self._explained(), self._connection:
-            self._connection.execute("BEGIN IMMEDIATE")
-            yield
-
-    @contextmanager
-    def snapshot(self) -> Iterator[None]:
-        """Make the enclosed reads see one moment, though a runner is writing. Keep it brief: writes wait."""
-        with self._explained(), self._connection:
-            self._connection.execute("BEGIN")
-            yield
-
-    def execute(self, statement: str, *values: Any) -> list[Any]:
-        """Run one SQL statement and return its rows."""
-        with self._explained():
-            return self._connection.execute(statement, values).fetchall()
 
     def read(self, record: Record[T]) -> T | None:
         """A record's value, or None if the store has none."""
@@ -108,14 +55,14 @@ class Store:
 
     def write(self, record: Record[T], value: T | None) -> None:
         text = json.dumps(None if value is None else record.encode(value))
-        self.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", record.name, text)
+        self.put("records", record.name, text)
 
     def circuits(self) -> dict[str, bytes]:
         """The compiled circuits by name, as QPY."""
         return dict(self.execute("SELECT name, qpy FROM circuits ORDER BY rowid"))
 
     def add_circuit(self, name: str, qpy: bytes) -> None:
-        self.execute("INSERT INTO circuits VALUES (?, ?)", name, qpy)
+        self.put("circuits", name, qpy)
 
     def settings(self) -> tuple[Setting, ...]:
         """Every setting ever asked for, in the order of a tally's rows."""
@@ -161,8 +108,8 @@ class Store:
             if self.execute("SELECT 1 FROM shards WHERE identity = ?", identity):
                 return False
             [(position,)] = self.execute("SELECT coalesce(max(position) + 1, 0) FROM shards")
-            self.execute(
-                "INSERT INTO shards VALUES (?, ?, ?, ?, ?, ?)",
+            self.put(
+                "shards",
                 position,
                 identity,
                 str(position) if label is None else label,
@@ -171,7 +118,7 @@ class Store:
                 json.dumps(provenance or {}),
             )
             for copy, tally in enumerate(tallies):
-                self.execute("INSERT INTO counts VALUES (?, ?, ?)", position, copy, to_blob(tally))
+                self.put("counts", position, copy, to_blob(tally))
         return True
 
     def shards(self) -> tuple[ShardRecord, ...]:
@@ -225,46 +172,3 @@ class Store:
                 tally = from_blob(rows[0][0])
             tally.counts.resize((settings, len(tally.outcomes)))
             yield tally
-
-    @contextmanager
-    def decoding(self) -> Iterator[None]:
-        """Around code that decodes stored values, whose failure means that the file is damaged."""
-        try:
-            yield
-        except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise self._damaged(f"a value cannot be decoded: {type(error).__name__}") from error
-
-    def _check_format(self, create: bool) -> None:
-        if create and not self.execute("SELECT 1 FROM sqlite_master"):
-            schema = files("calib_hw.data.store").joinpath("schema.sql").read_text(encoding="utf-8")
-            pragmas = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-            with self._explained():
-                self._connection.executescript(f"BEGIN; {schema} {pragmas} COMMIT;")
-        if self.execute("PRAGMA application_id") != [(_APPLICATION_ID,)]:
-            raise self._damaged("it is not a calib-hw store")
-        [(version,)] = self.execute("PRAGMA user_version")
-        if version > FORMAT_VERSION:
-            raise InputError(f"{self.path} has format version {version}; upgrade calib-hw to open it.")
-
-    def _damaged(self, cause: object) -> InputError:
-        return InputError(f"{self.path} is damaged ({cause}); restore it from a copy, or use another folder.")
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        """Turn a failure of the disk or of the database into an error that users can act on."""
-        try:
-            yield
-        except sqlite3.IntegrityError:
-            raise
-        except sqlite3.DatabaseError as error:
-            # The low byte is the kind of error; extended codes add detail above it.
-            kind = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if kind in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-                raise IncompleteError(
-                    f"Cannot write {self.path} ({error}); stored shots are safe, so free space and run again."
-                ) from error
-            if kind in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
-                raise CalibError(
-                    f"Cannot use {self.path} ({error}); check its permissions, and close what holds it."
-                ) from error
-            raise self._damaged(error) from error

@@ -109,12 +109,10 @@ class Dispatcher:
         """For an open job; for budget that is only reserved; and briefly, for the last bills."""
         limits, jobs = self._table.limits, self._ledger.jobs
         if self._ledger.unordered().any():
-            deadlines = [
-                job.changed + limits.doubt_seconds + limits.poll_seconds for job in jobs if job.reserved
-            ]
+            waits = [limits.doubt_seconds + limits.poll_seconds - job.age for job in jobs if job.reserved]
         else:
-            deadlines = [job.changed + 2 * limits.poll_seconds for job in jobs if job.reserved and job.job_id]
-        return bool(self._ledger.open) or max(deadlines, default=0) > time.time()
+            waits = [2 * limits.poll_seconds - job.age for job in jobs if job.reserved and job.job_id]
+        return bool(self._ledger.open) or max(waits, default=0) > 0
 
     def _standing(self) -> str:
         ledger, unsent = self._ledger, self._ledger.unordered().sum()

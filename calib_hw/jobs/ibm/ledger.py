@@ -47,6 +47,7 @@ class DeviceJob:
         changed: When its state or status last changed, likewise.
         status: The service's own word for its state, when last asked.
         seconds: The QPU seconds billed, once the service has said.
+        uptime: The moment ``changed`` on the machine's monotonic clock, which nobody can set.
     """
 
     position: int
@@ -64,10 +65,20 @@ class DeviceJob:
     status: str = ""
     reason: str = ""
     seconds: float | None = None
+    uptime: float = 0
 
     @property
     def order(self) -> Order:
         return Order(self.shots, self.repeats)
+
+    @property
+    def age(self) -> float:
+        """Seconds that have surely passed since it changed.
+
+        The wall clock can jump, and the monotonic one restarts with the machine, so this takes the lesser of
+        the two. It is negative if either has gone back.
+        """
+        return min(time.time() - self.changed, time.monotonic() - self.uptime)
 
     @property
     def open(self) -> bool:
@@ -113,20 +124,18 @@ class Ledger:
         return self.store.missing(settings, ordered=ordered_shots(self.open, len(self.store.settings())))
 
     def add(self, **values: Any) -> DeviceJob:
-        job = DeviceJob(**{**values, "position": len(self.jobs), "changed": time.time()})
+        job = DeviceJob(**{**values, "position": len(self.jobs), **_now()})
         self._write(vars(job))
         self.jobs.append(job)
         return job
 
     def update(self, job: DeviceJob, **changes: Any) -> None:
-        changes["changed"] = time.time()
+        changes |= _now()
         self._write(vars(job) | changes)
         vars(job).update(changes)
 
     def keep_result(self, job: DeviceJob, raw: str) -> None:
-        self.store.execute(
-            "INSERT OR REPLACE INTO results VALUES (?, ?)", job.job_id, zlib.compress(raw.encode())
-        )
+        self.store.put("results", job.job_id, zlib.compress(raw.encode()))
         self.update(job, state=State.FETCHED)
 
     def result(self, job: DeviceJob) -> str:
@@ -136,8 +145,11 @@ class Ledger:
 
     def _write(self, values: dict[str, Any]) -> None:
         values = values | {"repeats": json.dumps(values["repeats"])}
-        row = [values[field.name] for field in fields(DeviceJob)]
-        self.store.execute(f"INSERT OR REPLACE INTO jobs VALUES ({', '.join('?' * len(row))})", *row)
+        self.store.put("jobs", *(values[field.name] for field in fields(DeviceJob)))
+
+
+def _now() -> dict[str, float]:
+    return {"changed": time.time(), "uptime": time.monotonic()}
 
 
 def ordered_shots(jobs: Iterable[DeviceJob], settings: int) -> Ints:

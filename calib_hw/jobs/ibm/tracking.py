@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -70,6 +69,9 @@ class Tracker:
         log.info("Asked IBM to cancel job %s.", job.job_id)
 
     def _advance(self, job: DeviceJob) -> None:
+        if job.reserved and job.age < 0:
+            # A clock has gone back, so the waiting starts anew.
+            self._ledger.update(job)
         if job.state is State.INTENDED:
             self._search(job)
         elif job.state is State.UNLISTED:
@@ -87,7 +89,7 @@ class Tracker:
                     log.info("Job %s was billed %g QPU seconds.", job.job_id, seconds)
 
     def _search(self, job: DeviceJob) -> None:
-        age, late = time.time() - job.changed, job.state is State.UNLISTED
+        age, late = job.age, job.state is State.UNLISTED
         if found := self._service_of(job).find(job.tag):
             with self._store.transaction():
                 adopted = {"state": State.SUBMITTED, "reason": _DUPLICATE if late else ""}

@@ -4,7 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from calib_hw.data.store.store import FILE_NAME, Store
+from calib_hw.data.store.database import FILE_NAME
+from calib_hw.data.store.store import Store
 from calib_hw.workflow.status import status
 
 _STAMP = "%Y-%m-%dT%H%M%SZ"

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from calib_hw.data.domain import Sweep
 from calib_hw.data.experiment import Setting
+from calib_hw.data.store.database import FILE_NAME
 from calib_hw.data.store.loading import load, pooled_tally
 from calib_hw.data.store.records import SWEEP
-from calib_hw.data.store.store import FILE_NAME, Store
+from calib_hw.data.store.store import Store
 from calib_hw.data.store.tally_blob import from_blob, to_blob
 from calib_hw.data.tally import Tally
 from calib_hw.errors import IncompleteError, InputError
@@ -121,12 +122,39 @@ def flip_a_counts_bit(path):
         overwrite("DELETE FROM settings WHERE position = 2"),
         overwrite("DELETE FROM counts WHERE shard = 1"),
         overwrite("DROP TABLE shards"),
+        overwrite("UPDATE settings SET parameter_values = '[0.7]' WHERE position = 0"),
+        overwrite("UPDATE records SET json = replace(json, 'measured', 'imported')"),
+        overwrite("UPDATE counts SET shard = 1 - shard + 10; UPDATE counts SET shard = shard - 10"),
+        overwrite("DELETE FROM shards WHERE position = 1"),
     ],
 )
 def test_damage_is_named(folder, damage):
     damage(folder / FILE_NAME)
     with pytest.raises(InputError, match="is damaged"):
         load(folder)
+
+
+def contents(folder):
+    with Store(folder) as store:
+        counts = [(tally.outcomes.tolist(), tally.counts.toarray().tolist()) for tally in store.tallies()]
+        return store.settings(), store.shards(), store.read(SWEEP), counts
+
+
+def test_no_flipped_bit_changes_what_is_read(folder):
+    path, expected, refused = folder / FILE_NAME, contents(folder), 0
+    whole = path.read_bytes()
+    # Most of so small a file is empty space, where a flip could do no harm.
+    used = np.flatnonzero(np.frombuffer(whole, np.uint8))
+    rng = np.random.default_rng(0)
+    for place in rng.choice(used, 600):
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << rng.integers(8)
+        path.write_bytes(damaged)
+        try:
+            assert contents(folder) == expected
+        except InputError:
+            refused += 1
+    assert refused > 300
 
 
 def test_what_cannot_be_loaded_says_why(folder, tmp_path):
@@ -136,6 +164,6 @@ def test_what_cannot_be_loaded_says_why(folder, tmp_path):
         load(tmp_path / "absent")
     with Store(tmp_path / "empty", create=True), pytest.raises(IncompleteError, match="no counts yet"):
         load(tmp_path / "empty")
-    overwrite("PRAGMA user_version = 2")(folder / FILE_NAME)
+    overwrite("PRAGMA user_version = 3")(folder / FILE_NAME)
     with pytest.raises(InputError, match="upgrade calib-hw"):
         load(folder)
