@@ -15,8 +15,6 @@ import numpy as np
 from qiskit.quantum_info import SparsePauliOp
 
 from calib_hw.circuits import Sensor, build_sensor, fake_device
-from calib_hw.circuits.active_qubits import restrict
-from calib_hw.circuits.device.noise import device_noise
 from calib_hw.circuits.gate_angles import separate_angles
 from calib_hw.data.arrays import Floats
 from calib_hw.fisher import Measurement, circuit_state, classical_fisher, outcome_derivatives, quantum_fisher
@@ -106,12 +104,11 @@ def noisy_ghz_scores(*, samples: int, shots: int, runs: int) -> dict[str, tuple[
     trials = Trials(
         build_sensor("ghz", qubits=3), device, methods="randomised", at=at, samples=samples, shots=shots
     )
-    [qubits] = trials.experiment.qubits
     # The state is the compiled circuit's, up to the barrier before the random rotations.
-    state = restrict(trials.experiment.circuits["axes"], qubits).remove_final_measurements(inplace=False)
+    state = trials.experiment.circuits["axes"].remove_final_measurements(inplace=False)
     del state.data[max(index for index, step in enumerate(state.data) if step.name == "barrier") :]
     state.global_phase = 0
-    rho = circuit_state(state, [at] * 3, noise=device_noise(device, qubits))
+    rho = circuit_state(state, [at] * 3, noise=device)
     spin = SparsePauliOp(["ZII", "IZI", "IIZ"], [0.5] * 3).to_matrix()
     spread = rho @ spin @ spin - spin @ rho @ spin
     first = 4 * np.trace(rho @ spread).real

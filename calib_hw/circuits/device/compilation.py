@@ -93,8 +93,8 @@ def _place(
     chip = Chip.from_target(backend.target, qubits)
     # The narrowest circuits hold the sensor itself. They choose first, and wider ones take what lies around.
     narrowest = min(circuit.num_qubits for circuit in circuits.values())
-    weights = {name: 1.0 if each.num_qubits == narrowest else 0.02 for name, each in circuits.items()}
-    load = Load.of(circuits, weights, width)
+    weights = [1.0 if each.num_qubits == narrowest else 0.02 for each in circuits.values()]
+    load = Load.of(zip(circuits.values(), weights, strict=True), width, backend.target.dt)
     if qubits:
         _check_chosen(qubits, chip, backend)
         if len(qubits) % width == 0 and copies in ("all", len(qubits) // width) and not spacing:
@@ -109,7 +109,8 @@ def _place(
             remedy = "choose qubits that are coupled" if qubits else "use a larger device or a smaller probe"
             raise InputError(f"{where} no {width} working qubits that are connected; {remedy}.")
         circuits = min((_route(circuits, shape, seed) for shape in shapes), key=_two_qubit_gates)
-        sites, costs = placements(Load.of(circuits, weights, width), chip)
+        load = Load.of(zip(circuits.values(), weights, strict=True), width, backend.target.dt)
+        sites, costs = placements(load, chip)
     sites = pack(sites, costs, chip, copies=None if copies == "all" else copies, spacing=spacing)
     if copies != "all" and len(sites) < copies:
         raise InputError(
@@ -136,7 +137,9 @@ def _shapes(chip: Chip, width: int) -> list[Bools]:
     line = np.eye(width, k=1, dtype=bool) | np.eye(width, k=-1, dtype=bool)
     shapes = [shape for shape in (line, compact_patch(chip, width)) if shape is not None]
     idle = np.zeros(width)
-    return [shape for shape in shapes if len(placements(Load(idle, idle, shape.astype(float)), chip)[0])]
+    return [
+        shape for shape in shapes if len(placements(Load(idle, idle, idle, shape.astype(float)), chip)[0])
+    ]
 
 
 def _route(circuits: Circuits, shape: Bools, seed: int) -> Circuits:

@@ -1,31 +1,36 @@
-"""A device's noise on just the qubits in use. Aer takes seconds to model a whole chip."""
+"""A backend's noise as an Aer model, on physical qubits. Only those in use are modelled, to save seconds."""
 
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Collection
 
 import numpy as np
 from qiskit.circuit import Operation
-from qiskit.providers import BackendV2, Options
+from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
-from qiskit_aer.noise.device import basic_device_readout_errors
 
 from calib_hw.data.arrays import Floats
 from calib_hw.errors import InputError
 
 
-def device_noise(backend: BackendV2, qubits: Sequence[int]) -> NoiseModel:
-    """Aer's model of the gates on ``qubits``, numbered as by `restrict`. It has no readout error."""
-    return NoiseModel.from_backend(_Patch(backend, qubits), readout_error=False)
+def device_noise(backend: BackendV2 | None, qubits: Collection[int]) -> NoiseModel | None:
+    """A simulator's own model, or Aer's model of the errors that a device reports. None if it is ideal."""
+    if not is_noisy(backend):
+        return None
+    assert backend is not None
+    if has_own_noise(backend):
+        return backend.options.noise_model
+    whole, used = backend.target, set(qubits)
+    part = Target(num_qubits=whole.num_qubits, dt=whole.dt, qubit_properties=whole.qubit_properties)
+    for name, instances in whole.items():
+        kept = {on: reported for on, reported in instances.items() if on and reported and used.issuperset(on)}
+        if kept and isinstance(operation := whole.operation_from_name(name), Operation):
+            part.add_instruction(operation, kept, name=name)
+    return NoiseModel.from_backend(AerSimulator(target=part))
 
 
-def readout_matrices(backend: BackendV2, qubits: Sequence[int]) -> Floats:
-    """P(read | true) as Aer models it, shape (qubit, true, read)."""
-    matrices = np.tile(np.eye(2), (len(qubits), 1, 1))
-    for (qubit,), error in basic_device_readout_errors(target=_Patch(backend, qubits).target):
-        matrices[qubit] = error.probabilities
-    return matrices
+def is_noisy(backend: BackendV2 | None) -> bool:
+    return backend is not None and (has_own_noise(backend) or bool(backend.target.qubit_properties))
 
 
 def has_own_noise(backend: BackendV2 | None) -> bool:
@@ -33,37 +38,15 @@ def has_own_noise(backend: BackendV2 | None) -> bool:
     return isinstance(backend, AerSimulator) and backend.options.noise_model is not None
 
 
-class _Patch(BackendV2):
-    """Some qubits of a device, posing as a small device so that Aer builds its usual noise model."""
-
-    def __init__(self, backend: BackendV2, qubits: Sequence[int]) -> None:
-        if has_own_noise(backend):
-            raise InputError("This simulator has a noise model of its own; pass that model as the noise.")
-        super().__init__(name=backend.name)
-        whole = backend.target
-        position = {qubit: index for index, qubit in enumerate(qubits)}
-        properties = whole.qubit_properties and [whole.qubit_properties[qubit] for qubit in qubits]
-        self._target = Target(num_qubits=len(qubits), dt=whole.dt, qubit_properties=properties)
-        for name, instances in whole.items():
-            kept = {
-                tuple(position[qubit] for qubit in on): reported
-                for on, reported in instances.items()
-                if on and reported and all(qubit in position for qubit in on)
-            }
-            if kept and isinstance(operation := whole.operation_from_name(name), Operation):
-                self._target.add_instruction(operation, kept, name=name)
-
-    @property
-    def target(self) -> Target:
-        return self._target
-
-    @property
-    def max_circuits(self) -> None:
-        return None
-
-    @classmethod
-    def _default_options(cls) -> Options:
-        return Options()
-
-    def run(self, run_input: Any, **options: Any) -> NoReturn:
-        raise NotImplementedError("A patch only describes a device.")
+def readout_confusion(model: NoiseModel | None) -> dict[int | None, Floats]:
+    """The model's P(read | true), indexed [true, read], by qubit. That of None holds for all the others."""
+    matrices: dict[int | None, Floats] = {None: np.eye(2)}
+    for error in model.to_dict()["errors"] if model else ():
+        if error["type"] == "roerror":
+            if len(error["probabilities"]) > 2:
+                raise InputError(
+                    "The noise model has a readout error on several qubits at once, which is not supported; "
+                    "give one for each qubit."
+                )
+            matrices[error.get("gate_qubits", [[None]])[0][0]] = np.array(error["probabilities"])
+    return matrices

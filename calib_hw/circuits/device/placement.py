@@ -5,7 +5,7 @@ A cost is -log of the chance that nothing goes wrong, so the costs of operations
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -14,7 +14,9 @@ import rustworkx
 from qiskit import QuantumCircuit
 from qiskit.transpiler import Target
 
-from calib_hw.circuits.device.properties import coupler_errors, pulse_errors, readout_errors
+from calib_hw.circuits.device.properties import coupler_errors, dephasing_rates, pulse_errors, readout_errors
+from calib_hw.circuits.device.scheduling import delay_seconds, with_idle_delays
+from calib_hw.circuits.gate_angles import Placed, placed
 from calib_hw.data.arrays import Bools, Floats, Ints
 
 # Devices report a dead part with an error of 1, but one this bad is of no use either.
@@ -32,12 +34,14 @@ class Chip:
     Attributes:
         pulse: Of one single-qubit pulse, shape (q,).
         readout: Shape (q,).
+        wait: Of one second's delay, shape (q,). A phase flips with the chance (1 − exp(−t/T2))/2 ≈ t/2T2.
         coupler: Of one two-qubit gate, symmetric, shape (q, q).
         wired: Which qubits are neighbours, whether or not their coupler works, shape (q, q).
     """
 
     pulse: Floats
     readout: Floats
+    wait: Floats
     coupler: Floats
     wired: Bools
 
@@ -57,7 +61,8 @@ class Chip:
             errors[a, b] = errors[b, a] = error
         usable = np.isfinite(pulse + readout) & np.isin(range(size), allowed or range(size))
         coupler = np.where(np.outer(usable, usable), _cost(errors), np.inf)
-        return cls(np.where(usable, pulse, np.inf), np.where(usable, readout, np.inf), coupler, wired)
+        wait = np.array(dephasing_rates(target)) / 2
+        return cls(np.where(usable, pulse, np.inf), np.where(usable, readout, np.inf), wait, coupler, wired)
 
     @property
     def usable(self) -> Ints:
@@ -70,34 +75,41 @@ def _cost(errors: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Load:
-    """How often circuits use each of their w qubits and pairs: shapes (w,), (w,) and symmetric (w, w)."""
+    """What circuits ask of each of their w qubits, shape (w,), and of each pair, symmetric (w, w).
+
+    Attributes:
+        waits: Seconds spent in delays, or waiting for another qubit's delay to end.
+    """
 
     pulses: Floats
     readouts: Floats
+    waits: Floats
     gates: Floats
 
     @classmethod
-    def of(cls, circuits: Mapping[str, QuantumCircuit], weights: Mapping[str, float], width: int) -> Load:
-        """The weighted load of circuits whose gates act on at most two qubits."""
-        load = cls(np.zeros(width), np.zeros(width), np.zeros((width, width)))
-        for name, circuit in circuits.items():
-            load._add(circuit, range(circuit.num_qubits), weights[name])
+    def of(cls, weighted: Iterable[tuple[QuantumCircuit, float]], width: int, dt: float | None) -> Load:
+        """The load of circuits, each with its weight, whose gates act on at most two qubits."""
+        load = cls(np.zeros(width), np.zeros(width), np.zeros(width), np.zeros((width, width)))
+        for circuit, weight in weighted:
+            load._add(placed(with_idle_delays(circuit, lambda step: delay_seconds(step, dt))), weight, dt)
         return load
 
-    def _add(self, circuit: QuantumCircuit, wires: Sequence[int], weight: float) -> None:
-        wire = dict(zip(circuit.qubits, wires, strict=True))
-        for instruction in circuit.data:
-            qubits = [wire[qubit] for qubit in instruction.qubits]
+    def _add(self, steps: Iterable[Placed], weight: float, dt: float | None) -> None:
+        for step in steps:
+            instruction, qubits = step.instruction, list(step.qubits)
             if instruction.is_control_flow():
                 for block in instruction.operation.blocks:
-                    self._add(block, qubits, weight)
+                    self._add(placed(block, qubits), weight, dt)
             elif instruction.name == "measure":
                 self.readouts[qubits] += weight
-            elif instruction.name in ("barrier", "delay", "rz", "p"):
+            elif instruction.name == "delay":
+                self.waits[qubits] += weight * delay_seconds(step, dt)
+            elif instruction.name in ("barrier", "rz", "p"):
                 continue
             elif len(qubits) == 2:
                 self.gates[qubits, qubits[::-1]] += weight
             else:
+                # A general rotation takes two pulses.
                 self.pulses[qubits] += 2 * weight
 
 
@@ -118,9 +130,8 @@ def placements(load: Load, chip: Chip) -> tuple[Ints, Floats]:
             free &= working[partial[:, neighbour]]
         np.put_along_axis(free, partial, False, axis=1)
         parent, site = np.nonzero(free)
-        costs = (
-            costs[parent] + load.pulses[qubit] * chip.pulse[site] + load.readouts[qubit] * chip.readout[site]
-        )
+        costs = costs[parent] + load.pulses[qubit] * chip.pulse[site] + load.waits[qubit] * chip.wait[site]
+        costs += load.readouts[qubit] * chip.readout[site]
         for neighbour in neighbours:
             costs += load.gates[qubit, order[neighbour]] * chip.coupler[partial[parent, neighbour], site]
         best = np.argsort(costs, kind="stable")[:_BEAM]

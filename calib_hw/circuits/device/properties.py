@@ -55,6 +55,15 @@ def readout_errors(target: Target) -> dict[int, float]:
     return {qubit: error for (qubit,), error in reported_errors(target, ["measure"]).items()}
 
 
+def dephasing_rates(target: Target) -> list[float]:
+    """1/T2 of each qubit, per second. T2 is at most 2·T1, and if not reported it is the chip's worst."""
+    lifetimes = target.qubit_properties or [None] * target.num_qubits
+    rates = [
+        1 / min(each.t2, 2 * (each.t1 or each.t2)) if getattr(each, "t2", None) else 0.0 for each in lifetimes
+    ]
+    return [rate or max(rates) for rate in rates]
+
+
 def coupler_errors(target: Target) -> dict[tuple[int, int], float]:
     """The two-qubit gate error of each coupled pair, lower qubit first."""
     errors: dict[tuple[int, int], float] = {}

@@ -7,25 +7,32 @@ from typing import Any
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Gate
+from qiskit.circuit.library import IGate
+from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.library import SaveDensityMatrix, SaveProbabilities, SaveStatevector
 from qiskit_aer.library import SetDensityMatrix as SetDensity
 from qiskit_aer.library import SetStatevector as SetVector
-from qiskit_aer.noise import NoiseModel
-from scipy import sparse
 
+from calib_hw.circuits.active_qubits import active_qubits
+from calib_hw.circuits.device.noise import device_noise, is_noisy, readout_confusion
+from calib_hw.circuits.device.scheduling import scheduled
+from calib_hw.circuits.gate_angles import placed
+from calib_hw.circuits.simulation.readout import OutcomeMap
 from calib_hw.circuits.simulation.spectrum import spectrum
 from calib_hw.data.arrays import Floats
+from calib_hw.data.tally import Readout
 from calib_hw.errors import CalibError
 
 MAX_MIXED_QUBITS = 12
 MAX_PURE_QUBITS = 22
 _MAX_DEGREE = 100
+# Probabilities that are kept (512 MB), and amplitudes that are simulated at a time (64 MB).
 _TABLE_ENTRIES = 2**26
 _BATCH_ENTRIES = 2**22
 
 
-def is_exact(circuit: QuantumCircuit, *, noisy: bool) -> bool:
+def is_exact(circuit: QuantumCircuit, backend: BackendV2 | None) -> bool:
     """Whether `Distribution` can take the circuit: narrow enough, and nothing follows a measurement."""
     measured: set[Any] = set()
     for instruction in circuit.data:
@@ -35,74 +42,73 @@ def is_exact(circuit: QuantumCircuit, *, noisy: bool) -> bool:
             return False
         if instruction.name == "measure":
             measured.update(instruction.qubits)
-    limit = MAX_MIXED_QUBITS if noisy or _has_channels(circuit) else MAX_PURE_QUBITS
-    return circuit.num_qubits <= limit and len(measured) > 0
+    limit = MAX_MIXED_QUBITS if _is_mixed(circuit, backend) else MAX_PURE_QUBITS
+    return len(active_qubits(circuit)) <= limit and len(measured) > 0
 
 
 class Distribution:
-    """P(outcome | parameter values). Column j is the outcome whose bits spell j, ``clbits[0]`` lowest.
+    """P(outcome | parameter values), with outcomes numbered as by `OutcomeMap`.
 
     Args:
-        circuit: On the qubits in use only.
-        clbits: The positions of the classical bits that make the outcome.
-        noise: Gate noise.
-        readout: P(read | true) for each qubit, shape (qubits, 2, 2).
+        circuit: One copy's instructions, on their physical qubits. Aer leaves the other qubits out.
+        clbits: The positions of the classical bits that make the outcome, the least significant first.
+        backend: Whose noise applies, the decay of idle qubits included. None for no noise.
     """
 
-    def __init__(
-        self,
-        circuit: QuantumCircuit,
-        clbits: Sequence[int],
-        noise: NoiseModel | None = None,
-        readout: Floats | None = None,
-    ) -> None:
+    def __init__(self, circuit: QuantumCircuit, clbits: Sequence[int], backend: BackendV2 | None) -> None:
         self.bits = len(clbits)
-        self._circuit, self._noise, self._readout = circuit, noise, readout
-        self._mixed = noise is not None or _has_channels(circuit)
-        source = {
-            circuit.find_bit(step.clbits[0]).index: circuit.find_bit(step.qubits[0]).index
-            for step in circuit.data
-            if step.name == "measure"
-        }
-        self._qubit_of_bit = {bit: source[clbit] for bit, clbit in enumerate(clbits) if clbit in source}
-        self._known: dict[bytes, Floats] = {}
-        found = spectrum(circuit)
-        fits = found and found.degree <= _MAX_DEGREE and len(found.nodes) << self.bits <= _TABLE_ENTRIES
-        self._spectrum = found if fits else None
+        self._circuit, self._qubits = scheduled(circuit, backend), active_qubits(circuit)
+        self._noise, self._mixed = device_noise(backend, self._qubits), _is_mixed(circuit, backend)
+        source = {s.clbits[0]: s.qubits[0] for s in placed(circuit) if s.instruction.name == "measure"}
+        self._sources = [source.get(clbit) for clbit in clbits]
+        self._measured = [qubit for qubit in self._sources if qubit is not None]
+        self._confusion = readout_confusion(self._noise)
+        self._spectrum = spectrum(circuit)
+        self._at_nodes: dict[Readout, Floats] = {}
+        self._known: dict[tuple[Readout, bytes], Floats] = {}
 
-    def __call__(self, values: Floats, merge: sparse.csr_array | None = None) -> Floats:
-        """Shape (n, 2**bits) for values of shape (n, parameters), or (n, D) after a (2**bits, D) merge."""
-        if self._spectrum:
-            table = self._at_nodes if merge is None else self._at_nodes @ merge
-            probabilities = self._spectrum.weights(values[:, 0]) @ table
+    def __call__(self, values: Floats, readout: Readout = "bitstring") -> Floats:
+        """Shape (n, outcomes) for values of shape (n, parameters)."""
+        found, outcomes = self._spectrum, 1 << self.bits if readout == "bitstring" else self.bits + 1
+        if found and found.degree <= _MAX_DEGREE and len(found.nodes) * outcomes <= _TABLE_ENTRIES:
+            if readout not in self._at_nodes:
+                self._at_nodes[readout] = self._simulate(found.nodes[:, None], readout)
+            probabilities = found.weights(values[:, 0]) @ self._at_nodes[readout]
         else:
-            batches = [self._remembered(batch) for batch in self.batches(values)]
-            probabilities = np.vstack([batch if merge is None else batch @ merge for batch in batches])
+            probabilities = self._remembered(values, readout)
         # Rounding must not decide whether an outcome can occur, or seeded draws would not repeat.
         probabilities[probabilities < 1e-14] = 0
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
-    def batches(self, values: Floats) -> list[Floats]:
-        """``values`` in pieces whose states fit in memory together."""
-        size = max(1, _BATCH_ENTRIES >> self._circuit.num_qubits * (2 if self._mixed else 1))
-        return [values[start : start + size] for start in range(0, len(values), size)]
+    def outcome_map(self, readout: Readout) -> OutcomeMap:
+        """From the populations of the measured qubits to the outcomes."""
+        wires = [None if qubit is None else self._measured.index(qubit) for qubit in self._sources]
+        confusions = [self._confusion.get(qubit, self._confusion[None]) for qubit in self._sources]
+        return OutcomeMap(len(self._measured), wires, confusions, readout)
 
-    @cached_property
-    def _at_nodes(self) -> Floats:
-        assert self._spectrum
-        nodes = self._spectrum.nodes[:, None]
-        table = np.empty((len(nodes), 1 << self.bits))
-        for rows in self.batches(np.arange(len(nodes))):  # type: ignore[arg-type]
-            table[rows] = self._simulate(nodes[rows])  # type: ignore[index]
+    def _remembered(self, values: Floats, readout: Readout) -> Floats:
+        """Every shard asks for the same points, so keep them while they fit."""
+        if sum(map(len, self._known.values())) > _TABLE_ENTRIES:
+            self._known.clear()
+        keys = [(readout, row.tobytes()) for row in values]
+        if new := {key: row for key, row in zip(keys, values, strict=True) if key not in self._known}:
+            self._known.update(zip(new, self._simulate(np.array([*new.values()]), readout), strict=True))
+        return np.array([self._known[key] for key in keys])
+
+    def _simulate(self, values: Floats, readout: Readout) -> Floats:
+        outcomes = self.outcome_map(readout)
+        size = max(1, _BATCH_ENTRIES >> len(self._qubits) * (2 if self._mixed else 1))
+        table = np.empty((len(values), outcomes.size))
+        for first in range(0, len(values), size):
+            table[first : first + size] = outcomes.forward(self._populations(values[first : first + size]))
         return table
 
-    def _remembered(self, values: Floats) -> Floats:
-        """Every shard asks for the same points, so keep them while they fit."""
-        if len(self._known) << self.bits > _TABLE_ENTRIES:
-            self._known.clear()
-        if new := {row.tobytes(): row for row in values if row.tobytes() not in self._known}:
-            self._known.update(zip(new, self._simulate(np.array(list(new.values()))), strict=True))
-        return np.array([self._known[row.tobytes()] for row in values])
+    def _populations(self, values: Floats) -> Floats:
+        circuit = self._remainder
+        columns = dict(zip(self._circuit.parameters, values.T.tolist(), strict=True))
+        binds = [{parameter: columns[parameter] for parameter in circuit.parameters}]
+        result = self._run(circuit, parameter_binds=binds if circuit.parameters else None)
+        return np.array([result.data(index)["probabilities"] for index in range(len(result.results))])
 
     @cached_property
     def _remainder(self) -> QuantumCircuit:
@@ -114,27 +120,15 @@ class Distribution:
             for step in steps[:first]:
                 head.append(step)
             save, load = (SaveDensityMatrix, SetDensity) if self._mixed else (SaveStatevector, SetVector)
-            head.append(save(head.num_qubits, label="state"), head.qubits)
-            tail.append(load(self._run(head).data()["state"]), tail.qubits)
+            head.append(save(len(self._qubits), label="state"), self._qubits)
+            tail.append(load(self._run(head).data()["state"]), self._qubits)
         for step in steps[first:]:
             tail.append(step)
-        measured = list(self._qubit_of_bit.values())
-        tail.append(SaveProbabilities(len(measured)), measured)
+        if self._noise and "measure" in self._noise.noise_instructions:
+            # Aer finds errors by label, so this brings in those that the model puts before a measurement.
+            tail.append(IGate(label="measure"), [self._measured])
+        tail.append(SaveProbabilities(len(self._measured)), self._measured)
         return tail
-
-    def _simulate(self, values: Floats) -> Floats:
-        circuit = self._remainder
-        columns = dict(zip(self._circuit.parameters, values.T.tolist(), strict=True))
-        binds = [{parameter: columns[parameter] for parameter in circuit.parameters}]
-        result = self._run(circuit, parameter_binds=binds if circuit.parameters else None)
-        table = np.array([result.data(index)["probabilities"] for index in range(len(result.results))])
-        for bit in range(self.bits):
-            table = table.reshape(len(table), -1, 2 if bit in self._qubit_of_bit else 1, 1 << bit)
-            if bit not in self._qubit_of_bit:
-                table = np.concatenate([table, np.zeros_like(table)], axis=2)
-            elif self._readout is not None:
-                table = self._readout[self._qubit_of_bit[bit]].T @ table
-        return np.broadcast_to(table.reshape(len(table), -1), (len(values), 1 << self.bits))
 
     def _run(self, circuit: QuantumCircuit, **options: Any) -> Any:
         method = "density_matrix" if self._mixed else "statevector"
@@ -149,8 +143,8 @@ def run_aer(simulator: AerSimulator, circuit: QuantumCircuit, **options: Any) ->
     return result
 
 
-def _has_channels(circuit: QuantumCircuit) -> bool:
-    return any(
+def _is_mixed(circuit: QuantumCircuit, backend: BackendV2 | None) -> bool:
+    return is_noisy(backend) or any(
         step.name not in ("measure", "barrier", "delay") and not isinstance(step.operation, Gate)
         for step in circuit.data
     )

@@ -9,22 +9,22 @@ from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import NoiseModel
 from scipy import sparse
 
-from calib_hw.circuits.active_qubits import restrict
-from calib_hw.circuits.device.noise import device_noise, has_own_noise, readout_matrices
+from calib_hw.circuits.active_qubits import active_qubits, only_on
+from calib_hw.circuits.device.noise import device_noise, has_own_noise
+from calib_hw.circuits.device.scheduling import scheduled
 from calib_hw.circuits.simulation.distribution import Distribution, is_exact, run_aer
 from calib_hw.circuits.simulation.spectrum import spectrum
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.tally import Readout, Tally, bitstrings_of, reduce_outcomes
+from calib_hw.data.tally import Readout, Tally, bitstrings_of
 from calib_hw.errors import InputError
 
 MAX_QUBITS = 28
 
 
 class Simulation:
-    """One compiled circuit, run ideally (``backend`` None) or under a device's reported noise.
+    """One compiled circuit, run ideally (``backend`` None) or under a device's reported noise and idle decay.
 
     Copies are simulated one by one, each on its own qubits, as `Experiment` lays them out.
     """
@@ -33,14 +33,13 @@ class Simulation:
         self, circuit: QuantumCircuit, qubits: Sequence[Sequence[int]], backend: BackendV2 | None
     ) -> None:
         # A job's circuits share one list of qubits, and the smaller ones leave some of them idle.
-        busy = {qubit for step in circuit.data if step.name != "barrier" for qubit in step.qubits}
-        self._qubits = [[qubit for qubit in own if circuit.qubits[qubit] in busy] for own in qubits]
-        check_width(len(self._qubits[0]))
+        active = set(active_qubits(circuit))
+        check_width(len(active.intersection(qubits[0])))
         self._circuit, self._backend = circuit, backend
         self.bits = circuit.num_clbits // len(qubits)
-        self._parts = [restrict(circuit, own) for own in self._qubits]
+        self._parts = [only_on(circuit, active.intersection(own)) for own in qubits]
         self._distributions: dict[int, Distribution] = {}
-        self.exact = not has_own_noise(backend) and is_exact(self._parts[0], noisy=backend is not None)
+        self.exact = is_exact(self._parts[0], backend)
 
     @property
     def highest_frequency(self) -> float | None:
@@ -54,9 +53,8 @@ class Simulation:
 
     def response(self, values: ArrayLike, readout: Readout, copy: int = 0) -> tuple[tuple[str, ...], Floats]:
         """As `probabilities`, merged by a readout: the outcomes, and a column for each."""
-        outcomes, column = reduce_outcomes(bitstrings_of(np.arange(1 << self.bits), self.bits), readout)
-        merge = sparse.csr_array((np.ones(len(column)), (np.arange(len(column)), column)))
-        return tuple(outcomes.tolist()), self._distribution(copy)(self._rows(values), merge)
+        distribution = self._distribution(copy)
+        return distribution.outcome_map(readout).labels, distribution(self._rows(values), readout)
 
     def sample(self, values: ArrayLike, shots: ArrayLike, seed: np.random.SeedSequence) -> list[Tally]:
         """A tally for each copy, with ``shots[i]`` shots in row i at ``values[i]``."""
@@ -84,34 +82,20 @@ class Simulation:
     def _clbits(self, copy: int) -> range:
         return range(copy * self.bits, (copy + 1) * self.bits)
 
-    def _noise(self, copy: int) -> tuple[NoiseModel, Floats] | tuple[None, None]:
-        if self._backend is None or not self._backend.target.qubit_properties:
-            return None, None
-        qubits = self._qubits[copy]
-        return device_noise(self._backend, qubits), readout_matrices(self._backend, qubits)
-
     def _distribution(self, copy: int) -> Distribution:
         if copy not in self._distributions:
-            self._distributions[copy] = Distribution(
-                self._parts[copy], self._clbits(copy), *self._noise(copy)
-            )
+            self._distributions[copy] = Distribution(self._parts[copy], self._clbits(copy), self._backend)
         return self._distributions[copy]
 
     @cached_property
-    def _simulators(self) -> list[tuple[AerSimulator, QuantumCircuit]]:
+    def _simulators(self) -> list[AerSimulator]:
         if has_own_noise(self._backend):
-            return [(self._backend, self._circuit)] * len(self._parts)
-        simulators = []
-        for copy, part in enumerate(self._parts):
-            noise, readout = self._noise(copy)
-            if noise is not None and readout is not None:
-                for qubit, matrix in enumerate(readout):
-                    noise.add_readout_error(matrix, [qubit])
-            simulators.append((AerSimulator(noise_model=noise), part))
-        return simulators
+            return [self._backend] * len(self._parts)
+        models = (device_noise(self._backend, active_qubits(part)) for part in self._parts)
+        return [AerSimulator(noise_model=model) for model in models]
 
     def _shoot(self, copy: int, values: Floats, shots: Ints, rng: np.random.Generator) -> Tally:
-        simulator, circuit = self._simulators[copy]
+        simulator, circuit = self._simulators[copy], scheduled(self._parts[copy], self._backend)
         entries = []
         for row in np.flatnonzero(shots):
             bound = circuit.assign_parameters(

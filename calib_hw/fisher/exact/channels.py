@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import lru_cache, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Delay
-from qiskit.circuit.library import UnitaryGate, get_standard_gate_name_mapping
+from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import Choi, Pauli, SuperOp
 
 from calib_hw.data.arrays import Complexes, Floats
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 RESET = np.outer([1, 0, 0, 0], [1, 0, 0, 1]).astype(complex)
 DEPHASING = np.diag([1, 0, 0, 1]).astype(complex)
 _WIDEST = 5
-_BELL_BASIS = np.array([[1, 1, 0, 0], [0, 0, 1, 1], [0, 0, 1, -1], [1, -1, 0, 0]]) / np.sqrt(2)
+_BELL_PAIR = np.outer([1, 0, 0, 1], [1, 0, 0, 1]) / 2
 
 
 def superoperator(kraus: Complexes) -> Complexes:
@@ -32,28 +31,28 @@ def superoperator(kraus: Complexes) -> Complexes:
 
 
 class Channels:
-    """What follows each instruction under a noise model. With no model, nothing does.
+    """What follows each instruction of ``circuit`` under a noise model. With no model, nothing does.
 
     Args:
-        readout: P(read | true) for each qubit, indexed [qubit, true, read], if the model leaves it out.
+        delay_model: One with the same delays but fewer gate errors, which Aer is quicker to load.
     """
 
-    def __init__(self, model: NoiseModel | None, readout: Sequence[Floats] | Floats = ()):
-        self.model = model
+    def __init__(
+        self, circuit: QuantumCircuit, model: NoiseModel | None = None, delay_model: NoiseModel | None = None
+    ):
+        self._circuit, self._delay_model = circuit, delay_model or model
+        self._relaxations: dict[tuple[int, float, str], Complexes] = {}
         self._errors: dict[tuple[str, tuple[int, ...] | None], dict[str, Any]] = {}
-        self._readout: dict[int | None, Floats] = dict(enumerate(readout))
         self._matrices: dict[str, Complexes] = {}
-        for error in model.to_dict()["errors"] if model else ():
-            qubits = tuple(error["gate_qubits"][0]) if "gate_qubits" in error else None
-            if error["type"] != "roerror":
-                self._errors[error["operations"][0], qubits] = error
-            elif len(error["probabilities"]) == 2:
-                self._readout[qubits[0] if qubits else None] = np.array(error["probabilities"])
-            else:
-                raise InputError(
-                    "The noise model has a readout error on several qubits at once, which is not supported; "
-                    "give one for each qubit."
-                )
+        self._readout: dict[int | None, Floats] = {None: np.eye(2)}
+        if model is not None:
+            from calib_hw.circuits.device.noise import readout_confusion
+
+            self._readout = readout_confusion(model)
+            for error in model.to_dict()["errors"]:
+                if error["type"] != "roerror":
+                    qubits = tuple(error["gate_qubits"][0]) if "gate_qubits" in error else None
+                    self._errors[error["operations"][0], qubits] = error
 
     def after(self, name: str, qubits: tuple[int, ...]) -> Complexes | None:
         """The superoperator for the instruction of this label or name. A local error hides a general one."""
@@ -65,30 +64,39 @@ class Channels:
         return self._matrices[error["id"]]
 
     def during(self, delay: Delay, qubit: int) -> Complexes | None:
-        """The superoperator for a delay.
-
-        A device's model keeps relaxation in a compiler pass that it does not publish, so Aer is asked
-        what the delay does to one half of a Bell pair.
-        """
-        if self.model is None:
+        """The superoperator for a delay, or None if nothing happens in it."""
+        if self._delay_model is None:
             return None
         if delay.is_parameterized():
             raise InputError("A delay's duration cannot be a parameter under noise; give it a value.")
-        from qiskit_aer import AerSimulator
-        from qiskit_aer.library import SaveDensityMatrix
-
-        pair = [qubit, qubit + 1]
-        probe = QuantumCircuit(qubit + 2)
-        probe.append(UnitaryGate(_BELL_BASIS, label="noiseless Bell pair"), pair)
-        probe.append(delay, [qubit])
-        probe.append(SaveDensityMatrix(2), pair)
-        result = AerSimulator(method="density_matrix", noise_model=self.model).run(probe, shots=1).result()
-        matrix = SuperOp(Choi(2 * np.asarray(result.data()["density_matrix"]))).data
+        if (key := (qubit, delay.duration, delay.unit)) not in self._relaxations:
+            self._probe_delays(qubit, delay)
+        matrix = self._relaxations[key]
         return None if np.allclose(matrix, np.eye(4), rtol=0, atol=1e-14) else matrix
+
+    def _probe_delays(self, qubit: int, delay: Delay) -> None:
+        """Ask Aer what this delay, and the qubit's others, do to one half of a Bell pair.
+
+        A device's model keeps relaxation in a compiler pass that it does not publish.
+        """
+        from qiskit_aer import AerSimulator
+        from qiskit_aer.library import SaveDensityMatrix, SetDensityMatrix
+
+        own = self._circuit.qubits[qubit]
+        others = [step.operation for step in self._circuit.get_instructions("delay") if own in step.qubits]
+        delays = {(qubit, d.duration, d.unit): d for d in (delay, *others) if not d.is_parameterized()}
+        pair, probe = [qubit, qubit + 1], QuantumCircuit(qubit + 2)
+        for key, each in delays.items():
+            probe.append(SetDensityMatrix(_BELL_PAIR), pair)
+            probe.append(each, [qubit])
+            probe.append(SaveDensityMatrix(2, label=str(key)), pair)
+        simulator = AerSimulator(method="density_matrix", noise_model=self._delay_model)
+        states = simulator.run(probe, shots=1).result().data()
+        self._relaxations |= {key: SuperOp(Choi(2 * np.asarray(states[str(key)]))).data for key in delays}
 
     def readout(self, qubit: int) -> Floats:
         """P(read | true), indexed [true, read]."""
-        return self._readout.get(qubit, self._readout.get(None, np.eye(2)))
+        return self._readout.get(qubit, self._readout[None])
 
     def confusion(self, qubit: int) -> Floats:
         """The same for a final measurement, with any error that the model puts before it."""

@@ -12,14 +12,15 @@ from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler.passes import BarrierBeforeFinalMeasurements
 
+from calib_hw.circuits.device.scheduling import scheduled
 from calib_hw.circuits.gate_angles import AngleMap, placed
+from calib_hw.circuits.simulation.readout import OutcomeMap
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest
 from calib_hw.fisher.exact.channels import Channels
 from calib_hw.fisher.exact.circuit_steps import Channel, Reading, on_density_matrix
 from calib_hw.fisher.exact.propagation import CACHE_SIZE, Propagator
-from calib_hw.fisher.exact.readout import OutcomeMap
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -37,7 +38,7 @@ class CircuitModel:
 
     Args:
         noise: An Aer noise model, which applies to the circuit as written; or a backend or a fake device's
-            name, for which the circuit is first compiled unless it already is.
+            name, for which the circuit is first compiled unless it already is, and then scheduled.
 
     Attributes:
         names: Of the parameters, in the order of ``circuit.parameters``.
@@ -57,23 +58,20 @@ class CircuitModel:
         if not parameters:
             raise InputError("The circuit has no free parameter; leave the angles of interest unbound.")
         self.names = tuple(parameter.name for parameter in parameters)
-        circuit, self._channels, labels = _under_noise(circuit, noise)
+        circuit, self._channels, physical = _under_noise(circuit, noise)
         reading = Reading(circuit, self._channels)
         _warn_of_missed_noise(circuit, reading, noise)
-        used = {wire for step in reading.steps for wire in step.wires} | set(reading.measurements.values())
-        if circuit.num_qubits <= _KEPT_WIDTH or not used:
-            used |= set(range(min(circuit.num_qubits, _KEPT_WIDTH)))
-        self._wires = sorted(used)
-        self.qubits = tuple(labels[wire] for wire in self._wires if wire < circuit.num_qubits)
+        self.qubits = tuple(physical or _kept_qubits(circuit, reading))
+        self._wires = [*self.qubits, *range(circuit.num_qubits, reading.wires)]
         self._measured = [wire for _, wire in sorted(reading.measurements.items())] or self._wires
         self._own_wires = circuit.num_qubits
         self.mixed = any(isinstance(step, Channel) for step in reading.steps)
         self._check_size()
 
         place = {wire: index for index, wire in enumerate(self._wires)}
-        steps: list[Any] = reading.steps
-        if len(place) < reading.wires:
-            steps = [step._replace(wires=tuple(place[wire] for wire in step.wires)) for step in steps]
+        steps: list[Any] = [
+            step._replace(wires=tuple(place[w] for w in step.wires)) for step in reading.steps
+        ]
         self.steps = steps
         if self.mixed:
             steps = list(on_density_matrix(steps, len(place)))
@@ -162,29 +160,33 @@ def as_model(circuit: Circuit, noise: Noise) -> CircuitModel:
     return circuit
 
 
+def _kept_qubits(circuit: QuantumCircuit, reading: Reading) -> list[int]:
+    used = {wire for step in reading.steps for wire in step.wires} | set(reading.measurements.values())
+    if circuit.num_qubits <= _KEPT_WIDTH or not used:
+        return list(range(min(circuit.num_qubits, _KEPT_WIDTH)))
+    return [qubit for qubit in range(circuit.num_qubits) if qubit in used]
+
+
 def _under_noise(circuit: QuantumCircuit, noise: Noise) -> tuple[QuantumCircuit, Channels, list[int]]:
-    """The circuit to simulate, its errors, and the number by which the user knows each of its qubits."""
+    """The circuit to simulate, its errors, and on a device the physical qubits that it uses."""
     if noise is None or (isinstance(noise, str) and noise.lower() == "aer"):
-        return circuit, Channels(None), list(range(circuit.num_qubits))
+        return circuit, Channels(circuit), []
     # Aer and the fake devices are slow to import, and pure states need neither.
     from qiskit_aer.noise import NoiseModel
 
-    from calib_hw.circuits.active_qubits import restrict
-    from calib_hw.circuits.device.noise import device_noise, has_own_noise, readout_matrices
+    from calib_hw.circuits.device.noise import device_noise
     from calib_hw.circuits.device.properties import fake_device
 
     if isinstance(noise, NoiseModel):
-        return circuit, Channels(noise), list(range(circuit.num_qubits))
+        return circuit, Channels(circuit, noise), []
     if not isinstance(noise, str | BackendV2):
         raise InputError(
             f"The noise is a {type(noise).__name__}; give a NoiseModel, a backend or a fake device's name."
         )
     backend = fake_device(noise) if isinstance(noise, str) else noise
     compiled, qubits = _compiled(circuit, backend)
-    if has_own_noise(backend):
-        return compiled, Channels(backend.options.noise_model), list(range(compiled.num_qubits))
-    channels = Channels(device_noise(backend, qubits), readout_matrices(backend, qubits))
-    return restrict(compiled, qubits), channels, qubits
+    timed = scheduled(compiled, backend)
+    return timed, Channels(timed, device_noise(backend, qubits), device_noise(backend, ())), qubits
 
 
 def _compiled(circuit: QuantumCircuit, backend: BackendV2) -> tuple[QuantumCircuit, list[int]]:

@@ -91,7 +91,7 @@ class _Search:
 
 
 def _lines(ansatz: QuantumCircuit, backend: BackendV2, allowed: Qubits) -> Iterator[list[int]]:
-    load = Load.of({"sensor": ansatz}, {"sensor": 1.0}, ansatz.num_qubits)
+    load = Load.of([(ansatz, 1.0)], ansatz.num_qubits, backend.target.dt)
     sites, _ = placements(load, Chip.from_target(backend.target, allowed))
     for line in sites[:_LINES].tolist():
         yield from (line, line[::-1])

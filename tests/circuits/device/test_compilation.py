@@ -157,9 +157,23 @@ def test_a_devices_report_agrees_with_its_properties():
     }
     assert report["couplers"] == [{"qubits": [1, 2], "gate_error": properties.gate_error("cz", [1, 2])}]
     layout = chip_layout(TORINO)
-    assert (len(layout["coordinates"]), len(layout["edges"])) == (133, 150)
+    assert (len(layout.coordinates), len(layout.edges)) == (133, 150)
 
 
 def test_a_square_lattice_is_packed_although_it_offers_too_many_places_to_try():
     _, qubits = compiled(TWIN_FOCK, fake_device("fake_miami"), copies="all")
     assert len(set(np.ravel(qubits))) == np.size(qubits) >= 4 * 27
+
+
+def test_a_long_wait_goes_to_a_qubit_that_keeps_its_phase():
+    device, ramsey = fake_device("fake_brisbane"), QuantumCircuit(1)
+    ramsey.h(0)
+    ramsey.delay(100, 0, unit="us")
+    ramsey.h(0)
+    ramsey.measure_all()
+    contrast = [
+        np.exp(-100e-6 / min(each.t2, 2 * each.t1)) * (1 - 2 * device.target["measure"][qubit,].error)
+        for qubit, each in enumerate(device.target.qubit_properties)
+    ]
+    ((chosen,),) = compiled(ramsey, device)[1]
+    assert contrast[chosen] > 0.995 * max(contrast)

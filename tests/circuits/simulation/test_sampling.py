@@ -1,17 +1,23 @@
+from functools import reduce
+
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Parameter
 from qiskit.quantum_info import Statevector
+from qiskit.transpiler import PassManager
+from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import NoiseModel
+from qiskit_aer.noise import NoiseModel, amplitude_damping_error, pauli_error
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from scipy import stats
 
+from calib_hw.circuits import build_sensor, compile_circuits
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.circuits.simulation.spectrum import Spectrum, spectrum
 from calib_hw.data.tally import bitstrings_of
 from calib_hw.errors import InputError
+from calib_hw.fisher import outcome_derivatives
 
 THETA = Parameter("theta")
 
@@ -54,7 +60,9 @@ def test_ideal_probabilities_equal_the_statevector(angle):
 
 def test_noisy_probabilities_agree_with_aer_shots():
     device, layout, shots = FakeManilaV2(), [4, 3, 2], 200_000
-    compiled = transpile(lopsided(), device, initial_layout=layout, seed_transpiler=1)
+    compiled = transpile(
+        lopsided(), device, initial_layout=layout, seed_transpiler=1, scheduling_method="alap"
+    )
     result = AerSimulator.from_backend(device).run(
         compiled.assign_parameters([0.4]), shots=shots, seed_simulator=3
     )
@@ -116,3 +124,61 @@ def test_a_state_too_large_for_memory_is_refused():
     circuit.measure_all()
     with pytest.raises(InputError, match=r"40 qubits needs .* GB"):
         Simulation(circuit, [range(40)], None)
+
+
+def aer_probabilities(circuit, device, qubits):
+    """Before readout errors, from Aer's own model of the whole device."""
+    bare = QuantumCircuit(circuit.qubits)
+    for step in circuit.data:
+        if step.name != "measure":
+            bare.append(step)
+    bare.save_probabilities(qubits)
+    simulator = AerSimulator.from_backend(device, method="density_matrix")
+    return simulator.run(bare, shots=1).result().data()["probabilities"]
+
+
+def test_idle_qubits_decay_as_in_aer_on_a_circuit_that_qiskit_scheduled():
+    device, sensor = FakeManilaV2(), build_sensor("ghz", qubits=5).circuit
+    circuits, (qubits,) = compile_circuits({"ghz": sensor}, device)
+    bound = circuits["ghz"].assign_parameters([0.1])
+    padded = PassManager([ALAPScheduleAnalysis(target=device.target), PadDelay(target=device.target)]).run(
+        bound
+    )
+    flips = [device.target["measure"][qubit,].error for qubit in reversed(qubits)]
+    misread = reduce(np.kron, [[[1 - flip, flip], [flip, 1 - flip]] for flip in flips])
+    expected, without_decay = (aer_probabilities(each, device, qubits) @ misread for each in (padded, bound))
+    assert np.abs(expected - without_decay).sum() > 0.005
+    [simulated] = Simulation(circuits["ghz"], [qubits], device).probabilities([0.1])
+    assert simulated == pytest.approx(expected, abs=1e-9)
+    assert outcome_derivatives(sensor, 0.1, noise=device)[0] == pytest.approx(expected, abs=1e-9)
+    [again] = Simulation(padded, [qubits], device).probabilities([[]])
+    assert again == pytest.approx(expected, abs=1e-9)
+
+
+def test_shot_by_shot_a_qubit_decays_while_another_is_measured():
+    device, circuit = FakeManilaV2(), QuantumCircuit(5, 2)
+    circuit.x(0)
+    circuit.barrier(0, 1)
+    circuit.measure([1] * 20, [1] * 20)
+    circuit.barrier(0, 1)
+    circuit.measure(0, 0)
+    [tally] = Simulation(circuit, [[0, 1]], device).sample([[]], [4000], np.random.SeedSequence(0))
+    target = device.target
+    alive = np.exp(-20 * target["measure"][1,].duration / target.qubit_properties[0].t1)
+    flip = target["measure"][0,].error
+    assert alive < 0.6
+    assert dense(tally, 2)[0, 1::2].sum() / 4000 == pytest.approx(flip + (1 - 2 * flip) * alive, abs=0.025)
+
+
+def test_a_noise_model_of_ones_own_is_computed_exactly_on_its_physical_qubits():
+    noise = NoiseModel()
+    noise.add_quantum_error(pauli_error([("X", 0.25), ("I", 0.75)]), "measure", [20])
+    noise.add_readout_error([[0.9, 0.1], [0.2, 0.8]], [20])
+    noise.add_quantum_error(amplitude_damping_error(0.5), "x", [7])
+    circuit = QuantumCircuit(30, 2)
+    circuit.x(7)
+    circuit.ry(THETA, 20)
+    circuit.measure([20, 7], [0, 1])
+    simulation = Simulation(circuit, [[20, 7]], AerSimulator(noise_model=noise))
+    one = 0.1 + 0.7 * (0.25 + 0.5 * np.sin(0.5) ** 2)
+    assert simulation.probabilities([1.0])[0] == pytest.approx(np.kron([0.5, 0.5], [1 - one, one]))

@@ -74,11 +74,12 @@ def test_a_compiled_circuit_relaxes_during_delays_as_in_aer(manila):
     circuit.rz(a, [0, 1])
     circuit.delay(20, 0, unit="us")
     compiled = transpile(circuit, backend, initial_layout=[2, 3], seed_transpiler=0)
-    expected = by_aer(compiled, 0.4, model, [2, 3])
+    padded = transpile(compiled, backend, optimization_level=0, scheduling_method="alap")
+    expected = by_aer(padded, 0.4, model, [2, 3])
     assert_allclose(circuit_state(compiled, 0.4, noise=backend), expected, atol=1e-9)
     assert quantum_fisher(compiled, 0.4, noise=backend) < 3.5
-    for noise in (model, AerSimulator.from_backend(backend)):
-        assert quantum_fisher(compiled, 0.4, noise=noise) == pytest.approx(
+    for given, noise in ((padded, model), (compiled, AerSimulator.from_backend(backend))):
+        assert quantum_fisher(given, 0.4, noise=noise) == pytest.approx(
             quantum_fisher(compiled, 0.4, noise=backend)
         )
 
