@@ -24,7 +24,7 @@ def device_noise(backend: BackendV2 | None, qubits: Collection[int]) -> NoiseMod
     part = Target(num_qubits=whole.num_qubits, dt=whole.dt, qubit_properties=whole.qubit_properties)
     for name, instances in whole.items():
         kept = {on: reported for on, reported in instances.items() if on and reported and used.issuperset(on)}
-        if kept and isinstance(operation := whole.operation_from_name(name), Operation):
+        if isinstance(operation := whole.operation_from_name(name), Operation):
             part.add_instruction(operation, kept, name=name)
     return NoiseModel.from_backend(AerSimulator(target=part))
 
