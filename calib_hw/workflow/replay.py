@@ -21,10 +21,11 @@ from calib_hw.data.store.loading import (
     sweep_rows,
 )
 from calib_hw.data.store.origin import Origin
-from calib_hw.data.store.records import CHIP, JOB, QUBITS, RECIPE, Qubits
+from calib_hw.data.store.records import CHIP, JOB, QUBITS, Qubits
 from calib_hw.data.store.shard_selection import Selection
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError, TooFewShotsError
+from calib_hw.fisher.measured.recipe import RECIPE
 from calib_hw.fisher.measured.result import analyse_fisher
 from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.jobs.collect import Collection

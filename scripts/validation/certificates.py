@@ -31,7 +31,7 @@ def from_jobs(name: str, *, shots: int, runs: int, rotation: float = 1.0) -> tup
     """The certificates of repeated ``sweep`` jobs, and the exact value."""
     probe, qubits, device = SENSORS[name]
     trials = Trials(build_sensor(probe, qubits=qubits), device and fake_device(device), shots=shots)
-    exact = trials.references["exact"]["noisy" if device else "noiseless"][0][0]
+    exact = trials.references.exact["noisy" if device else "noiseless"][0][0]
     return [trials.run(seed, rotation=rotation).certificate for seed in range(runs)], exact
 
 

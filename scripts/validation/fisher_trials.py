@@ -10,7 +10,7 @@ from calib_hw.data.experiment import Experiment
 from calib_hw.data.tally import Tally
 from calib_hw.fisher.measured.result import FisherResult, analyse_counts
 from calib_hw.job_file.fisher import FisherTable
-from calib_hw.workflow.run_folder.fisher_experiment import design_measurement, exact_references
+from calib_hw.workflow.run_folder.fisher_experiment import exact_references, plan_measurement
 
 
 class Trials:
@@ -18,17 +18,17 @@ class Trials:
 
     def __init__(self, sensor: Sensor, backend: BackendV2 | None = None, **table: object) -> None:
         self.sensor, self.table = sensor, FisherTable.read(table)
-        circuits, settings, self._recipe = design_measurement(sensor, self.table, seed=0)
+        circuits, settings, self._recipe = plan_measurement(sensor, self.table, seed=0)
         compiled, qubits = compile_circuits(circuits, backend)
         self.experiment = Experiment(compiled, settings, qubits)
         self.references = exact_references(sensor, self.table, self.experiment, backend)
         self._simulations = {name: Simulation(each, qubits, backend) for name, each in compiled.items()}
 
-    def run(self, seed: int, *, redesign: bool = False, rotation: float = 1.0) -> FisherResult:
-        """One run. ``redesign`` draws new random settings; ``rotation`` scales every angle applied."""
+    def run(self, seed: int, *, replan: bool = False, rotation: float = 1.0) -> FisherResult:
+        """One run. ``replan`` draws new random settings; ``rotation`` scales every angle applied."""
         settings, recipe = self.experiment.settings, self._recipe
-        if redesign:
-            _, settings, recipe = design_measurement(self.sensor, self.table, seed=seed)
+        if replan:
+            _, settings, recipe = plan_measurement(self.sensor, self.table, seed=seed)
         tallies, ordered = [], []
         streams = np.random.SeedSequence(seed).spawn(len(self._simulations))
         for (name, simulation), stream in zip(self._simulations.items(), streams, strict=True):

@@ -91,7 +91,7 @@ def ideal_scores(case: str, methods: Sequence[str], *, runs: int) -> dict[str, S
     scores = {}
     for method in methods:
         trials = Trials(sensor, methods=method, at=at, direction=direction.tolist(), step=STEP)
-        results = [trials.run(seed, redesign=method.endswith(".spsa")).values for seed in range(runs)]
+        results = [trials.run(seed, replan=method.endswith(".spsa")).values for seed in range(runs)]
         for name in results[0]:
             exact = exact_value(name, sensor, np.array(at), direction)
             scores[name] = Score.of([result[name] for result in results], exact)
@@ -113,7 +113,7 @@ def noisy_ghz_scores(*, samples: int, shots: int, runs: int) -> dict[str, tuple[
     spread = rho @ spin @ spin - spin @ rho @ spin
     first = 4 * np.trace(rho @ spread).real
     exact = {"randomised.f0": first, "randomised": 2 * first - 4 * np.trace(rho @ rho @ spread).real}
-    results = [trials.run(seed, redesign=True).values for seed in range(runs)]
+    results = [trials.run(seed, replan=True).values for seed in range(runs)]
     found = {name: [result[name] for result in results] for name in exact}
     return {
         name: (

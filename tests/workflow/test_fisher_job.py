@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,10 +12,13 @@ from calib_hw import InputError
 from calib_hw.circuits import build_sensor
 from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
+from calib_hw.fisher.measured.recipe import References
 from calib_hw.fisher.measured.result import analyse_counts
 from calib_hw.job_file.fisher import FisherTable
+from calib_hw.job_file.job import read_job
 from calib_hw.report.fisher_page import fisher_sections, routes_figure
-from calib_hw.workflow.run_folder.fisher_experiment import design_measurement
+from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
+from calib_hw.workflow.run_folder.fisher_experiment import plan_measurement
 from scripts.validation.fisher_trials import Trials
 from tests.stand_in.fixtures import QUICK
 
@@ -80,10 +84,42 @@ def test_a_job_of_several_circuits_and_widths_runs_on_the_runtime_stand_in(stand
         assert abs(measurement.value - 4) < 4 * measurement.stderr < 1
 
 
+def test_a_stored_job_of_every_analysis_gives_the_values_that_it_gave_and_takes_more_shots(tmp_path):
+    stored = shutil.copytree(ROOT / "tests" / "formats" / "v1", tmp_path / "v1")
+    job, folder = stored / "fisher.toml", stored / "fisher"
+    before = {
+        "sweep": 1.819181,
+        "parameter_shift": 1.920205,
+        "finite_difference": 3.719305,
+        "compute_and_reverse.direction": 3.5,
+        "swap_test.spsa": -1.875,
+        "bell_test": 1.631064,
+        "generator_variance": 1.994962,
+        "randomised.f0": 2.012539,
+        "randomised": 2.01406,
+        "squeezing": 1.020438,
+    }
+    values = calib_hw.replay(folder).fisher.values
+    assert {name: each.value.item() for name, each in values.items()} == pytest.approx(before, abs=1e-6)
+    with Store(folder) as store:
+        assert not UncompiledExperiment.of(read_job(job)).is_new_recipe(store)
+        settings = len(store.settings())
+    job.write_text(job.read_text().replace("shots = 400", "shots = 500"))
+    assert calib_hw.run(job, folder).fisher.values["sweep"].shots == 7 * 500
+    with Store(folder) as store:
+        assert len(store.settings()) == settings
+
+
+def test_an_exact_value_that_is_out_of_reach_says_why():
+    result = Trials(build_sensor("ghz", qubits=17), methods="generator_variance", shots=20).run(0)
+    assert not result.exact
+    assert "F without noise was not computed. That would hold up the job beyond 16 qubits." in result.verdict
+
+
 def test_a_method_short_of_shots_waits():
-    _, settings, recipe = design_measurement(build_sensor("qubit"), FisherTable(), seed=0)
+    _, settings, recipe = plan_measurement(build_sensor("qubit"), FisherTable(), seed=0)
     tally = Tally.from_entries([0, 1], ["0", "1"], [500, 500], rows=len(settings))
-    result = analyse_counts(recipe, settings, tally, {})
+    result = analyse_counts(recipe, settings, tally, References())
     assert (result.values, result.waiting, fisher_sections(result)) == ({}, ("sweep",), [])
     assert "Too few shots so far for sweep" in result.verdict[-1]
 
@@ -130,4 +166,4 @@ def test_a_table_as_people_type_it():
 )
 def test_refusals(fields, message):
     with pytest.raises(InputError, match=message):
-        design_measurement(ANSATZ, FisherTable.read(fields), seed=0)
+        plan_measurement(ANSATZ, FisherTable.read(fields), seed=0)

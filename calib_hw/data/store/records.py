@@ -65,9 +65,8 @@ SWEEP = Record("sweep", Sweep.from_json, asdict)
 IDEAL_RESPONSE = Record("textbook", ResponseTable.from_json, ResponseTable.to_json)
 # Whether parameters reach the compiled circuits only through virtual rz gates, whose angles are exact.
 VIRTUAL_ANGLES = Record("virtual_angles", bool)
-RECIPE: Record[dict[str, Any]] = Record("recipe", dict)
-REFERENCES: Record[dict[str, Any]] = Record("references", dict)
 CHIP = Record("chip", lambda fields: ChipLayout(**fields), asdict)
 RUNTIME = Record("runtime", lambda fields: RuntimeSettings(**fields), asdict)
 # Why `run --no-wait` submits no more, after a failure that stopped the run.
 HALT = Record("halt", str)
+# A Fisher job adds the two records of fisher/measured/recipe.py.

@@ -12,6 +12,9 @@ import numpy as np
 
 from calib_hw.data.arrays import Floats, Ints, Seed
 from calib_hw.data.resampling import deal
+from calib_hw.data.tally import Readout, Tally
+
+_MAX_CELLS = 10_000_000
 
 
 class Bound(NamedTuple):
@@ -20,6 +23,26 @@ class Bound(NamedTuple):
     value: Floats
     stderr: Floats
     slack: Floats
+
+
+def dense_counts(tally: Tally, readout: Readout) -> Ints:
+    """Counts by the sensor's readout. Past a size limit the rarest merge, which only loses information."""
+    counts = tally.reduce(readout).counts
+    order = np.argsort(-counts.sum(axis=0), kind="stable")
+    kept, rest = np.split(order, [_MAX_CELLS // counts.shape[0]])
+    common = counts[:, np.sort(kept)].toarray()
+    return np.column_stack([common, counts[:, rest].sum(axis=1)]) if rest.size else common
+
+
+def rare_outcomes(counts: Ints) -> list[str]:
+    """A note where outcomes that vary with the parameters have almost no counts at the centre, row 0."""
+    rare = (counts[0] < 5) & (counts[1:].max(axis=0) > 2 * counts[0] + 5)
+    if not rare.any():
+        return []
+    return [
+        f"{rare.sum()} of {len(rare)} outcomes all but vanish at this point, so the information that they "
+        "carry is understated; take more shots, or move 'at'."
+    ]
 
 
 def debiased_information(counts: Ints, centre: int, slope: Floats) -> tuple[Floats, Floats]:
@@ -46,7 +69,8 @@ def split_shots(counts: Ints, *, seed: Seed) -> tuple[Ints, Ints]:
     """Training counts and held-out counts for `information_bound`. Every setting needs two shots or more.
 
     A poor score costs in proportion to outcomes/shots and the error bar to 1/√shots, so the best share for
-    training falls as the fourth root. Using each part in both roles would tie their errors together.
+    training falls as the fourth root. Its prefactor and limits are conventions, which affect only how
+    tight the bound is. Using each part in both roles would tie their errors together.
     """
     shots = counts.sum(axis=1)
     share = np.clip(1.5 * (counts.shape[1] / shots.mean()) ** 0.25, 0.1, 0.5)

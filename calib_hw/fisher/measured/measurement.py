@@ -1,15 +1,40 @@
-"""A Fisher quantity that was measured, with its error bar and what it may be taken for."""
+"""What every ``[fisher]`` method takes and gives: its counts, and a measured quantity with its error bar."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from calib_hw.data.arrays import Floats
+from calib_hw.data.arrays import Bools, Floats
+from calib_hw.data.tally import Tally
+from calib_hw.fisher.measured.certificate import Certificate
 
 Kind = Literal["lower bound", "pure-state estimate", "estimate"]
 Shape = Literal["matrix", "direction", "squeezing"]
+# A setting without its shots: a circuit's name, and its parameters' values.
+Point = tuple[str, tuple[float, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class MethodCounts:
+    """One method's counts.
+
+    Attributes:
+        tally: A row for each of the method's settings.
+        seed: For the analyses that split the shots.
+        wiring: For each compiled circuit, the physical qubit that each bit reads.
+    """
+
+    tally: Tally
+    seed: int
+    wiring: Mapping[str, list[int]]
+
+    @property
+    def shots(self) -> int:
+        return int(self.tally.shots.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,3 +85,18 @@ class Measurement:
         # The true diagonal is never negative, though an unbiased estimate of it can be.
         np.fill_diagonal(end, np.maximum(end.diagonal(), 0))
         return end
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """A method's measurement, any that come with it (by the suffix of their name), and its certificate."""
+
+    measurement: Measurement
+    others: Mapping[str, Measurement] = field(default_factory=dict)
+    certificate: Certificate | None = None
+
+
+def bits_of(bitstrings: NDArray[np.str_]) -> Bools:
+    """Shape (outcomes, bits) for bitstrings of one length, with classical bit k in column k."""
+    width = len(bitstrings[0])
+    return bitstrings.astype(f"U{width}").view("U1").reshape(-1, width)[:, ::-1] == "1"

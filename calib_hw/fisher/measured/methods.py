@@ -1,7 +1,7 @@
 """The methods of a ``[fisher]`` job, by name."""
 
 MIN_SHOTS = 20
-MAX_SAMPLES = 2000
+DEFAULT_SAMPLES, MAX_SAMPLES = 100, 2000
 
 OVERLAPS = {
     "compute_and_reverse": "Compute-and-reverse",

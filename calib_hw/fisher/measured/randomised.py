@@ -1,20 +1,89 @@
-"""The bounds F₀ ≤ F₁ ≤ F on a mixed state's quantum Fisher information, by randomised measurements.
+"""The method ``randomised``: the bounds F₀ ≤ F₁ ≤ F on a mixed state's quantum Fisher information.
 
 F₀ = 4 Tr(ρ²G² − ρGρG) and F₁ = 2F₀ − 4 Tr(ρ³G² − ρ²GρG) are polynomials in ρ. Each qubit is read along a
 random axis, the shots are dealt into batches that each give an unbiased classical shadow of ρ, and every
 factor of ρ is taken from a different batch.
 """
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from itertools import product
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from calib_hw.data.arrays import Complexes, Floats, Ints, Seed
 from calib_hw.data.resampling import deal
+from calib_hw.data.tally import bitstrings_of
+from calib_hw.errors import InputError
+from calib_hw.fisher.measured.measurement import (
+    Finding,
+    Measurement,
+    MethodCounts,
+    Point,
+)
+from calib_hw.fisher.measured.methods import DEFAULT_SAMPLES, MAX_SAMPLES
+
+if TYPE_CHECKING:
+    from calib_hw.fisher.measured.planner import Planner
 
 BATCHES = 20
-MAX_QUBITS = 8
+# Each batch's shadow is a dense matrix of 4^N entries.
+MAX_SHADOW_QUBITS = 8
 PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+
+
+@dataclass(frozen=True)
+class RandomisedRecipe:
+    """A row for each set of ``axes``, then two for readout. ``generator`` holds [real, imaginary] pairs."""
+
+    settings: list[Point]
+    axes: list[list[list[float]]]
+    generator: list[list[list[float]]]
+    analysis: Literal["randomised"] = "randomised"
+
+    @classmethod
+    def plan(cls, planner: Planner) -> RandomisedRecipe:
+        request = planner.request
+        if (qubits := request.state.circuit.num_qubits) > MAX_SHADOW_QUBITS:
+            raise InputError(f"It takes up to {MAX_SHADOW_QUBITS} qubits, not {qubits}; use 'sweep'.")
+        samples = request.samples or int(np.clip(3**qubits, DEFAULT_SAMPLES, MAX_SAMPLES))
+        axes = random_axes(qubits, samples, seed=request.seed)
+        for own in axes:
+            planner.along_axes(own)
+        # The readout's calibration enters every shadow, so it gets a fifth of the shots.
+        planner.readout_calibration(int(np.clip(request.shots * len(axes) // 8, 2000, 10**8)))
+        generator = request.generator()
+        parts = np.stack([generator.real, generator.imag], axis=-1)
+        parts[np.abs(parts) < 1e-9 * np.abs(parts).max()] = 0
+        return cls(planner.points, axes.tolist(), parts.tolist())
+
+    def analyse(self, data: MethodCounts) -> Finding:
+        axes, generator = np.array(self.axes), np.array(self.generator) @ np.array([1, 1j])
+        qubits = axes.shape[1]
+        counts = data.tally.over(bitstrings_of(np.arange(2**qubits), qubits)).toarray()
+        ones = counts[-2:] @ (np.arange(2**qubits)[:, None] >> np.arange(qubits) & 1)
+        calibration = np.stack([counts[-2:].sum(axis=1, keepdims=True) - ones, ones], axis=-1).swapaxes(0, 1)
+        if data.wiring:
+            # Routing can leave a qubit of the state where the calibration read another bit, or none.
+            by_qubit = dict(zip(data.wiring["readout"], calibration, strict=True))
+            perfect = BATCHES * np.eye(2, dtype=np.int64)
+            calibration = np.array([by_qubit.get(qubit, perfect) for qubit in data.wiring["axes"]])
+        values, errors = shadow_bounds(counts[:-2], axes, generator, calibration, seed=data.seed)
+        # A low estimate tends to come with a small error bar, so the interval reaches further upwards. The 3
+        # is a margin, whose coverage scripts/validation/measured_fisher.py measures.
+        slacks = 3 * errors**2 / np.maximum(values, 2 * errors + 1e-12)
+        notes = (
+            "It assumes that the qubits' readout errors are independent, and undoes them as calibrated.",
+        )
+        first, second = (
+            Measurement(name, "lower bound", value, error, data.shots, notes, "direction", BATCHES - 1, slack)
+            for name, value, error, slack in zip(
+                ("F₀, the sub-QFI", "F₁"), values[:, None, None], errors[:, None, None], slacks, strict=True
+            )
+        )
+        return Finding(second, {"f0": first})
 
 
 def is_complete(qubits: int, settings: int) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,8 +27,6 @@ from calib_hw.data.store.records import (
     IDENTITY,
     JOB,
     QUBITS,
-    RECIPE,
-    REFERENCES,
     STREAM,
     SWEEP,
     VIRTUAL_ANGLES,
@@ -37,11 +34,12 @@ from calib_hw.data.store.records import (
 )
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
+from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe
 from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.job_file.job import Job
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.workflow.run_folder.exact_response import ideal_response
-from calib_hw.workflow.run_folder.fisher_experiment import design_measurement, exact_references
+from calib_hw.workflow.run_folder.fisher_experiment import exact_references, plan_measurement
 from calib_hw.workflow.run_folder.identity import identity, refuse_change
 from calib_hw.workflow.run_folder.paths import is_started
 
@@ -54,7 +52,7 @@ class UncompiledExperiment:
     sensor: Sensor
     circuits: dict[str, QuantumCircuit]
     settings: tuple[Setting, ...]
-    recipe: dict[str, Any] | None
+    recipe: Recipe | None
 
     @classmethod
     def of(cls, job: Job) -> UncompiledExperiment:
@@ -68,7 +66,7 @@ class UncompiledExperiment:
             circuits[SENSOR], settings = sensor.circuit, tables.sweep.settings(SENSOR, sensor.theta_range)
             _check_estimator(tables.estimator, settings, sensor)
         if tables.fisher:
-            more, wanted, recipe = design_measurement(sensor, tables.fisher, seed=tables.backend.seed)
+            more, wanted, recipe = plan_measurement(sensor, tables.fisher, seed=tables.backend.seed)
             circuits, settings = circuits | dict(more), settings + wanted
         if tables.backend.simulated:
             check_width(max(circuit.num_qubits for circuit in circuits.values()))
@@ -135,7 +133,8 @@ class UncompiledExperiment:
 
     def is_new_recipe(self, store: Store) -> bool:
         """Whether the exact values beside a Fisher job have yet to be computed, which takes the backend."""
-        return json.loads(json.dumps(self.recipe)) != store.read(RECIPE)
+        stored = store.read(RECIPE)
+        return self.recipe is not None and (stored is None or stored.at != self.recipe.at)
 
     def _sweep_records(self, store: Store) -> dict[Record, Any]:
         sensor, backend = self.sensor, self.job.tables.backend

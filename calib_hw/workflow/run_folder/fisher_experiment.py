@@ -1,8 +1,6 @@
 """A ``[fisher]`` table as an experiment, and the exact values to set beside what it measures."""
 
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -15,53 +13,54 @@ from calib_hw.data.arrays import Floats
 from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.errors import InputError
 from calib_hw.fisher.exact.matrices import quantum_fisher
-from calib_hw.fisher.measured.recipes import SHIFTED, Request, design_method
+from calib_hw.fisher.measured.planner import SHIFTED, Planner, Request
+from calib_hw.fisher.measured.recipe import Recipe, References, plan_method
 from calib_hw.job_file.fisher import FisherTable
 
 # The exact values are a courtesy, and must not hold up a job: up to these widths they take seconds at most.
-_PURE_QUBITS, _NOISY_QUBITS = 16, 8
+_MAX_EXACT_QUBITS = {"noiseless": 16, "noisy": 8}
 
 
-def design_measurement(
+def plan_measurement(
     sensor: Sensor, table: FisherTable, *, seed: int
-) -> tuple[dict[str, QuantumCircuit], tuple[Setting, ...], dict[str, Any]]:
-    """The uncompiled circuits, the distinct settings, and the recipe (JSON) for analysing their counts."""
+) -> tuple[dict[str, QuantumCircuit], tuple[Setting, ...], Recipe]:
+    """The uncompiled circuits, the distinct settings, and the recipe for analysing their counts."""
     at, direction = _point(sensor, table), _direction(sensor, table)
     request = Request(sensor, at, direction, table.shots, table.step, table.samples, seed)
     circuits: dict[str, QuantumCircuit] = {}
     settings: dict[object, Setting] = {}
     methods = {}
     for method in table.methods:
-        design = design_method(method, request)
-        circuits |= design.circuits
-        for setting in design.settings:
+        methods[method] = plan_method(method, planner := Planner(request))
+        circuits |= planner.circuits
+        for setting in planner.settings:
             known = settings.get(key := setting.key, setting)
             settings[key] = replace(known, shots=max(known.shots, setting.shots))
-        methods[method] = {**design.recipe, "settings": [[s.circuit, s.values] for s in design.settings]}
-    recipe = {
-        "parameters": [parameter.name for parameter in sensor.circuit.parameters],
-        "at": at.tolist(),
-        "direction": None if direction is None else direction.tolist(),
-        "sql": sensor.sql if len(at) == 1 else None,
-        "methods": methods,
-    }
-    return circuits, tuple(settings.values()), recipe
+    names = [parameter.name for parameter in sensor.circuit.parameters]
+    unit, sql = None if direction is None else direction.tolist(), sensor.sql if len(at) == 1 else None
+    return circuits, tuple(settings.values()), Recipe(names, at.tolist(), unit, sql, methods)
 
 
 def exact_references(
     sensor: Sensor, table: FisherTable, experiment: Experiment, backend: BackendV2 | None
-) -> dict[str, Any]:
-    """What the analysis needs from circuits, as JSON: exact matrices, and the qubit that each bit reads."""
-    at, width = _point(sensor, table), sensor.circuit.num_qubits
-    exact = {}
-    # A circuit that cannot be followed exactly, or whose derivatives outgrow memory, can still be measured.
-    with suppress(InputError):
-        if width <= _PURE_QUBITS:
-            exact["noiseless"] = quantum_fisher(sensor.circuit, at).tolist()
-        if backend is not None and width <= _NOISY_QUBITS:
-            exact["noisy"] = _noisy_fisher(sensor, at, experiment, backend).tolist()
+) -> References:
+    """A circuit that cannot be followed exactly can still be measured, so that is recorded, not raised."""
+    at, exact, not_computed = _point(sensor, table), {}, {}
+    for name, device in ({"noiseless": None} | ({"noisy": backend} if backend else {})).items():
+        if sensor.circuit.num_qubits > _MAX_EXACT_QUBITS[name]:
+            not_computed[name] = f"That would hold up the job beyond {_MAX_EXACT_QUBITS[name]} qubits."
+            continue
+        try:
+            found = (
+                _noisy_fisher(sensor, at, experiment, device)
+                if device
+                else quantum_fisher(sensor.circuit, at)
+            )
+            exact[name] = found.tolist()
+        except InputError as error:
+            not_computed[name] = str(error)
     wiring = {name: _wiring(circuit, experiment.qubits[0]) for name, circuit in experiment.circuits.items()}
-    return {"exact": exact, "wiring": wiring}
+    return References(exact, wiring, not_computed)
 
 
 def _noisy_fisher(sensor: Sensor, at: Floats, experiment: Experiment, backend: BackendV2) -> Floats:

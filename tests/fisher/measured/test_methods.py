@@ -116,12 +116,12 @@ def test_randomised_measurements_undo_the_right_readout_after_routing():
     star = [("h", 0), ("cx", 0, 1), ("cx", 1, 2), ("cx", 2, 0), ("cx", 2, 0), ("ry", 0.8, 1), ("cx", 0, 2)]
     sensor = sensor_of(3, *star, ("rz", a, 0), ("ry", a, 1))
     trials = Trials(sensor, fake_device("fake_manila"), methods="randomised", at=0.2, samples=27, shots=10**6)
-    wiring = trials.references["wiring"]
+    wiring = trials.references.wiring
     assert wiring["axes"] != wiring["readout"]
     first = trials.run(0).values["randomised"]
     wiring["readout"] = wiring["axes"]
     miswired = trials.run(0).values["randomised"]
-    exact = trials.references["exact"]["noisy"][0][0]
+    exact = trials.references.exact["noisy"][0][0]
     assert 0.97 * exact < first.value.item() < exact + 3 * first.stderr.item()
     assert abs(miswired.value - first.value) > 5 * first.stderr
 
