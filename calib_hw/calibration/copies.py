@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from math import hypot, inf
 from typing import Any
 
 from calib_hw.calibration.calibration import Calibration, calibrate
-from calib_hw.calibration.diagnostics.assessment import Sensitivity
+from calib_hw.calibration.diagnostics.sensitivity import Sensitivity, joint_sigmas
 from calib_hw.calibration.diagnostics.shard_drift import DRIFT_LEVEL, shard_drift
 from calib_hw.data.dataset import Dataset
 from calib_hw.errors import InputError
@@ -57,8 +58,30 @@ def calibrate_copies(
 
 
 def ranked(copies: Sequence[SensorCopy]) -> list[SensorCopy]:
-    """By mean Fisher information, the best first and the failed ones last."""
-    return sorted(copies, key=lambda copy: -copy.sensitivity.mean if copy.sensitivity else 0)
+    """The best first and the failed ones last.
+
+    They are ranked by the lower confidence limit of their mean Fisher information. The highest of many means
+    is often just the one with the largest error.
+    """
+    sigmas = joint_sigmas(len(copies))
+
+    def lower_limit(copy: SensorCopy) -> float:
+        return copy.sensitivity.mean - sigmas * copy.sensitivity.stderr if copy.sensitivity else -inf
+
+    return sorted(copies, key=lower_limit, reverse=True)
+
+
+def tied_with_best(copies: Sequence[SensorCopy]) -> list[SensorCopy]:
+    """The other copies that the counts do not show to be worse than the best, in order of rank."""
+    first, *others = ranked(copies)
+    best, sigmas = first.sensitivity, joint_sigmas(len(copies))
+    return [
+        copy
+        for copy in others
+        if best
+        and (own := copy.sensitivity)
+        and best.mean - own.mean < sigmas * hypot(best.stderr, own.stderr)
+    ]
 
 
 def _calibrate_copy(

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from calib_hw.calibration.diagnostics.accuracy import Accuracy, middle
-from calib_hw.calibration.diagnostics.assessment import ESTIMATOR_NAMES, Assessment
+from calib_hw.calibration.diagnostics.assessment import Assessment
+from calib_hw.report.calibration_verdict import estimator_name
 from calib_hw.report.sensor_figures import axis_label, theta_label
 from calib_hw.report.style import BLUE, GREY, ORANGE, PURPLE, add_legend, new_figure, plain_log_ticks
 
@@ -77,15 +78,22 @@ def _rms_bias(assessment: Assessment, predicted: Accuracy) -> float:
 
 
 def _styles(assessment: Assessment) -> dict[str, dict[str, Any]]:
-    """Lines are predictions and dots are measurements. The chosen estimator is drawn over the others."""
+    """Lines are predictions and dots are measurements.
+
+    Good estimators agree, so none may hide another: the MLE is drawn wide under the chosen one, and the
+    ideal model dashed and hollow over both.
+    """
     styles = {}
     for rank, name in enumerate(assessment.evaluation.estimators):
         colour = BLUE if rank == 0 else PURPLE if name == "ideal" else ORANGE
-        width, shared = (1.2, 2.6)[name == "mle" and rank > 0], {"color": colour, "zorder": 5 - rank}
+        wide, shared = name == "mle" and rank > 0, {"color": colour, "zorder": 5 - rank}
         styles[name] = {
-            "line": {"linewidth": width, "label": ESTIMATOR_NAMES[name], **shared},
-            "dot": {"fmt": "o", "markersize": 2 + 1.3 * width, "linewidth": 0.7, **shared},
+            "line": {"linewidth": 3.6 if wide else 1.3, "label": estimator_name(name), **shared},
+            "dot": {"fmt": "o", "markersize": 6 if wide else 3.2, "linewidth": 0.7, **shared},
         }
+        if name == "ideal":
+            styles[name]["line"] |= {"dashes": (3, 3), "zorder": 6}
+            styles[name]["dot"] |= {"fmt": "s", "markersize": 6, "fillstyle": "none", "zorder": 6}
     return styles
 
 

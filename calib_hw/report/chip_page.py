@@ -6,39 +6,51 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from calib_hw.calibration.copies import SensorCopy, ranked
+from calib_hw.calibration.copies import SensorCopy, ranked, tied_with_best
 from calib_hw.data.store.records import ChipLayout
 from calib_hw.report.page import Section, Table
 from calib_hw.report.style import RED, new_figure
-from calib_hw.wording import with_error
+from calib_hw.verdict import Row, Verdict
+from calib_hw.wording import between, listed, with_error
 
 
-def copies_verdict(copies: Sequence[SensorCopy], shown: int) -> list[str]:
+def with_copies(verdict: Verdict, copies: Sequence[SensorCopy], shown: int) -> Verdict:
+    """The verdict of copy ``shown``, with its place among the others."""
     values = [copy.sensitivity.mean for copy in copies if copy.sensitivity]
-    best = ranked(copies)[0]
-    lines = [
-        f"{len(values)} of {len(copies)} copies are calibrated, with Fisher information from "
-        f"{min(values):.3g} to {max(values):.3g} per shot. The best is copy {best.index}, on "
-        f"{_qubits(best)}. What follows is for copy {shown}."
-    ]
-    if drifted := [str(copy.index) for copy in copies if copy.drifted]:
-        lines.insert(0, f"Shards differ beyond shot noise, and were pooled, for copy {', '.join(drifted)}.")
-    return lines
+    best, ties = ranked(copies)[0], sorted(copy.index for copy in tied_with_best(copies))
+    rows = (
+        Row(
+            "Copies calibrated",
+            f"{len(values)} of {len(copies)}",
+            f"F from {min(values):.3g} to {max(values):.3g}",
+        ),
+        Row("Best copy", str(best.index), f"on {_qubits(best)}"),
+        Row("Tied with it", f"{len(ties)} of the others", f"copy {listed(ties)}" * bool(ties)),
+    )
+    notes = [f"The errors of F, and the claims, allow for the choice of copy {shown} among {len(copies)}."]
+    if drifted := [copy.index for copy in copies if copy.drifted]:
+        notes.append(f"Shards differ beyond shot noise, and were pooled, for copy {listed(drifted, 20)}.")
+    return Verdict(verdict.headline, verdict.rows + rows, (*notes, *verdict.notes))
 
 
 def chip_section(copies: Sequence[SensorCopy], chip: ChipLayout | None) -> Section:
     """``chip`` is None for the ideal simulator."""
-    rows = []
+    rows, ties = [], tied_with_best(copies)
     for rank, copy in enumerate(ranked(copies), start=1):
         figures = ["", ""]
         if copy.sensitivity and copy.calibration:
             figures = [
                 with_error(copy.sensitivity.mean, copy.sensitivity.stderr),
-                "{:.3g} to {:.3g}".format(*copy.calibration.theta_range),
+                between(*copy.calibration.theta_range),
             ]
-        remark = copy.failure or "drifted" * copy.drifted
+        remark = copy.failure or ", ".join(
+            ["tied with the best"] * (copy in ties) + ["drifted"] * copy.drifted
+        )
         rows.append([rank, copy.index, ", ".join(map(str, copy.qubits)), *figures, remark])
-    text = ["Copies are ranked by their Fisher information in mid-range."]
+    text = [
+        "Copies are ranked by the lower confidence limit of their Fisher information in mid-range, so a "
+        "precise figure can outrank a higher one. Each error here is that of one copy alone."
+    ]
     if chip:
         text[0] += " On the map, each qubit bears the number of its copy."
     table = Table(["Rank", "Copy", "Qubits", "Fisher information", "Range", "Remarks"], rows)
@@ -66,4 +78,4 @@ def chip_figure(copies: Sequence[SensorCopy], chip: ChipLayout) -> Figure:
 
 
 def _qubits(copy: SensorCopy) -> str:
-    return f"qubit{'s' * (len(copy.qubits) > 1)} {', '.join(map(str, copy.qubits))}"
+    return f"qubit{'s' * (len(copy.qubits) > 1)} {listed(copy.qubits, 8)}"

@@ -12,6 +12,9 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from calib_hw.data.atomic_write import replacing
+from calib_hw.verdict import Verdict
+
 
 @dataclass(frozen=True)
 class Table:
@@ -36,7 +39,7 @@ class Page:
     """Banners (simulated, partial) and the verdict come first."""
 
     title: str
-    verdict: Sequence[str]
+    verdict: Verdict
     banners: Sequence[str] = ()
     sections: Sequence[Section] = ()
 
@@ -49,7 +52,8 @@ def write_page(page: Page, path: Path) -> None:
     """Every piece of text is escaped, and figures are embedded as images, in which no script runs."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader("calib_hw.report", "."), autoescape=True)
     templates.filters["data_url"] = _data_url
-    path.write_text(templates.get_template("page.html").render(page=page), encoding="utf-8")
+    with replacing(path) as draft:
+        draft.write_text(templates.get_template("page.html").render(page=page), encoding="utf-8")
 
 
 def _data_url(figure: Figure) -> str:

@@ -8,15 +8,19 @@ from matplotlib.figure import Figure
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import Accuracy
-from calib_hw.calibration.diagnostics.assessment import ESTIMATOR_NAMES, Assessment
+from calib_hw.calibration.diagnostics.assessment import Assessment
 from calib_hw.calibration.diagnostics.shard_drift import Drift
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Sweep
-from calib_hw.report.style import BLUE, COLOURS, GREEN, GREY, RED, add_legend, new_figure, plain
+from calib_hw.report.calibration_verdict import estimator_name, fisher_unit
+from calib_hw.report.style import BLACK, BLUE, COLOURS, GREEN, GREY, RED, add_legend, new_figure, plain
 
 MAX_CURVES = len(COLOURS)
 _LEAST_MARKERS, _MAX_MARKERS, _DOT_SHOTS = 20, 300, 100
+_MARKERS = "ox+s^vD*"
+# Curves that swing by less than this share of the axis would look flat, so their means are taken off.
+_WEAK = 0.25
 _OUTCOME_TITLES = {"excitation": "{} excited", "parity": "{}", "bitstring": "{}"}
 
 
@@ -45,20 +49,36 @@ def response_figure(data: Dataset, calibration: Calibration) -> Figure:
     counts = np.add.reduceat(data.counts[:, shown], starts)
     expected = np.add.reduceat(data.shots[:, None] * response.probabilities(data.theta)[:, shown], starts)
     residuals = (counts - expected) / np.sqrt(expected * (1 - expected / shots[:, None]) + 0.25)
-    curves, ideal = response.probabilities(fine), data.ideal_response
-    for place, (column, colour) in enumerate(zip(shown, COLOURS, strict=False)):
-        outcome = data.outcomes[column]
+    curves, ideal = response.probabilities(fine)[:, shown], data.ideal_response
+    weak = np.ptp(curves, axis=0).max() < _WEAK * curves.max()
+    levels = curves.mean(axis=0) * weak
+    curves = curves - levels
+    for place, (column, colour, marker) in enumerate(zip(shown, COLOURS, _MARKERS, strict=False)):
+        outcome, level = data.outcomes[column], levels[place]
         label = plain(_OUTCOME_TITLES[data.sweep.readout].format(outcome[:30]))
-        top.plot(fine, curves[:, column], color=colour, linewidth=1.3, label=f" {label}")
-        top.plot(theta, counts[:, place] / shots, ".", color=colour, markersize=5)
-        bottom.plot(theta, residuals[:, place], ".", color=colour, markersize=4)
-        if ideal and outcome in ideal.outcomes:
+        label += f" (mean {level:.3g})" if weak else ""
+        # Symmetric outcomes have the same curve. Each one is dashed to show those beneath it.
+        gaps = np.abs(curves[:, :place] - curves[:, [place]])
+        beneath = np.count_nonzero(np.median(gaps, axis=0) < 0.02 * np.ptp(curves))
+        dashes = (3, 3 * beneath) if beneath else ()
+        dots = {
+            "color": colour,
+            "marker": marker,
+            "markersize": 3.5,
+            "fillstyle": "none",
+            "markeredgewidth": 0.7,
+        }
+        top.plot(fine, curves[:, place], color=colour, linewidth=1.4, dashes=dashes)
+        top.plot(theta, counts[:, place] / shots - level, linestyle="", **dots)
+        top.plot([], [], dashes=dashes, label=f" {label}", **dots)
+        bottom.plot(theta, residuals[:, place], linestyle="", **dots)
+        if ideal and not weak and outcome in ideal.outcomes:
             noiseless = ideal.probabilities[:, ideal.outcomes.index(outcome)]
-            top.plot(ideal.theta, noiseless, ":", color=colour, linewidth=1)
-    if ideal:
+            top.plot(ideal.theta, noiseless, ":", color=GREY, linewidth=0.9, zorder=1)
+    if ideal and not weak:
         top.plot([], [], ":", color=GREY, label="noiseless")
     bottom.axhspan(-2, 2, color=GREY, alpha=0.15, linewidth=0)
-    top.set(ylabel="Probability", ylim=(0, None))
+    top.set(ylabel="Probability less its mean" if weak else "Probability", ylim=(None if weak else 0, None))
     bottom.set(xlabel=theta_label(data.sweep), ylabel="Residual (σ)")
     _shade_unused(top, calibration)
     add_legend(figure, columns=6)
@@ -87,25 +107,33 @@ def fisher_figure(assessment: Assessment) -> Figure:
     fisher, margin = calibration.fisher(fine), 1.96 * calibration.response.fisher_stderr(fine)
     axes.plot(fine, fisher, color=BLUE, label="fitted response")
     axes.fill_between(fine, fisher - margin, fisher + margin, color=BLUE, alpha=0.2, linewidth=0)
-    basis = "held-out shots" if achieved.measured else "predicted"
-    axes.errorbar(
-        achieved.theta,
-        achieved.fisher,
-        achieved.fisher_stderr,
-        fmt="o",
-        color=GREEN,
-        markersize=3.5,
-        linewidth=0.8,
-        label=f"achieved by the {ESTIMATOR_NAMES[calibration.method]} ({basis})",
-    )
+    label = f"achieved by the {estimator_name(calibration.method)}"
+    if achieved.measured:
+        dots = {"fmt": "o", "color": GREEN, "markersize": 3.5, "linewidth": 0.8}
+        axes.errorbar(
+            achieved.theta, achieved.fisher, achieved.fisher_stderr, label=f"{label} (held-out shots)", **dots
+        )
+    else:
+        axes.plot(
+            achieved.theta, achieved.fisher, "x", color=GREEN, markersize=4, label=f"{label} (predicted)"
+        )
     tops = [1.3 * assessment.sensitivity.peak, 1.15 * np.quantile(fisher, 0.9)]
     if data.ideal_response:
-        axes.plot(data.ideal_response.theta, data.ideal_response.fisher, ":", color=GREY, label="noiseless")
+        axes.plot(
+            data.ideal_response.theta,
+            data.ideal_response.fisher,
+            ":",
+            color=BLACK,
+            label="noiseless",
+            zorder=4,
+        )
         tops.append(data.ideal_response.fisher.max())
     if data.sweep.sql:
-        axes.axhline(data.sweep.sql, color=RED, linestyle="--", linewidth=1, label="SQL")
+        axes.axhline(data.sweep.sql, color=RED, linestyle="--", linewidth=1, label="SQL", zorder=3)
         tops.append(data.sweep.sql)
-    axes.set(xlabel=theta_label(data.sweep), ylabel="Fisher information per shot", ylim=(0, 1.1 * max(tops)))
+    unit = fisher_unit(data.sweep)
+    label = plain("Fisher information per shot" + f" (1{unit})" * bool(unit))
+    axes.set(xlabel=theta_label(data.sweep), ylabel=label, ylim=(0, 1.1 * max(tops)))
     _shade_unused(axes, calibration)
     add_legend(figure)
     return figure

@@ -148,7 +148,8 @@ def _calibrated(
             raise type(shown.error)(f"Copy {shown.index}: {shown.error}")
         assert shown.calibration
         calibration, result = shown.calibration, replace(result, copy=shown.index, copies=tuple(copies))
-    return replace(result, assessment=assess(datasets[result.copy], calibration, seed=options["seed"]))
+    assessment = assess(datasets[result.copy], calibration, seed=options["seed"], copies=len(datasets))
+    return replace(result, assessment=assessment)
 
 
 def _chosen(data: Dataset, selection: Selection) -> Dataset:

@@ -38,7 +38,9 @@ def test_the_main_job_beats_the_sql_near_the_crb(folder):
 
 def test_the_report_stands_alone_and_opens_with_the_verdict(folder):
     page = (folder / "report.html").read_text()
-    assert page.index("Simulated counts") < page.index("The sensor reads") < page.index("<img")
+    assert (
+        page.index("Simulated counts") < page.index("The 4-qubit twin-Fock probe reads") < page.index("<img")
+    )
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)"', page)} == {"data:"}
     assert (folder / "figures/fisher.pdf").read_bytes().startswith(b"%PDF")
 

@@ -15,7 +15,7 @@ def test_a_drifting_import_with_hostile_labels_is_reported_as_text(tmp_path):
 
     page = (tmp_path / "run/report.html").read_text()
     assert "<script" not in page
-    assert "The sensor reads &lt;b&gt;$t_$ from" in page
+    assert "reads &lt;b&gt;$t_$ to" in page
     verdict = " ".join(result.verdict)
     assert "The largest change comes with shard 4" in verdict
     assert "No comparison with the standard quantum limit" in verdict

@@ -16,6 +16,7 @@ SHOTS = (10, 100, 1_000, 10_000, 100_000, 1_000_000)
 # Sizes that set the work and the number of dots in a figure. The standard errors allow for them.
 _ANGLES = 20
 _MAX_BINS, _LEAST_IN_A_BIN = 25, 8
+_FEW_COUNTS = 25  # a margin: five standard errors from zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class Accuracy:
         score: MSE/CRB, averaged over the middle of the range (see `middle`). 1 is the limit.
         score_stderr: Its standard error.
         rms_error: The root-mean-square error over the same angles, in units of θ.
+        rms_stderr: Its standard error.
         theta: The true values. Where measured, each is the mean of a few neighbouring grid points.
         bias: The mean of estimate minus true value.
         ratio: MSE/CRB at each θ. Near an end of the range, which limits the error, it may fall below 1.
@@ -43,6 +45,7 @@ class Accuracy:
     score: float
     score_stderr: float
     rms_error: float
+    rms_stderr: float
     theta: Floats
     bias: Floats
     bias_stderr: Floats
@@ -69,6 +72,11 @@ def angles_across(theta_range: tuple[float, float]) -> Floats:
     return theta_range[0] + np.ptp(theta_range) * (np.arange(_ANGLES) + 0.47) / _ANGLES
 
 
+def touches_zero(response: Response, theta: Floats) -> Bools:
+    """Whether, at each θ, the calibration's counts cannot tell some outcome's probability from zero."""
+    return response.probabilities(theta).min(axis=1) < _FEW_COUNTS * response.calibration_variance(theta)
+
+
 def vectors_to_test(outcomes: int) -> int:
     """How many vectors to spend on each ν. Fewer where outcomes are many, so that the work stays the same."""
     return int(np.clip(250_000 // outcomes, 400, 5_000))
@@ -92,10 +100,19 @@ def measured_accuracy(
     fisher = response.fisher(points)[point]
     ratios = errors**2 * shots * fisher
     central = middle(truth, theta_range)
+    squares, near = errors[central] ** 2, truth[central]
+    score, rms = ratios[central].mean(), np.sqrt(squares.mean())
     # The fit's errors in F mostly cancel along the range, but to be safe they are taken to add up.
-    of_fisher = np.mean(response.fisher_stderr(truth[central])) / np.mean(fisher[central])
-    score = ratios[central].mean()
-    score_stderr = np.hypot(ratios[central].std(ddof=1) / np.sqrt(central.sum()), score * of_fisher)
+    of_fisher = response.fisher_stderr(near).mean() / fisher[central].mean()
+    # All estimates share the calibration's error, which is twice as large in one from half the shots.
+    shared = shots * _doubt(response, near, 2 * response.calibration_variance(near)).mean() / max(score, 1)
+    sampled = _error_of_mean_square(ratios[central], point[central], max(score, 1))
+    score_stderr = np.linalg.norm([sampled, score * of_fisher, score * shared])
+    # An estimator at the bound has this mean square error. A lucky sample must not shrink its own error bar.
+    typical = max(rms**2, np.mean(1 / (shots * fisher[central] + 1 / np.ptp(theta_range) ** 2)))
+    rms_stderr = np.hypot(_error_of_mean_square(squares, point[central], typical), rms**2 * shared) / (
+        2 * rms or 1
+    )
 
     bins = _bins(point)
     sizes = np.bincount(bins)
@@ -107,11 +124,14 @@ def measured_accuracy(
         return mean((values - mean(values)[bins]) ** 2) * sizes / np.maximum(sizes - 1, 1)
 
     theta, bias, spread = mean(truth), mean(errors), variance(errors)
-    bias_stderr = np.sqrt(spread / sizes)
+    # With the variance of Student's t, since a bin may hold only a few estimates.
+    bias_stderr = np.sqrt(spread / sizes * (sizes - 1) / np.maximum(sizes - 3, 1))
     slope, slope_stderr = _slopes(theta, bias, bias_stderr)
     # The inverse of a sample variance is too large by (n - 1) / (n - 3) on average.
     precision = np.maximum(sizes - 3, 1) / np.maximum((sizes - 1) * shots * spread, 1e-300) * (spread > 0)
     achieved = slope**2 * precision
+    # The relative error of a variance is √((kurtosis - 1) / n), and normal errors have a kurtosis of 3.
+    tails = np.maximum(variance((errors - bias[bins]) ** 2) / (spread**2 + 1e-300), 2)
     return Accuracy(
         estimator=name,
         shots=shots,
@@ -119,14 +139,15 @@ def measured_accuracy(
         estimates=int(central.sum()),
         score=float(score),
         score_stderr=float(score_stderr),
-        rms_error=float(np.sqrt(np.mean(errors[central] ** 2))),
+        rms_error=float(rms),
+        rms_stderr=float(rms_stderr),
         theta=theta,
         bias=bias,
         bias_stderr=bias_stderr,
         ratio=mean(ratios),
-        ratio_stderr=np.sqrt(variance(ratios) / sizes),
+        ratio_stderr=np.sqrt(np.maximum(variance(ratios), 2 * np.maximum(mean(ratios), 1) ** 2) / sizes),
         fisher=achieved,
-        fisher_stderr=np.hypot(achieved * np.sqrt(2 / sizes), 2 * slope * slope_stderr * precision),
+        fisher_stderr=np.hypot(achieved * np.sqrt(tails / sizes), 2 * slope * slope_stderr * precision),
     )
 
 
@@ -173,6 +194,9 @@ class Trials:
         squares = rest**2 * information[:, None]
         scatter = self.response.excess_variance(self.theta) - self.response.calibration_variance(self.theta)
         ratio = slope**2 * (1 + self.shots * (scatter + variance)) + squares.mean(axis=1)
+        # However wrong the calibration, estimates stay in the range. At worst they fall on its two ends.
+        worst = information * np.mean((self.theta[:, None] - self.theta_range) ** 2, axis=1)
+        ratio = np.minimum(ratio, np.maximum(worst, slope**2 + squares.mean(axis=1)))
         ratio_stderr = (squares + 2 * (slope * information)[:, None] * ideal * rest).std(axis=1) / np.sqrt(
             trials
         )
@@ -180,16 +204,23 @@ class Trials:
         efficiency = slope**2 / (noise + 1e-300)
         central = middle(self.theta, self.theta_range)
         of_draws = np.linalg.norm(ratio_stderr[central]) / central.sum()
-        # This calibration's own error is one sample, of about four degrees of freedom, from that variance.
-        of_calibration = np.sqrt(2 / 4) * self.shots * np.mean((slope**2 * variance)[central])
+        doubt = self.shots * slope**2 * _doubt(self.response, self.theta, variance)
+        # Near a zero, the errors beyond the ideal ones depend on a probability that the fit cannot resolve.
+        doubt += touches_zero(self.response, self.theta) * rest.var(axis=1) * information / 2
+        score, rms = ratio[central].mean(), np.sqrt(np.mean((ratio / information)[central]))
+        of_fisher = self.response.fisher_stderr(self.theta)[central].mean() / fisher[central].mean()
+        score_stderr = np.linalg.norm([of_draws, doubt[central].mean(), score * of_fisher])
+        of_draws = np.linalg.norm((ratio_stderr / information)[central]) / central.sum()
+        mse_stderr = np.linalg.norm([of_draws, (doubt / information)[central].mean(), rms**2 * of_fisher])
         return Accuracy(
             estimator=name,
             shots=self.shots,
             measured=False,
             estimates=int(central.sum() * trials),
-            score=float(ratio[central].mean()),
-            score_stderr=float(np.hypot(of_draws, of_calibration)),
-            rms_error=float(np.sqrt(np.mean((ratio / information)[central]))),
+            score=float(score),
+            score_stderr=float(min(score_stderr, score)),
+            rms_error=float(rms),
+            rms_stderr=float(min(mse_stderr / (2 * rms or 1), rms / 2)),
             theta=self.theta,
             bias=bias,
             bias_stderr=rest.std(axis=1) / np.sqrt(trials),
@@ -198,6 +229,26 @@ class Trials:
             fisher=efficiency * fisher,
             fisher_stderr=efficiency * self.response.fisher_stderr(self.theta),
         )
+
+
+def _doubt(response: Response, theta: Floats, variance: Floats) -> Floats:
+    """How far the excess variance that estimates really meet may lie from the one expected, shape (n,).
+
+    A calibration's squared error is one draw from its ``variance``, with a few degrees of freedom, and so is
+    as uncertain as it is large. The overdispersion is known to about half of itself. Both shares are margins,
+    checked by ``scripts/validate verdicts``.
+    """
+    overdispersion = response.excess_variance(theta) - response.calibration_variance(theta)
+    return np.hypot(variance, overdispersion / 2)
+
+
+def _error_of_mean_square(squares: Floats, point: Ints, mean: float) -> float:
+    """The standard error of a mean of n squares, and at least that of normal errors, ``mean`` √(2/n).
+
+    Estimates from one ``point`` may err together, so their deviations are summed before they are squared.
+    """
+    clustered = (np.bincount(point, squares - squares.mean()) ** 2).sum() / len(squares)
+    return float(np.sqrt(max(clustered, squares.var(ddof=1), 2 * mean**2) / len(squares)))
 
 
 def _bins(point: Ints) -> Ints:

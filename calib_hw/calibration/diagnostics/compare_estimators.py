@@ -7,7 +7,7 @@ count vectors cut from the other. So a measured figure is that of a calibration 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from calib_hw.calibration.diagnostics.accuracy import (
     angles_across,
     measured_accuracy,
     middle,
+    middle_range,
 )
 from calib_hw.calibration.diagnostics.cross_fitting import halve, held_out_vectors, refit
 from calib_hw.calibration.estimators.base import Estimator
@@ -27,6 +28,7 @@ from calib_hw.calibration.inference.likelihood import Likelihood
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.dataset import Dataset
 from calib_hw.errors import InputError
+from calib_hw.wording import between
 
 # A mean square error from n estimates has the relative error √(2/n): a third from 20, and a tenth from 200.
 LEAST_ESTIMATES, _PLENTY = 20, 200
@@ -72,10 +74,10 @@ class EstimatorComparison:
             if self.held_out
             else "There were too few shots to hold any out, so every figure is a prediction."
         )
-        low, high = np.interp((0.2, 0.8), (0, 1), self.tested_range)
+        tested = between(*middle_range(self.tested_range))
         return (
             "Accuracy is the mean square error over the Cramér-Rao bound 1/(νF) of the fitted response, "
-            f"averaged over true values from {low:.4g} to {high:.4g}. {measured} Predictions come from "
+            f"averaged over true values from {tested}. {measured} Predictions come from "
             "counts drawn from the fitted response between the points, with its own variance and any scatter "
             "beyond shot noise added."
         )
@@ -89,9 +91,12 @@ def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> Estim
     tested = _tested_range(calibration)
     predicted = tuple(_predict(calibration.response, tested, estimators, rng))
     held_out, halves = halve(data, rng)
+    expected = {(each.estimator, each.shots): each for each in predicted}
     measured = tuple(_measure(calibration, tested, halves, ideal, rng))
     own = [result for result in measured + predicted if result.estimator == calibration.method]
     headline = _headline(own, calibration.response, tested)
+    measured = tuple(_reaching(each, expected[each.estimator, each.shots]) for each in measured)
+    headline = _reaching(headline, expected[headline.estimator, headline.shots])
     return EstimatorComparison(
         tuple(estimators), measured + predicted, held_out if measured else None, headline, tested
     )
@@ -121,6 +126,18 @@ def _headline(results: list[Accuracy], response: Response, tested: tuple[float, 
         on_grid.score_stderr, between.score_stderr
     )
     return between if doubted else measured[shots]
+
+
+def _reaching(measured: Accuracy, predicted: Accuracy) -> Accuracy:
+    """The measurement, with errors wide enough to reach a prediction that is worse, with room to spare.
+
+    A few hundred estimates at the grid's points can miss the rare large errors that the prediction finds.
+    """
+    return replace(
+        measured,
+        score_stderr=max(measured.score_stderr, (predicted.score - measured.score) / 1.5),
+        rms_stderr=max(measured.rms_stderr, (predicted.rms_error - measured.rms_error) / 1.5),
+    )
 
 
 def _with_references(method: str, estimator: Estimator) -> dict[str, Predict]:

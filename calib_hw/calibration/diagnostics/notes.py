@@ -9,7 +9,7 @@ import numpy as np
 from calib_hw.calibration.inference.branches import Range, find_branches
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.dataset import Dataset
-from calib_hw.wording import about_shots, with_unit
+from calib_hw.wording import about_shots, between, listed, position, with_unit
 
 
 def write_notes(data: Dataset, response: Response, theta_range: Range, *, named: bool) -> tuple[str, ...]:
@@ -32,13 +32,13 @@ def _on_branches(data: Dataset, response: Response, theta_range: Range, named: b
         choice = "the named range" if named else "its widest identifiable branch"
         yield (
             f"The sweep does not identify {name} as a whole: the response turns back or repeats at "
-            f"{_turns(branches)}. Estimates are limited to {choice}, {low:.4g} to {high:.4g}, and each lists "
+            f"{_turns(branches)}. Estimates are limited to {choice}, {between(low, high)}, and each lists "
             "its aliases on the other branches."
         )
 
 
 def _turns(branches: list[Range]) -> str:
-    return ", ".join(f"{start:.4g}" for start, _ in branches[1:5]) + " and more" * (len(branches) > 5)
+    return listed((position(start, stop - start) for start, stop in branches[1:]), 4)
 
 
 def _on_gaps(data: Dataset, response: Response, theta_range: Range) -> Iterator[str]:
@@ -46,7 +46,7 @@ def _on_gaps(data: Dataset, response: Response, theta_range: Range) -> Iterator[
     points = data.theta[data.shots > 0]
     if max(points[0] - low, high - points[-1]) > 0.02 * (high - low):
         yield (
-            f"The range reaches past the sweep, which runs from {points[0]:.4g} to {points[-1]:.4g}. The "
+            f"The range reaches past the sweep, which runs from {between(points[0], points[-1])}. The "
             "response there is extrapolated from the fitted form."
         )
     # A fit with few terms to spare has passed no test, and one that is vague between points says so itself.
@@ -54,7 +54,7 @@ def _on_gaps(data: Dataset, response: Response, theta_range: Range) -> Iterator[
     at_points = np.median(response.calibration_variance(points)), 1 / np.median(data.shots[data.shots > 0])
     vague = response.calibration_variance(theta) > max(10 * at_points[0], 3 * at_points[1])
     if (spread := vague.mean() > 0.05) or len(points) - response.terms < 0.5:
-        where = f" from {theta[vague][0]:.3g} to {theta[vague][-1]:.3g}" if spread else ""
+        where = f" from {between(theta[vague][0], theta[vague][-1], high - low)}" if spread else ""
         yield (
             f"The grid is too coarse to say what lies between its points{where}. The intervals allow for the "
             f"curves that fit, but not for faster ones; add values of {name}, or state the period."

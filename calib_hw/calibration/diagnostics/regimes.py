@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from calib_hw.calibration.inference.priors import Prior
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.wording import about_shots
+from calib_hw.wording import about_shots, position
 
 _DEFAULT_VECTORS = 50_000
 
@@ -74,7 +74,8 @@ def _on_prior(prior: Prior, theta_range: tuple[float, float], fisher: float) -> 
     least, most = prior.support
     if np.isfinite(least):
         yield (
-            f"The prior rules out all below {least:.4g} and above {most:.4g}. A true value there is "
+            f"The prior rules out all below {position(least, most - least)} and above "
+            f"{position(most, most - least)}. A true value there is "
             "estimated wrongly, however many shots are taken."
         )
 

@@ -11,9 +11,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.copies import SensorCopy
+from calib_hw.calibration.copies import SensorCopy, tied_with_best
 from calib_hw.calibration.diagnostics.assessment import Assessment
+from calib_hw.data.atomic_write import replacing
 from calib_hw.data.dataset import Dataset
+from calib_hw.data.parsing import as_keyword
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import ChipLayout
 from calib_hw.data.strict_json import to_json
@@ -21,14 +23,18 @@ from calib_hw.errors import InputError
 from calib_hw.fisher.measured.result import FisherResult
 from calib_hw.jobs.collect import Collection
 from calib_hw.report.calibration_page import calibration_sections
-from calib_hw.report.chip_page import chip_section, copies_verdict
+from calib_hw.report.calibration_verdict import calibration_verdict
+from calib_hw.report.chip_page import chip_section, with_copies
 from calib_hw.report.fisher_page import fisher_sections
 from calib_hw.report.page import Page, Section, write_page
 from calib_hw.report.provenance import Provenance
+from calib_hw.verdict import Verdict
 from calib_hw.workflow.run_folder.paths import calibration_file
 
 REPORT, SUMMARY = "report.html", "summary.json"
 FIGURE_FORMATS = ("pdf", "svg", "png")
+_TOO_FEW = "There are too few shots so far."
+_PROBES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke", "qubit": "unentangled"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,16 +92,24 @@ class Result:
 
     @property
     def verdict(self) -> tuple[str, ...]:
-        """The findings, in plain sentences."""
-        lines = copies_verdict(self.copies, self.copy) if self.copies else []
-        if self.assessment:
-            # A Fisher sweep covers a full turn, so its certificate is the stronger one.
-            certified = self.fisher and self.fisher.certificate
-            lines += (replace(self.assessment, certificate=None) if certified else self.assessment).verdict
-        if self.fisher:
-            lines += self.fisher.verdict
-        return tuple(line for line in lines if line not in self.caveats) or (
-            f"There are too few shots so far. {self.awaiting}".rstrip(),
+        """The lines that the terminal prints: one sentence, a table, then the caveats."""
+        return self.findings.lines
+
+    @property
+    def findings(self) -> Verdict:
+        """The verdict in its parts: ``headline``, ``rows`` and ``notes``."""
+        fisher = self.fisher.verdict if self.fisher else ()
+        if not self.assessment:
+            headline, *notes = *fisher, *[_TOO_FEW, self.awaiting] * (bool(self.awaiting) or not fisher)
+            return Verdict(headline, (), tuple(filter(None, notes)))
+        # A Fisher sweep covers a full turn, so its certificate is the stronger one.
+        certified = self.fisher and self.fisher.certificate
+        assessment = replace(self.assessment, certificate=None) if certified else self.assessment
+        verdict = calibration_verdict(assessment, self._subject)
+        if self.copies:
+            verdict = with_copies(verdict, self.copies, self.copy)
+        return replace(
+            verdict, notes=(*(note for note in verdict.notes if note not in self.caveats), *fisher)
         )
 
     def summary(self) -> dict[str, Any]:
@@ -112,6 +126,7 @@ class Result:
             "calibration": self.assessment and self.assessment.summary(),
             "fisher": self.fisher and self.fisher.summary(),
             "copies": [copy.summary() for copy in self.copies],
+            "tied_with_best": [copy.index for copy in tied_with_best(self.copies)] if self.copies else [],
             "provenance": self.provenance and self.provenance.summary(),
         }
 
@@ -142,7 +157,8 @@ class Result:
             path.unlink(missing_ok=True)
             if copy.calibration:
                 copy.calibration.save(path)
-        (self.folder / SUMMARY).write_text(to_json(self.summary()) + "\n", encoding="utf-8")
+        with replacing(self.folder / SUMMARY) as draft:
+            draft.write_text(to_json(self.summary()) + "\n", encoding="utf-8")
         write_page(self._page(), self.folder / REPORT)
         # Figures that were saved before would now contradict the report.
         for kind in FIGURE_FORMATS:
@@ -159,8 +175,19 @@ class Result:
             raise InputError(f"{self.folder} has no calibration: {cause}.")
         return self.assessment
 
+    @property
+    def _subject(self) -> str:
+        """The probe, as the subject of a sentence."""
+        sensor = self.provenance.job.get("sensor", {}) if self.provenance else {}
+        probe, qubits = str(sensor.get("probe", "")), sensor.get("qubits") or 1
+        if kind := _PROBES.get(as_keyword(probe)):
+            name = "single qubit" if (kind, qubits) == ("unentangled", 1) else f"{qubits}-qubit {kind} probe"
+        else:
+            name = f"probe '{Path(probe).name}'" if probe else f"sensor of '{self.name}'"
+        return f"Copy {self.copy} of the {name}" if self.copies else f"The {name}"
+
     def _page(self) -> Page:
-        return Page(self.name, self.verdict, self.banners, list(self._sections()))
+        return Page(self.name, self.findings, self.banners, list(self._sections()))
 
     def _sections(self) -> Iterator[Section]:
         if self.copies:

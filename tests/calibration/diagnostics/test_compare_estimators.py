@@ -77,6 +77,13 @@ def test_predictions_include_the_calibrations_own_error():
     assert evaluated(data).at("mle", 10**6).score > 10**6 / data.shots.sum()
 
 
+def test_no_error_is_predicted_beyond_the_range_however_wrong_the_calibration():
+    trials = Trials.draw(EXACT, (1.0, 2.0), shots=1000, rng=np.random.default_rng(0))
+    found = trials.accuracy("mle", ideal_mle, variance=np.full(len(trials.theta), 100.0))
+    # Estimates that fall on either end of a unit range, for true values uniform over its middle.
+    assert found.rms_error == pytest.approx(np.sqrt(1 / 4 + 0.6**2 / 12), rel=0.01)
+
+
 def test_ten_shots_a_point_are_measured_on_held_out_points():
     evaluation = evaluated(QUBIT.sweep_counts(points=150, shots=10, seed=0), "mlp")
     assert (evaluation.held_out, evaluation.at("mlp", 10).measured) == ("alternate grid points", True)
