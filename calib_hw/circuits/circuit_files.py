@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Callable
 from contextlib import redirect_stderr
 from pathlib import Path
 
 from qiskit import QuantumCircuit, qasm3, qpy
+from qiskit.circuit import CircuitError, CircuitInstruction, Delay, Instruction, Operation
 
+from calib_hw.circuits.binding import repeated
+from calib_hw.circuits.limits import walk
+from calib_hw.circuits.lowering import REPEAT, rewritten
 from calib_hw.errors import InputError
+
+# QPY does not keep a delay's unit, so any delay but a fixed number of samples is stored under this name.
+_DELAY_WITH_UNIT = "delay_with_unit"
 
 
 def load_circuit(path: str | Path) -> QuantumCircuit:
@@ -24,8 +32,22 @@ def load_circuit(path: str | Path) -> QuantumCircuit:
     circuit = read_qpy(content, path) if content.startswith(b"QISKIT") else _from_qasm(content, path)
     if not circuit.num_qubits:
         raise InputError(f"{path} declares no qubits; give an OpenQASM 3 or QPY file that holds a circuit.")
+    for step in walk(circuit) if content.startswith(b"QISKIT") else ():
+        if step.name == "delay" and _lost_its_unit(step):
+            raise InputError(
+                f"{path} has a delay of {step.params[0]} whose unit QPY does not keep; give the circuit as "
+                "OpenQASM 3 or from Python, or write fixed delays in dt."
+            )
     circuit.name = path.stem
     return circuit
+
+
+def _lost_its_unit(delay: CircuitInstruction) -> bool:
+    """Qiskit reads a delay in a unit of time as a float of samples, and fails on one with a parameter."""
+    try:
+        return delay.operation.unit == "dt" and isinstance(delay.params[0], float)
+    except CircuitError:
+        return True
 
 
 def read_qpy(content: bytes, path: Path) -> QuantumCircuit:
@@ -36,7 +58,34 @@ def read_qpy(content: bytes, path: Path) -> QuantumCircuit:
         raise InputError(f"{path} is not readable QPY ({_cause(error)}); save it again.") from error
     if len(circuits) != 1:
         raise InputError(f"{path} holds {len(circuits)} circuits; save the one you mean on its own.")
-    return circuits[0]
+    return _with_delays(circuits[0], _DELAY_WITH_UNIT, lambda step: Delay(*step.params))
+
+
+def write_qpy(circuit: QuantumCircuit) -> bytes:
+    """QPY that `read_qpy` reads back whole."""
+
+    def with_unit(step: CircuitInstruction) -> Operation:
+        length, unit = step.params[0], step.operation.unit
+        if unit == "expr" or (unit == "dt" and not step.is_parameterized()):
+            return step.operation
+        return Instruction(_DELAY_WITH_UNIT, 1, 0, [length, unit])
+
+    qpy.dump(_with_delays(circuit, "delay", with_unit), file := io.BytesIO())
+    return file.getvalue()
+
+
+def _with_delays(
+    circuit: QuantumCircuit, name: str, convert: Callable[[CircuitInstruction], Operation]
+) -> QuantumCircuit:
+    """The circuit with each instruction of this name converted, in repeated blocks too."""
+
+    def converted(result: QuantumCircuit, step: CircuitInstruction) -> None:
+        operation = convert(step) if step.name == name else step.operation
+        if step.name == REPEAT:
+            operation = repeated(_with_delays(step.params[1], name, convert), step.params[0])
+        result.append(operation, step.qubits, step.clbits)
+
+    return rewritten(circuit, converted) if any(step.name == name for step in walk(circuit)) else circuit
 
 
 def _from_qasm(content: bytes, path: Path) -> QuantumCircuit:

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from qiskit import QuantumCircuit
+from qiskit.transpiler import PassManager
+from qiskit.transpiler.passes import ConsolidateBlocks, UnitarySynthesis
 
 from calib_hw.errors import InputError
 
@@ -33,12 +35,15 @@ def dicke_state(qubits: int, excitations: int) -> QuantumCircuit:
     if not minority:
         circuit, prepared = QuantumCircuit(qubits), 0
     elif fitted := _fitted_circuits().get(f"{qubits},{minority}"):
-        circuit, prepared = fitted_state(**fitted), minority
+        # Compiling merges no gates on two qubits, so a pair of them in a row is merged here.
+        basis = ["ry", "rz", "cz"]
+        merging = PassManager([ConsolidateBlocks(basis_gates=basis), UnitarySynthesis(basis)])
+        circuit, prepared = merging.run(fitted_state(**fitted)), minority
     else:
         circuit, prepared = swept_dicke_state(qubits, qubits - minority), qubits - minority
-    # D(n, k) and D(n, n - k) differ by a flip of every qubit.
+    # D(n, k) and D(n, n - k) differ by a flip of every qubit. RY, unlike X, merges with the gate before.
     if prepared != excitations:
-        circuit.x(range(qubits))
+        circuit.ry(pi, range(qubits))
     circuit.name = f"dicke_{qubits}_{excitations}"
     return circuit
 
@@ -78,7 +83,7 @@ def swept_dicke_state(qubits: int, excitations: int) -> QuantumCircuit:
     at the left. A step needs fewer gates the more is known about the number of ones that remain.
     """
     circuit = QuantumCircuit(qubits)
-    circuit.x(range(excitations))
+    circuit.ry(pi, range(excitations))
     for remaining in range(qubits, 1, -1):
         fewest, most = max(0, excitations - (qubits - remaining)), min(excitations, remaining)
         first = max(fewest, 1)
@@ -97,7 +102,7 @@ def swept_dicke_state(qubits: int, excitations: int) -> QuantumCircuit:
 
 def _split_known_pair(circuit: QuantumCircuit, left: int, right: int, carried: float) -> None:
     """As ``_split``, for a pair known to hold 10."""
-    circuit.x([left, right])
+    circuit.ry(pi, [left, right])
     circuit.ry(2 * acos(sqrt(carried)), left)
     circuit.cx(left, right)
 

@@ -18,6 +18,8 @@ from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import CircuitInstruction, ForLoopOp, Parameter, ParameterExpression, ParameterVector
 from qiskit.exceptions import QiskitError
 
+from calib_hw.circuits.binding import evaluated, refuse_unless_angles
+from calib_hw.circuits.lowering import loop_turns
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.errors import InputError
 
@@ -64,10 +66,7 @@ def _definition(instruction: CircuitInstruction) -> QuantumCircuit:
         body.ry(theta, 0)
         body.rz(phi, 0)
     elif isinstance(operation, ForLoopOp):
-        indices, counter, block = operation.params
-        for index in indices:
-            turn = block.assign_parameters({counter: index}) if counter in block.parameters else block
-            body.compose(turn, inplace=True)
+        return loop_turns(operation)
     elif instruction.is_control_flow():
         raise InputError(
             f"Fisher information cannot be followed through the circuit's '{instruction.name}' block; "
@@ -110,7 +109,7 @@ class AngleMap:
                 self._curved.append((angle, expression, len(self.pairs), gradients))
                 slopes += [0.0] * len(used)
             else:
-                offsets[angle] = _number(expression, dict.fromkeys(used, 0.0))
+                offsets[angle] = evaluated(expression, dict.fromkeys(used, 0.0))
                 slopes += gradients
             self.pairs += [(angle, position[parameter]) for parameter in used]
         self._offsets, self._slopes = offsets, np.array(slopes, dtype=float)
@@ -123,8 +122,8 @@ class AngleMap:
         for row, point in enumerate(points if self._curved else ()):
             values = dict(zip(self.parameters, point.tolist(), strict=True))
             for angle, expression, first, gradients in self._curved:
-                angles[row, angle] = _number(expression, values)
-                slopes[row, first : first + len(gradients)] = [_number(each, values) for each in gradients]
+                angles[row, angle] = evaluated(expression, values)
+                slopes[row, first : first + len(gradients)] = [evaluated(each, values) for each in gradients]
         return angles, slopes
 
     def change(self, slopes: Floats, steps: Floats) -> Floats:
@@ -153,22 +152,6 @@ def _gradient(expression: ParameterExpression, parameter: Parameter) -> Paramete
         raise InputError(
             f"The angle {expression} has no derivative; write it with smooth functions."
         ) from error
-
-
-def _number(expression: ParameterExpression | float, values: dict[Parameter, float]) -> float:
-    if not isinstance(expression, ParameterExpression):
-        return expression
-    try:
-        number = complex(expression.bind_all(values))
-    except (ZeroDivisionError, RuntimeError):
-        number = complex(np.nan)
-    if not np.isfinite(number) or abs(number.imag) > 1e-12 * abs(number):
-        where = ", ".join(sorted(f"{each.name} = {values[each]:g}" for each in expression.parameters))
-        raise InputError(
-            f"A gate's angle or its derivative, {expression}, is not a real number at {where}; "
-            "choose another point."
-        )
-    return number.real
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,6 +186,7 @@ def separate_angles(circuit: QuantumCircuit) -> GateAngles:
     Instructions without parameters, barriers and measurements among them, stay as they are. A
     ``PauliEvolutionGate`` becomes its product formula, which is what a device runs.
     """
+    refuse_unless_angles(circuit)
     gates = list(_opened(placed(circuit)))
     varying = [gate for gate in gates if gate.instruction.is_parameterized()]
     fresh = iter(ParameterVector("angle", len(varying)))

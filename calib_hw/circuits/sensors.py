@@ -7,20 +7,22 @@ from math import pi
 from pathlib import Path
 
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter, ParameterExpression
+from qiskit.circuit import Parameter
 
 from calib_hw.circuits.active_qubits import without_idle_qubits
+from calib_hw.circuits.binding import needs_binding
 from calib_hw.circuits.circuit_files import load_circuit
 from calib_hw.circuits.dicke import dicke_state, twin_fock_state
+from calib_hw.circuits.limits import check_circuit
 from calib_hw.circuits.lowering import to_plain_gates
-from calib_hw.circuits.simulation.spectrum import spectrum
+from calib_hw.circuits.simulation.spectrum import constant_rate, spectrum
 from calib_hw.circuits.stages import join_stages, split_stages
 from calib_hw.data.parsing import as_keyword
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest
 
 PROBES = ("qubit", "dicke", "twin_fock", "ghz")
-MAX_QUBITS = 200
+MAX_PROBE_QUBITS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ def build_sensor(
     """A built-in sensor, or one made from the user's circuit.
 
     Args:
-        probe: One of ``PROBES``, the path of an OpenQASM 3 or QPY file, or a circuit. A circuit with no
+        probe: One of ``PROBES``, the path of an OpenQASM or QPY file, or a circuit. A circuit with no
             measurement is measured on every qubit.
         qubits: The size of a built-in probe. With ``qubit`` it gives that many unentangled qubits.
         excitations: For ``dicke``.
@@ -103,8 +105,8 @@ def _built_in(name: str, qubits: int | None, excitations: int | None) -> Sensor:
         if name != "qubit":
             raise InputError(f"The {name} probe has no size; add qubits = 4, or another number.")
         qubits = 1
-    if not 1 <= qubits <= MAX_QUBITS:
-        raise InputError(f"A probe cannot have {qubits} qubits; choose 1 to {MAX_QUBITS}.")
+    if not 1 <= qubits <= MAX_PROBE_QUBITS:
+        raise InputError(f"A probe cannot have {qubits} qubits; choose 1 to {MAX_PROBE_QUBITS}.")
     theta = Parameter("theta")
     encoding, measurement = QuantumCircuit(qubits), QuantumCircuit(qubits, qubits)
     readout: Readout
@@ -135,6 +137,7 @@ def _dicke_probe(name: str, qubits: int, excitations: int | None) -> QuantumCirc
 
 def _own(probe: str | Path | QuantumCircuit, qubits: int | None) -> Sensor:
     given = probe if isinstance(probe, QuantumCircuit) else load_circuit(probe)
+    check_circuit(given)
     # Qiskit numbers unnamed circuits by a counter, which would make one sensor look like several.
     name = "circuit" if given.name.startswith("circuit-") else given.name
     circuit = without_idle_qubits(given)
@@ -149,7 +152,7 @@ def _own(probe: str | Path | QuantumCircuit, qubits: int | None) -> Sensor:
         measurement.measure_all(add_bits=measurement.num_clbits != measurement.num_qubits or _writes(circuit))
     circuit = join_stages(preparation, encoding, measurement)
     circuit.name = name
-    if encoding.num_parameters != 1:
+    if encoding.num_parameters != 1 or needs_binding(encoding):
         return Sensor(name, circuit, "bitstring", None, None, None, collective=False)
     plain = to_plain_gates(encoding)
     frequencies = spectrum(encoding) or spectrum(plain)
@@ -162,16 +165,15 @@ def _own(probe: str | Path | QuantumCircuit, qubits: int | None) -> Sensor:
 
 def _local_rates(encoding: QuantumCircuit) -> list[float]:
     """How fast θ turns each qubit that it turns, if it turns each on its own and just once; else nothing."""
-    (theta,) = encoding.parameters
     rates = {}
     for step in encoding.data:
         if step.name not in ("barrier", "delay") and not (step.is_standard_gate() and len(step.qubits) == 1):
             return []
         for angle in step.params:
-            if isinstance(angle, ParameterExpression) and angle.parameters:
+            if rate := constant_rate(angle):
                 if step.qubits in rates:
                     return []
-                rates[step.qubits] = abs(complex(angle.gradient(theta)))
+                rates[step.qubits] = rate
     return list(rates.values())
 
 

@@ -17,7 +17,7 @@ from calib_hw.calibration.diagnostics.regimes import regime_advice
 from calib_hw.calibration.inference.identifiable_range import choose_range
 from calib_hw.calibration.response.response import Response
 from calib_hw.calibration.shot_planning import ShotPlan, forecast, plan_purchase
-from calib_hw.circuits.simulation.sampling import MAX_QUBITS, Simulation
+from calib_hw.circuits.simulation.sampling import MAX_SIMULATED_QUBITS, Simulation
 from calib_hw.data.experiment import Experiment
 from calib_hw.data.store.loading import SENSOR
 from calib_hw.data.store.store import Store
@@ -125,7 +125,7 @@ def plan(
 def _predicted_response(
     uncompiled: UncompiledExperiment, experiment: Experiment, backend: BackendV2 | None
 ) -> Response | None:
-    if SENSOR not in uncompiled.circuits or uncompiled.sensor.circuit.num_qubits > MAX_QUBITS:
+    if SENSOR not in uncompiled.circuits or uncompiled.sensor.circuit.num_qubits > MAX_SIMULATED_QUBITS:
         return None
     simulation = Simulation(experiment.circuits[SENSOR], experiment.qubits, backend)
     table = tabulate(simulation, uncompiled.sensor.readout, *uncompiled.span)

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from math import lcm
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
 from qiskit import QuantumCircuit, generate_preset_pass_manager
+from qiskit.circuit import Operation
 from qiskit.exceptions import QiskitError
 from qiskit.providers import BackendV2
-from qiskit.transpiler import CouplingMap, Target
-from qiskit.utils import apply_prefix
+from qiskit.transpiler import CouplingMap
 
+from calib_hw.circuits.active_qubits import restrict
+from calib_hw.circuits.binding import CLOCK_KEYS, bind, needs_binding, on_clock, repeated
+from calib_hw.circuits.device.fences import Fences
 from calib_hw.circuits.device.placement import Chip, Load, compact_patch, pack, placements
-from calib_hw.circuits.lowering import PLAIN_GATES, to_plain_gates
+from calib_hw.circuits.lowering import PLAIN_GATES, REPEAT, to_plain_gates, unrolled
 from calib_hw.data.arrays import Bools, Ints
 from calib_hw.errors import InputError
 
 Circuits = dict[str, QuantumCircuit]
 Copies = int | Literal["all"]
+
+# The weight in placement of a circuit wider than the sensor. It is a convention: small, to break near ties.
+_WIDER_WEIGHT = 0.02
+# With both cx and cz to choose from, Qiskit's optimiser gives other gates from one process to the next.
+_ROUTING_GATES = [name for name in PLAIN_GATES if name != "cz"]
 
 
 def compile_circuits(
@@ -30,10 +38,12 @@ def compile_circuits(
     copies: Copies = 1,
     spacing: int = 0,
     seed: int = 0,
+    largest: float = 1,
 ) -> tuple[Circuits, tuple[tuple[int, ...], ...]]:
     """Place circuits on the device's best qubits, and translate them into its gates.
 
     Circuits of one width start on the same qubits. SWAPs are added only if the circuits fit nowhere without.
+    The gates that were written are kept, as `fences` describes.
 
     Args:
         circuits: With their measurements.
@@ -43,6 +53,7 @@ def compile_circuits(
         copies: How many disjoint copies run side by side; "all" for as many as fit.
         spacing: The least number of idle qubits between two copies.
         seed: For routing.
+        largest: The value of a swept delay or repetition count at which its errors are weighed.
 
     Returns:
         The circuits, each with one classical register in which the copies follow one another; and the
@@ -50,13 +61,14 @@ def compile_circuits(
     """
     width = max(circuit.num_qubits for circuit in circuits.values())
     try:
-        plain = {name: to_plain_gates(circuit) for name, circuit in circuits.items()}
+        compiler = _Compiler(backend, seed, largest)
+        fenced = {name: compiler.fenced(circuit) for name, circuit in circuits.items()}
         if backend is None:
             sites = _ideal_sites(width, copies)
-            compiled = {name: _side_by_side(circuit, sites, sites.size) for name, circuit in plain.items()}
         else:
-            plain, sites = _place(plain, width, backend, qubits, copies, spacing, seed)
-            compiled = _to_device_gates(plain, sites, backend, seed)
+            load_of = partial(compiler.load, weights=_weights(circuits))
+            fenced, sites = _place(fenced, load_of, backend, qubits, copies, spacing, seed)
+        compiled = {name: compiler.translated(circuit, sites) for name, circuit in fenced.items()}
     except QiskitError as error:
         device = "the simulator" if backend is None else backend.name
         cause = error.message.splitlines()[0][:200]
@@ -64,12 +76,60 @@ def compile_circuits(
             f"The circuit cannot be compiled for {device} ({cause}); use standard gates."
         ) from error
     for name, circuit in compiled.items():
-        circuit.name, circuit.global_phase = name, 0
-        # A setting holds one value for each parameter, also for any that the optimiser found to do nothing.
-        circuit.global_phase = sum(
-            each for each in circuits[name].parameters if not circuit.has_parameter(each)
-        )
+        circuit.name, circuit.global_phase = name, circuits[name].global_phase
     return compiled, tuple(map(tuple, sites.tolist()))
+
+
+class _Compiler:
+    """The steps before and after placement, between which a circuit's own gates are fenced in."""
+
+    def __init__(self, backend: BackendV2 | None, seed: int, largest: float) -> None:
+        self._backend, self._seed, self._largest = backend, seed, largest
+        self._native = set(backend.target.operation_names if backend else ())
+        self._fences = Fences(self._native)
+
+    def fenced(self, circuit: QuantumCircuit) -> QuantumCircuit:
+        """The circuit in gates on one and two qubits, with its delays on the device's clock."""
+        circuit = unrolled(circuit)
+        timed = on_clock(circuit, self._backend.target) if self._backend else circuit
+        return to_plain_gates(self._fences.put_up(timed), self._native & {"ecr", "rzz"})
+
+    def load(self, circuits: Circuits, weights: Mapping[str, float]) -> Load:
+        """What fenced circuits ask of their qubits."""
+        assert self._backend is not None
+        weighted = []
+        for name, fenced in circuits.items():
+            if needs_binding(circuit := self._fences.take_down(fenced)):
+                circuit = to_plain_gates(bind(circuit, [self._largest] * circuit.num_parameters))
+            weighted.append((circuit, weights[name]))
+        return Load.of(weighted, max(each.num_qubits for each in circuits.values()), self._backend.target.dt)
+
+    def translated(self, circuit: QuantumCircuit, sites: Ints) -> QuantumCircuit:
+        """A copy of a fenced circuit on each row of ``sites``, in the device's gates."""
+        if self._backend is None:
+            return self._fences.take_down(_side_by_side(circuit, sites), self._block_translated)
+        passes = generate_preset_pass_manager(
+            2,
+            self._backend,
+            initial_layout=sites.ravel().tolist(),
+            routing_method="none",
+            seed_transpiler=self._seed,
+        )
+        passes.post_optimization = Fences.merging_passes(self._backend.target)
+        whole = _side_by_side(circuit, np.arange(sites.size).reshape(sites.shape))
+        return self._fences.take_down(passes.run(whole), self._block_translated)
+
+    def _block_translated(self, held: Operation, qubits: Sequence[int]) -> Operation:
+        if held.name != REPEAT:
+            return held
+        count, block = held.params
+        return repeated(restrict(self.translated(self.fenced(block), np.array([qubits])), qubits), count)
+
+
+def _weights(circuits: Mapping[str, QuantumCircuit]) -> dict[str, float]:
+    """The narrowest circuits hold the sensor itself, so they choose first. Wider ones take what is near."""
+    narrowest = min(circuit.num_qubits for circuit in circuits.values())
+    return {name: 1.0 if each.num_qubits == narrowest else _WIDER_WEIGHT for name, each in circuits.items()}
 
 
 def _ideal_sites(width: int, copies: Copies) -> Ints:
@@ -82,7 +142,7 @@ def _ideal_sites(width: int, copies: Copies) -> Ints:
 
 def _place(
     circuits: Circuits,
-    width: int,
+    load_of: Callable[[Circuits], Load],
     backend: BackendV2,
     qubits: Sequence[int] | None,
     copies: Copies,
@@ -90,11 +150,8 @@ def _place(
     seed: int,
 ) -> tuple[Circuits, Ints]:
     """The circuits, routed if they must be, and the physical qubits of each copy, shape (copies, width)."""
-    chip = Chip.from_target(backend.target, qubits)
-    # The narrowest circuits hold the sensor itself. They choose first, and wider ones take what lies around.
-    narrowest = min(circuit.num_qubits for circuit in circuits.values())
-    weights = [1.0 if each.num_qubits == narrowest else 0.02 for each in circuits.values()]
-    load = Load.of(zip(circuits.values(), weights, strict=True), width, backend.target.dt)
+    chip, load = Chip.from_target(backend.target, qubits), load_of(circuits)
+    width = len(load.pulses)
     if qubits:
         _check_chosen(qubits, chip, backend)
         if len(qubits) % width == 0 and copies in ("all", len(qubits) // width) and not spacing:
@@ -108,9 +165,13 @@ def _place(
         if not shapes:
             remedy = "choose qubits that are coupled" if qubits else "use a larger device or a smaller probe"
             raise InputError(f"{where} no {width} working qubits that are connected; {remedy}.")
-        circuits = min((_route(circuits, shape, seed) for shape in shapes), key=_two_qubit_gates)
-        load = Load.of(zip(circuits.values(), weights, strict=True), width, backend.target.dt)
-        sites, costs = placements(load, chip)
+        routings = [_route(circuits, shape, seed) for shape in shapes]
+        options = [(each, *placements(load_of(each), chip)) for each in routings]
+        circuits, sites, costs = min(options, key=lambda option: option[2].min(initial=np.inf))
+        if not len(sites):
+            raise InputError(
+                f"{where} no qubits on which the repeated gates need no SWAP; use gates between neighbours."
+            )
     sites = pack(sites, costs, chip, copies=None if copies == "all" else copies, spacing=spacing)
     if copies != "all" and len(sites) < copies:
         raise InputError(
@@ -148,7 +209,7 @@ def _route(circuits: Circuits, shape: Bools, seed: int) -> Circuits:
 
     def routed(group: Circuits, layout: list[int] | None) -> Circuits:
         passes = generate_preset_pass_manager(
-            2, coupling_map=coupling, basis_gates=PLAIN_GATES, initial_layout=layout, seed_transpiler=seed
+            2, coupling_map=coupling, basis_gates=_ROUTING_GATES, initial_layout=layout, seed_transpiler=seed
         )
         return {name: passes.run(circuit) for name, circuit in group.items()}
 
@@ -165,37 +226,12 @@ def _two_qubit_gates(circuits: Circuits) -> int:
     return sum(circuit.num_nonlocal_gates() for circuit in circuits.values())
 
 
-def _side_by_side(circuit: QuantumCircuit, sites: Ints, size: int) -> QuantumCircuit:
-    bits = circuit.num_clbits
+def _side_by_side(circuit: QuantumCircuit, sites: Ints) -> QuantumCircuit:
+    bits, size = circuit.num_clbits, sites.max() + 1
     whole = QuantumCircuit(size, len(sites) * bits) if bits else QuantumCircuit(size)
+    whole.metadata = {key: circuit.metadata[key] for key in CLOCK_KEYS if key in circuit.metadata}
     for copy, qubits in enumerate(sites.tolist()):
         whole.compose(
             circuit, qubits[: circuit.num_qubits], range(copy * bits, (copy + 1) * bits), inplace=True
         )
     return whole
-
-
-def _to_device_gates(circuits: Circuits, sites: Ints, backend: BackendV2, seed: int) -> Circuits:
-    passes = generate_preset_pass_manager(
-        2, backend, initial_layout=sites.ravel().tolist(), routing_method="none", seed_transpiler=seed
-    )
-    in_order = np.arange(sites.size).reshape(sites.shape)
-    return {
-        name: passes.run(_side_by_side(_aligned(circuit, backend.target), in_order, sites.size))
-        for name, circuit in circuits.items()
-    }
-
-
-def _aligned(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
-    """Each fixed wait rounded to the device's clock, whose pulses start only every few nanoseconds."""
-    if target.dt is None or "delay" not in circuit.count_ops():
-        return circuit
-    tick, aligned = lcm(target.pulse_alignment, target.acquire_alignment), circuit.copy_empty_like()
-    for step in circuit.data:
-        if step.name == "delay" and isinstance(wait := step.params[0], int | float):
-            unit = step.operation.unit
-            samples = wait if unit == "dt" else apply_prefix(wait, unit) / target.dt
-            aligned.delay(tick * round(samples / tick), step.qubits)
-        else:
-            aligned.append(step)
-    return aligned

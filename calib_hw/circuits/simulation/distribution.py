@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Gate
+from qiskit.circuit import CircuitInstruction, Gate
 from qiskit.circuit.library import IGate
 from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
@@ -15,9 +15,12 @@ from qiskit_aer.library import SetDensityMatrix as SetDensity
 from qiskit_aer.library import SetStatevector as SetVector
 
 from calib_hw.circuits.active_qubits import active_qubits
+from calib_hw.circuits.binding import bind, needs_binding
 from calib_hw.circuits.device.noise import device_noise, is_noisy, readout_confusion
 from calib_hw.circuits.device.scheduling import scheduled
 from calib_hw.circuits.gate_angles import placed
+from calib_hw.circuits.limits import walk
+from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.simulation.readout import OutcomeMap
 from calib_hw.circuits.simulation.spectrum import spectrum
 from calib_hw.data.arrays import Floats
@@ -57,7 +60,7 @@ class Distribution:
 
     def __init__(self, circuit: QuantumCircuit, clbits: Sequence[int], backend: BackendV2 | None) -> None:
         self.bits = len(clbits)
-        self._circuit, self._qubits = scheduled(circuit, backend), active_qubits(circuit)
+        self._circuit, self._backend, self._qubits = circuit, backend, active_qubits(circuit)
         self._noise, self._mixed = device_noise(backend, self._qubits), _is_mixed(circuit, backend)
         source = {s.clbits[0]: s.qubits[0] for s in placed(circuit) if s.instruction.name == "measure"}
         self._sources = [source.get(clbit) for clbit in clbits]
@@ -104,6 +107,9 @@ class Distribution:
         return table
 
     def _populations(self, values: Floats) -> Floats:
+        if needs_binding(self._circuit):
+            bound = (self._ending(self._steps(bind(self._circuit, row))) for row in values)
+            return np.array([self._run(circuit).data()["probabilities"] for circuit in bound])
         circuit = self._remainder
         columns = dict(zip(self._circuit.parameters, values.T.tolist(), strict=True))
         binds = [{parameter: columns[parameter] for parameter in circuit.parameters}]
@@ -113,22 +119,27 @@ class Distribution:
     @cached_property
     def _remainder(self) -> QuantumCircuit:
         """The circuit from its first varying gate on, starting in the state that is simulated once."""
-        steps = [step for step in self._circuit.data if step.name not in ("measure", "barrier")]
-        first = next((index for index, step in enumerate(steps) if step.is_parameterized()), 0)
-        head, tail = (QuantumCircuit(self._circuit.qubits) for _ in range(2))
-        if first:
-            for step in steps[:first]:
-                head.append(step)
-            save, load = (SaveDensityMatrix, SetDensity) if self._mixed else (SaveStatevector, SetVector)
-            head.append(save(len(self._qubits), label="state"), self._qubits)
-            tail.append(load(self._run(head).data()["state"]), self._qubits)
-        for step in steps[first:]:
-            tail.append(step)
+        steps = self._steps(self._circuit)
+        if not (first := next((index for index, step in enumerate(steps) if step.is_parameterized()), 0)):
+            return self._ending(steps)
+        save, load = (SaveDensityMatrix, SetDensity) if self._mixed else (SaveStatevector, SetVector)
+        head = QuantumCircuit.from_instructions(steps[:first], qubits=self._circuit.qubits)
+        head.append(save(len(self._qubits), label="state"), self._qubits)
+        start = head.data[-1].replace(operation=load(self._run(head).data()["state"]))
+        return self._ending([start, *steps[first:]])
+
+    def _steps(self, circuit: QuantumCircuit) -> list[CircuitInstruction]:
+        timed = scheduled(circuit, self._backend)
+        return [step for step in timed.data if step.name not in ("measure", "barrier")]
+
+    def _ending(self, steps: list[CircuitInstruction]) -> QuantumCircuit:
+        """These steps, and then the saving of the measured qubits' populations."""
+        circuit = QuantumCircuit.from_instructions(steps, qubits=self._circuit.qubits)
         if self._noise and "measure" in self._noise.noise_instructions:
             # Aer finds errors by label, so this brings in those that the model puts before a measurement.
-            tail.append(IGate(label="measure"), [self._measured])
-        tail.append(SaveProbabilities(len(self._measured)), self._measured)
-        return tail
+            circuit.append(IGate(label="measure"), [self._measured])
+        circuit.append(SaveProbabilities(len(self._measured)), self._measured)
+        return circuit
 
     def _run(self, circuit: QuantumCircuit, **options: Any) -> Any:
         method = "density_matrix" if self._mixed else "statevector"
@@ -145,6 +156,6 @@ def run_aer(simulator: AerSimulator, circuit: QuantumCircuit, **options: Any) ->
 
 def _is_mixed(circuit: QuantumCircuit, backend: BackendV2 | None) -> bool:
     return is_noisy(backend) or any(
-        step.name not in ("measure", "barrier", "delay") and not isinstance(step.operation, Gate)
-        for step in circuit.data
+        step.name not in ("measure", "barrier", "delay", REPEAT) and not isinstance(step.operation, Gate)
+        for step in walk(circuit)
     )

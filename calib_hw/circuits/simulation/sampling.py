@@ -12,6 +12,7 @@ from qiskit_aer import AerSimulator
 from scipy import sparse
 
 from calib_hw.circuits.active_qubits import active_qubits, only_on
+from calib_hw.circuits.binding import bind
 from calib_hw.circuits.device.noise import device_noise, has_own_noise
 from calib_hw.circuits.device.scheduling import scheduled
 from calib_hw.circuits.simulation.distribution import Distribution, is_exact, run_aer
@@ -20,7 +21,7 @@ from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.tally import Readout, Tally, bitstrings_of
 from calib_hw.errors import InputError
 
-MAX_QUBITS = 28
+MAX_SIMULATED_QUBITS = 28
 
 
 class Simulation:
@@ -95,12 +96,10 @@ class Simulation:
         return [AerSimulator(noise_model=model) for model in models]
 
     def _shoot(self, copy: int, values: Floats, shots: Ints, rng: np.random.Generator) -> Tally:
-        simulator, circuit = self._simulators[copy], scheduled(self._parts[copy], self._backend)
+        simulator, part = self._simulators[copy], self._parts[copy]
         entries = []
         for row in np.flatnonzero(shots):
-            bound = circuit.assign_parameters(
-                dict(zip(self._circuit.parameters, values[row], strict=True)), strict=False
-            )
+            bound = scheduled(bind(part, values[row]), self._backend)
             # Aer gives shot i the seed s + i, so each point needs a seed far from every other's.
             result = run_aer(simulator, bound, shots=int(shots[row]), seed_simulator=int(rng.integers(2**62)))
             for key, count in result.data()["counts"].items():
@@ -112,10 +111,10 @@ class Simulation:
 
 def check_width(qubits: int) -> None:
     """Refuse a simulation whose state vector alone would pass 4 GB."""
-    if qubits > MAX_QUBITS:
+    if qubits > MAX_SIMULATED_QUBITS:
         raise InputError(
             f"Simulating {qubits} qubits needs {2.0 ** (min(qubits, 500) - 26):.3g} GB of memory; "
-            f"use at most {MAX_QUBITS} qubits, or a real device."
+            f"use at most {MAX_SIMULATED_QUBITS} qubits, or a real device."
         )
 
 

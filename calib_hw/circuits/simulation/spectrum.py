@@ -1,6 +1,7 @@
 """The frequencies with which a one-parameter circuit's outcome probabilities can vary."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -43,7 +44,6 @@ def spectrum(circuit: QuantumCircuit) -> Spectrum | None:
     """None unless there is one parameter, which drives known rotations at commensurate, constant rates."""
     if circuit.num_parameters != 1:
         return None
-    (parameter,) = circuit.parameters
     gaps = []
     for instruction in circuit.data:
         if not instruction.is_parameterized():
@@ -51,16 +51,31 @@ def spectrum(circuit: QuantumCircuit) -> Spectrum | None:
         if instruction.name not in _GAPS:
             return None
         for angle in instruction.params:
-            if isinstance(angle, ParameterExpression) and angle.parameters:
-                rate = angle.gradient(parameter)
-                if isinstance(rate, ParameterExpression) and rate.parameters:
-                    return None
-                gaps.append(abs(complex(rate)) * np.array(_GAPS[instruction.name]))
-    if not (gaps := [gap for gap in gaps if gap[0]]):
+            if (rate := constant_rate(angle)) is None:
+                return None
+            if rate:
+                gaps.append([rate * gap for gap in _GAPS[instruction.name]])
+    base = common_rate([smallest for smallest, _ in gaps])
+    return Spectrum(base, round(sum(largest for _, largest in gaps) / base)) if base else None
+
+
+def constant_rate(angle: ParameterExpression | float) -> float | None:
+    """|d(angle)/dθ| of an expression in at most one parameter θ, or None if that depends on θ."""
+    if not isinstance(angle, ParameterExpression) or not angle.parameters:
+        return 0.0
+    try:
+        rate = angle.gradient(*angle.parameters)
+    except RuntimeError:  # Qiskit has no derivative for sign(θ).
         return None
-    smallest, largest = np.transpose(gaps)
-    ratios = [Fraction(ratio).limit_denominator(16) for ratio in smallest / smallest.min()]
-    if not np.allclose(np.array(ratios, dtype=float), smallest / smallest.min(), rtol=1e-13, atol=0):
+    return None if isinstance(rate, ParameterExpression) and rate.parameters else abs(complex(rate))
+
+
+def common_rate(rates: Sequence[float]) -> float | None:
+    """The largest number of which all these positive rates are whole multiples, if they are commensurate."""
+    if not rates:
         return None
-    base = float(smallest.min()) / math.lcm(*(ratio.denominator for ratio in ratios))
-    return Spectrum(base, round(largest.sum() / base))
+    relative = np.array(rates) / min(rates)
+    ratios = [Fraction(ratio).limit_denominator(16) for ratio in relative]
+    if not np.allclose(np.array(ratios, dtype=float), relative, rtol=1e-13, atol=0):
+        return None
+    return min(rates) / math.lcm(*(ratio.denominator for ratio in ratios))

@@ -67,8 +67,6 @@ class Channels:
         """The superoperator for a delay, or None if nothing happens in it."""
         if self._delay_model is None:
             return None
-        if delay.is_parameterized():
-            raise InputError("A delay's duration cannot be a parameter under noise; give it a value.")
         if (key := (qubit, delay.duration, delay.unit)) not in self._relaxations:
             self._probe_delays(qubit, delay)
         matrix = self._relaxations[key]
@@ -84,7 +82,7 @@ class Channels:
 
         own = self._circuit.qubits[qubit]
         others = [step.operation for step in self._circuit.get_instructions("delay") if own in step.qubits]
-        delays = {(qubit, d.duration, d.unit): d for d in (delay, *others) if not d.is_parameterized()}
+        delays = {(qubit, d.duration, d.unit): d for d in (delay, *others)}
         pair, probe = [qubit, qubit + 1], QuantumCircuit(qubit + 2)
         for key, each in delays.items():
             probe.append(SetDensityMatrix(_BELL_PAIR), pair)

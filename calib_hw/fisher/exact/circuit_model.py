@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
-from qiskit.transpiler.passes import BarrierBeforeFinalMeasurements
 
+from calib_hw.circuits.binding import refuse_unless_angles
 from calib_hw.circuits.device.scheduling import scheduled
 from calib_hw.circuits.gate_angles import AngleMap, placed
+from calib_hw.circuits.limits import check_circuit
 from calib_hw.circuits.simulation.readout import OutcomeMap
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
@@ -54,6 +55,8 @@ class CircuitModel:
                 f"Expected a QuantumCircuit, not {type(circuit).__name__}; "
                 "read a file with calib_hw.circuits.load_circuit."
             )
+        check_circuit(circuit)
+        refuse_unless_angles(circuit)
         parameters = list(circuit.parameters)
         if not parameters:
             raise InputError("The circuit has no free parameter; leave the angles of interest unbound.")
@@ -198,11 +201,8 @@ def _compiled(circuit: QuantumCircuit, backend: BackendV2) -> tuple[QuantumCircu
         gates = {(name, qubits) for name, qubits in gates if name != "barrier"}
         if all(backend.target.instruction_supported(name, qubits) for name, qubits in gates):
             return circuit, sorted({qubit for _, qubits in gates for qubit in qubits})
-    # The compiler drops phases just before a measurement, but the state's information counts them.
-    guarded = BarrierBeforeFinalMeasurements()(circuit)
-    if "measure" not in circuit.count_ops():
-        guarded.measure_all()
-    compiled, (qubits,) = compile_circuits({"circuit": guarded}, backend)
+    measured = circuit if "measure" in circuit.count_ops() else circuit.measure_all(inplace=False)
+    compiled, (qubits,) = compile_circuits({"circuit": measured}, backend)
     return compiled["circuit"], list(qubits)
 
 

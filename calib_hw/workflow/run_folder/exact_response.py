@@ -6,7 +6,7 @@ import numpy as np
 
 from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.sensors import Sensor
-from calib_hw.circuits.simulation.sampling import MAX_QUBITS, Simulation
+from calib_hw.circuits.simulation.sampling import MAX_SIMULATED_QUBITS, Simulation
 from calib_hw.data.domain import ResponseTable
 from calib_hw.data.store.loading import SENSOR
 from calib_hw.data.tally import Readout
@@ -18,7 +18,7 @@ _STEP = 1e-4
 @lru_cache(maxsize=1)
 def ideal_response(sensor: Sensor, low: float, high: float) -> ResponseTable | None:
     """The ideal response from ``low`` to ``high``, or None where that is out of reach."""
-    if sensor.circuit.num_qubits > MAX_QUBITS:
+    if sensor.circuit.num_qubits > MAX_SIMULATED_QUBITS:
         return None
     circuits, qubits = compile_circuits({SENSOR: sensor.circuit}, None)
     return tabulate(Simulation(circuits[SENSOR], qubits, None), sensor.readout, low, high)

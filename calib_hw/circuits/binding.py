@@ -1,0 +1,158 @@
+"""Circuits in which the parameter is a delay or a repetition count.
+
+A device binds angles by itself, but neither of these, so each value becomes a circuit of its own. The circuit
+is compiled once, and `bind` then writes a value into it.
+"""
+
+from collections.abc import Mapping, Sequence
+from math import isfinite, lcm
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import CircuitInstruction, Delay, Instruction, Parameter, ParameterExpression
+from qiskit.transpiler import Target
+from qiskit.utils import apply_prefix
+
+from calib_hw.circuits.limits import check_limit, walk
+from calib_hw.circuits.lowering import REPEAT, rewritten
+from calib_hw.circuits.simulation.spectrum import common_rate, constant_rate
+from calib_hw.data.arrays import Floats
+from calib_hw.errors import InputError
+
+# Seconds: a thousand times a superconducting qubit's life, so a longer delay is a slip of the unit.
+MAX_DELAY = 1.0
+# In a compiled circuit's metadata: the samples in one tick of the clock, and the seconds in one sample.
+CLOCK_KEYS = _TICK, _DT = "tick", "dt"
+
+
+def repeated(block: QuantumCircuit, count: ParameterExpression) -> Instruction:
+    """An instruction that runs ``block`` as many times as ``count`` says, so that a job can sweep that."""
+    if block.num_parameters or any(step.clbits or step.name == REPEAT for step in walk(block)):
+        raise InputError("A repeated block must be fixed gates and delays; move the rest out of it.")
+    body = QuantumCircuit(block.num_qubits)
+    for step in block.data:
+        body.append(step.operation, [block.find_bit(qubit).index for qubit in step.qubits])
+    return Instruction(REPEAT, block.num_qubits, 0, [count, body])
+
+
+def needs_binding(circuit: QuantumCircuit) -> bool:
+    """Whether a parameter sets a delay or a repetition count, so that only `bind` makes it runnable."""
+    return any(map(is_swept, walk(circuit)))
+
+
+def refuse_unless_angles(circuit: QuantumCircuit) -> None:
+    """For what takes derivatives of a circuit."""
+    if needs_binding(circuit):
+        raise InputError("A delay or a repetition count is no angle; sweep it with a job's [grid] alone.")
+
+
+def is_swept(step: CircuitInstruction) -> bool:
+    return step.name == REPEAT or (step.name == "delay" and step.is_parameterized())
+
+
+def parameter_unit(circuit: QuantumCircuit) -> str:
+    """The unit of the parameter: that of the delays which it sets, none for a count, and otherwise "rad"."""
+    units = {"" if step.name == REPEAT else step.operation.unit for step in walk(circuit) if is_swept(step)}
+    if len(units) > 1:
+        named = " and ".join(sorted(unit or "repetitions" for unit in units))
+        raise InputError(f"The parameter is counted in {named}; write the circuit with one of them.")
+    return units.pop() if units else "rad"
+
+
+def on_clock(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
+    """Every delay in the device's samples, and each fixed one rounded to the ticks at which pulses may start.
+
+    The clock is kept in the metadata, so that a stored circuit can be bound without the device.
+    """
+    if target.dt is None or not any(step.name == "delay" for step in walk(circuit)):
+        return circuit
+    tick = lcm(target.pulse_alignment, target.acquire_alignment)
+
+    def in_samples(result: QuantumCircuit, step: CircuitInstruction) -> None:
+        if step.name == "delay" and (unit := step.operation.unit) != "expr":
+            samples = step.params[0] * (1 if unit == "dt" else apply_prefix(1, unit) / target.dt)
+            step = step.replace(operation=Delay(samples if is_swept(step) else tick * round(samples / tick)))
+        result.append(step, copy=False)
+
+    clocked = rewritten(circuit, in_samples)
+    if needs_binding(clocked):
+        clocked.metadata = {_TICK: tick, _DT: target.dt}
+    return clocked
+
+
+def runnable_values(circuit: QuantumCircuit, values: Floats) -> Floats:
+    """The nearest values of a compiled circuit's parameter at which its counts and ticks are whole.
+
+    Delays with no common measure, as in Uhrig's sequence, have no such values. `bind` rounds each by itself.
+    """
+    swept = [step for step in walk(circuit) if is_swept(step)]
+    if any(step.name == REPEAT for step in swept):
+        return np.round(values)
+    rates = [constant_rate(step.params[0]) for step in swept if step.operation.unit == "dt"]
+    if not (rate := None if None in rates else common_rate([each for each in rates if each])):
+        return values
+    spacing = circuit.metadata.get(_TICK, 1) / rate
+    return spacing * np.round(values / spacing)
+
+
+def bind(circuit: QuantumCircuit, values: Sequence[float] | Floats) -> QuantumCircuit:
+    """The circuit at one value for each parameter, with its repetitions written out and its delays fixed."""
+    given = dict(zip(circuit.parameters, map(float, values), strict=True))
+    tick, dt = circuit.metadata.get(_TICK, 1), circuit.metadata.get(_DT, 0.0)
+
+    def written_out(result: QuantumCircuit, step: CircuitInstruction) -> None:
+        if not is_swept(step):
+            result.append(step, copy=False)
+            return
+        amount = evaluated(step.params[0], given)
+        if step.name == REPEAT:
+            if amount < 0 or abs(amount - round(amount)) > 1e-9:
+                raise InputError(f"Gates cannot be repeated {amount:g} times; give whole numbers from 0 up.")
+            check_limit("operations", len(result) + amount * max(len(step.params[1]), 1))
+            for _ in range(round(amount)):
+                result.compose(step.params[1], step.qubits, inplace=True, copy=False)
+            return
+        unit = step.operation.unit
+        seconds = amount * dt if unit == "dt" else apply_prefix(amount, unit)
+        if amount < 0 or seconds > MAX_DELAY:
+            raise InputError(
+                f"At {_named(given)} a delay would last {seconds:.3g} s; keep it from 0 to {MAX_DELAY:g} s."
+            )
+        result.append(Delay(tick * round(amount / tick) if unit == "dt" else amount, unit), step.qubits)
+
+    return rewritten(circuit, written_out).assign_parameters(given, strict=False)
+
+
+def check_values(circuit: QuantumCircuit, values: Floats) -> None:
+    """Refuse values of the one parameter at which the circuit could not run."""
+    (parameter,) = circuit.parameters
+    angles = {each for step in walk(circuit) for each in step.params if isinstance(each, ParameterExpression)}
+    ends = [values.min(), values.max()]
+    for angle in angles:
+        if angle.parameters == {parameter}:
+            for value in values if constant_rate(angle) is None else ends:
+                evaluated(angle, {parameter: float(value)})
+    if needs_binding(circuit):
+        for value in ends:
+            bind(circuit, [value])
+
+
+def evaluated(expression: ParameterExpression | float, values: Mapping[Parameter, float]) -> float:
+    """The expression's value, which must be real and finite."""
+    if not isinstance(expression, ParameterExpression):
+        return expression
+    try:
+        number = complex(expression.bind_all(values))
+    except (ZeroDivisionError, RuntimeError):
+        number = complex(np.nan)
+    if not isfinite(abs(number)) or abs(number.imag) > 1e-12 * abs(number):
+        where = _named({each: values[each] for each in expression.parameters})
+        raise InputError(
+            f"A gate's angle or its derivative, {expression}, is not a real number at {where}; "
+            "choose another point."
+        )
+    return number.real
+
+
+def _named(values: Mapping[Parameter, float]) -> str:
+    return ", ".join(sorted(f"{each.name} = {value:g}" for each, value in values.items()))
