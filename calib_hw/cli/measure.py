@@ -27,6 +27,10 @@ def measure(
         float | None, typer.Option(help="Its budget, which a device requires.", metavar="S")
     ] = None,
     no_wait: NoWait = False,
+    new: Annotated[
+        bool,
+        typer.Option("--new", help="With --no-wait: take fresh shots, and do not repeat the last verdict."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Take fresh shots at known angles, and say whether the calibration still holds."""
@@ -41,6 +45,7 @@ def measure(
             copy=copy,
             max_qpu_seconds=max_qpu_seconds,
             wait=not no_wait,
+            new=new,
             progress=progress,
         )
     emit_result(measured, as_json)

@@ -15,6 +15,9 @@ def run(
     new: Annotated[
         bool, typer.Option("--new", help="Start a dated folder on the same circuit and qubits.")
     ] = False,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Fetch a lost store's shots from IBM. Buys nothing.")
+    ] = False,
     figures: Figures = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -24,7 +27,7 @@ def run(
     from calib_hw.workflow.run import run
 
     with on_cluster(scheduler), shot_progress() as progress:
-        result = run(job, out, wait=not no_wait, new=new, progress=progress)
+        result = run(job, out, wait=not no_wait, new=new, rebuild=rebuild, progress=progress)
     if figures:
         result.save_figures(figures)
     emit_result(result, as_json)

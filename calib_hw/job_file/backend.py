@@ -48,7 +48,7 @@ class BackendTable(Table):
     max_qpu_seconds: Seconds | None = None
     instance: str | None = None
     mode: Literal["job", "batch"] = "job"
-    pilot: bool = True
+    pilot: bool | None = None
     dynamical_decoupling: bool | Literal["xx", "xpxm", "xy4"] = False
     twirling: bool | Literal["gates", "measure"] = False
     rep_delay: Annotated[float, Field(ge=0)] | None = None
@@ -66,6 +66,10 @@ class BackendTable(Table):
         from qiskit_ibm_runtime import IBMBackend
 
         return not isinstance(self.name, IBMBackend)
+
+    @property
+    def twirls_gates(self) -> bool:
+        return self.twirling in (True, "gates")
 
     def identity(self) -> dict[str, Any]:
         """The fields that may not change within a run, as JSON."""

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 def open_backend(table: BackendTable, *, service: QiskitRuntimeService | None = None) -> BackendV2 | None:
     """The backend, or None for ideal Aer. A device is reached through ``service``, or the saved account."""
     if not table.simulated:
-        from calib_hw.jobs.ibm.client import open_device
+        from calib_hw.jobs.ibm.client import load_device, patiently, service_for
 
-        return open_device(table, service)
+        return patiently(lambda: load_device(table, service_for(table, service)), table.limits)
     if not isinstance(table.name, str):
         return table.name
     if table.name == "aer":

@@ -12,11 +12,13 @@ import numpy as np
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Experiment, wanted_shots
 from calib_hw.data.store.store import Store
+from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.shards import check_shard_count
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
+    from qiskit_ibm_runtime import QiskitRuntimeService
 
     from calib_hw.job_file.backend import BackendTable
 
@@ -53,16 +55,20 @@ def collect(
     store: Store,
     experiment: Experiment,
     table: BackendTable,
-    backend: BackendV2 | None,
+    backend: BackendV2 | None = None,
     *,
+    service: QiskitRuntimeService | None = None,
     wait: bool = True,
+    buy: bool = True,
     progress: Callable[[int, int], None] | None = None,
 ) -> Collection:
     """Take the shots that the experiment wants and the store lacks. The caller holds the folder's `claim`.
 
     Args:
-        backend: From `open_backend`.
+        backend: From `open_backend`, if it is open already. Otherwise it is opened only to take shots.
+        service: For an IBM device, in place of the saved account.
         wait: On a device, False submits what may be submitted, stores what has finished, and returns.
+        buy: On a device, False only stores what has finished.
         progress: Called with the wanted shots that are stored, and all that are wanted, as shards land.
     """
     wanted, missing = wanted_shots(store.want(experiment.settings)), store.missing()
@@ -82,9 +88,9 @@ def collect(
     if table.simulated and missing.any():
         from calib_hw.jobs.aer import simulate
 
-        simulate(store, experiment, table, backend, report)
-    elif missing.any() or Ledger(store).open:
+        simulate(store, experiment, table, backend or open_backend(table), report)
+    elif missing.any() or Ledger(store).reserved:
         from calib_hw.jobs.ibm.dispatch import Dispatcher
 
-        reason = Dispatcher(store, experiment, table, backend).run(report, wait=wait)
+        reason = Dispatcher(store, experiment, table, backend, service, wait=wait).run(report, buy=buy)
     return Collection.of(store, reason)

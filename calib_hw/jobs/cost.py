@@ -95,25 +95,42 @@ def _simulation_notes(
 def _device_plan(
     experiment: Experiment, table: BackendTable, backend: BackendV2, missing: Ints, jobs: list[DeviceJob]
 ) -> tuple[list[PlannedShard], list[str]]:
+    from calib_hw.jobs.ibm.client import Service, instance_of, patiently
     from calib_hw.jobs.ibm.limits import budget_for, check_job
+    from calib_hw.jobs.ibm.sampler_input import pubs_of, sparing_delays
 
-    settings = experiment.settings
+    settings, notes = experiment.settings, []
+    table, left_off = sparing_delays(table, experiment)
+    if left_off:
+        notes.append(
+            f"The shots are taken without {left_off}, which would change what the circuit senses in its "
+            "delays. For an echo, write its pulses in the circuit."
+        )
     budget = budget_for(experiment, settings, table, backend)
-    pilot = table.pilot and not any(job.open or job.state is State.STORED for job in jobs)
+    pilot = table.pilot is not False and not any(job.open or job.state is State.STORED for job in jobs)
     shards: list[PlannedShard] = []
     while missing.any():
         quote = budget.quote(missing, jobs, pilot=pilot and not shards)
         if not shards:
-            check_job(experiment, settings, quote.order, table, backend)
+            check_job(pubs_of(experiment.circuits, settings, quote.order), quote.order, table, backend)
         shots = quote.order.delivers(len(settings))
         shards.append(PlannedShard(int(shots.sum()), int(shots.max()), quote.seconds))
         missing = np.maximum(missing - shots, 0)
-    needed, left = sum(shard.qpu_seconds for shard in shards), budget.free(jobs)
+    if not shards:
+        return shards, notes
+    needed = sum(shard.qpu_seconds for shard in shards)
     # Only the last job needs room for its cap: the others are billed before it goes.
-    enough = needed + (LEAST_MARGIN - 1) * shards[-1].qpu_seconds + 1 if shards else 0
-    if not shards or enough <= left:
-        return shards, []
-    return shards, [
-        f"This needs about {needed:,.0f} QPU seconds and a margin, and {max(left, 0):,.0f} are free, so "
-        f"the run may end partial; raise max_qpu_seconds by {enough - left + 0.5:,.0f}, or take fewer shots."
-    ]
+    enough = needed + (LEAST_MARGIN - 1) * shards[-1].qpu_seconds + 1
+    shortfall = f"This needs about {needed:,.0f} QPU seconds and a margin, and"
+    if enough > (free := budget.free(jobs)):
+        notes.append(
+            f"{shortfall} {max(free, 0):,.0f} are free, so the run may end partial; "
+            f"raise max_qpu_seconds by {enough - free + 0.5:,.0f}, or take fewer shots."
+        )
+    left = patiently(Service(backend.service, instance_of(backend), table.limits).seconds_left, table.limits)
+    if enough > left - sum(job.reserved for job in jobs):
+        notes.append(
+            f"{shortfall} the instance has {left:,.0f} left, so the run may end partial; "
+            "take fewer shots, or run it again when the instance has more."
+        )
+    return shards, notes

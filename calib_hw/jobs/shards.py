@@ -18,7 +18,10 @@ from calib_hw.errors import InputError
 
 SIMULATED_SHARDS = 10
 MAX_SHARDS = 10_000
-_RANDOMIZATIONS = 32
+# A twirled point has at least this many random frames, and more where a frame would hold too many shots.
+# The m shots of a frame share its bias b, which multiplies their variance by 1 + (m-1) var(b) / (p (1-p)).
+# So m must not grow with the shots. Both numbers are those that IBM's client uses for 2,048 shots.
+_LEAST_FRAMES, SHOTS_PER_FRAME = 32, 64
 # Unequal shots are met to within this fraction of a setting's average.
 _REPEATS_PER_SETTING = 64
 
@@ -43,16 +46,11 @@ class Order:
         """The shots for each of that many settings."""
         return self.shots * np.pad(self.repeats, (0, settings - len(self.repeats)))
 
-    def pubs(self, settings: Sequence[Setting]) -> list[Ints]:
-        """For each pub of the job, the setting of each of its parameter sets. A pub has one circuit."""
+    def rows(self, settings: Sequence[Setting]) -> dict[str, Ints]:
+        """The setting of each parameter set of the job, by circuit, in the order in which they are sent."""
         rows = np.repeat(np.arange(len(self.repeats)), self.repeats)
         names = np.array([setting.circuit for setting in settings])[rows]
-        pubs: list[Ints] = []
-        for name in dict.fromkeys(names.tolist()):
-            own = rows[names == name]
-            # The client sends a circuit without parameters once, however many empty sets it is given.
-            pubs += [own] if settings[own[0]].values else np.split(own, len(own))
-        return pubs
+        return {name: rows[names == name] for name in dict.fromkeys(names.tolist())}
 
 
 def simulated_shards(wanted: Ints, missing: Ints, shard_shots: int | None) -> Iterator[Ints]:
@@ -72,17 +70,22 @@ def next_order(missing: Ints, *, executions: float, shard_shots: int | None, twi
         unit = math.ceil(missing.sum() / most_rows)
     repeats = -(-missing // unit)
     most = min(executions // repeats.sum(), (shard_shots or math.inf) / repeats.max())
-    step = _RANDOMIZATIONS if twirled and most >= _RANDOMIZATIONS else 1
+    step = _twirled_step(most) if twirled and most >= _LEAST_FRAMES else 1
     parts = math.ceil(unit / max(1, most // step * step))
     shots = math.ceil(unit / parts)
     if twirled:
-        shots += -shots % randomizations(shots)
+        shots += -shots % _twirled_step(shots)
     return Order(shots, tuple(repeats.tolist()))
 
 
 def randomizations(shots: int) -> int:
-    """How many random frames share a twirled parameter set's shots, which are rounded up to a multiple."""
-    return min(_RANDOMIZATIONS, shots)
+    """How many random frames share a twirled parameter set's shots."""
+    return max(min(_LEAST_FRAMES, shots), shots // SHOTS_PER_FRAME)
+
+
+def _twirled_step(shots: float) -> int:
+    """What that many twirled shots must be a multiple of, for all frames to be equal."""
+    return SHOTS_PER_FRAME if shots > _LEAST_FRAMES * SHOTS_PER_FRAME else int(min(_LEAST_FRAMES, shots))
 
 
 def check_shard_count(missing: Ints, shard_shots: int | None) -> None:

@@ -40,6 +40,7 @@ class Provenance:
             "first_time": times[0] if times else None,
             "last_time": times[-1] if times else None,
             "job_ids": self._distinct("job_id"),
+            "options_left_off": self._distinct("left_off"),
             "files": self._distinct("file"),
             "collected_with": self.shards[-1].provenance.get("versions"),
             "analysed_with": analysed,

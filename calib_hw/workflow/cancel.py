@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING
 
 from calib_hw.data.store.records import RUNTIME
 from calib_hw.data.store.store import Store
+from calib_hw.errors import CalibError
 from calib_hw.job_file.backend import Limits
 from calib_hw.jobs.ibm.ledger import Ledger
-from calib_hw.jobs.lock import claim
+from calib_hw.jobs.lock import StoppedError, claim
+from calib_hw.workflow.run_folder.paths import is_started, measurement_folders
 from calib_hw.workflow.status import Status, status
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
 
-_ROUNDS = 5
+_ROUNDS = 6
 
 
 def cancel(folder: str | Path, *, service: QiskitRuntimeService | None = None) -> Status:
@@ -24,12 +26,26 @@ def cancel(folder: str | Path, *, service: QiskitRuntimeService | None = None) -
 
     A job that has already finished, or that finishes before the service can stop it, is stored.
     """
-    before = status(folder)
-    for part in (before, *before.measurements):
-        if any(job.qpu_seconds is None for job in part.jobs):
-            with claim(part.folder), Store(part.folder) as store:
-                _cancel_jobs(Ledger(store), service)
+    failures = []
+    for part in (Path(folder), *measurement_folders(Path(folder))):
+        try:
+            if is_started(part):
+                _cancel_in(part, service)
+        except StoppedError:
+            raise
+        except CalibError as error:
+            # The other stores' jobs must be stopped all the same.
+            failures.append(error)
+    if failures:
+        raise failures[0]
     return status(folder)
+
+
+def _cancel_in(folder: Path, service: QiskitRuntimeService | None) -> None:
+    with Store(folder) as store:
+        if Ledger(store).reserved:
+            with claim(folder):
+                _cancel_jobs(Ledger(store), service)
 
 
 def _cancel_jobs(ledger: Ledger, service: QiskitRuntimeService | None) -> None:
@@ -39,13 +55,12 @@ def _cancel_jobs(ledger: Ledger, service: QiskitRuntimeService | None) -> None:
     limits = Limits(**ledger.store.require(RUNTIME).limits)
     with resumable():
         tracker = Tracker(ledger, service or open_service(ledger.jobs[-1].instance, limits))
-        # A search may turn up a job to cancel, and a cancellation takes a moment to show.
-        tracker.follow()
+        # Cancelling comes first, since a job may start while results are fetched. A search may then turn up
+        # another to cancel, and a cancellation takes a moment to show.
         for idle_rounds in range(_ROUNDS):
+            faults = tracker.cancel_all() + tracker.follow()
             if not ledger.open:
                 return
-            faults = tracker.cancel_all()
             time.sleep(limits.pause(idle_rounds))
-            faults += tracker.follow()
-        if faults and ledger.open:
+        if faults:
             raise faults[0]

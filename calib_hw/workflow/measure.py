@@ -118,12 +118,13 @@ def measure(
     service: Any = None,
     backend: BackendV2 | None = None,
     wait: bool = True,
+    new: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Measured:
     """Take fresh shots with a run's stored circuit and qubits, and test its calibration on them.
 
-    The shots go to a store of their own, and never into the calibration. An unfinished measurement with the
-    same angles and shots is resumed.
+    The shots go to a store of their own, and never into the calibration. The last measurement with the same
+    angles and shots is resumed, until it has given its verdict.
 
     Args:
         at: The angles, as numbers or as text such as ``"0.3,pi/5"`` or ``"start:stop:points"``. By
@@ -135,7 +136,9 @@ def measure(
         max_qpu_seconds: This measurement's budget, which a device requires.
         service: For an IBM device, in place of the saved account.
         backend: The run's backend, if the job gave it as an object.
-        wait: As for `run`, and so is ``progress``.
+        wait: On a device, False submits and returns. Later such calls collect, and then repeat the verdict.
+        new: Take fresh shots, where a call that does not wait would repeat the last verdict.
+        progress: As for `run`.
     """
     folder, allowed = Path(folder), None if tolerance is None else parse_angle(tolerance)
     with Store(folder) as store:
@@ -159,6 +162,7 @@ def measure(
         service=service,
         backend=backend,
         wait=wait,
+        new=new,
         progress=progress,
     ) as (store, collection):
         theta = [setting.values[0] for setting in store.settings()]

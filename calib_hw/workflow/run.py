@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from calib_hw.data.store.records import TAGS, UNREPORTED
 from calib_hw.data.store.store import Store
+from calib_hw.errors import InputError
 from calib_hw.job_file.job import JobSource, read_job
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.collect import collect
 from calib_hw.jobs.cost import plan_shards
 from calib_hw.jobs.lock import claim
-from calib_hw.workflow.run_folder.paths import current_folder, has_open_jobs, next_folder
+from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns, lost_store_error
+from calib_hw.workflow.run_folder.paths import (
+    current_folder,
+    is_in_flight,
+    join_series,
+    next_folder,
+    random_stream,
+    save_tags,
+    was_used,
+)
 
 if TYPE_CHECKING:
+    from qiskit.providers import BackendV2
     from qiskit_ibm_runtime import QiskitRuntimeService
 
+    from calib_hw.data.experiment import Experiment
+    from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
     from calib_hw.workflow.run_folder.result import Result
 
 log = logging.getLogger(__name__)
@@ -30,6 +45,7 @@ def run(
     service: QiskitRuntimeService | None = None,
     wait: bool = True,
     new: bool = False,
+    rebuild: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Result:
     """Run a job, or resume it, and write its calibration, summary and report.
@@ -42,34 +58,94 @@ def run(
         service: For an IBM device, in place of the saved account.
         wait: On a device, False submits what it may and returns. A later call collects.
         new: Start a dated folder, on the circuits and qubits of the last run if there is one.
+        rebuild: Make a lost or damaged store anew from the jobs that IBM holds. Nothing is bought.
         progress: Called with the shots stored and the shots wanted.
     """
     parsed = read_job(job)
     # Imported only now, so that a mistake in the job file is reported at once.
-    from calib_hw.workflow.run_folder.experiment import UncompiledExperiment, needs_backend
+    from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 
     uncompiled, table = UncompiledExperiment.of(parsed), parsed.tables.backend
-    last = current_folder(parsed.name, out)
-    if new and has_open_jobs(last):
-        log.warning("%s has jobs in flight, so this continues it. Start the new run once they are in.", last)
+    if rebuild and (new or table.simulated):
+        raise InputError(
+            "--rebuild fetches a run's jobs from an IBM device; give it such a job, without --new."
+        )
+    with ExitStack() as held:
+        with nullcontext() if table.simulated else EarlierRuns.held(uncompiled) as earlier:
+            if earlier and rebuild:
+                from calib_hw.jobs.ibm.client import patiently, service_for
+                from calib_hw.workflow.run_folder.rebuild import rebuild_store
+
+                service = patiently(lambda: service_for(table, service), table.limits)
+                with claim(folder := current_folder(parsed.name, out)):
+                    rebuild_store(folder, uncompiled, earlier, service)
+            store, experiment, backend = held.enter_context(_started(uncompiled, out, earlier, service, new))
+        collection = collect(
+            store, experiment, table, backend, service=service, wait=wait, buy=not rebuild, progress=progress
+        )
+        from calib_hw.workflow.replay import analyse_store
+        from calib_hw.workflow.run_folder.replayed import write_beside_replayed
+
+        result = analyse_store(store, reason=collection.reason)
+        write_beside_replayed(result, store)
+    return result
+
+
+@contextmanager
+def _started(
+    uncompiled: UncompiledExperiment,
+    out: str | Path | None,
+    earlier: EarlierRuns | None,
+    service: QiskitRuntimeService | None,
+    new: bool,
+) -> Iterator[tuple[Store, Experiment, BackendV2 | None]]:
+    """Choose the folder, hold it, and record the job in its store. ``earlier`` is None on a simulator."""
+    name, table = uncompiled.job.name, uncompiled.job.tables.backend
+    last = current_folder(name, out)
+    if new and is_in_flight(last):
+        log.warning("%s is still under way, so this continues it. Start the new run once it has ended.", last)
         new = False
-    folder, stream = next_folder(parsed.name, out) if new else (last, 0)
-    experiment = uncompiled.continuing(last)
-    backend = None
-    if experiment is None or needs_backend(folder, uncompiled):
-        backend = open_backend(table, service=service)
+    folder = next_folder(name, out) if new else last
+    experiment, backend = uncompiled.continuing(last), None
     if experiment is None:
+        if earlier and not new and was_used(folder):
+            raise lost_store_error(folder)
+        backend = open_backend(table, service=service)
+        if earlier and not new and out is None:
+            earlier.refuse_another(backend, table.limits)
         experiment = uncompiled.compiled(backend)
+    elif new:
+        backend = open_backend(table, service=service)
+    if new or not was_used(folder):
         # What the device would refuse is refused before there is a folder to bind the job to its mistake.
         for note in plan_shards(experiment, table, backend).notes:
             log.warning("%s", note)
     with claim(folder), Store(folder, create=True) as store:
-        uncompiled.record(store, experiment, backend, stream)
+        if new:
+            join_series(folder)
+        if backend is None and uncompiled.is_new_recipe(store):
+            backend = open_backend(table, service=service)
+        if earlier:
+            earlier.add(folder)
+        with store.transaction():
+            uncompiled.record(store, experiment, backend, random_stream(folder))
+            if earlier:
+                store.write(TAGS, earlier.tags_for(folder, store.read(TAGS)))
+                store.write(UNREPORTED, bool(store.missing().any() or store.read(UNREPORTED)))
+        if earlier:
+            save_tags(folder, store.require(TAGS))
         if new:
             log.warning("Started %s. To resume it, run the job without --new.", folder)
-        collection = collect(store, experiment, table, backend, wait=wait, progress=progress)
-        from calib_hw.workflow.replay import analyse_store
+        with _reported_unless_stopped(store):
+            yield store, experiment, backend
 
-        result = analyse_store(store, reason=collection.reason)
-        result.write()
-    return result
+
+@contextmanager
+def _reported_unless_stopped(store: Store) -> Iterator[None]:
+    """A refusal counts as a report, or one night's dead sensor would keep --new from ever starting again."""
+    try:
+        yield
+    except InputError:
+        store.write(UNREPORTED, None)
+        raise
+    store.write(UNREPORTED, None)

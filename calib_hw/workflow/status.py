@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from calib_hw.data.store.database import FILE_NAME
 from calib_hw.data.store.records import RUNTIME
 from calib_hw.data.store.store import Store
 from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from calib_hw.jobs.lock import is_claimed
+from calib_hw.workflow.run_folder.paths import is_started, measurement_folders
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,7 @@ def status(folder: str | Path) -> Status:
         reserved_qpu_seconds=ledger.reserved,
         max_qpu_seconds=budget,
         jobs=tuple(_job_status(job) for job in ledger.jobs if job.state is not State.VOID),
-        measurements=tuple(
-            status(path.parent) for path in sorted(folder.glob(f"measurements/*/{FILE_NAME}"))
-        ),
+        measurements=tuple(map(status, filter(is_started, measurement_folders(folder)))),
     )
 
 

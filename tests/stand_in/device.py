@@ -1,4 +1,4 @@
-"""The stand-in's device: it runs an executor program without noise, and shares no code with calib-hw."""
+"""The stand-in's device: it runs an executor program with perfect gates, and shares no code with calib-hw."""
 
 import numpy as np
 import rustworkx
@@ -14,7 +14,7 @@ def read_program(params):
     return quantum_program_from_2_0(ParamsModel.model_validate(params))[0]
 
 
-def execute(params, time, rng):
+def execute(params, time, rng, misread=(0, 0)):
     """The text that GET /jobs/{id}/results answers with."""
     program, data = read_program(params), []
     for item in program.items:
@@ -25,6 +25,8 @@ def execute(params, time, rng):
         else:
             arrays, values = {}, item.circuit_arguments
         bits = sample(item.circuit, values, program.shots, rng)
+        if any(misread):
+            bits ^= rng.random(bits.shape) < np.where(bits, misread[1], misread[0])
         for register in item.circuit.cregs:
             arrays[register.name] = bits[..., [item.circuit.find_bit(bit).index for bit in register]]
         tensors = {name: CompressedTensorModel.from_numpy(array) for name, array in arrays.items()}

@@ -8,6 +8,11 @@ from tests.stand_in.isolation import redirected
 QUICK = {"jobs_per_minute": 1000, "listing_seconds": 0.2, "poll_seconds": 0.02, "outage_seconds": 5}
 
 
+def skip_drawing(patch):
+    """Drawing takes most of a small run's time, and has tests of its own."""
+    patch.setattr("calib_hw.workflow.run_folder.result.Result._sections", lambda _: ())
+
+
 @pytest.fixture
 def stand_in(tmp_path_factory):
     """A running `StandIn`, with the client redirected to it and an empty temporary home."""

@@ -59,9 +59,15 @@ def _arm(mishap, step):
 
     def watched_connect(*arguments, **options):
         connection = connect(*arguments, **options)
-        connection.set_trace_callback(
-            lambda sql: take_step(sql.strip().startswith(("INSERT", "COMMIT")) and "INTO settings" not in sql)
-        )
+        last = [""]
+
+        def trace(sql):
+            # SQLite reports a statement again for each trigger that it fires.
+            writes = sql.strip().startswith(("INSERT", "COMMIT")) and "INTO settings" not in sql
+            take_step(writes and sql != last[0] and (connection.total_changes or sql != "COMMIT"))
+            last[0] = sql
+
+        connection.set_trace_callback(trace)
         return connection
 
     def watched_send(self, request, **options):

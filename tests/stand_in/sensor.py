@@ -7,7 +7,6 @@ from qiskit.circuit import Parameter
 from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.backend import BackendTable
-from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.collect import collect
 from calib_hw.jobs.lock import claim
 from tests.stand_in.fixtures import QUICK
@@ -35,14 +34,14 @@ def rotate(circuit, angle, qubit):
 
 
 def device_table(*, limits=(), **fields):
-    defaults = {"name": "ibm_manila", "max_qpu_seconds": 1000, "shard_shots": 100}
+    defaults = {"name": "ibm_manila", "max_qpu_seconds": 1000, "shard_shots": 100, "pilot": True}
     return BackendTable(**defaults | fields, limits=QUICK | dict(limits))
 
 
 def run(folder, experiment, table, service=None, **options):
     """One runner's life, as far as the counts."""
     with claim(folder), Store(folder, create=True) as store:
-        return collect(store, experiment, table, open_backend(table, service=service), **options)
+        return collect(store, experiment, table, service=service, **options)
 
 
 def stored_counts(folder, copy=0):

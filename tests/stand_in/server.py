@@ -19,6 +19,7 @@ from qiskit_ibm_runtime import QiskitRuntimeService
 from tests.stand_in.device import execute, read_program
 from tests.stand_in.isolation import CRN, OTHER_CRN, TOKEN
 
+PAGE = 20
 ROUTES = {
     "token": "POST /identity/token",
     "instances": "POST /v3/resources/search",
@@ -63,6 +64,8 @@ class Fate:
     Attributes:
         waits: The states that it shows, one for each look, before it ends.
         end: Its final state, with the reason's ``code``.
+        reason: Its words for that end.
+        results: The text of its results, if it fails.
         unlisted: How many searches for its tag miss it.
     """
 
@@ -70,6 +73,8 @@ class Fate:
     end: str = "Completed"
     code: int | None = None
     unlisted: int = 0
+    reason: str | None = None
+    results: str = ""
 
 
 @dataclass
@@ -104,6 +109,8 @@ class StandIn:
         held: Whether the queue stands still.
         pace: How many times slower than nominal the device is.
         billing: Whether bills are ready.
+        retired: Devices, such as "manila", that are served no more.
+        misread: The chances of reading 1 for 0, and 0 for 1.
         properties: Reported calibrations by device, such as "manila", for a test to change.
         requests: The name of every request received.
     """
@@ -112,6 +119,7 @@ class StandIn:
         self.jobs, self.faults, self.fates, self.requests = {}, defaultdict(deque), deque(), []
         self.held, self.pace, self.billing, self.usage, self.token_seconds = False, 1, True, {}, 3600
         self.properties, self.batches, self.access_tokens = {}, {}, []
+        self.retired, self.misread = set(), (0, 0)
         self._lock, self._rng = threading.Lock(), np.random.default_rng(0)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.stand_in = self
@@ -180,13 +188,14 @@ class StandIn:
         return {"overview_ui": {"en": {"display_name": "open"}}, "metadata": {"pricing": {"type": "free"}}}
 
     def _devices(self, **_):
-        return {"devices": [{"name": f"ibm_{name}"} for name in ("manila", "guadalupe", "torino")]}
+        names = [name for name in ("manila", "guadalupe", "torino") if name not in self.retired]
+        return {"devices": [{"name": f"ibm_{name}"} for name in names]}
 
     def _configuration(self, name, **_):
-        return snapshot(name, "conf")
+        return snapshot(name, "conf") if name not in self.retired else 404
 
     def _properties(self, name, **_):
-        return self.properties.get(name) or snapshot(name, "props")
+        return (self.properties.get(name) or snapshot(name, "props")) if name not in self.retired else 404
 
     def _device_status(self, **_):
         return {"state": True, "status": "active", "length_queue": 0}
@@ -214,10 +223,13 @@ class StandIn:
         for job in tagged:
             job.searches += 1
         listed = [describe(job) for job in tagged if job.searches > job.fate.unlisted]
-        return {"jobs": listed, "count": len(listed)}
+        start, most = int(query.get("offset", [0])[0]), min(int(query["limit"][0]), PAGE)
+        return {"jobs": listed[start : start + most], "count": len(listed)}
 
-    def _look(self, job_id, **_):
+    def _look(self, job_id, query, **_):
         job = self.jobs[job_id]
+        if "exclude_params" not in query:
+            return describe(job) | {"params": job.request["params"]}
         if job.open and not self.held:
             if job.looks < len(job.fate.waits):
                 job.status = job.fate.waits[job.looks]
@@ -233,10 +245,10 @@ class StandIn:
             if job.seconds > (cap := job.request.get("cost", np.inf)):
                 job.status, job.code, job.seconds = "Cancelled", 1305, cap
             else:
-                job.result = execute(job.request["params"], job.ended, self._rng)
+                job.result = execute(job.request["params"], job.ended, self._rng, self.misread)
 
     def _result(self, job_id, **_):
-        return self.jobs[job_id].result or 204
+        return self.jobs[job_id].result or self.jobs[job_id].fate.results or 204
 
     def _bill(self, job_id, **_):
         job = self.jobs[job_id]
@@ -286,6 +298,8 @@ class Handler(BaseHTTPRequestHandler):
 
 def describe(job):
     reason = {"reason": "a scripted failure", "reason_code": job.code} if job.code else {}
+    if job.fate.reason and not job.open:
+        reason["reason"] = job.fate.reason
     return {
         "id": job.id,
         "backend": job.request["backend"],

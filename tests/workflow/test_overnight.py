@@ -48,7 +48,7 @@ def test_a_night_of_work(stand_in, tmp_path):
 
     jobs, stand_in.held = len(stand_in.jobs), True
     started, again = (calib_hw.run(job(), folder, service=service, new=True, wait=False) for _ in range(2))
-    assert (again.folder, len(stand_in.jobs)) == (started.folder, jobs + 1)
+    assert (again.folder, len(stand_in.jobs)) == (started.folder, jobs + 3)
     stand_in.held = False
     tonight = calib_hw.run(job(), folder, service=service)
     assert tonight.complete

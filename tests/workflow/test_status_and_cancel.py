@@ -62,12 +62,29 @@ def test_cancel_keeps_what_finished_and_a_later_run_orders_the_rest(stand_in, su
     assert stored_counts(tmp_path) == expected_counts(300)
 
 
+def test_cancel_comes_before_all_else_and_needs_no_device(stand_in, submit, tmp_path):
+    submit(tmp_path)
+    stand_in.retired.add("manila")
+    stand_in.requests.clear()
+    assert [job.state for job in calib_hw.cancel(tmp_path).jobs] == ["stored", "cancelled", "cancelled"]
+    assert stand_in.requests[: stand_in.requests.index("look")].count("cancel") == 3
+
+
+def test_a_damaged_measurement_does_not_keep_the_others_from_being_cancelled(stand_in, submit, tmp_path):
+    for folder in (tmp_path, tmp_path / "measurements" / "a", tmp_path / "measurements" / "b"):
+        submit(folder)
+    (tmp_path / "measurements" / "a" / "counts.sqlite").write_text("spoilt" * 99)
+    with pytest.raises(calib_hw.InputError, match="is damaged"):
+        calib_hw.cancel(tmp_path)
+    assert [job.id for job in stand_in.jobs.values() if job.open] == ["job-4", "job-5"]
+
+
 def test_a_job_that_finishes_though_its_cancellation_was_accepted_is_kept(stand_in, submit, tmp_path):
     submit(tmp_path)
     stand_in.held = False
     for job in stand_in.jobs.values():
         job.fate = Fate(waits=("Running",))
-    stand_in.faults["cancel"].extend([Fault(204, body="")] * 2)
+    stand_in.faults["cancel"].extend([Fault(204, body="")] * 5)
     assert calib_hw.cancel(tmp_path).complete
     assert not stand_in.faults["cancel"]
 

@@ -47,12 +47,29 @@ class RuntimeSettings:
         budget: QPU seconds.
         limits: The job's ``[backend.limits]`` table.
         qubits: The physical qubits of each copy.
+        left_off: The options that the job asks for and its shots are taken without, in words.
     """
 
     budget: float | None
     limits: Mapping[str, Any]
     qubits: Qubits
     mode: str
+    left_off: str = ""
+
+
+@dataclass(frozen=True)
+class RunTags:
+    """The tags that every job of a run carries, by which IBM can be asked for them.
+
+    Attributes:
+        run: Unique to the run.
+        experiment: The same for all runs of the same circuits at the same points on the same device.
+        folder: The last part of the folder's name, for a person to know it by.
+    """
+
+    run: str
+    experiment: str
+    folder: str
 
 
 JOB = Record("job", lambda fields: StoredJob(**fields), asdict)
@@ -69,4 +86,7 @@ CHIP = Record("chip", lambda fields: ChipLayout(**fields), asdict)
 RUNTIME = Record("runtime", lambda fields: RuntimeSettings(**fields), asdict)
 # Why `run --no-wait` submits no more, after a failure that stopped the run.
 HALT = Record("halt", str)
+TAGS = Record("tags", lambda fields: RunTags(**fields), asdict)
+# Shots were ordered, and the command has yet to give its result. To repeat it is then to resume it.
+UNREPORTED = Record("unreported", bool)
 # A Fisher job adds the two records of fisher/measured/recipe.py.

@@ -1,7 +1,8 @@
 """What the next job on a device should ask for, and how many QPU seconds it may take.
 
 Every job carries a ``max_execution_time``, and counts at that cap until the service has billed it. The caps
-of open jobs and the bills of finished ones never add up to more than the budget.
+of open jobs and the bills of finished ones never add up to more than the budget, and the caps never to more
+than the time that the instance has left.
 """
 
 from __future__ import annotations
@@ -15,11 +16,16 @@ from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.ledger import DeviceJob, State
 from calib_hw.jobs.shards import Order, next_order
 
+# IBM's documented cost of starting a job, and its largest max_execution_time.
 JOB_SECONDS = 2.0
 _MAX_CAP_SECONDS = 10_800
-# A job that meets its cap is billed and delivers nothing, so a cap always exceeds the estimate.
+# A job that meets its cap is billed and delivers nothing, so a cap always exceeds the estimate. The
+# margins are a convention: no device has been timed.
 LEAST_MARGIN, _FULL_MARGIN = 1.2, 2.0
 _SLACK_SECONDS = 10
+# A job that is cut to fit must spend at least as long on its shots as on being a job.
+_LEAST_CUT_SECONDS = LEAST_MARGIN * 2 * JOB_SECONDS
+# By convention: its shots take about as long as the 2 s that any job costs.
 _PILOT_EXECUTIONS = 5_000
 # Four shards can show drift, unless that would make the 2 s that each job costs a tenth of it.
 _SHARDS = 4
@@ -51,9 +57,10 @@ class Budget:
     shot_seconds: Floats
     most_executions: int
 
-    def free(self, jobs: Sequence[DeviceJob]) -> float:
-        """QPU seconds that are neither billed nor reserved."""
-        return (self.table.max_qpu_seconds or 0) - sum((job.seconds or 0) + job.reserved for job in jobs)
+    def free(self, jobs: Sequence[DeviceJob], left: float = math.inf) -> float:
+        """QPU seconds that are neither billed nor reserved, where the instance has ``left``."""
+        unspent = (self.table.max_qpu_seconds or 0) - sum(job.seconds or 0 for job in jobs)
+        return min(unspent, left) - sum(job.reserved for job in jobs)
 
     def quote(self, missing: Ints, jobs: Sequence[DeviceJob], *, pilot: bool) -> Quote:
         """The next job, as if money were no object."""
@@ -65,11 +72,16 @@ class Budget:
         longest = (_MAX_CAP_SECONDS - _SLACK_SECONDS) / _FULL_MARGIN
         return self._quote(missing, jobs, min(executions, self._executions_within(longest, missing, jobs)))
 
-    def afford(self, missing: Ints, jobs: Sequence[DeviceJob], *, pilot: bool) -> Quote | None:
-        """The next job within the budget, or None if there is no room for one at present."""
-        quote, free = self.quote(missing, jobs, pilot=pilot), math.floor(self.free(jobs))
+    def afford(
+        self, missing: Ints, jobs: Sequence[DeviceJob], left: float, *, pilot: bool, wait: bool
+    ) -> Quote | None:
+        """The next job within the budget, or None if there is no room for one at present.
+
+        A runner that can ``wait`` does so for the bills, which free what was reserved, before it cuts a job.
+        """
+        quote, free = self.quote(missing, jobs, pilot=pilot), math.floor(self.free(jobs, left))
         if free < LEAST_MARGIN * quote.seconds:
-            if any(job.reserved for job in jobs):
+            if any(job.reserved for job in jobs) and (wait or free < _LEAST_CUT_SECONDS):
                 return None
             quote = self._quote(missing, jobs, self._executions_within(free / LEAST_MARGIN, missing, jobs))
             if free < LEAST_MARGIN * quote.seconds:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import math
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, Self, TypeVar
 
 from qiskit.transpiler import Target
 from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService
@@ -22,7 +24,9 @@ from calib_hw.jobs.ibm.transport import ServiceFault, Transport, guarded, scrub
 
 _SAVE = "QiskitRuntimeService.save_account(token=..., instance=...) from qiskit_ibm_runtime"
 _OPENING_RETRIES = 6
-_JOBS_WITH_ONE_TAG = 20
+_PAGE = 100
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +35,24 @@ log = logging.getLogger(__name__)
 class JobReport:
     """What the service says of a job. ``status`` is in lower case, and may be a word that we do not know."""
 
+    job_id: str
     status: str
     code: int | None
     reason: str
     device: str
+    tags: tuple[str, ...]
+
+    @classmethod
+    def of(cls, job: dict[str, Any], secret: str) -> Self:
+        state = job["state"]
+        code, reason = state.get("reason_code") or state.get("reasonCode"), state.get("reason") or ""
+        status, tags = scrub(state["status"]).lower(), tuple(job.get("tags") or ())
+        return cls(job["id"], status, code and int(code), scrub(reason, secret), job["backend"], tags)
+
+    @property
+    def fruitless(self) -> bool:
+        """Whether it has ended without a result."""
+        return self.status.startswith(("failed", "cancelled"))
 
 
 class Service:
@@ -47,6 +65,7 @@ class Service:
 
     def __init__(self, service: QiskitRuntimeService, instance: str | None, limits: Limits) -> None:
         self._service = service
+        self.instance = instance or service.active_instance()
         self._deadline = limits.request_seconds
         self._secret = (service.active_account() or {}).get("token", "")
         try:
@@ -60,21 +79,33 @@ class Service:
     def guarded(self, doing: str) -> AbstractContextManager[Transport]:
         return guarded(doing, deadline=self._deadline, secret=self._secret)
 
-    def find(self, tag: str) -> list[str]:
-        """The ids of the jobs that carry a tag, oldest first."""
+    def find(self, tag: str) -> list[JobReport]:
+        """The jobs that carry a tag, oldest first."""
+        found: dict[str, dict[str, Any]] = {}
         with self.guarded(f"search for the tag {tag}"):
-            page = self._client.jobs_get(limit=_JOBS_WITH_ONE_TAG, job_tags=[tag], descending=False)
-            if page["count"] and not page["jobs"]:
-                raise ServiceFault(f"IBM counts {page['count']} jobs with the tag {tag}, but lists none")
-            return list(dict.fromkeys(job["id"] for job in page["jobs"] if tag in job["tags"]))
+            while True:
+                page = self._client.jobs_get(limit=_PAGE, skip=len(found), job_tags=[tag], descending=False)
+                if page["count"] and not (page["jobs"] or found):
+                    raise ServiceFault(f"IBM counts {page['count']} jobs with the tag {tag}, but lists none")
+                new = {job["id"]: job for job in page["jobs"] if job["id"] not in found}
+                found |= new
+                if not new or len(found) >= page["count"]:
+                    return [JobReport.of(job, self._secret) for job in found.values() if tag in job["tags"]]
 
     def look(self, job_id: str) -> JobReport:
         with self.guarded(f"read the state of job {job_id}"):
-            job = self._client.job_get(job_id)
-            state = job["state"]
-            code = state.get("reason_code") or state.get("reasonCode")
-            reason = scrub(state.get("reason") or "", self._secret)
-            return JobReport(scrub(state["status"]).lower(), code and int(code), reason, job["backend"])
+            return JobReport.of(self._client.job_get(job_id), self._secret)
+
+    def circuit_metadata(self, job_id: str) -> dict[str, Any]:
+        """Of the first circuit that the job was sent with."""
+        with self.guarded(f"read the input of job {job_id}"):
+            program = self._service.job(job_id).inputs["quantum_program"]
+            return program.passthrough_data["post_processor"]["circuits_metadata"][0]
+
+    def cause_of_failure(self, job_id: str) -> str:
+        """A failed job's results hold its error, perhaps as the last line of a traceback."""
+        with self.guarded(f"read why job {job_id} failed"):
+            return scrub(self._client.job_results(job_id).strip().rpartition("\n")[2], self._secret)
 
     def result(self, job_id: str) -> str:
         """The raw text, which may be cut short."""
@@ -107,10 +138,13 @@ class Service:
             if fault.status not in (404, 409):
                 raise
 
-    def exhausted(self) -> bool:
-        """Whether the instance has used up its time. The client only warns, and submits all the same."""
+    def seconds_left(self) -> float:
+        """The instance's QPU time, which is infinite if it has no limit. The client submits regardless."""
         with self.guarded("read the instance's usage"):
-            return bool(self._client.cloud_usage().get("usage_limit_reached"))
+            if self._service.active_instance() != self.instance:
+                self._service.backends(instance=self.instance)  # The public way to make an instance active.
+            usage = self._service.usage()
+            return 0 if usage.get("usage_limit_reached") else usage.get("usage_remaining_seconds", math.inf)
 
 
 def open_service(instance: str | None, limits: Limits) -> QiskitRuntimeService:
@@ -139,18 +173,25 @@ def open_service(instance: str | None, limits: Limits) -> QiskitRuntimeService:
         return service
 
 
-def open_device(table: BackendTable, service: QiskitRuntimeService | None) -> IBMBackend:
-    """The device, with its present calibration loaded. An outage is waited out for about a minute."""
+def service_for(table: BackendTable, service: QiskitRuntimeService | None) -> QiskitRuntimeService:
+    """That of the table's backend object, or the one given, or else the saved account."""
+    if not isinstance(table.name, str):
+        return table.name.service
+    return service or open_service(table.instance, table.limits)
+
+
+def patiently(call: Callable[[], T], limits: Limits) -> T:
+    """For a request before the work begins: an outage is waited out for about a minute."""
     with resumable():
         for attempt in range(_OPENING_RETRIES):
             try:
-                return _device(table, service)
+                return call()
             except ServiceFault as fault:
                 if not fault.transient:
                     raise
                 log.warning("%s; trying again.", fault)
-                time.sleep(table.limits.pause(attempt))
-        return _device(table, service)
+                time.sleep(limits.pause(attempt))
+        return call()
 
 
 def instance_of(backend: IBMBackend) -> str:
@@ -189,9 +230,9 @@ def fetch_finished(
         return jobs.result(job_id), remote.device
 
 
-def _device(table: BackendTable, service: QiskitRuntimeService | None) -> IBMBackend:
+def load_device(table: BackendTable, service: QiskitRuntimeService) -> IBMBackend:
+    """The device, with its present calibration."""
     given = None if isinstance(table.name, str) else table.name
-    service = given.service if given else service or open_service(table.instance, table.limits)
     with Service(service, None, table.limits).guarded(f"open {table.device}") as transport:
         backend = given or _named(table, service, transport)
         # In job mode the client looks the device up again by name, and bills the first instance with it.

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import cached_property
 from itertools import takewhile
 
-from qiskit_ibm_runtime import IBMBackend
+from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService
 
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Experiment
-from calib_hw.data.store.records import HALT, RUNTIME, RuntimeSettings
+from calib_hw.data.store.records import HALT, RUNTIME, TAGS, RuntimeSettings
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
+from calib_hw.jobs.ibm.client import Service, instance_of, load_device, service_for
 from calib_hw.jobs.ibm.ledger import Ledger, State
-from calib_hw.jobs.ibm.limits import budget_for, check_job, pubs_of
+from calib_hw.jobs.ibm.limits import budget_for
+from calib_hw.jobs.ibm.manifest import adopt_jobs
+from calib_hw.jobs.ibm.sampler_input import sparing_delays
 from calib_hw.jobs.ibm.submission import Submitter
 from calib_hw.jobs.ibm.tracking import Tracker
 from calib_hw.jobs.ibm.transport import ServiceFault
@@ -26,24 +31,44 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    """Collects on a device. All that it knows between two rounds is in the store's ledger."""
+    """Collects on a device. All that it knows between two rounds is in the store's ledger.
+
+    The device is opened only to submit, so that finished jobs are collected though it has been retired.
+    """
 
     def __init__(
-        self, store: Store, experiment: Experiment, table: BackendTable, backend: IBMBackend
+        self,
+        store: Store,
+        experiment: Experiment,
+        table: BackendTable,
+        backend: IBMBackend | None,
+        service: QiskitRuntimeService | None,
+        *,
+        wait: bool,
     ) -> None:
-        self._store, self._experiment, self._table, self._backend = store, experiment, table, backend
-        self._settings, self._ledger = store.settings(), Ledger(store)
-        limits = table.limits.model_dump()
-        store.write(RUNTIME, RuntimeSettings(table.max_qpu_seconds, limits, experiment.qubits, table.mode))
-        self._tracker = Tracker(self._ledger, backend.service)
-        self._budget = budget_for(experiment, self._settings, table, backend)
+        self._store, self._ledger, self._experiment, self._wait = store, Ledger(store), experiment, wait
+        self._table, self._left_off = sparing_delays(table, experiment)
+        self._backend, self._service = backend, backend.service if backend else service
+        # Why no more is submitted for now, the instance's QPU seconds, and whether IBM's list was compared.
+        self._halt, self._seconds_left, self._compared = "", math.inf, False
+        earlier = store.read(RUNTIME) if self._ledger.jobs else None
+        runtime = RuntimeSettings(
+            budget=table.max_qpu_seconds,
+            limits=table.limits.model_dump(),
+            qubits=experiment.qubits,
+            mode=table.mode,
+            left_off=earlier.left_off if earlier else self._left_off,
+        )
+        store.write(RUNTIME, runtime)
 
-    def run(self, report: Callable[[Ints], None], *, wait: bool) -> str:
+    def run(self, report: Callable[[Ints], None], *, buy: bool = True) -> str:
         """Go on until nothing is left to wait for. Returns why shots may still be missing."""
         limits = self._table.limits
+        if not buy:
+            self._halt = "Nothing was bought; run the job again to collect the rest."
         # A cron job that calls every hour is not somebody who has read the reason and wants another try.
-        if (halt := self._store.read(HALT)) and not wait:
-            self._tracker.halt = f"{halt} Only a run without --no-wait submits again."
+        elif (halt := self._store.read(HALT)) and not self._wait:
+            self._halt = f"{halt} Only a run without --no-wait submits again."
         elif halt:
             self._store.write(HALT, None)
         idle_rounds, fault_began, said = 0, None, set[str]()
@@ -54,51 +79,87 @@ class Dispatcher:
             for message in {str(fault) for fault in faults} - said:
                 log.warning("%s.", message)
             said = {str(fault) for fault in faults}
-            if self._tracker.halt:
-                return self._tracker.halt
+            if self._halt:
+                return self._halt
+            # An outage is waited out for shots, and not for a bill alone.
+            patient = self._wait and bool(self._ledger.open or self._store.missing().any())
             fault_began = (fault_began or time.monotonic()) if faults else None
             lasting = fault_began and time.monotonic() - fault_began > limits.outage_seconds
-            if final := [fault for fault in faults if lasting or not wait or not fault.transient]:
+            if final := [fault for fault in faults if lasting or not patient or not fault.transient]:
                 return final[0].explained
-            if not wait or not (faults or self._worth_waiting()):
+            if not self._wait or not (faults or self._worth_waiting()):
                 return self._standing()
             idle_rounds = 0 if len(self._store.shards()) > stored else idle_rounds + 1
             time.sleep(limits.pause(idle_rounds, faulty=bool(faults)))
 
+    @cached_property
+    def _account(self) -> QiskitRuntimeService:
+        return service_for(self._table, self._service)
+
     def _round(self) -> list[ServiceFault]:
         faults = []
         try:
-            faults = self._tracker.follow()
-            self._tracker.cancel_surplus()
-            if not self._tracker.halt:
-                self._submit_missing()
+            faults = self._follow()
+            if not self._halt and self._ledger.unordered().any():
+                self._backend = self._backend or load_device(self._table, self._account)
+                service = Service(self._account, instance_of(self._backend), self._table.limits)
+                if not self._compared and (tags := self._store.read(TAGS)):
+                    faults += self._follow() if adopt_jobs(self._ledger, service, tags.run) else []
+                    self._compared = True
+                self._submit_missing(self._backend, service)
+            if not self._halt:
+                self._stop_if_stalled()
         except ServiceFault as fault:
             faults.append(fault)
         except InputError as error:
             if not self._ledger.jobs:
                 raise
             # The device or the account has changed under a run whose shots still deserve their report.
-            self._tracker.halt = str(error)
+            self._halt = str(error)
+            log.info("%s", error)
         return faults
 
-    def _submit_missing(self) -> None:
-        with closing(Submitter(self._ledger, self._table, self._backend)) as submitter:
-            while (missing := self._ledger.unordered()).any() and not self._held_back():
-                if not (quote := self._budget.afford(missing, self._ledger.jobs, pilot=self._unproved())):
+    def _follow(self) -> list[ServiceFault]:
+        tracker = Tracker(self._ledger, self._account)
+        faults = tracker.follow()
+        self._halt = self._halt or tracker.halt
+        return faults + tracker.cancel_surplus()
+
+    def _submit_missing(self, backend: IBMBackend, service: Service) -> None:
+        if self._store.require(RUNTIME).left_off != self._left_off:
+            raise InputError(
+                f"The stored shots were taken with {self._left_off} during the circuit's delays, and cannot "
+                "be pooled with shots that are not; start another run with --new."
+            )
+        budget = budget_for(self._experiment, self._store.settings(), self._table, backend)
+        with closing(Submitter(self._ledger, self._experiment, self._table, backend, service)) as submitter:
+            while (missing := self._ledger.unordered()).any() and not self._halt and not self._held_back():
+                self._seconds_left = service.seconds_left()
+                quote = budget.afford(
+                    missing, self._ledger.jobs, self._seconds_left, pilot=self._unproved(), wait=self._wait
+                )
+                if not quote:
                     return
-                check_job(self._experiment, self._settings, quote.order, self._table, self._backend)
-                if submitter.service.exhausted():
-                    self._tracker.halt = "The instance has used up its QPU time; run again when it has more."
-                    return
-                pubs = pubs_of(self._experiment, self._settings, quote.order)
-                submitter.submit(pubs, quote, attempt=self._attempt())
+                submitter.submit(quote, attempt=self._attempt())
+
+    def _stop_if_stalled(self) -> None:
+        """IBM keeps the jobs of an instance that has no time left in the queue, for weeks if need be."""
+        if (jobs := self._ledger.open) and all(job.status == "queued" for job in jobs):
+            self._seconds_left = Service(self._account, jobs[-1].instance, self._table.limits).seconds_left()
+            if not self._seconds_left:
+                self._halt = (
+                    "The instance has used up its QPU time, so IBM holds the open jobs until it has more; "
+                    "run again then, or give them up with 'calib-hw cancel'."
+                )
 
     def _attempt(self) -> int:
         since_success = takewhile(lambda job: job.state is not State.STORED, reversed(self._ledger.jobs))
         return 1 + max((job.attempt for job in since_success if job.failed), default=0)
 
     def _unproved(self) -> bool:
-        return self._table.pilot and not any(job.state is State.STORED for job in self._ledger.jobs)
+        """Whether a pilot is wanted, and has yet to come back. Nobody who leaves would send the rest."""
+        wanted = self._wait if self._table.pilot is None else self._table.pilot
+        return wanted and not any(job.state is State.STORED for job in self._ledger.jobs)
 
     def _held_back(self) -> bool:
         """Jobs go one at a time until one has come back whole, at the start and after a failure."""
@@ -107,23 +168,32 @@ class Dispatcher:
 
     def _worth_waiting(self) -> bool:
         """For an open job; for budget that is only reserved; and briefly, for the last bills."""
-        limits, jobs = self._table.limits, self._ledger.jobs
+        limits, unbilled = self._table.limits, [job for job in self._ledger.jobs if job.reserved]
         if self._ledger.unordered().any():
-            waits = [limits.doubt_seconds + limits.poll_seconds - job.age for job in jobs if job.reserved]
+            waits = [limits.doubt_seconds + limits.poll_seconds - job.age for job in unbilled]
         else:
-            waits = [2 * limits.poll_seconds - job.age for job in jobs if job.reserved and job.job_id]
+            waits = [2 * limits.poll_seconds - job.age for job in unbilled if job.job_id]
         return bool(self._ledger.open) or max(waits, default=0) > 0
 
     def _standing(self) -> str:
-        ledger, unsent = self._ledger, self._ledger.unordered().sum()
+        ledger, budget, unsent = (
+            self._ledger,
+            self._table.max_qpu_seconds or 0,
+            self._ledger.unordered().sum(),
+        )
         if jobs := len(ledger.open):
             rest = f" and to submit the other {unsent:,} shots" if unsent else ""
             if unsent and self._unproved():
-                rest += " (pilot = false under [backend] submits all at once)"
+                rest += ", which wait for the pilot"
             some = "1 job is" if jobs == 1 else f"{jobs} jobs are"
             return f"{some} open on {self._table.device}; run again later to collect{rest}."
+        if self._seconds_left < budget - ledger.spent:
+            return (
+                f"The instance has used up its QPU time, but for {self._seconds_left:.0f} s; "
+                f"run again when it has more, to take the other {unsent:,} shots."
+            )
         return (
-            f"The budget of {self._table.max_qpu_seconds:g} QPU seconds has no room for another job "
+            f"The budget of {budget:g} QPU seconds has no room for another job "
             f"({ledger.spent:.1f} billed, {ledger.reserved:g} awaiting a bill); "
             f"raise max_qpu_seconds to take the other {unsent:,} shots."
         )

@@ -10,7 +10,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qiskit_ibm_runtime import IBMBackend
 from qiskit_ibm_runtime.executor_sampler.prepare import prepare
-from qiskit_ibm_runtime.options_models import SamplerOptions
+from qiskit_ibm_runtime.quantum_program import QuantumProgram
 from qiskit_ibm_runtime.utils.utils import is_isa_circuit, is_valid_rzz_pub
 from samplomatic.exceptions import BuildError
 
@@ -20,7 +20,8 @@ from calib_hw.data.experiment import Experiment, Setting, wanted_shots
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.budget import Budget
-from calib_hw.jobs.shards import MAX_SHARDS, Order, randomizations
+from calib_hw.jobs.ibm.sampler_input import pubs_of, sampler_options
+from calib_hw.jobs.shards import MAX_SHARDS, SHOTS_PER_FRAME, Order
 
 MAX_PAYLOAD_BYTES = 50 * 10**6
 MAX_INSTRUCTIONS = 26_800_000
@@ -29,34 +30,6 @@ _INSTRUCTIONS = {"barrier": 0, "rz": 1, "delay": 1, "sx": 2, "x": 2, "measure": 
 _TWO_QUBIT_INSTRUCTIONS, _INITIAL_INSTRUCTIONS = 5, 50
 # IBM's rule of thumb is 350 µs a shot at a repetition delay of 250 µs.
 _USUAL_REP_DELAY, _SHOT_OVERHEAD = 250e-6, 100e-6
-_SEQUENCES: dict[bool | str, str] = {"xpxm": "XpXm", "xy4": "XY4"}
-
-
-def pubs_of(experiment: Experiment, settings: Sequence[Setting], order: Order) -> list[SamplerPub]:
-    """The job's pubs, each with its parameter sets along one axis."""
-    pubs = []
-    for rows in order.pubs(settings):
-        circuit = experiment.circuits[settings[rows[0]].circuit]
-        pubs.append(
-            SamplerPub.coerce((circuit, np.array([settings[row].values for row in rows])), order.shots)
-        )
-    return pubs
-
-
-def sampler_options(table: BackendTable, order: Order) -> SamplerOptions:
-    return SamplerOptions(
-        execution={"rep_delay": table.rep_delay},
-        dynamical_decoupling={
-            "enable": bool(table.dynamical_decoupling),
-            "sequence_type": _SEQUENCES.get(table.dynamical_decoupling, "XX"),
-        },
-        twirling={
-            "enable_gates": table.twirling in (True, "gates"),
-            "enable_measure": table.twirling in (True, "measure"),
-            # Left to itself, the client gives a small job one frame, which is no twirl at all.
-            "num_randomizations": randomizations(order.shots),
-        },
-    )
 
 
 def budget_for(
@@ -69,17 +42,22 @@ def budget_for(
     bits = max(circuit.num_clbits for circuit in experiment.circuits.values())
     # A result too large to decode would be found out only after it was paid for.
     most = min(table.limits.executions_per_job, MAX_LABEL_BITS // bits)
+    if table.twirling:
+        # Each random frame is a circuit of its own to the control system.
+        one_of_each = list(
+            {setting.circuit: setting for setting in _by_value(settings) if setting.shots}.values()
+        )
+        order = Order(1, (1,) * len(one_of_each))
+        program = _prepared(pubs_of(experiment.circuits, one_of_each, order), order, table, backend)
+        longest = max(max(_instructions(item.circuit).values()) for item in program.items)
+        most = min(most, SHOTS_PER_FRAME * (MAX_INSTRUCTIONS // longest))
     if wanted.sum() > most * MAX_SHARDS:
         raise InputError(f"{wanted.sum():,} shots would take over {MAX_SHARDS:,} jobs; ask for fewer.")
     return Budget(table, wanted, _shot_seconds(experiment, settings, table, backend), most)
 
 
 def check_job(
-    experiment: Experiment,
-    settings: Sequence[Setting],
-    order: Order,
-    table: BackendTable,
-    backend: IBMBackend,
+    pubs: Sequence[tuple[str, SamplerPub]], order: Order, table: BackendTable, backend: IBMBackend
 ) -> None:
     """Refuse a job that the service would refuse, or would bill and then fail."""
     low, high = getattr(backend.configuration(), "rep_delay_range", (0, np.inf))
@@ -88,28 +66,39 @@ def check_job(
             f"rep_delay = {table.rep_delay:g} is out of range on {backend.name}; "
             f"give seconds from {low:g} to {high:g}."
         )
-    pubs = pubs_of(experiment, settings, order)
-    for rows, pub in zip(order.pubs(settings), pubs, strict=True):
-        _check_circuit(settings[rows[0]].circuit, pub, table, backend)
-    try:
-        program, _ = prepare(pubs, sampler_options(table, order), backend=backend)
-    except (QiskitError, BuildError) as error:
-        cause = str(getattr(error, "message", error)).partition("\n")[0].rstrip(".")
-        raise InputError(
-            f"The options do not suit the circuit ({cause}); turn twirling or dynamical_decoupling off."
-        ) from None
+    program = _prepared(pubs, order, table, backend)
     instructions: Counter[int] = Counter()
     payload = io.BytesIO()
-    for pub, item in zip(pubs, program.items, strict=True):
+    for (_, pub), item in zip(pubs, program.items, strict=True):
         instructions.update({qubit: n * item.size() for qubit, n in _instructions(item.circuit).items()})
         qpy.dump(item.circuit, payload)
-        payload.write(pub.parameter_values.as_array().tobytes())
+        payload.write(pub.parameter_values.as_array().tobytes() + str(pub.circuit.metadata).encode())
     if max(instructions.values()) > MAX_INSTRUCTIONS or payload.tell() > MAX_PAYLOAD_BYTES:
         raise InputError(
             f"A job of {max(instructions.values()):,} instructions on one qubit and {payload.tell():,} bytes "
             f"exceeds IBM's limits of {MAX_INSTRUCTIONS:,} and {MAX_PAYLOAD_BYTES:,}; "
             "use fewer points or a shorter circuit."
         )
+
+
+def _prepared(
+    pubs: Sequence[tuple[str, SamplerPub]], order: Order, table: BackendTable, backend: IBMBackend
+) -> QuantumProgram:
+    """What the client would send, with its twirling and decoupling applied."""
+    for name, pub in pubs:
+        _check_circuit(name, pub, table, backend)
+    try:
+        return prepare([pub for _, pub in pubs], sampler_options(table, order), backend=backend)[0]
+    except (QiskitError, BuildError) as error:
+        cause = str(getattr(error, "message", error)).partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"The options do not suit the circuit ({cause}); turn twirling or dynamical_decoupling off."
+        ) from None
+
+
+def _by_value(settings: Sequence[Setting]) -> list[Setting]:
+    """The largest values come last. They give the longest circuit, where a delay or a repetition is swept."""
+    return sorted(settings, key=lambda setting: setting.values)
 
 
 def _shot_seconds(
@@ -119,8 +108,7 @@ def _shot_seconds(
     delay = table.rep_delay
     if delay is None:
         delay = getattr(backend.configuration(), "default_rep_delay", _USUAL_REP_DELAY)
-    # The largest values give the longest delays, where a delay is what is swept.
-    largest = {setting.circuit: setting.values for setting in sorted(settings, key=lambda s: s.values)}
+    largest = {setting.circuit: setting.values for setting in _by_value(settings)}
     durations = {
         name: _duration(circuit.assign_parameters(largest[name]), backend)
         for name, circuit in experiment.circuits.items()
@@ -131,7 +119,7 @@ def _shot_seconds(
 
 def _check_circuit(name: str, pub: SamplerPub, table: BackendTable, backend: IBMBackend) -> None:
     circuit = pub.circuit
-    problem = is_isa_circuit(circuit, backend.target) or is_valid_rzz_pub(pub)
+    problem = is_isa_circuit(circuit, backend.target) or is_valid_rzz_pub(pub) or _dead_part(circuit, backend)
     try:
         backend.check_faulty(circuit)
     except ValueError as error:
@@ -139,10 +127,21 @@ def _check_circuit(name: str, pub: SamplerPub, table: BackendTable, backend: IBM
     if problem:
         raise InputError(
             f"{backend.name} cannot run the circuit '{name}' as compiled ({problem.rstrip('.')}); "
-            "wait for the device to recover, or start a run in a new folder."
+            "wait for the device to recover, or give another --out to run on other qubits."
         )
-    if table.twirling in (True, "gates") and {"rx", "rzz"} & set(circuit.count_ops()):
+    if table.twirls_gates and {"rx", "rzz"} & set(circuit.count_ops()):
         raise InputError(f"The circuit '{name}' has fractional gates; set twirling to 'measure' or false.")
+
+
+def _dead_part(circuit: QuantumCircuit, backend: IBMBackend) -> str:
+    """IBM seldom marks a part as not operational. It reports an error of 1 for it."""
+    target = backend.target
+    for step in circuit.data:
+        qubits = tuple(circuit.find_bit(qubit).index for qubit in step.qubits)
+        if step.name in target and (getattr(target[step.name].get(qubits), "error", None) or 0) >= 1:
+            part = f"qubit {qubits[0]}" if len(qubits) == 1 else "coupler {}-{}".format(*qubits)
+            return f"IBM reports an error of 1 for {step.name} on the faulty {part}"
+    return ""
 
 
 def _instructions(circuit: QuantumCircuit) -> Counter[int]:

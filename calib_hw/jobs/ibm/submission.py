@@ -5,17 +5,20 @@ from __future__ import annotations
 import logging
 import time
 import uuid
-from collections.abc import Sequence
+from dataclasses import astuple
 
-from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qiskit_ibm_runtime import Batch, IBMBackend
 from qiskit_ibm_runtime.executor_sampler import Sampler
 
+from calib_hw.data.experiment import Experiment
+from calib_hw.data.store.records import TAGS
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.budget import Quote
-from calib_hw.jobs.ibm.client import Service, instance_of
+from calib_hw.jobs.ibm.client import Service
 from calib_hw.jobs.ibm.ledger import Ledger, State
-from calib_hw.jobs.ibm.limits import sampler_options
+from calib_hw.jobs.ibm.limits import check_job
+from calib_hw.jobs.ibm.manifest import Manifest
+from calib_hw.jobs.ibm.sampler_input import pubs_of, sampler_options
 from calib_hw.jobs.ibm.transport import ServiceFault, logged
 
 _RATE_WINDOW_SECONDS = 61
@@ -26,21 +29,35 @@ log = logging.getLogger(__name__)
 class Submitter:
     """Sends a burst of jobs. In batch mode they share one batch, which `close` closes to further jobs."""
 
-    def __init__(self, ledger: Ledger, table: BackendTable, backend: IBMBackend) -> None:
-        self._ledger, self._table, self._backend = ledger, table, backend
-        self._instance: str = instance_of(backend)
+    def __init__(
+        self,
+        ledger: Ledger,
+        experiment: Experiment,
+        table: BackendTable,
+        backend: IBMBackend,
+        service: Service,
+    ) -> None:
+        self._ledger, self._circuits, self._table = ledger, experiment.circuits, table
+        self._backend, self._service = backend, service
         self._batch: Batch | None = None
-        self.service = Service(backend.service, self._instance, table.limits)
 
-    def submit(self, pubs: Sequence[SamplerPub], quote: Quote, *, attempt: int) -> None:
+    def submit(self, quote: Quote, *, attempt: int) -> None:
+        """Send the job, unless the device as it is at this moment could not run it."""
         self._keep_to_rate()
-        tag = f"calib-hw-{uuid.uuid4().hex}"
+        with self._service.guarded(f"read the calibration of {self._backend.name}"):
+            self._backend.refresh()
+        store, tag = self._ledger.store, f"calib-hw-{uuid.uuid4().hex}"
+        pubs, tags = pubs_of(self._circuits, store.settings(), quote.order), ["calib-hw", tag]
+        if run_tags := store.read(TAGS):
+            pubs[0] = pubs[0][0], Manifest.of(store, quote, tag).attached(pubs[0][1])
+            tags += astuple(run_tags)
+        check_job(pubs, quote.order, self._table, self._backend)
         options = sampler_options(self._table, quote.order)
-        options.max_execution_time, options.environment.job_tags = quote.cap, ["calib-hw", tag]
+        options.max_execution_time, options.environment.job_tags = quote.cap, tags
         sampler = Sampler(self._mode(), options)
         job = self._ledger.add(
             tag=tag,
-            instance=self._instance,
+            instance=self._service.instance,
             **vars(quote.order),
             attempt=attempt,
             estimate=quote.nominal,
@@ -49,8 +66,8 @@ class Submitter:
             sent=time.time(),
         )
         try:
-            with self.service.guarded("submit a job") as transport:
-                job_id = sampler.run(pubs).job_id()
+            with self._service.guarded("submit a job") as transport:
+                job_id = sampler.run([pub for _, pub in pubs]).job_id()
         except ServiceFault as fault:
             unclear = transport.may_have_created_job
             self._ledger.update(job, state=State.INTENDED if unclear else State.VOID, reason=str(fault))
@@ -67,17 +84,18 @@ class Submitter:
     def close(self) -> None:
         if self._batch:
             # A batch that is left open costs nothing, and lapses by itself.
-            with logged(), self.service.guarded("close the batch"):
+            with logged(), self._service.guarded("close the batch"):
                 self._batch.close()
 
     def _mode(self) -> Batch | IBMBackend:
         if self._table.mode == "batch" and not self._batch:
-            with self.service.guarded("open a batch"):
+            with self._service.guarded("open a batch"):
                 self._batch = Batch(self._backend)
         return self._batch or self._backend
 
     def _keep_to_rate(self) -> None:
         rate, jobs = self._table.limits.jobs_per_minute, self._ledger.jobs
         if len(jobs) >= rate and (wait := jobs[-rate].sent + _RATE_WINDOW_SECONDS - time.time()) > 0:
+            wait = min(wait, _RATE_WINDOW_SECONDS)  # It is longer only if the clock has gone back.
             log.info("Waiting %.0f s, because IBM takes %d jobs a minute.", wait, rate)
-            time.sleep(min(wait, _RATE_WINDOW_SECONDS))
+            time.sleep(wait)

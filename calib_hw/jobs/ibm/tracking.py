@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -25,6 +26,7 @@ _RAN_TOO_LONG = 1305
 # An unloadable program, gates that the device lacks, clashing options, and the service's limits.
 _RECURRING = {1506, 1517, 1519, 1520, 1521, 1603, 5302}
 _DUPLICATE = "a duplicate"
+_AT_IBM = (State.SUBMITTED, State.CANCELLING)
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +42,8 @@ class Tracker:
         self._ledger, self._store, self._service = ledger, ledger.store, service
         runtime = self._store.require(RUNTIME)
         self._limits, self._qubits = Limits(**runtime.limits), runtime.qubits
-        self._batch = runtime.mode == "batch"
+        self._batch, self._left_off = runtime.mode == "batch", runtime.left_off
+        self._doomed = False
         self.halt = ""
 
     def follow(self) -> list[ServiceFault]:
@@ -49,19 +52,21 @@ class Tracker:
 
     def cancel_all(self) -> list[ServiceFault]:
         """Newest first, so that no cancellation lets the next job in the queue start."""
-        return _each(self._cancel, [job for job in reversed(self._ledger.open) if job.job_id])
+        return _each(self._cancel, [job for job in reversed(self._ledger.jobs) if job.state in _AT_IBM])
 
-    def cancel_surplus(self) -> None:
-        """Cancel queued duplicates, and queued jobs of which no shot is wanted any more."""
+    def cancel_surplus(self) -> list[ServiceFault]:
+        """Cancel queued jobs that are duplicates, are wanted no more, or would fail as another just has."""
         wanted = wanted_shots(self._store.settings())
         coming = [job for job in self._ledger.open if job.state is not State.CANCELLING]
         surplus = self._store.delivered() + ordered_shots(coming, len(wanted)) - wanted
+        needless = []
         for job in reversed(coming):
             if job.state is State.SUBMITTED and job.status == "queued":
                 shots = job.order.delivers(len(wanted))
-                if job.reason == _DUPLICATE or (shots <= np.maximum(surplus, 0)).all():
-                    self._cancel(job)
+                if self._doomed or job.reason == _DUPLICATE or (shots <= np.maximum(surplus, 0)).all():
+                    needless.append(job)
                     surplus -= shots
+        return _each(self._cancel, needless)
 
     def _cancel(self, job: DeviceJob) -> None:
         self._ledger.update(job, state=State.CANCELLING)
@@ -77,7 +82,7 @@ class Tracker:
         elif job.state is State.UNLISTED:
             with logged():
                 self._search(job)
-        if job.state in (State.SUBMITTED, State.CANCELLING):
+        if job.state in _AT_IBM:
             self._look(job)
         if job.state is State.FETCHED:
             self._keep(job)
@@ -90,7 +95,7 @@ class Tracker:
 
     def _search(self, job: DeviceJob) -> None:
         age, late = job.age, job.state is State.UNLISTED
-        if found := self._service_of(job).find(job.tag):
+        if found := [listed.job_id for listed in self._service_of(job).find(job.tag)]:
             with self._store.transaction():
                 adopted = {"state": State.SUBMITTED, "reason": _DUPLICATE if late else ""}
                 self._ledger.update(job, job_id=found[0], **adopted)
@@ -124,7 +129,10 @@ class Tracker:
             log.info("Job %s is %s.", job_id, remote.status)
         if remote.status == "completed":
             self._ledger.keep_result(job, service.result(job_id))
-        elif remote.status in ("failed", "cancelled", "cancelled - ran too long"):
+        elif remote.fruitless:
+            if remote.status == "failed" and not remote.reason:
+                with logged():
+                    remote = replace(remote, reason=service.cause_of_failure(job_id))
             with self._store.transaction():
                 self._close(job, remote)
                 if self.halt and not self._store.read(HALT):
@@ -136,7 +144,7 @@ class Tracker:
 
     def _close(self, job: DeviceJob, remote: JobReport) -> None:
         reason = f"code {remote.code}: {remote.reason}" if remote.code else remote.reason or "no reason given"
-        if remote.code == _RAN_TOO_LONG or remote.status.endswith("too long"):
+        if remote.code == _RAN_TOO_LONG or "ran too long" in f"{remote.status} {remote.reason}".lower():
             state = State.OVERRAN
         elif job.state is State.CANCELLING:
             state, reason = State.CANCELLED, job.reason
@@ -152,6 +160,7 @@ class Tracker:
         if job.failed:
             log.info("Job %s delivered nothing (%s).", job.job_id, reason)
         if remote.code in _RECURRING:
+            self._doomed = True
             self.halt = (
                 f"Job {job.job_id} failed as any repeat would ({reason}); change the circuit or options."
             )
@@ -168,6 +177,7 @@ class Tracker:
             # The shots are paid for: fetch them again, and never order them again.
             self._ledger.update(job, state=State.SUBMITTED)
             raise ServiceFault(f"The result of job {job.job_id} is unreadable ({error})") from None
+        origin = {"job_id": job.job_id} | ({"left_off": self._left_off} if self._left_off else {})
         target = None
         with logged():
             target = self._service_of(job).target_at(str(job.job_id), result.time)
@@ -176,7 +186,7 @@ class Tracker:
                 str(job.job_id),
                 tallies,
                 time=result.time or datetime.now(UTC),
-                provenance={"job_id": job.job_id, **provenance(target, self._qubits)},
+                provenance=origin | provenance(target, self._qubits),
             )
             self._ledger.update(job, state=State.STORED)
         log.info("Stored %s shots from job %s.", f"{tallies[0].shots.sum():,}", job.job_id)
@@ -184,17 +194,17 @@ class Tracker:
     def _tallies(self, job: DeviceJob, result: RuntimeResult) -> list[Tally]:
         """One for each copy, with a row for each setting. Parameter sets that repeat a setting add up."""
         settings, copies = self._store.settings(), len(self._qubits)
-        rows = job.order.pubs(settings)
+        rows = np.concatenate([*job.order.rows(settings).values()])
         pubs = [shots for registers in result.pubs for shots in registers.values()]
-        if (sizes := [len(shots.packed) for shots in pubs]) != [len(row) for row in rows]:
-            raise ValueError(f"it has {sizes} parameter sets, not those that were sent")
+        if (sets := sum(len(shots.packed) for shots in pubs)) != len(rows):
+            raise ValueError(f"it has {sets} parameter sets, and {len(rows)} were sent")
         tallies = []
         for copy in range(copies):
             own = [
                 pub.select(range(pub.bits * copy // copies, pub.bits * (copy + 1) // copies)) for pub in pubs
             ]
             stacked = Tally.stack([shots.tally() for shots in own])
-            tallies.append(stacked.regroup(np.concatenate(rows), rows=len(settings)))
+            tallies.append(stacked.regroup(rows, rows=len(settings)))
         return tallies
 
     def _service_of(self, job: DeviceJob) -> Service:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from http import HTTPStatus
 from typing import Any
 
 from qiskit.exceptions import QiskitError
@@ -39,10 +40,11 @@ class ServiceFault(Exception):
     @property
     def explained(self) -> str:
         """The cause and the remedy, for a fault that ends a command."""
-        remedy = (
-            "try" if self.transient else "check the account, its instance and the job's options, then try"
-        )
-        return f"{self}; nothing is lost, so {remedy} again{' later' if self.transient else ''}."
+        if self.status == HTTPStatus.GONE:
+            return f"{self}; IBM has withdrawn this version of its API, so upgrade calib-hw and run again."
+        if self.transient:
+            return f"{self}; nothing is lost, so try again later."
+        return f"{self}; nothing is lost, so check the account, its instance and the options, then try again."
 
 
 class Transport(HTTPAdapter):
@@ -116,8 +118,8 @@ def guarded(doing: str, *, deadline: float, secret: str = "") -> Iterator[Transp
         yield transport
     except InputError:
         raise
-    # An answer of the wrong shape surfaces from the client as one of the last three.
-    except (QiskitError, RequestException, ValueError, LookupError, TypeError) as error:
+    # An answer of the wrong shape surfaces from the client as one of the last four.
+    except (QiskitError, RequestException, ValueError, LookupError, TypeError, AttributeError) as error:
         raise transport.fault(f"{type(error).__name__}: {error}") from None
     finally:
         _transport.reset(outer)

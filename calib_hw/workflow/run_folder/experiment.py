@@ -37,7 +37,6 @@ from calib_hw.errors import InputError
 from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe
 from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.job_file.job import Job
-from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.workflow.run_folder.exact_response import ideal_response
 from calib_hw.workflow.run_folder.fisher_experiment import exact_references, plan_measurement
 from calib_hw.workflow.run_folder.identity import identity, refuse_change
@@ -152,21 +151,6 @@ class UncompiledExperiment:
         if known and known.readout == sweep.readout and span == _span(store.settings()):
             return {SWEEP: sweep}
         return {SWEEP: sweep, IDEAL_RESPONSE: ideal_response(sensor, *span)}
-
-
-def needs_backend(folder: Path, uncompiled: UncompiledExperiment) -> bool:
-    """False if the folder holds all that the job asks for, so that analysing it again takes no account."""
-    if not is_started(folder):
-        return True
-    with Store(folder) as store:
-        if uncompiled.is_new_recipe(store):
-            return True
-        held = {
-            setting.key: shots for setting, shots in zip(store.settings(), store.delivered(), strict=True)
-        }
-        return bool(Ledger(store).open) or any(
-            held.get(each.key, 0) < each.shots for each in uncompiled.settings
-        )
 
 
 def keep_experiment(store: Store, experiment: Experiment, stream: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from qiskit.providers import BackendV2
 
 from calib_hw.data.experiment import Setting
-from calib_hw.data.store.records import JOB, STREAM, SWEEP, StoredJob
+from calib_hw.data.store.records import JOB, STREAM, SWEEP, UNREPORTED, StoredJob
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
@@ -18,11 +19,12 @@ from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.collect import Collection, collect
 from calib_hw.jobs.lock import claim
 from calib_hw.workflow.run_folder.experiment import keep_experiment, stored_experiment
-from calib_hw.workflow.run_folder.paths import dated_folder
-from calib_hw.workflow.status import Status, status
+from calib_hw.workflow.run_folder.paths import dated_folder, is_started, join_series, measurement_folders
 
 # Each measurement's random stream is its run's times this, plus its own number.
 _STREAMS = 10**6
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -34,37 +36,53 @@ def measurement(
     service: Any,
     backend: BackendV2 | None,
     wait: bool,
+    new: bool,
     progress: Callable[[int, int], None] | None,
 ) -> Iterator[tuple[Store, Collection]]:
     """Collect at ``settings`` on the run's circuit and qubits, and hold the measurement's store.
 
-    The caller writes its verdict inside the block.
+    The caller gives its verdict inside the block. Until that has happened, the last measurement at these
+    settings is continued. A caller who does not wait is polling, and gets that one even afterwards, unless
+    it asks for a ``new`` one.
     """
     with Store(folder) as store:
         job, sweep, experiment = store.require(JOB), store.read(SWEEP), stored_experiment(store, settings)
         stream = (store.require(STREAM) + 1) * _STREAMS
     table = _backend_table(job, backend, max_qpu_seconds)
-    device = open_backend(table, service=service)
     # Holding the measurements, and not the run, lets one be taken while the run is topped up.
     with claim(folder / "measurements"):
-        standing = status(folder)
-        own = _unfinished(standing, experiment.settings) or dated_folder(folder / "measurements")[0]
+        own = _continued(folder, experiment.settings, polling=not (wait or new or table.simulated))
+        # A wrong account or device is refused before there is a folder.
+        device = None if own else open_backend(table, service=service)
+        own = own or dated_folder(folder / "measurements")
         with claim(own), Store(own, create=True) as store:
-            with store.transaction():
-                if not store.circuits():
-                    keep_experiment(store, experiment, stream + len(standing.measurements))
+            if not store.circuits():
+                join_series(own)
+                with store.transaction():
+                    keep_experiment(store, experiment, stream + len(measurement_folders(folder)) - 1)
                     store.write(JOB, job)
                     store.write(SWEEP, sweep)
+                    store.write(UNREPORTED, True)
                     store.want(experiment.settings)
-            yield store, collect(store, experiment, table, device, wait=wait, progress=progress)
+            collection = collect(
+                store, experiment, table, device, service=service, wait=wait, progress=progress
+            )
+            yield store, collection
+            if collection.complete:
+                store.write(UNREPORTED, None)
 
 
-def _unfinished(standing: Status, settings: tuple[Setting, ...]) -> Path | None:
-    for measurement in reversed(standing.measurements):
-        if not measurement.complete:
-            with Store(measurement.folder) as store:
-                if store.settings() == settings:
-                    return measurement.folder
+def _continued(folder: Path, settings: tuple[Setting, ...], *, polling: bool) -> Path | None:
+    for own in filter(is_started, reversed(measurement_folders(folder))):
+        with Store(own) as store:
+            if store.settings() != settings:
+                continue
+            if store.read(UNREPORTED) or store.missing().any():
+                return own
+            if polling:
+                taken = f"{store.shards()[-1].time:%Y-%m-%d %H:%M}"
+                log.warning("This is the measurement of %s UTC again; --new takes fresh shots.", taken)
+            return own if polling else None
     return None
 
 

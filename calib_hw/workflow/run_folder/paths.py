@@ -1,19 +1,34 @@
 """Which folder a run uses. A job's series is its own folder, then the dated ones that ``--new`` starts."""
 
+import json
+import logging
 import re
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
-from calib_hw.data.store.database import FILE_NAME
+from calib_hw.data.atomic_write import replacing
+from calib_hw.data.store.database import FILE_NAME, EmptyStoreError
+from calib_hw.data.store.records import UNREPORTED, RunTags
 from calib_hw.data.store.store import Store
-from calib_hw.workflow.status import status
+from calib_hw.jobs.ibm.ledger import Ledger
+from calib_hw.jobs.lock import LOG_NAME
 
+_TAGS_FILE, _SEQUENCE_FILE = "tags.json", "sequence.json"
 _STAMP = "%Y-%m-%dT%H%M%SZ"
-_DATED = r"-\d{4}-\d\d-\d\dT\d{6}Z"
+_DATED = r"\d{4}-\d\d-\d\dT\d{6}Z"
+
+log = logging.getLogger(__name__)
 
 
 def has_store(folder: Path) -> bool:
     return (folder / FILE_NAME).is_file()
+
+
+def measurement_folders(folder: Path) -> list[Path]:
+    """Those that `measure` made in a run folder, oldest first."""
+    return sorted(folder.glob("measurements/*/"), key=_start_order)
 
 
 def calibration_file(folder: Path, copy: int | None = None) -> Path:
@@ -31,12 +46,49 @@ def is_started(folder: Path) -> bool:
     """Whether its store holds anything. A run that is killed as it starts leaves one that does not."""
     if not has_store(folder):
         return False
-    with Store(folder, create=True) as store:
-        return bool(store.circuits() or store.shards())
+    try:
+        with Store(folder) as store:
+            return bool(store.execute("SELECT 1 FROM settings LIMIT 1"))
+    except EmptyStoreError:
+        return False
 
 
-def has_open_jobs(folder: Path) -> bool:
-    return is_started(folder) and status(folder).open_jobs > 0
+def was_used(folder: Path) -> bool:
+    """Whether a run has worked in the folder, whatever has become of its store."""
+    reported = (folder / LOG_NAME).exists() and (folder / "summary.json").exists()
+    return reported or (folder / _TAGS_FILE).exists() or is_started(folder)
+
+
+def is_in_flight(folder: Path) -> bool:
+    """Whether its run has jobs open, or was stopped before it could report on shots that it had ordered."""
+    if not is_started(folder):
+        return False
+    with Store(folder) as store:
+        return bool(Ledger(store).open or store.read(UNREPORTED))
+
+
+def saved_tags(folder: Path) -> RunTags | None:
+    """The tags of the folder's jobs. They are kept beside the store too, to outlive it."""
+    fields = read_note(folder / _TAGS_FILE)
+    return RunTags(**fields) if fields else None
+
+
+def save_tags(folder: Path, tags: RunTags) -> None:
+    write_note(folder / _TAGS_FILE, asdict(tags))
+
+
+def read_note(path: Path) -> Any:
+    """The value in a small JSON file beside a store. None if it is absent or spoilt, as by a failed copy."""
+    try:
+        return json.loads(path.read_bytes()) if path.exists() else None
+    except ValueError:
+        log.warning("%s is not readable, and is passed over.", path)
+        return None
+
+
+def write_note(path: Path, value: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value, indent=2) + "\n")
 
 
 def current_folder(name: str, out: str | Path | None) -> Path:
@@ -46,33 +98,65 @@ def current_folder(name: str, out: str | Path | None) -> Path:
     is named and holds a store yields only to a newer one that is unfinished, and never if it is dated.
     """
     base = _base(name, out)
-    dated = re.compile(re.escape(base.name) + _DATED)
-    series = [folder for folder in base.parent.glob("*Z") if dated.fullmatch(folder.name)]
-    newest = next(filter(is_started, sorted(series, reverse=True)), None)
+    newest = next(filter(was_used, reversed(series(base.parent, f"{base.name}-"))), None)
     if out is None:
         return newest or base
     named = Path(out)
-    if newest is None or dated.fullmatch(named.name) or (has_store(named) and status(newest).complete):
+    if newest is None or re.search(f"-{_DATED}$", named.name) or (was_used(named) and _is_complete(newest)):
         return named
     return newest
 
 
-def next_folder(name: str, out: str | Path | None) -> tuple[Path, int]:
-    """A dated folder beside the job's own, and a number that gives it a random stream of its own."""
+def next_folder(name: str, out: str | Path | None) -> Path:
+    """A dated folder beside the job's own."""
     base = _base(name, out)
     return dated_folder(base.parent, f"{base.name}-")
 
 
-def dated_folder(parent: Path, prefix: str = "") -> tuple[Path, int]:
-    """An unused path that ends in the time (UTC), and that time in seconds."""
+def dated_folder(parent: Path, prefix: str = "") -> Path:
+    """An unused path that ends in the time (UTC)."""
     time = datetime.now(UTC)
     while (folder := parent / f"{prefix}{time:{_STAMP}}").exists():
         time += timedelta(seconds=1)
-    return folder, int(time.timestamp())
+    return folder
+
+
+def random_stream(folder: Path) -> int:
+    """A number that gives a dated folder simulated shots of its own: the digits of its time."""
+    dated = re.search(f"{_DATED}$", folder.name)
+    return int(re.sub(r"\D", "", dated[0])) if dated else 0
+
+
+def series(parent: Path, prefix: str) -> list[Path]:
+    """The dated folders in the order in which they were started, whatever the clock said at the time."""
+    dated = re.compile(re.escape(prefix) + _DATED)
+    folders = [folder for folder in parent.glob("*Z") if dated.fullmatch(folder.name)]
+    return sorted(folders, key=_start_order)
+
+
+def join_series(folder: Path) -> None:
+    """Make a dated folder the last of its series."""
+    others = series(folder.parent, re.sub(f"{_DATED}$", "", folder.name))
+    write_note(folder / _SEQUENCE_FILE, 1 + max(map(_sequence, others)))
+
+
+def _start_order(folder: Path) -> tuple[int, str]:
+    return _sequence(folder), folder.name
+
+
+def _sequence(folder: Path) -> int:
+    return read_note(folder / _SEQUENCE_FILE) or 0
+
+
+def _is_complete(folder: Path) -> bool:
+    if not is_started(folder):
+        return False
+    with Store(folder) as store:
+        return not store.read(UNREPORTED) and not store.missing().any()
 
 
 def _base(name: str, out: str | Path | None) -> Path:
     folder = Path("runs", name) if out is None else Path(out)
     if folder.name in ("", ".."):
         folder = folder.resolve()
-    return folder.parent / re.sub(f"{_DATED}$", "", folder.name)
+    return folder.parent / re.sub(f"-{_DATED}$", "", folder.name)

@@ -9,6 +9,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
 from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.store.records import RUNTIME
 from calib_hw.data.store.store import Store
 from calib_hw.errors import IncompleteError, InputError
 from calib_hw.jobs.backends import open_backend
@@ -83,18 +84,62 @@ def test_shots_that_twirling_rounds_up_count_as_delivered(stand_in, tmp_path, tw
 
 
 def test_the_options_reach_the_service(stand_in, tmp_path):
-    known = known_experiment(100)
-    circuit = known.circuits["sensor"].remove_final_measurements(inplace=False)
-    circuit.delay(4000, [0, 2, 4])
-    circuit.add_register(*known.circuits["sensor"].cregs)
-    circuit.measure([2, 0, 4], [0, 1, 2])
     table = device_table(rep_delay=4e-4, dynamical_decoupling="xy4", instance="stand-in", max_qpu_seconds=9)
-    run(tmp_path, replace(known, circuits={"sensor": circuit}), table, stand_in.service())
+    run(tmp_path, with_step(known_experiment(100), idle_beside_gates), table, stand_in.service())
     request = stand_in.jobs["job-0"].request
     assert (request["program_id"], request["cost"], "private" in request) == ("executor", 9, False)
     assert request["params"]["options"]["rep_delay"] == 4e-4
-    assert read_program(request["params"]).items[0].circuit.count_ops()["x"] > 4
     assert stored_counts(tmp_path) == expected_counts(100)
+    # Qubit 2 has three flips of its own and idles once. Qubits 1 and 3 are not in use.
+    assert [sent_to(stand_in, qubit).count("x") for qubit in (1, 2, 3)] == [0, 3 + 4, 0]
+
+
+def idle_beside_gates(circuit):
+    circuit.x(2)
+    circuit.barrier(0, 2)
+    circuit.x([0] * 40)
+    circuit.barrier(0, 2)
+    circuit.x(2)
+
+
+def sent_to(stand_in, qubit):
+    circuit = read_program(stand_in.jobs["job-0"].request["params"]).items[0].circuit
+    return [step.name for step in circuit.data if circuit.qubits[qubit] in step.qubits]
+
+
+def ramsey_on_a_pair(circuit):
+    circuit.cx(0, 1)
+    circuit.delay(4000, 0)
+    circuit.cx(0, 1)
+
+
+@pytest.mark.parametrize(
+    ("option", "words"), [("dynamical_decoupling", "dynamical decoupling"), ("twirling", "gate twirling")]
+)
+def test_no_option_puts_pulses_or_frames_around_a_written_delay(stand_in, tmp_path, option, words):
+    experiment, service = with_step(known_experiment(64), ramsey_on_a_pair), stand_in.service()
+    table = device_table(**{option: True})
+    [note] = plan_shards(experiment, table, open_backend(table, service=service)).notes
+    assert f"without {words}" in note
+    run(tmp_path, experiment, table, service)
+    assert sent_to(stand_in, 0)[:3] == ["cx", "delay", "cx"]
+    with Store(tmp_path) as store:
+        assert store.shards()[0].provenance["left_off"] == words
+        # As a store says whose shots were taken with the option on.
+        store.write(RUNTIME, replace(store.require(RUNTIME), left_off=""))
+    more = run(tmp_path, with_step(known_experiment(128), ramsey_on_a_pair), table, service)
+    assert "cannot be pooled" in more.reason and len(stand_in.jobs) == 1
+
+
+def test_twirling_takes_more_frames_for_more_shots_within_the_limit_on_instructions(stand_in, tmp_path):
+    stand_in.held, service = True, stand_in.service()
+    table = device_table(twirling="measure", shard_shots=10**7, pilot=False, max_qpu_seconds=10**5)
+    run(tmp_path, known_experiment(10**6), table, service, wait=False)
+    program = read_program(stand_in.jobs["job-0"].request["params"])
+    assert (program.shots, program.items[0].shape) == (64, (10**6 // 64, 3))
+    deep = with_step(known_experiment(10**6), lambda circuit: [circuit.cx(0, 1) for _ in range(400)])
+    shards = plan_shards(deep, table, open_backend(table, service=service)).shards
+    assert len(shards) == 4 and shards[0].shots / 64 * 400 * 5 < 26_800_000
 
 
 def branch(circuit):
@@ -150,6 +195,21 @@ def test_a_qubit_that_fails_overnight_stops_the_run_after_collecting(stand_in, t
     assert "faulty qubit 4" in collection.reason
 
 
+def test_a_coupler_that_dies_under_a_waiting_runner_is_sent_no_more(stand_in, tmp_path):
+    def fail(delivered, _):
+        if len(stand_in.jobs) == 1:
+            stand_in.properties["manila"] = properties = snapshot("manila", "props")
+            gate = next(gate for gate in properties["gates"] if gate["qubits"] == [0, 1])
+            next(entry for entry in gate["parameters"] if entry["name"] == "gate_error")["value"] = 1
+
+    job = (tmp_path, with_step(known_experiment(200), lambda circuit: circuit.cx(0, 1)), device_table())
+    collection = run(*job, stand_in.service(), progress=fail)
+    assert (collection.delivered, len(stand_in.jobs)) == (300, 1)
+    assert "error of 1 for cx on the faulty coupler 0-1" in collection.reason
+    stand_in.properties.clear()
+    assert run(*job, stand_in.service()).complete
+
+
 def test_a_shard_keeps_the_time_and_the_errors_of_when_it_ran(stand_in, tmp_path):
     service, table = stand_in.service(), device_table()
     backend = open_backend(table, service=service)
@@ -175,6 +235,15 @@ def test_the_plan_is_what_is_then_sent(stand_in, tmp_path):
         more = plan_shards(known_experiment(200_000), table, backend, store=store)
     assert (more.held_shots, more.shots) == (300_000, 300_000)
     assert "raise max_qpu_seconds" in more.notes[0]
+
+
+def test_the_plan_warns_of_the_time_left_on_the_instance(stand_in):
+    stand_in.usage = {"usage_limit_seconds": 600, "usage_consumed_seconds": 580}
+    table = device_table(shard_shots=None)
+    backend = open_backend(table, service=stand_in.service())
+    assert not plan_shards(known_experiment(10_000), table, backend).notes
+    [note] = plan_shards(known_experiment(100_000), table, backend).notes
+    assert "the instance has 20 left" in note
 
 
 def test_no_job_passes_ten_million_executions(stand_in):

@@ -241,6 +241,79 @@ def test_an_exhausted_instance_is_sent_nothing(stand_in, go):
     assert not stand_in.jobs
 
 
+def test_no_more_is_queued_than_the_instance_has_time_for(stand_in, go):
+    stand_in.held, stand_in.usage = True, {"usage_limit_seconds": 600, "usage_consumed_seconds": 580}
+    job = {"shots": 100_000, "shard_shots": None, "pilot": None}
+    go(**job, wait=False)
+    assert [18 <= job.request["cost"] <= 20 for job in stand_in.jobs.values()] == [True]
+    stand_in.usage["usage_consumed_seconds"] = 600
+    assert "IBM holds the open jobs" in go(**job).reason
+    stand_in.held = False
+    stopped = go(**job)
+    assert "used up its QPU time" in stopped.reason and stopped.delivered > 35_000
+    assert len(stand_in.jobs) == 1
+
+
+@pytest.mark.parametrize(("budget", "least"), [(200, 300_000), (65, 130_000)])
+def test_a_call_that_does_not_wait_queues_all_that_the_budget_allows(stand_in, go, budget, least):
+    stand_in.held = True
+    go(shots=100_000, shard_shots=None, pilot=None, max_qpu_seconds=budget, wait=False)
+    assert least <= sum(job.executions for job in stand_in.jobs.values()) <= 300_000
+    assert sum(job.request["cost"] for job in stand_in.jobs.values()) <= budget
+
+
+def test_a_runner_that_waits_sends_a_pilot_unasked(stand_in, go):
+    stand_in.fates.append(Fate(end="Failed", code=1517))
+    go(shots=100_000, shard_shots=None, pilot=None)
+    assert [job.executions <= 5000 for job in stand_in.jobs.values()] == [True]
+
+
+def test_a_failure_that_would_recur_cancels_the_jobs_behind_it(stand_in, go):
+    stand_in.fates.extend([Fate(end="Failed", code=1517), *[Fate(waits=("Queued",))] * 2])
+    go(pilot=False)
+    assert [job.status for job in stand_in.jobs.values()] == ["Failed", "Cancelled", "Cancelled"]
+
+
+def test_a_job_that_ran_too_long_is_split_though_it_has_no_code(stand_in, go):
+    stand_in.fates.append(Fate(end="Cancelled", reason="Ran too long"))
+    assert go(shots=2000, shard_shots=None).complete
+    assert [job.executions for job in stand_in.jobs.values()] == [6000, 3000, 3000]
+
+
+def test_a_failure_with_no_reason_is_explained_from_its_results(stand_in, go):
+    traceback = "Traceback (most recent call last):\n" + "  File x\n" * 99 + "QpyError: version 18\n"
+    stand_in.fates.extend([Fate(end="Failed", results=traceback)] * 3)
+    assert "attempt 3 (QpyError: version 18)" in go().reason
+
+
+@pytest.mark.parametrize("route", ["devices", "usage", "submit", "look"])
+def test_a_withdrawn_api_asks_for_an_upgrade(stand_in, go, route):
+    stand_in.faults[route].extend([Fault(410, body="sunset")] * 9)
+    assert "(HTTP 410: sunset); IBM has withdrawn this version of its API, so upgrade calib-hw" in go().reason
+
+
+@pytest.mark.parametrize("step", [86_400, -86_400])
+def test_a_clock_that_jumps_neither_skips_nor_stalls_a_search(
+    stand_in, go, check_exactly_once, monkeypatch, step
+):
+    # Forwards, the job exists and is listed late. Backwards, it does not, and its shots must be ordered.
+    stand_in.faults["submit"].append(Fault(504, acts=int(step > 0)))
+    stand_in.fates.append(Fate(unlisted=3))
+    limits, clock = {"listing_seconds": 120 if step > 0 else 0.2}, time.time
+    go(wait=False, limits=limits)
+    monkeypatch.setattr(time, "time", lambda: clock() + step)
+    check_exactly_once(go(limits=limits))
+    assert len(stand_in.jobs) == SHARDS
+
+
+def test_finished_jobs_are_collected_from_a_device_that_has_been_retired(stand_in, go, tmp_path):
+    go(wait=False, pilot=False)
+    stand_in.retired.add("manila")
+    collection = run(tmp_path, known_experiment(SHOTS + 1), device_table(), stand_in.service())
+    assert stored_counts(tmp_path) == expected_counts(SHOTS)
+    assert "no device 'ibm_manila'" in collection.reason
+
+
 def test_a_small_pilot_goes_first_and_alone(stand_in, go):
     stand_in.held = True
     for _ in range(2):

@@ -5,7 +5,7 @@ from tests.stand_in.device import read_program
 from tests.stand_in.fixtures import QUICK
 from tests.stand_in.server import snapshot
 
-BACKEND = {"name": "ibm_manila", "max_qpu_seconds": 60, "shard_shots": 100, "limits": QUICK}
+BACKEND = {"name": "ibm_manila", "max_qpu_seconds": 60, "shard_shots": 100, "pilot": True, "limits": QUICK}
 JOB = {"sensor": {"probe": "ghz", "qubits": 2}, "grid": {"points": 6, "shots": 200}, "backend": BACKEND}
 
 
@@ -27,6 +27,6 @@ def test_a_resume_keeps_its_circuit_and_qubits_when_the_device_is_recalibrated(s
     before, after, fresh = (
         read_program(j.request["params"]).items[0].circuit for j in stand_in.jobs.values()
     )
-    assert before == after
+    assert before.data == after.data
     # The change was one that matters: a fresh run moves to other qubits.
     assert qubits_of(tmp_path / "fresh") != qubits_of(tmp_path / "resumed") and fresh.data != before.data

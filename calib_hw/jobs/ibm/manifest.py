@@ -1,0 +1,114 @@
+"""What a job carries to IBM beside its circuits, so that a store that has lost it can take it back."""
+
+from __future__ import annotations
+
+import base64
+import logging
+import time
+import zlib
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from qiskit.primitives.containers.sampler_pub import SamplerPub
+
+from calib_hw.data.experiment import Setting
+from calib_hw.data.store.records import IDENTITY, RUNTIME, Qubits
+from calib_hw.data.store.store import Store
+from calib_hw.errors import InputError
+from calib_hw.jobs.ibm.budget import Quote
+from calib_hw.jobs.ibm.client import Service
+from calib_hw.jobs.ibm.ledger import Ledger, State
+from calib_hw.jobs.shards import Order
+
+_KEY = "calib_hw"
+
+log = logging.getLogger(__name__)
+
+
+class Manifest(BaseModel):
+    """All that the store knew of a job when it was sent. It travels as the first circuit's metadata.
+
+    Attributes:
+        circuits: As stored, in QPY. Those that the service holds may be bound, twirled or decoupled.
+        points: The circuit and the values of each stored setting, by position.
+    """
+
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+    tag: str
+    identity: dict[str, Any] | None
+    circuits: dict[str, bytes]
+    qubits: Qubits
+    points: list[tuple[str, tuple[float, ...]]]
+    order: Order
+    estimate: float
+    cap: int
+
+    @classmethod
+    def of(cls, store: Store, quote: Quote, tag: str) -> Self:
+        return cls(
+            tag=tag,
+            identity=store.read(IDENTITY),
+            circuits=store.circuits(),
+            qubits=store.require(RUNTIME).qubits,
+            points=[(setting.circuit, setting.values) for setting in store.settings()],
+            order=quote.order,
+            estimate=quote.nominal,
+            cap=quote.cap,
+        )
+
+    @classmethod
+    def fetch(cls, service: Service, job_id: str) -> Self:
+        try:
+            text = service.circuit_metadata(job_id)[_KEY]
+            return cls.model_validate_json(zlib.decompress(base64.b64decode(text)))
+        except (KeyError, zlib.error, ValidationError):
+            raise InputError(
+                f"Job {job_id} carries this run's tag, but not what calib-hw sent with it; "
+                "remove its tags on IBM's dashboard."
+            ) from None
+
+    @property
+    def settings(self) -> list[Setting]:
+        """They want no shots."""
+        return [Setting(circuit, values, 0) for circuit, values in self.points]
+
+    def attached(self, pub: SamplerPub) -> SamplerPub:
+        circuit = pub.circuit.copy()
+        circuit.metadata = {_KEY: base64.b64encode(zlib.compress(self.model_dump_json().encode())).decode()}
+        return SamplerPub(circuit, pub.parameter_values, pub.shots)
+
+
+def adopt_jobs(ledger: Ledger, service: Service, run_tag: str) -> int:
+    """Enter the run's jobs that IBM holds and the ledger lacks, as one restored from a copy would.
+
+    Returns how many there were.
+    """
+    store, before = ledger.store, len(ledger.jobs)
+    known = {name for job in ledger.jobs if job.state is not State.VOID for name in (job.job_id, job.tag)}
+    for listed in service.find(run_tag):
+        if known & {listed.job_id, *listed.tags}:
+            continue
+        manifest, stored = Manifest.fetch(service, listed.job_id), store.settings()
+        if any(ours.key != theirs.key for ours, theirs in zip(stored, manifest.settings, strict=False)):
+            log.info("Job %s is left to a copy of this run that has other points.", listed.job_id)
+            continue
+        with store.transaction():
+            store.want([*stored, *manifest.settings[len(stored) :]])
+            ledger.add(
+                tag=manifest.tag,
+                instance=service.instance,
+                **vars(manifest.order),
+                attempt=1,
+                estimate=manifest.estimate,
+                cap=manifest.cap,
+                # One that delivered nothing is entered for its bill alone.
+                state=State.CANCELLED if listed.fruitless else State.SUBMITTED,
+                sent=time.time(),
+                job_id=listed.job_id,
+            )
+    if adopted := len(ledger.jobs) - before:
+        log.warning(
+            "%s lacked %d of the jobs that IBM holds for it; they are taken back.", store.path, adopted
+        )
+    return adopted

@@ -1,0 +1,71 @@
+"""A store that is lost or damaged, made anew from the jobs that IBM still holds."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from calib_hw.circuits.circuit_files import read_qpy
+from calib_hw.data.experiment import Experiment
+from calib_hw.data.store.database import FILE_NAME, DamagedStoreError
+from calib_hw.data.store.records import TAGS
+from calib_hw.data.store.store import Store
+from calib_hw.errors import InputError
+from calib_hw.jobs.backends import open_backend
+from calib_hw.jobs.ibm.client import Service, patiently
+from calib_hw.jobs.ibm.ledger import Ledger
+from calib_hw.jobs.ibm.manifest import Manifest, adopt_jobs
+from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns
+from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
+from calib_hw.workflow.run_folder.identity import refuse_change
+from calib_hw.workflow.run_folder.paths import dated_folder, is_started, saved_tags
+
+if TYPE_CHECKING:
+    from qiskit_ibm_runtime import QiskitRuntimeService
+
+log = logging.getLogger(__name__)
+
+
+def rebuild_store(
+    folder: Path, uncompiled: UncompiledExperiment, earlier: EarlierRuns, account: QiskitRuntimeService
+) -> None:
+    """Give the folder a store whose ledger has all of its run's jobs. The caller holds its lock.
+
+    The run is the folder's own, or else the newest of the experiment. No result is fetched yet.
+    """
+    table = uncompiled.job.tables.backend
+    service = Service(account, None, table.limits)
+    try:
+        sound = is_started(folder)
+    except DamagedStoreError:
+        sound = False
+    if not sound:
+        tags = saved_tags(folder) or patiently(lambda: earlier.newest_at(service), table.limits)
+        if not tags or not (jobs := patiently(lambda: service.find(tags.run), table.limits)):
+            raise InputError(
+                f"IBM lists no job with this run's tags under the instance {service.instance}; "
+                "set the run's instance under [backend], or buy the shots anew with --new."
+            )
+        manifest = patiently(lambda: Manifest.fetch(service, jobs[-1].job_id), table.limits)
+        refuse_change(manifest.identity, uncompiled.identity, folder)
+        circuits = {name: read_qpy(qpy, folder / FILE_NAME) for name, qpy in manifest.circuits.items()}
+        experiment = Experiment(circuits, uncompiled.settings, manifest.qubits)
+        # Only exact Fisher information and the map of the chip take the device.
+        wanted = uncompiled.job.tables.fisher or len(manifest.qubits) > 1
+        backend = open_backend(table, service=account) if wanted else None
+        _set_aside(folder / FILE_NAME)
+        with Store(folder, create=True) as store, store.transaction():
+            # The settings take their old positions, to which the jobs' results refer.
+            store.want(manifest.settings)
+            uncompiled.record(store, experiment, backend, stream=0)
+            store.write(TAGS, tags)
+    with Store(folder) as store:
+        if own := store.read(TAGS):
+            patiently(lambda: adopt_jobs(Ledger(store), service, own.run), table.limits)
+
+
+def _set_aside(path: Path) -> None:
+    if path.exists() and path.stat().st_size:
+        kept = path.rename(dated_folder(path.parent, f"{path.name}.damaged-"))
+        log.warning("The damaged store is kept as %s.", kept)
