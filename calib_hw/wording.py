@@ -17,9 +17,15 @@ def with_unit(amount: str, sweep: Sweep) -> str:
     return f"{amount} {sweep.unit}".rstrip()
 
 
+def two_digits(value: float) -> str:
+    """Such as ``0.012`` or ``18,000``."""
+    rounded = float(f"{value:.2g}")
+    return f"{rounded:,.0f}" if 10 <= rounded < 1e12 or isinstance(value, int) else f"{value:#.2g}"
+
+
 def about_shots(shots: float) -> str:
     """A number of shots that is known only roughly."""
-    return f"about {max(float(f'{shots:.2g}'), 1):,.0f} shots"
+    return f"about {two_digits(max(round(shots), 1))} shot" + "s" * (round(shots) > 1)
 
 
 def with_error(value: float, stderr: float) -> str:

@@ -37,8 +37,8 @@ def calibration_sections(assessment: Assessment) -> Iterator[Section]:
     data, calibration, drift = assessment.data, assessment.calibration, assessment.drift
     response, evaluation = calibration.response, assessment.evaluation
     caption = (
-        f"Dots are frequencies and lines are the fit: {response.description}. Its chi-square per degree of "
-        f"freedom is {response.dispersion:.2f}, where shot noise alone gives 1."
+        f"Dots are the shares of the shots. Lines are the fit: {response.description}. Its chi-square "
+        f"per degree of freedom is {response.dispersion:.2f}, where shot noise alone gives 1."
     )
     if len(data.outcomes) > sensor_figures.MAX_CURVES:
         caption += f" The {sensor_figures.MAX_CURVES} commonest of {len(data.outcomes):,} outcomes are drawn."

@@ -10,7 +10,7 @@ from calib_hw.calibration.inference.likelihood import Z_95
 from calib_hw.data.domain import Sweep
 from calib_hw.fisher.measured.certificate import angle_allowance
 from calib_hw.verdict import Row, Verdict
-from calib_hw.wording import between, listed, with_error, with_unit
+from calib_hw.wording import between, listed, two_digits, with_error, with_unit
 
 _ESTIMATORS = {"mlp": "network", "direct": "direct network", "mle": "MLE", "map": "MAP estimator"}
 _ESTIMATORS |= {"ideal": "ideal model"}
@@ -35,7 +35,7 @@ def calibration_verdict(assessment: Assessment, probe: str) -> Verdict:
 
 def _headline(assessment: Assessment, probe: str) -> str:
     result, sweep, gain = assessment.evaluation.headline, assessment.data.sweep, assessment.gain
-    error = with_unit(f"{result.rms_error:#.2g}".rstrip("."), sweep)
+    error = with_unit(two_digits(result.rms_error), sweep)
     # Always guessing the centre of the range errs by this much.
     if result.rms_error > np.ptp(middle_range(assessment.calibration.theta_range)) / np.sqrt(12):
         return (
@@ -63,7 +63,7 @@ def _on_precision(assessment: Assessment) -> Iterator[Row]:
         )
         basis = f"root mean square of the {estimator}, on held-out shots"
     else:
-        error, score = f"about {result.rms_error:.2g}", f"about {result.score:,.1f}"
+        error, score = f"about {two_digits(result.rms_error)}", f"about {two_digits(result.score)}"
         basis = f"root mean square of the {estimator}, predicted from the fit"
     yield Row(f"Error from {result.shots:,} shots", with_unit(error, sweep), basis)
     fisher = f"{with_error(found.mean, found.stderr)} {fisher_unit(sweep)}".rstrip()
@@ -75,7 +75,7 @@ def _against_the_bound(result: Accuracy) -> str:
     # A prediction is shown to a tenth, so a smaller distance from 1 is not called a difference.
     margin = max(Z_95 * result.score_stderr, 0 if result.measured else 0.05)
     if abs(result.score - 1) <= margin:
-        return "consistent with the bound"
+        return "consistent with the bound" if result.score < 2 else "too uncertain to compare"
     return "above the bound" if result.score > 1 else "below the bound, by chance or through a bias"
 
 
@@ -107,7 +107,8 @@ def _notes(assessment: Assessment) -> Iterator[str]:
         yield certificate.statement.replace(allowance.reason, "that takes the same tolerance")
     for each in evaluation.series(evaluation.headline.estimator, measured=False):
         if evaluation.headline.shots < each.shots < SHOTS[-1] and each.score > _WASTEFUL:
-            yield f"At {each.shots:,} shots, expect a squared error of {each.score:,.1f} times the bound."
+            score = two_digits(each.score)
+            yield f"At {each.shots:,} shots, expect a squared error of {score} times the bound."
             break
     if assessment.drift.detected:
         yield assessment.drift.statement

@@ -25,7 +25,11 @@ def with_copies(verdict: Verdict, copies: Sequence[SensorCopy], shown: int) -> V
             f"F from {min(values):.3g} to {max(values):.3g}",
         ),
         Row("Best copy", str(best.index), f"on {_qubits(best)}"),
-        Row("Tied with it", f"{len(ties)} of the others", f"copy {listed(ties)}" * bool(ties)),
+        Row(
+            "Tied with it",
+            f"{len(ties)} of the others" if ties else "none",
+            f"copy {listed(ties)}" * bool(ties),
+        ),
     )
     notes = [f"The errors of F, and the claims, allow for the choice of copy {shown} among {len(copies)}."]
     if drifted := [copy.index for copy in copies if copy.drifted]:

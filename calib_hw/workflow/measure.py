@@ -33,6 +33,7 @@ from calib_hw.errors import InputError
 from calib_hw.job_file.base import MAX_SHOTS
 from calib_hw.job_file.grid import MAX_POINTS
 from calib_hw.jobs.collect import Collection
+from calib_hw.wording import with_unit
 from calib_hw.workflow.estimate import Estimates, load_calibration
 from calib_hw.workflow.run_folder.measurements import measurement
 from calib_hw.workflow.run_folder.paths import calibrated_copies
@@ -96,8 +97,13 @@ class Measured:
             ]
         elif len(self.checks) > 1:
             held = sum(check.outcome == "holds" for check in self.checks.values())
-            lines = [f"The calibrations of {held} of {len(self.checks)} copies still hold."]
-            lines += [f"Copy {copy}: {check.statement}" for copy, check in self.checks.items()]
+            sweep = self.calibrations[min(self.checks)].sweep
+            widest = max((check.tolerance for check in self.checks.values() if check.holds), default=None)
+            within = f", within a tolerance of {with_unit(f'{widest:g}', sweep)}" if widest else ""
+            lines = [f"The calibrations of {held} of {len(self.checks)} copies still hold{within}."]
+            lines += [
+                f"Copy {copy}: {check.statement}" for copy, check in self.checks.items() if not check.holds
+            ]
         else:
             lines = [self.check.statement, *self._estimates(min(self.checks)).table("set to")]
         return "\n".join((*self.origin.banners, *lines, f"Counts: {self.folder}"))

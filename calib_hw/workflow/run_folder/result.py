@@ -183,7 +183,9 @@ class Result:
         if kind := _PROBES.get(as_keyword(probe)):
             name = "single qubit" if (kind, qubits) == ("unentangled", 1) else f"{qubits}-qubit {kind} probe"
         else:
-            name = f"probe '{Path(probe).name}'" if probe else f"sensor of '{self.name}'"
+            # Qiskit numbers a circuit that has no name.
+            named = probe and not probe.startswith("circuit-")
+            name = f"probe '{Path(probe).name}'" if named else f"sensor of '{self.name}'"
         return f"Copy {self.copy} of the {name}" if self.copies else f"The {name}"
 
     def _page(self) -> Page:
