@@ -27,7 +27,12 @@ PI = np.pi
 
 @dataclass(frozen=True)
 class Case:
-    """A true response and its sweep, which is taken in five shards. ``jitter`` moves θ for each vector."""
+    """A true response and its sweep, which is taken in ten shards.
+
+    Attributes:
+        jitter: The standard deviation of the true θ, anew for each count vector.
+        wander: The same, anew for each shard and for each later estimate.
+    """
 
     curve: Curve
     stop: float
@@ -36,6 +41,7 @@ class Case:
     sql: float = 1
     period: float | None = None
     jitter: float = 0.0
+    wander: float = 0.0
     tolerance: float = 0.0
 
     @property
@@ -43,12 +49,14 @@ class Case:
         return KnownSensor("", (), self.curve, Sweep())
 
     def draw(self, theta: Floats, shots: int, rng: np.random.Generator) -> np.ndarray:
-        return self.sensor.draw(rng.normal(theta, self.jitter), shots=shots, seed=rng)
+        return self.sensor.draw(rng.normal(theta, np.hypot(self.jitter, self.wander)), shots=shots, seed=rng)
 
     def counts(self, rng: np.random.Generator) -> Dataset:
-        theta, repeat = np.tile(np.linspace(0, self.stop, self.points), 5), np.repeat(range(5), self.points)
+        theta, repeat = np.tile(np.linspace(0, self.stop, self.points), 10), np.repeat(range(10), self.points)
         sweep = {"sql": self.sql, "period": self.period, "angle_tolerance": self.tolerance}
-        return Dataset.from_counts(theta, self.draw(theta, self.shots // 5, rng), repeat=repeat, **sweep)
+        true = rng.normal(theta + rng.normal(0, self.wander, 10)[repeat], self.jitter)
+        counts = self.sensor.draw(true, shots=self.shots // 10, seed=rng)
+        return Dataset.from_counts(theta, counts, repeat=repeat, **sweep)
 
     def assessed(self, rng: np.random.Generator, method: str = "mle") -> Assessment:
         return assess(data := self.counts(rng), calibrate(data, method), seed=int(rng.integers(2**31)))
@@ -74,6 +82,7 @@ def product(qubits: int, *, rate: float = 1.0, wobble: float = 0.0) -> Curve:
 CASES = {
     "Qubit, 30,000 shots": Case(binary(lambda t: 0.51 + 0.46 * np.cos(t)), PI, 30, 1000, period=2 * PI),
     "Qubit, 20 mrad jitter": Case(binary(lambda t: 0.5 + 0.45 * np.cos(t)), PI, period=2 * PI, jitter=0.02),
+    "Twin-Fock 2, 10 mrad wander": Case(twin_fock(2, 0.02), PI / 2, sql=2, period=2 * PI, wander=0.01),
     "Twin-Fock 4, noiseless": Case(twin_fock(4, 0), PI / 2, sql=4, period=2 * PI),
     "Twin-Fock 8, 3% misread": Case(twin_fock(8, 0.03), PI / 2, sql=8, period=2 * PI),
     "Twin-Fock 12, 1% misread": Case(twin_fock(12, 0.01), PI / 2, sql=12, period=2 * PI),
@@ -136,7 +145,7 @@ def figures(case: Case, found: Assessment, rng: np.random.Generator) -> Iterator
         )
         own = achieved * sem(squares, axis=1) / squares.mean(axis=1)
         yield "Dots of F", (dots.fisher - achieved) / np.hypot(dots.fisher_stderr, own)
-    if not case.jitter:
+    if not (case.jitter or case.wander):
         drift = found.drift
         yield "Shards", np.r_[drift.shift / drift.shift_stderr, drift.contrast / drift.contrast_stderr]
 
@@ -167,7 +176,7 @@ def main(argv: list[str] | None = None) -> None:
     if options.part != "gains":
         found = [coverage(case, runs=runs, seed=options.seed) for case in CASES.values()]
         print(f"| Covered, % | {' | '.join(CASES)} |\n|---|{'--:|' * len(CASES)}")
-        for kind in found[2]:
+        for kind in found[3]:
             cells = (f"{100 * each[kind]:.0f}" if kind in each else "" for each in found)
             print(f"| {kind} | {' | '.join(cells)} |", flush=True)
     if options.part != "coverage":

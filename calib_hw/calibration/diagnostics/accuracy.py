@@ -100,19 +100,15 @@ def measured_accuracy(
     fisher = response.fisher(points)[point]
     ratios = errors**2 * shots * fisher
     central = middle(truth, theta_range)
-    squares, near = errors[central] ** 2, truth[central]
-    score, rms = ratios[central].mean(), np.sqrt(squares.mean())
+    near, where = truth[central], point[central]
+    # All estimates share the calibration's error, which is twice as large in one from half the shots.
+    doubt = shots * _doubt(response, near, 2 * response.calibration_variance(near)).mean()
+    shared = doubt / max(ratios[central].mean(), 1)
     # The fit's errors in F mostly cancel along the range, but to be safe they are taken to add up.
     of_fisher = response.fisher_stderr(near).mean() / fisher[central].mean()
-    # All estimates share the calibration's error, which is twice as large in one from half the shots.
-    shared = shots * _doubt(response, near, 2 * response.calibration_variance(near)).mean() / max(score, 1)
-    sampled = _error_of_mean_square(ratios[central], point[central], max(score, 1))
-    score_stderr = np.linalg.norm([sampled, score * of_fisher, score * shared])
-    # An estimator at the bound has this mean square error. A lucky sample must not shrink its own error bar.
-    typical = max(rms**2, np.mean(1 / (shots * fisher[central] + 1 / np.ptp(theta_range) ** 2)))
-    rms_stderr = np.hypot(_error_of_mean_square(squares, point[central], typical), rms**2 * shared) / (
-        2 * rms or 1
-    )
+    score, score_stderr = _mean_square(ratios[central], where, bound=1, shared=np.hypot(shared, of_fisher))
+    bound = np.mean(1 / (shots * fisher[central] + np.ptp(theta_range) ** -2))
+    rms, rms_stderr = _root(*_mean_square(errors[central] ** 2, where, bound=bound, shared=shared))
 
     bins = _bins(point)
     sizes = np.bincount(bins)
@@ -137,10 +133,10 @@ def measured_accuracy(
         shots=shots,
         measured=True,
         estimates=int(central.sum()),
-        score=float(score),
-        score_stderr=float(score_stderr),
-        rms_error=float(rms),
-        rms_stderr=float(rms_stderr),
+        score=score,
+        score_stderr=score_stderr,
+        rms_error=rms,
+        rms_stderr=rms_stderr,
         theta=theta,
         bias=bias,
         bias_stderr=bias_stderr,
@@ -197,30 +193,33 @@ class Trials:
         # However wrong the calibration, estimates stay in the range. At worst they fall on its two ends.
         worst = information * np.mean((self.theta[:, None] - self.theta_range) ** 2, axis=1)
         ratio = np.minimum(ratio, np.maximum(worst, slope**2 + squares.mean(axis=1)))
-        ratio_stderr = (squares + 2 * (slope * information)[:, None] * ideal * rest).std(axis=1) / np.sqrt(
-            trials
-        )
+        by_trial = squares + 2 * (slope * information)[:, None] * ideal * rest
+        ratio_stderr = by_trial.std(axis=1) / np.sqrt(trials)
         noise = slope**2 * (1 + self.shots * scatter) + rest.var(axis=1) * information
         efficiency = slope**2 / (noise + 1e-300)
-        central = middle(self.theta, self.theta_range)
-        of_draws = np.linalg.norm(ratio_stderr[central]) / central.sum()
         doubt = self.shots * slope**2 * _doubt(self.response, self.theta, variance)
         # Near a zero, the errors beyond the ideal ones depend on a probability that the fit cannot resolve.
         doubt += touches_zero(self.response, self.theta) * rest.var(axis=1) * information / 2
-        score, rms = ratio[central].mean(), np.sqrt(np.mean((ratio / information)[central]))
+        central = middle(self.theta, self.theta_range)
         of_fisher = self.response.fisher_stderr(self.theta)[central].mean() / fisher[central].mean()
-        score_stderr = np.linalg.norm([of_draws, doubt[central].mean(), score * of_fisher])
-        of_draws = np.linalg.norm((ratio_stderr / information)[central]) / central.sum()
-        mse_stderr = np.linalg.norm([of_draws, (doubt / information)[central].mean(), rms**2 * of_fisher])
+
+        def mean_ratio(weights: Floats) -> tuple[float, float]:
+            """Over the middle. The draws err apart at each angle, and the calibration at all together."""
+            mean = float(weights @ ratio)
+            parts = [np.linalg.norm(weights * ratio_stderr), weights @ doubt, mean * of_fisher]
+            return mean, min(float(np.linalg.norm(parts)), mean)
+
+        score, score_stderr = mean_ratio(central / central.sum())
+        rms, rms_stderr = _root(*mean_ratio(central / central.sum() / information))
         return Accuracy(
             estimator=name,
             shots=self.shots,
             measured=False,
             estimates=int(central.sum() * trials),
-            score=float(score),
-            score_stderr=float(min(score_stderr, score)),
-            rms_error=float(rms),
-            rms_stderr=float(min(mse_stderr / (2 * rms or 1), rms / 2)),
+            score=score,
+            score_stderr=score_stderr,
+            rms_error=rms,
+            rms_stderr=rms_stderr,
             theta=self.theta,
             bias=bias,
             bias_stderr=rest.std(axis=1) / np.sqrt(trials),
@@ -235,20 +234,31 @@ def _doubt(response: Response, theta: Floats, variance: Floats) -> Floats:
     """How far the excess variance that estimates really meet may lie from the one expected, shape (n,).
 
     A calibration's squared error is one draw from its ``variance``, with a few degrees of freedom, and so is
-    as uncertain as it is large. The overdispersion is known to about half of itself. Both shares are margins,
-    checked by ``scripts/validate verdicts``.
+    as uncertain as it is large. The overdispersion may rest on a few shards, and is given the error of a
+    variance with four degrees of freedom. ``scripts/validate verdicts`` checks both margins.
     """
     overdispersion = response.excess_variance(theta) - response.calibration_variance(theta)
-    return np.hypot(variance, overdispersion / 2)
+    return np.hypot(variance, overdispersion * np.sqrt(2 / 4))
 
 
-def _error_of_mean_square(squares: Floats, point: Ints, mean: float) -> float:
-    """The standard error of a mean of n squares, and at least that of normal errors, ``mean`` √(2/n).
+def _mean_square(squares: Floats, point: Ints, *, bound: float, shared: float) -> tuple[float, float]:
+    """The mean of n squared errors, and its standard error.
 
-    Estimates from one ``point`` may err together, so their deviations are summed before they are squared.
+    Args:
+        point: The grid point of each. Estimates from one point may err together, as a cluster.
+        bound: The mean that an estimator at the CRB has. A lucky sample must not shrink its own error bar,
+            so that is at least the one of normal errors, √(2/n) times the larger of the mean and this.
+        shared: A relative error that all of the squares share.
     """
-    clustered = (np.bincount(point, squares - squares.mean()) ** 2).sum() / len(squares)
-    return float(np.sqrt(max(clustered, squares.var(ddof=1), 2 * mean**2) / len(squares)))
+    mean = squares.mean()
+    clustered = (np.bincount(point, squares - mean) ** 2).sum() / len(squares)
+    variance = max(clustered, squares.var(ddof=1), 2 * max(mean, bound) ** 2) / len(squares)
+    return float(mean), float(np.sqrt(variance + (shared * mean) ** 2))
+
+
+def _root(mean_square: float, stderr: float) -> tuple[float, float]:
+    """The root of a mean square, and its standard error."""
+    return mean_square**0.5, stderr / (2 * mean_square**0.5 or 1)
 
 
 def _bins(point: Ints) -> Ints:

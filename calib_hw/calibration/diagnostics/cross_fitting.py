@@ -28,6 +28,7 @@ def halve(data: Dataset, rng: np.random.Generator) -> tuple[str, tuple[Dataset, 
             _holding(data, data.counts * (1 - alternate)),
         )
     halves = tuple(_holding(data, data.shard_counts[first::2]) for first in (0, 1))
+    # By convention, a half that holds under 30% of some point's shots is too lopsided to use.
     if all((half.shots >= 0.3 * data.shots).all() for half in halves):
         return "alternate shards", halves
     rows = data.shard_counts.reshape(-1, len(data.outcomes))
