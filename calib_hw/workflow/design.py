@@ -17,11 +17,13 @@ from calib_hw.calibration.response.response import Response
 from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.sensors import Sensor, build_sensor, probe_name
 from calib_hw.circuits.simulation.sampling import Simulation
+from calib_hw.data.atomic_write import replacing
 from calib_hw.data.store.loading import SENSOR
 from calib_hw.errors import InputError
 from calib_hw.fisher.probe_design.search import search_probe
 from calib_hw.job_file.job import Job, JobSource, read_job
 from calib_hw.jobs.backends import open_backend
+from calib_hw.jobs.lock import locked
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
@@ -99,9 +101,8 @@ def design(
     size, theta_range = _request(given)
     folder = given.folder if out is None else Path(out)
     circuit_file, job_file = (folder / f"{given.name}_designed{suffix}" for suffix in (".qasm", ".toml"))
-    for path in (circuit_file, job_file):
-        if path.exists() and not force:
-            raise InputError(f"{path} exists, and a run may rest on it; pass --force, or another --out.")
+    protected = () if force else (circuit_file, job_file)
+    _refuse_to_replace(protected)
     folder.mkdir(parents=True, exist_ok=True)
 
     backend, readout = open_backend(tables.backend, service=service), tables.sensor.readout or "bitstring"
@@ -115,13 +116,23 @@ def design(
             f"No probe was found that identifies θ on all of [{theta_range[0]:g}, {theta_range[1]:g}]; "
             "narrow the grid, or add qubits."
         )
-    circuit_file.write_text(qasm3.dumps(circuit), encoding="utf-8")
     pinned = qubits if backend is not None and tables.sensor.copies == 1 else allowed
-    job_file.write_text(_job_text(given, circuit_file.name, theta_range, pinned), encoding="utf-8")
+    with locked(folder):
+        # Another design may have ended during the search.
+        _refuse_to_replace(protected)
+        with replacing(job_file) as job_draft, replacing(circuit_file) as circuit_draft:
+            circuit_draft.write_text(qasm3.dumps(circuit), encoding="utf-8")
+            job_draft.write_text(_job_text(given, circuit_file.name, theta_range, pinned), encoding="utf-8")
     scores += [
         _score(name, each, backend, allowed, theta_range, slide=True) for name, each in _standard(size)
     ]
     return Design(circuit_file, job_file, tables.backend.device, qubits, theta_range, size, tuple(scores))
+
+
+def _refuse_to_replace(paths: tuple[Path, ...]) -> None:
+    for path in paths:
+        if path.exists():
+            raise InputError(f"{path} exists, and a run may rest on it; pass --force, or another --out.")
 
 
 def _request(job: Job) -> tuple[int, Range]:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from calib_hw.data.atomic_write import replacing
 from calib_hw.errors import InputError, suggest
 
 _PACKAGE = Path(__file__).parents[1]
@@ -26,5 +27,6 @@ def init(example: str = "twin_fock", folder: str | Path = ".") -> list[Path]:
             raise InputError(f"{path} exists and differs from the example; move it, or use another folder.")
     Path(folder).mkdir(parents=True, exist_ok=True)
     for path, text in texts.items():
-        path.write_bytes(text.encode())
+        with replacing(path) as draft:
+            draft.write_bytes(text.encode())
     return list(texts)

@@ -29,8 +29,10 @@ from calib_hw.fisher.measured.recipe import RECIPE
 from calib_hw.fisher.measured.result import analyse_fisher
 from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.jobs.collect import Collection
+from calib_hw.jobs.lock import locked
 from calib_hw.report.provenance import Provenance
 from calib_hw.workflow.run_folder.paths import has_store
+from calib_hw.workflow.run_folder.replayed import write_replayed
 from calib_hw.workflow.run_folder.result import Result
 
 
@@ -51,19 +53,24 @@ def replay(
         since: Only shards from this time on (UTC unless it has a zone).
         until: Only shards before this time.
         copy: The copy to report on in full. By default it is the best.
-        out: Write there, and leave the run folder as it is.
+        out: Write there, and leave the run folder as it is. This also works while a runner holds it.
         estimator: Keywords of `calibrate` (``method``, ``theta_range``, ``prior``, ``seed``, ...) in place of
             the job's own.
     """
     target = Path(out or folder)
-    if has_store(target) and target.resolve() != Path(folder).resolve():
+    in_place = target.resolve() == Path(folder).resolve()
+    if has_store(target) and not in_place:
         raise InputError(f"{target} holds another run, whose results would be replaced; give another --out.")
     selection = Selection(shards if isinstance(shards, str | None) else list(shards), since, until)
-    with Store(folder) as store:
+    with Store(folder) as store, locked(target):
         result = replace(
             analyse_store(store, selection=selection, copy=copy, estimator=estimator), folder=target
         )
-    result.write()
+        if in_place:
+            chosen = any(option is not None for option in (shards, since, until, *estimator.values()))
+            write_replayed(result, store, own_options=chosen)
+        else:
+            result.write()
     return result
 
 

@@ -10,7 +10,7 @@ import tomlkit
 import calib_hw
 from calib_hw.cli import main
 from calib_hw.data.store.store import Store
-from calib_hw.jobs.lock import StoppedError
+from calib_hw.jobs.lock import StoppedError, locked
 from tests.stand_in.fixtures import QUICK, skip_drawing
 from tests.stand_in.server import Fate, snapshot
 
@@ -173,3 +173,25 @@ def test_a_later_run_fetches_a_late_bill_and_does_without_it_offline(stand_in):
     calib_hw.run(job())
     status = calib_hw.status(FOLDER)
     assert (status.qpu_seconds, status.reserved_qpu_seconds) == (pytest.approx(2 * 2.35), 0)
+
+
+def test_a_run_keeps_the_calibration_that_replay_s_options_made(caplog):
+    def saved_range(folder=FOLDER):
+        return calib_hw.Calibration.load(folder).theta_range
+
+    calib_hw.run(job())
+    calib_hw.replay(FOLDER, theta_range=(0.5, 2.5))
+    calib_hw.run(job())
+    assert saved_range() == (0.5, 2.5) and "are left as they are" in caplog.text
+    calib_hw.run(job(shots=600))
+    [kept] = FOLDER.glob("replayed/*")
+    assert saved_range() != saved_range(kept) == (0.5, 2.5) and f"kept in {kept}" in caplog.text
+
+
+def test_every_writer_keeps_out_of_a_folder_that_is_held(stand_in):
+    calib_hw.run(job(), wait=False)
+    with locked(FOLDER):
+        for command in (["run", "j.toml"], ["replay", "runs/j"], ["cancel", "runs/j"]):
+            assert main(command) == 1
+        assert calib_hw.replay(FOLDER, out="aside").folder == Path("aside")
+    assert all(job.open for job in stand_in.jobs.values())

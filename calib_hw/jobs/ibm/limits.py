@@ -14,6 +14,7 @@ from qiskit_ibm_runtime.quantum_program import QuantumProgram
 from qiskit_ibm_runtime.utils.utils import is_isa_circuit, is_valid_rzz_pub
 from samplomatic.exceptions import BuildError
 
+from calib_hw.circuits.binding import bind, needs_binding
 from calib_hw.data.arrays import Floats
 from calib_hw.data.bit_arrays import MAX_LABEL_BITS
 from calib_hw.data.experiment import Experiment, Setting, wanted_shots
@@ -44,9 +45,9 @@ def budget_for(
     most = min(table.limits.executions_per_job, MAX_LABEL_BITS // bits)
     if table.twirling:
         # Each random frame is a circuit of its own to the control system.
-        one_of_each = list(
-            {setting.circuit: setting for setting in _by_value(settings) if setting.shots}.values()
-        )
+        # The largest values give the longest circuit, where a repetition count is swept.
+        by_value = sorted(settings, key=lambda setting: setting.values)
+        one_of_each = list({setting.circuit: setting for setting in by_value if setting.shots}.values())
         order = Order(1, (1,) * len(one_of_each))
         program = _prepared(pubs_of(experiment.circuits, one_of_each, order), order, table, backend)
         longest = max(max(_instructions(item.circuit).values()) for item in program.items)
@@ -96,11 +97,6 @@ def _prepared(
         ) from None
 
 
-def _by_value(settings: Sequence[Setting]) -> list[Setting]:
-    """The largest values come last. They give the longest circuit, where a delay or a repetition is swept."""
-    return sorted(settings, key=lambda setting: setting.values)
-
-
 def _shot_seconds(
     experiment: Experiment, settings: Sequence[Setting], table: BackendTable, backend: IBMBackend
 ) -> Floats:
@@ -108,13 +104,18 @@ def _shot_seconds(
     delay = table.rep_delay
     if delay is None:
         delay = getattr(backend.configuration(), "default_rep_delay", _USUAL_REP_DELAY)
-    largest = {setting.circuit: setting.values for setting in _by_value(settings)}
-    durations = {
-        name: _duration(circuit.assign_parameters(largest[name]), backend)
-        for name, circuit in experiment.circuits.items()
-        if name in largest
-    }
-    return np.array([delay + _SHOT_OVERHEAD + durations.get(setting.circuit, 0) for setting in settings])
+    durations: dict[object, float] = {}
+    seconds = np.full(len(settings), delay + _SHOT_OVERHEAD)
+    varies = {name: needs_binding(circuit) for name, circuit in experiment.circuits.items()}
+    for row, setting in enumerate(settings):
+        if setting.circuit in varies:
+            # Angles take no time, so one setting stands for all unless a delay or a repetition is swept.
+            if (key := setting.key if varies[setting.circuit] else setting.circuit) not in durations:
+                durations[key] = _duration(
+                    bind(experiment.circuits[setting.circuit], setting.values), backend
+                )
+            seconds[row] += durations[key]
+    return seconds
 
 
 def _check_circuit(name: str, pub: SamplerPub, table: BackendTable, backend: IBMBackend) -> None:

@@ -7,6 +7,8 @@ from qiskit import QuantumCircuit
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qiskit_ibm_runtime.options_models import SamplerOptions
 
+from calib_hw.circuits.binding import bind, needs_binding
+from calib_hw.circuits.limits import walk
 from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.shards import Order, randomizations
@@ -21,11 +23,11 @@ def pubs_of(
     pubs = []
     for name, rows in order.rows(settings).items():
         circuit, values = circuits[name], [settings[row].values for row in rows]
-        if circuit.parameters:
+        if circuit.parameters and not needs_binding(circuit):
             pubs.append((name, SamplerPub.coerce((circuit, np.array(values)), order.shots)))
         else:
             # The client sends a circuit without parameters once, however many empty sets it is given.
-            pubs += [(name, SamplerPub.coerce(circuit, order.shots)) for _ in values]
+            pubs += [(name, SamplerPub.coerce(bind(circuit, each), order.shots)) for each in values]
     return pubs
 
 
@@ -54,13 +56,8 @@ def sparing_delays(table: BackendTable, experiment: Experiment) -> tuple[Backend
     random Pauli frame through the wait, which flips the sign of the phase that it gathers.
     """
     asked = {"dynamical decoupling": table.dynamical_decoupling, "gate twirling": table.twirls_gates}
-    if not any(map(_has_delay, experiment.circuits.values())):
+    if not any(step.name == "delay" for circuit in experiment.circuits.values() for step in walk(circuit)):
         return table, ""
     twirling = "measure" if table.twirling in (True, "measure") else False
     spared = table.model_copy(update={"dynamical_decoupling": False, "twirling": twirling})
     return spared, " and ".join(name for name, on in asked.items() if on)
-
-
-def _has_delay(circuit: QuantumCircuit) -> bool:
-    blocks = (block for step in circuit.data if step.is_control_flow() for block in step.operation.blocks)
-    return "delay" in circuit.count_ops() or any(map(_has_delay, blocks))

@@ -94,6 +94,9 @@ class Tracker:
                     log.info("Job %s was billed %g QPU seconds.", job.job_id, seconds)
 
     def _search(self, job: DeviceJob) -> None:
+        if not job.reason:
+            # Nobody saw when the request went out, so the wait for a listing starts here.
+            self._ledger.update(job, reason="its runner was stopped while sending it")
         age, late = job.age, job.state is State.UNLISTED
         if found := [listed.job_id for listed in self._service_of(job).find(job.tag)]:
             with self._store.transaction():

@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from calib_hw.circuits.circuit_files import read_qpy
+from calib_hw.circuits.device.properties import chip_layout
 from calib_hw.data.experiment import Experiment
 from calib_hw.data.store.database import FILE_NAME, DamagedStoreError
-from calib_hw.data.store.records import TAGS
+from calib_hw.data.store.records import CHIP, IDENTITY, TAGS, ChipLayout
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
+from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.ibm.client import Service, patiently
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.ibm.manifest import Manifest, adopt_jobs
 from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns
-from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
+from calib_hw.workflow.run_folder.experiment import UncompiledExperiment, keep_experiment
 from calib_hw.workflow.run_folder.identity import refuse_change
 from calib_hw.workflow.run_folder.paths import dated_folder, is_started, saved_tags
 
@@ -32,7 +34,7 @@ def rebuild_store(
 ) -> None:
     """Give the folder a store whose ledger has all of its run's jobs. The caller holds its lock.
 
-    The run is the folder's own, or else the newest of the experiment. No result is fetched yet.
+    The run is the folder's own, or else the newest of the experiment. Resuming it then fetches the results.
     """
     table = uncompiled.job.tables.backend
     service = Service(account, None, table.limits)
@@ -50,19 +52,26 @@ def rebuild_store(
         manifest = patiently(lambda: Manifest.fetch(service, jobs[-1].job_id), table.limits)
         refuse_change(manifest.identity, uncompiled.identity, folder)
         circuits = {name: read_qpy(qpy, folder / FILE_NAME) for name, qpy in manifest.circuits.items()}
-        experiment = Experiment(circuits, uncompiled.settings, manifest.qubits)
-        # Only exact Fisher information and the map of the chip take the device.
-        wanted = uncompiled.job.tables.fisher or len(manifest.qubits) > 1
-        backend = open_backend(table, service=account) if wanted else None
         _set_aside(folder / FILE_NAME)
         with Store(folder, create=True) as store, store.transaction():
+            keep_experiment(store, Experiment(circuits, (), manifest.qubits), stream=0)
             # The settings take their old positions, to which the jobs' results refer.
             store.want(manifest.settings)
-            uncompiled.record(store, experiment, backend, stream=0)
+            store.write(IDENTITY, manifest.identity)
             store.write(TAGS, tags)
+            if len(manifest.qubits) > 1:
+                store.write(CHIP, _chip(table, account))
     with Store(folder) as store:
         if own := store.read(TAGS):
             patiently(lambda: adopt_jobs(Ledger(store), service, own.run), table.limits)
+
+
+def _chip(table: BackendTable, account: QiskitRuntimeService) -> ChipLayout | None:
+    try:
+        return chip_layout(open_backend(table, service=account))
+    except InputError as error:
+        log.warning("The report will lack the device's layout: %s", error)
+        return None
 
 
 def _set_aside(path: Path) -> None:

@@ -131,6 +131,22 @@ def test_no_option_puts_pulses_or_frames_around_a_written_delay(stand_in, tmp_pa
     assert "cannot be pooled" in more.reason and len(stand_in.jobs) == 1
 
 
+def test_a_swept_delay_is_sent_bound_and_priced_by_its_length(stand_in, tmp_path):
+    circuit = QuantumCircuit(5, 1)
+    circuit.x(0)
+    circuit.delay(Parameter("wait"), 0)
+    circuit.measure(0, 0)
+    waits = (0, 16_000, 4_500_000)
+    experiment = Experiment({"sensor": circuit}, tuple(Setting("sensor", (n,), 100) for n in waits), ((0,),))
+    backend = open_backend(table := device_table(), service=stand_in.service())
+    seconds = plan_shards(experiment, table, backend).qpu_seconds
+    assert seconds == pytest.approx(2 + 300 * 355e-6 + 100 * sum(waits) * backend.dt, abs=0.002)
+    run(tmp_path, experiment, table, backend.service)
+    items = read_program(stand_in.jobs["job-0"].request["params"]).items
+    assert [item.circuit.data[1].params for item in items] == [[n] for n in waits]
+    assert stored_counts(tmp_path) == [{"1": 100}] * 3
+
+
 def test_twirling_takes_more_frames_for_more_shots_within_the_limit_on_instructions(stand_in, tmp_path):
     stand_in.held, service = True, stand_in.service()
     table = device_table(twirling="measure", shard_shots=10**7, pilot=False, max_qpu_seconds=10**5)
