@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from calib_hw.cli.options import Columns
 from calib_hw.cli.output import Json, emit
 
 
@@ -15,7 +16,7 @@ def _option(text: str, metavar: str) -> Any:
 def import_(
     out: Annotated[Path, _option("The folder to make, or to add to.", "DIR")],
     files: Annotated[
-        list[Path] | None, typer.Argument(help="CSV, TSV or JSON files.", metavar="FILE")
+        list[Path] | None, typer.Argument(help="Tables (CSV, TSV, .xlsx) or JSON.", metavar="FILE")
     ] = None,
     job: Annotated[list[str] | None, _option("A finished IBM Runtime job. May be repeated.", "ID")] = None,
     at: Annotated[
@@ -28,6 +29,7 @@ def import_(
     bits: Annotated[int | None, _option("The width of outcomes written as numbers.", "N")] = None,
     shots: Annotated[int | None, _option("Shots at each point, for files of fractions.", "N")] = None,
     outcomes: Annotated[str | None, _option("The columns of counts in a wide table.", "LIST")] = None,
+    columns: Columns = None,
     name: Annotated[str | None, _option("What was swept, and its column.", "TEXT")] = None,
     unit: Annotated[
         str | None, _option("The unit of the settings and the period, such as deg.", "TEXT")
@@ -54,6 +56,7 @@ def import_(
         bits=bits,
         shots=shots,
         outcomes=[label.strip() for label in outcomes.split(",")] if outcomes else None,
+        columns=columns.split(",") if columns else None,
         name=name,
         unit=unit,
         readout=readout,

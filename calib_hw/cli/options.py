@@ -17,3 +17,9 @@ Figures = Annotated[
 Scheduler = Annotated[
     str | None, typer.Option(help="Send parallel work to this Dask scheduler.", metavar="ADDRESS")
 ]
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        help="Rename columns, as 'N=shots,depth=ignore', or name all if there is no header.", metavar="LIST"
+    ),
+]

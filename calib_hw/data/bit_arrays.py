@@ -55,11 +55,11 @@ class Shots:
         byte, place = np.divmod(np.asarray(bits), 8)
         return Shots.from_bits((self.packed[..., -1 - byte] >> place.astype(np.uint8)) & np.uint8(1))
 
-    def tally(self, *, held_bits: int = 0) -> Tally:
+    def tally(self, *, held: int = 0) -> Tally:
         """A row for each point, over the bitstrings that occurred.
 
         Args:
-            held_bits: The size of other labels of the same result, which count towards the limit.
+            held: The number of other labels of the same result, which count towards the limit.
         """
         points, shots, size = self.packed.shape
         flat = np.ascontiguousarray(self.packed).reshape(-1, size)
@@ -70,11 +70,7 @@ class Shots:
             distinct, column = np.flatnonzero(occurs).astype(f">u{size}"), (occurs.cumsum() - 1)[values]
         else:
             distinct, column = np.unique(flat.view(f"S{size}").ravel(), return_inverse=True)
-        if held_bits + len(distinct) * self.bits > MAX_LABEL_BITS:
-            raise InputError(
-                f"The distinct outcomes exceed the limit of {MAX_LABEL_BITS:,} bits in all; "
-                "choose fewer PUBs, or a narrower register."
-            )
+        check_labels(held + len(distinct), self.bits)
         digits = np.unpackbits(distinct.view(np.uint8).reshape(-1, size), axis=1)[:, -self.bits :]
         labels = (digits + ord("0")).astype(np.uint32).view(f"U{self.bits}").ravel()
         entries = (np.ones(len(column), dtype=np.int64), column, np.arange(points + 1) * shots)
@@ -85,3 +81,12 @@ class Shots:
 
     def _unpacked(self) -> NDArray[np.uint8]:
         return np.unpackbits(self.packed[..., ::-1], axis=-1, count=self.bits, bitorder="little")
+
+
+def check_labels(outcomes: int, width: int) -> None:
+    """Refuse outcomes whose labels would not fit in memory."""
+    if outcomes * width > MAX_LABEL_BITS:
+        raise InputError(
+            f"The distinct outcomes exceed the limit of {MAX_LABEL_BITS:,} bits in all; "
+            "choose fewer PUBs, or a narrower register."
+        )

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from calib_hw.data.bit_arrays import check_labels
 from calib_hw.data.tally import Tally, are_bitstrings
 from calib_hw.errors import InputError
 
@@ -84,4 +85,5 @@ def _padded(labels: list[str], bits: int | None, least_bits: int) -> list[str]:
             f"The outcome {odd[:40]!r} has {len(odd)} bits where {width} are expected; "
             "give the counts of one register of one circuit."
         )
+    check_labels(len(labels), width)
     return [label.zfill(width) for label in labels]

@@ -25,7 +25,7 @@ _RADIANS_IN = {
 }
 _HEADING = re.compile(
     r"(.+?)(?:\s*\((.*)\)|\s*\[(.*)\]|\s*/\s*([\w° ]+(?:/\w+)?)"
-    r"|[ _](?:in )?(rad|radians|deg|degrees|°|[munµμ]?s|[kMG]?Hz|[mu]?[VAT]))",
+    r"|[ _](?:in )?(rad|radians|deg|degrees|°|[munµμ]?s|[kMG]?Hz|[mu]?[VAT]|(?-i:[mu]?K)))",
     re.IGNORECASE,
 )
 

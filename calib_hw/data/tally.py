@@ -37,15 +37,6 @@ class Tally:
         return cls(outcomes, sparse.csr_array(entries, shape=(rows, len(outcomes))))
 
     @classmethod
-    def from_codes(
-        cls, row: Ints, code: Ints, count: Ints, labels: Sequence[str], order: Sequence[str]
-    ) -> Tally:
-        """As `from_entries`, for the outcomes ``labels[code]``, with a column for each of ``order``."""
-        position = {label: column for column, label in enumerate(order)}
-        column = np.array([position[label] for label in labels])[code]
-        return cls(np.array(order), sparse.csr_array((count, (row, column))))
-
-    @classmethod
     def stack(cls, tallies: Sequence[Tally]) -> Tally:
         """The rows of every tally in turn, over all their outcomes."""
         outcomes = np.unique(np.concatenate([tally.outcomes for tally in tallies]))

@@ -80,6 +80,7 @@ def estimate(
     pubs: str | None = None,
     register: str | None = None,
     shots: int | None = None,
+    columns: Sequence[str] | None = None,
 ) -> Estimates:
     """Estimate θ for each count vector in a file. For counts in memory, use `Calibration.estimate`.
 
@@ -90,9 +91,17 @@ def estimate(
         pubs: Of a Runtime result, such as "0,4-7".
         register: Of a Runtime result.
         shots: Behind each vector, for a file of fractions.
+        columns: As for `import_counts`.
     """
     calibration = load_calibration(folder, copy=copy)
-    hints = Hints(shots=shots, pubs=pubs, register=register, known=calibration.outcomes, settings=False)
+    hints = Hints(
+        shots=shots,
+        pubs=pubs,
+        register=register,
+        columns=columns or (),
+        known=calibration.outcomes,
+        settings=False,
+    )
     found = read_file(Path(counts), hints)
     labels = found.labels or [*map(str, range(len(found)))]
     with naming(counts):

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +24,10 @@ from calib_hw.data.store.store import Store
 from calib_hw.data.swept_quantity import ANGLE_NAMES, describe_sweep, parse_grid, radians_in
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
+from calib_hw.jobs.lock import locked
+
+# Long enough for another import of the largest file to finish.
+_LOCK_WAIT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ def import_counts(
     bits: int | None = None,
     shots: int | None = None,
     outcomes: Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
     name: str | None = None,
     unit: str | None = None,
     readout: str | None = None,
@@ -90,7 +94,7 @@ def import_counts(
     Counts that the folder already holds are left out.
 
     Args:
-        files: CSV, TSV or JSON files.
+        files: Tables (CSV, TSV, .xlsx) or JSON.
         jobs: The ids of finished IBM Runtime jobs.
         service: The ``QiskitRuntimeService`` that knows them. By default, that of the saved account.
         at: The settings of counts that come with none: values, ``"0,pi/4,pi/2"``, or ``"start:stop:points"``.
@@ -101,6 +105,8 @@ def import_counts(
         bits: The width of outcomes that are written as numbers, or that lost their leading zeros.
         shots: The number of shots at each point, for files that hold fractions.
         outcomes: The columns of a wide table that hold counts.
+        columns: New headings for a table's columns, such as ``["N=shots", "depth=ignore"]``, or all its
+            headings if it has none.
         name: What was swept, and its column in a table.
         unit: The unit of the settings and of ``period``. Degrees are converted to radians.
         readout: How to merge bitstrings. The folder keeps them in full.
@@ -113,7 +119,7 @@ def import_counts(
     said = {"name": name, "unit": unit, "readout": readout and readout.lower(), "period": period, "sql": sql}
     said["angle_tolerance"] = angle_tolerance
     describe_sweep({**said, "period": None})
-    hints = Hints(name, unit, outcomes, shots, pubs, register)
+    hints = Hints(name, unit, outcomes, shots, pubs, register, columns or ())
     theta = None if at is None else parse_grid(at, scale=radians_in(unit) or 1.0)
     sources = [*_read_files(paths, hints), *(_read_job(job, service, hints) for job in jobs)]
     if not sources:
@@ -122,9 +128,11 @@ def import_counts(
     for source in sources:
         _refuse_degrees_without_unit(source, name, unit)
     folder = Path(out)
-    with _removed_on_failure(folder), Store(folder, create=True) as store, store.transaction():
-        merge = Merge(store)
-        merge.add(sources, said, bits=bits)
+    # Counts for a new folder are checked before it is made, so a refusal leaves nothing to remove.
+    alone = None if (folder / FILE_NAME).exists() else Merge(None).add(sources, said, bits=bits)
+    with locked(folder, wait=_LOCK_WAIT_SECONDS), Store(folder, create=True) as store, store.transaction():
+        stored = Merge(store)
+        merge = alone if alone and stored.sweep is None else stored.add(sources, said, bits=bits)
         merge.write(store)
     assert merge.sweep is not None
     return Imported(
@@ -172,7 +180,7 @@ def _read_job(job_id: str, service: Any, hints: Hints) -> Source:
 
     text, device = fetch_finished(job_id, service=service)
     with naming(f"job {job_id}"):
-        found = read_json(text, hints)
+        found = read_json(text.encode(), hints)
     return Source(job_id, replace(found, sweep={"device": device}), {"job_id": job_id})
 
 
@@ -254,16 +262,3 @@ def _refuse_shell_order(names: list[str], theta: Floats) -> None:
                 f"{names[position - 1]} comes before {names[position]}, as in a shell's alphabetical list; "
                 "give the files in the order of --at, as with point{1..12}.csv."
             )
-
-
-@contextmanager
-def _removed_on_failure(folder: Path) -> Iterator[None]:
-    """Leave no store or folder behind that a failed import made."""
-    made = [path for path in (folder / FILE_NAME, folder, *folder.parents) if not path.exists()]
-    try:
-        yield
-    except BaseException:
-        with suppress(OSError):
-            for path in made:
-                path.rmdir() if path.is_dir() else path.unlink(missing_ok=True)
-        raise

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -7,10 +8,11 @@ from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Parameter
 from qiskit_ibm_runtime.executor_sampler import Sampler
 
-from calib_hw import InputError, import_counts, load
+from calib_hw import CalibError, InputError, import_counts, load
 from calib_hw.cli import main
 from calib_hw.data.store.records import IDENTITY
 from calib_hw.data.store.store import Store
+from calib_hw.jobs.lock import locked
 
 
 def sweep(seed=0, *, points=12, repeats=2, shots=1000):
@@ -102,6 +104,41 @@ def test_a_failed_import_changes_nothing(save, out, change, cause):
     with pytest.raises(InputError, match=cause):
         import_counts([save(sweep(seed=1), "new.csv"), bad], out, sql=2)
     assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_imports_at_once_into_a_new_folder_all_land(save, tmp_path):
+    files = [save(sweep(seed), f"{seed}.csv") for seed in range(3)]
+    files.append(save(sweep().assign(**{"01": -1}), "bad.csv"))
+    for trial in range(5):
+        with ThreadPoolExecutor(len(files)) as pool:
+            imports = [pool.submit(import_counts, file, tmp_path / str(trial)) for file in files]
+        assert [future.result().added_shots for future in imports[:3]] == [24_000] * 3
+        assert isinstance(imports[3].exception(), InputError)
+        assert load(tmp_path / str(trial)).shots.sum() == 72_000
+
+
+def test_an_import_that_fails_after_another_made_the_folder_leaves_it_alone(save, out, monkeypatch):
+    def lose_the_race(folder, wait):
+        monkeypatch.undo()
+        import_counts(save(sweep(), "first.csv"), folder)
+        return locked(folder, wait=wait)
+
+    monkeypatch.setattr("calib_hw.workflow.import_.locked", lose_the_race)
+    with pytest.raises(InputError, match="not like those before"):
+        import_counts(save(sweep(1).rename(columns={"00": "000", "01": "001"})), out)
+    assert load(out).shots.sum() == 24_000
+
+
+def test_an_import_stays_out_of_a_folder_that_is_in_use(save, out, monkeypatch):
+    monkeypatch.setattr("calib_hw.workflow.import_._LOCK_WAIT_SECONDS", 0)
+    with locked(out), pytest.raises(CalibError, match="Another calib-hw is working"):
+        import_counts(save(sweep()), out)
+
+
+def test_too_many_settings_are_refused_before_a_folder_is_made(save, out):
+    with pytest.raises(InputError, match="limit of 100,000 settings"):
+        import_counts(save(sweep(points=100_001, repeats=1)), out)
+    assert not out.exists()
 
 
 def test_importing_again_can_describe_the_sweep_further(save, out):

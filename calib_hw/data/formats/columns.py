@@ -29,12 +29,20 @@ OUTCOME = (
     "bits",
     "result",
 )
-SHOTS = ("shots", "n shots", "nshots", "num shots", "total shots", "total")
-COUNT = ("count", "counts", "occurrences", "probability", "prob", "fraction", "frequency", "n", "p", *SHOTS)
+SHOTS = ("shots", "n shots", "nshots", "num shots", "total shots", "total", "trials")
+FRACTION = ("probability", "prob", "fraction", "population")
+# These head counts in some tables, and a setting, an index or a total in others.
+DOUBTFUL_COUNT = ("frequency", "n", "p", *SHOTS)
+COUNT = ("count", "counts", "occurrences", *FRACTION, *DOUBTFUL_COUNT)
 REPEAT = ("repeat", "repetition", "rep", "shard", "run", "trial")
-_OUTCOME_WORDS = ("even", "odd", "dark", "bright", "ground", "excited", "down", "up")
-_NUMBER = re.compile(r"[-+]?[\d.,]+(?:e[-+]?\d+)?", re.IGNORECASE)
-_DECORATED = re.compile(r"(?:counts?|prob|n|p)[ _]?[(\[]?(.+?)[)\]]?", re.IGNORECASE)
+_ROW_NUMBER = ("index", "shot", "shot index", "shot number", "shot id")
+_BOOKKEEPING = (*_ROW_NUMBER, "id", "job", "job id", "timestamp", "date", "note", "notes", "comment")
+_PAIRS = "0 1, even odd, dark bright, ground rydberg, ground excited, down up, failures successes"
+# The outcome that the remaining shots had, where a table counts only one.
+OPPOSITE = {a: b for pair in _PAIRS.split(", ") for a, b in (pair.split(), pair.split()[::-1])}
+_SPELT_OUT = {"zeros": "0", "ones": "1"}
+NUMBER = re.compile(r"[-+]?[\d.,]+(?:e[-+]?\d+)?", re.IGNORECASE)
+_DECORATED = re.compile(r"(?:counts?|probability|prob|population|n|p)[ _]?[(\[]?(.+?)[)\]]?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,9 @@ class Columns:
         swept: The swept quantities.
         label: What tells count vectors apart where there are no settings, or none are wanted.
         outcome: The column that names each row's outcome. None in a wide table.
-        counts: One column in a long table, and one for each outcome in a wide one.
+        counts: One for each outcome in a wide table. A long table has one, or none if each row is a shot.
+        unread: The columns that play no part.
+        suspects: Those of them that may tell one experiment from another, as a job's id does not.
     """
 
     swept: list[str]
@@ -55,6 +65,7 @@ class Columns:
     counts: list[str]
     shots: str | None
     unread: list[str]
+    suspects: list[str]
 
     @property
     def keys(self) -> list[str]:
@@ -64,20 +75,31 @@ class Columns:
 
 def find_columns(table: Table, hints: Hints) -> Columns:
     free = [name for name in table.frame if not name.lower().startswith((SWEEP_PREFIX, TIME_HEADING))]
+    for old, _, new in (entry.rpartition("=") for entry in hints.columns):
+        if old and new.strip() not in (*table.frame, "ignore", "counts"):
+            raise InputError(f"There is no column {old!r}; {suggest(old, free)}")
     named = _take(free, _swept_keys(hints))
     repeat, outcome = _take(free, REPEAT), _take(free, OUTCOME)
     count = _take(free, COUNT) if outcome else None
-    if outcome and not count:
-        raise InputError(f"There is a column {outcome!r} but none of counts; add one named 'count'.")
     shots = _take(free, SHOTS)
-    counts = [count] if count else _outcome_columns(table, free, hints, first_is_swept=not named)
+    bookkeeping = [
+        name for name in free if _is_bookkeeping(table, name) and name not in (hints.outcomes or ())
+    ]
+    counts = [count] if count else []
+    if not outcome:
+        counts = _outcome_columns(
+            table, [name for name in free if name not in bookkeeping], named, shots, hints
+        )
     others = [name for name in free if name not in counts]
     varying = [named] if named else [name for name in others if _tells_vectors_apart(table, name, outcome)]
-    swept = [name for name in varying if hints.settings and (named or np.isfinite(table.numbers(name)).any())]
+    numeric = (name for name in varying if name not in bookkeeping and np.isfinite(table.numbers(name)).any())
+    swept = [*(varying if named else numeric)] if hints.settings else []
     # Of several columns that could label the vectors, a time says most.
     label = None if swept else min(varying, key=lambda name: "time" not in name.lower(), default=None)
     unread = [name for name in others if name not in (*swept, label)]
-    return Columns(swept, label, repeat, outcome, counts, shots, unread)
+    harmless = bookkeeping if swept else [name for name in bookkeeping if key_of(name) in _ROW_NUMBER]
+    suspects = [name for name in unread if name not in harmless]
+    return Columns(swept, label, repeat, outcome, counts, shots, unread, suspects)
 
 
 def _swept_keys(hints: Hints) -> list[str]:
@@ -95,45 +117,53 @@ def _take(free: list[str], keys: Sequence[str]) -> str | None:
 
 
 def _tells_vectors_apart(table: Table, name: str, outcome: str | None) -> bool:
-    distinct, rows = len(table.texts(name)), len(table.frame)
+    distinct, rows = len(table.texts[name]), len(table.frame)
     # In one histogram no outcome recurs, and a further column only says more about each outcome.
-    if outcome and not table.of_records and len(table.texts(outcome)) == rows:
+    if outcome and not table.of_records and len(table.texts[outcome]) == rows:
         return 1 < distinct < rows and key_of(name) not in COUNT
-    return distinct > 1
+    return distinct > 1 and key_of(name) not in (*_ROW_NUMBER, *FRACTION)
 
 
-def _outcome_columns(table: Table, free: list[str], hints: Hints, *, first_is_swept: bool) -> list[str]:
+def _is_bookkeeping(table: Table, name: str) -> bool:
+    """Whether a column only says when or in which job a row was taken."""
+    return key_of(name) in _BOOKKEEPING or bool(re.match(r"\d{4}-\d\d-\d\d", table.texts[name][0]))
+
+
+def _outcome_columns(
+    table: Table, free: list[str], swept: str | None, shots: str | None, hints: Hints
+) -> list[str]:
     """Those that the user names, that are headed by an outcome, or that add up to one total in every row."""
     if hints.outcomes:
         if missing := next((name for name in hints.outcomes if name not in free), None):
             raise InputError(f"There is no column {missing!r}; {suggest(missing, free)}")
         return [name for name in free if name in hints.outcomes]
     sure = [name for name in free if outcome_in(name) or name in hints.known]
+    sure = sure or [name for name in free if key_of(name) in ("count", "counts", "p", *FRACTION)][:1]
     possible = [name for name in free if name in sure or _may_be_counts(table, name)]
-    without_first = [name for name in possible if name in sure or not first_is_swept or name != free[0]]
-    if len(sure) > 1 and without_first == sure:
+    # Where no heading says what was swept, the first column does.
+    doubtful = [name for name in possible if name not in sure and (swept or name != free[0])]
+    if not doubtful and (len(sure) > 1 or (sure and (shots or hints.shots))):
         return sure
-    for names in (sure, without_first, possible):
-        totals = sum(np.nan_to_num(table.numbers(name))[table.codes(name)] for name in names)
-        if len(names) > 1 and len(table.frame) > 2 and not np.ptp(totals):
+    for names in (sure, [name for name in free if name in sure + doubtful], possible):
+        if table.has_equal_totals(names, shots):
             return names
     if len(sure) > 1:
-        doubtful = next(name for name in without_first if name not in sure)
         raise InputError(
-            f"The column {doubtful!r} may be one more outcome beside {sure[0]!r}; "
+            f"The column {doubtful[0]!r} may be one more outcome beside {sure[0]!r}; "
             "list the columns of counts with --outcomes, or name the swept one with --name."
         )
     raise InputError(
-        f"It is not certain which of {', '.join(map(repr, free[:8]))} hold counts; list them with --outcomes "
-        "if each is one outcome, or else name the columns 'outcome' and 'count'."
+        f"It is not certain which of {', '.join(map(repr, [*table.frame][:8]))} hold counts; list them with "
+        "--outcomes, or rename columns as in --columns N=shots,bit=outcome,hits=count. "
+        "The counts of one outcome alone need a column 'shots', or --shots."
     )
 
 
 def _may_be_counts(table: Table, name: str) -> bool:
-    values = table.numbers(name)[[bool(text) for text in table.texts(name)]]
-    is_constant = len(table.frame) > 1 and len(table.texts(name)) == 1
+    values = table.numbers(name)[[bool(text) for text in table.texts[name]]]
+    is_constant = len(table.frame) > 1 and len(table.texts[name]) == 1
     is_whole = values.size and ((values >= 0) & (values == np.rint(values))).all()
-    return bool(_NUMBER.fullmatch(name) or (is_whole and not is_constant and not split_heading(name)[1]))
+    return bool(NUMBER.fullmatch(name) or (is_whole and not is_constant and not split_heading(name)[1]))
 
 
 def key_of(heading: str) -> str:
@@ -144,38 +174,50 @@ def key_of(heading: str) -> str:
 
 def as_label(text: str) -> str:
     """Without the apostrophe that marks text in a spreadsheet, or the ".0" of a column of floats."""
+    if re.fullmatch(r"\d\.\d{18}e\+0\d", text) and float(text).is_integer():  # As numpy.savetxt writes it.
+        return f"{float(text):.0f}"
     return text[1:] if text.startswith("'") else re.sub(r"^(\d+)\.0$", r"\1", text)
 
 
 def outcome_in(heading: str) -> str | None:
     """The outcome in a heading such as ``01``, ``|01>``, ``count_01``, ``P(01)`` or ``even``."""
-    plain = as_label(heading)
+    plain = re.sub(r" ?[(\[]%[)\]]$", "", as_label(heading))
     match = _DECORATED.fullmatch(plain)
-    labels = (plain, match[1]) if match else (plain,)
-    return next((label for label in labels if is_numeral(label) or label.lower() in _OUTCOME_WORDS), None)
+    for label in (plain, match[1]) if match else (plain,):
+        if is_numeral(label) or label.lower() in (*OPPOSITE, *_SPELT_OUT):
+            return _SPELT_OUT.get(label.lower(), label)
+    return None
 
 
 def has_role(heading: str, hints: Hints) -> bool:
     """Whether a heading says that its column is something other than the counts of one outcome."""
-    return key_of(heading) in (*_swept_keys(hints), *OUTCOME, *COUNT, *REPEAT)
+    key, has_unit = key_of(heading), split_heading(heading)[1] is not None
+    return has_unit or key in (*_swept_keys(hints), *OUTCOME, *COUNT, *REPEAT, *_BOOKKEEPING)
 
 
 def names_counts(names: list[str], hints: Hints) -> bool:
-    """Whether a line is surely a header: it names an outcome and a count, or two outcomes."""
+    """Whether a line is surely a header: it names an outcome column, two outcomes, or one and the shots."""
     keys = {*map(key_of, names)}
-    if keys & {*OUTCOME} and keys & {*COUNT}:
+    has_swept = bool(keys & {*_swept_keys(hints)})
+    if keys & {*OUTCOME} and (has_swept or keys & {*COUNT}):
         return True
     outcomes = [name for name in names if outcome_in(name) or name in (hints.outcomes or hints.known)]
+    if len(outcomes) == 1 and len(names) > 2 and keys & {*SHOTS}:
+        return has_swept or outcomes[0] in OPPOSITE or not NUMBER.fullmatch(outcomes[0])
     # Numbers alone could be a row of data, so they need a known word beside them.
-    words = [name for name in outcomes if not _NUMBER.fullmatch(name)]
-    return len(outcomes) > 1 and bool(keys & {*_swept_keys(hints)} or len(words) > 1)
+    return len(outcomes) > 1 and (has_swept or sum(not NUMBER.fullmatch(name) for name in outcomes) > 1)
 
 
-def heads_numbers(names: list[str], below: list[str]) -> bool:
+def heads_numbers(names: list[str], below: list[str], *, is_sure: bool) -> bool:
     """Whether a line holds words, or outcomes such as 0, 1, 2 or 00, 11, above a full row with numbers."""
-    numbers = sorted(name for name in names if _NUMBER.fullmatch(name))
+    numbers = sorted(name for name in names if NUMBER.fullmatch(name))
     runs = [sorted(f"{number:{base}}" for number in range(len(numbers))) for base in "db"]
     are_bits = len({*map(len, numbers)}) == 1 and not "".join(numbers).strip("01")
-    are_outcomes = len(numbers) != 1 and (numbers in runs or (are_bits and len({*numbers}) == len(numbers)))
-    is_data_below = len(below) == len(names) and sum(bool(_NUMBER.fullmatch(cell)) for cell in below) > 1
-    return are_outcomes and is_data_below and sum(map(bool, names)) > 1
+    are_distinct = len({*numbers}) == len(numbers)
+    are_outcomes = (
+        numbers in (["0"], ["1"]) if len(numbers) == 1 else numbers in runs or (are_bits and are_distinct)
+    )
+    # A table of single shots may have one column, and only one of its columns need hold numbers.
+    least = 1 if {*map(key_of, names)} & {*OUTCOME} else 2
+    is_data_below = len(below) == len(names) and sum(bool(NUMBER.fullmatch(cell)) for cell in below) >= least
+    return (is_sure or are_outcomes) and is_data_below and sum(map(bool, names)) >= least

@@ -1,87 +1,148 @@
-"""From the text of a CSV or TSV file to a table. What stands above the header is a title."""
+"""From delimited text in UTF-8 to a table. What stands above the header is a title."""
 
 from __future__ import annotations
 
 import csv
 import io
 import re
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, product, zip_longest
 
 import pandas as pd
 
-from calib_hw.data.formats.columns import heads_numbers, names_counts
-from calib_hw.data.formats.table import Table, as_text, text_frame
+from calib_hw.data.formats.columns import NUMBER, heads_numbers, names_counts
+from calib_hw.data.formats.table import Table, as_text, check_size, table_from
 from calib_hw.data.formats.vectors import Hints
 from calib_hw.errors import InputError
 
-MAX_CELLS = 100_000_000
-_SEPARATORS = "\t;,"
+MAX_LINE_BYTES = 1_000_000
+_SEPARATORS = "\t;, "
 _LINES_SEARCHED = 100
+# A heading in quotes may hold a line break, as between a name and its unit.
+_LINE = re.compile(rb'^(?:(?<![^\n\t;,])"[^"]{0,200}"|.)*+', re.MULTILINE)
 # "#DIV/0!" is a damaged cell, and no remark.
-_REMARK = re.compile(r"\n(?:# |```).*")
+_REMARK = re.compile(rb"\n(?:#(?![A-Z/0]+[!?]|N/A|#+[\t;,])|```).*")
+_NO_HEADER = (
+    "No header was found; start the table with a row such as 'theta,outcome,count' or 'theta,00,01', "
+    "or give those names with --columns."
+)
 
 
-def read_csv(text: str, hints: Hints) -> Table:
-    end, separator, names = _find_header(text, hints)
-    header_row = text.count("\n", 0, end) + 1
-    if text.count("\n") * len(names) > MAX_CELLS:
-        raise InputError(f"The table exceeds the limit of {MAX_CELLS:,} cells; split it by repeat.")
-    if "\0" in text:
-        row = text.count("\n", 0, text.index("\0")) + 1
+@dataclass(frozen=True)
+class Header:
+    """A table's headings, the separator of its rows, and the offset of the line break above the first."""
+
+    names: list[str]
+    separator: str
+    end: int
+
+
+def read_csv(content: bytes, hints: Hints) -> Table:
+    start = 0
+    while start + MAX_LINE_BYTES < len(content):
+        if not (start := content.rfind(b"\n", start, start + MAX_LINE_BYTES + 1) + 1):
+            raise InputError(f"A line exceeds the limit of {MAX_LINE_BYTES:,} bytes; give one row a line.")
+    if b"\0" in content:
+        row = content.count(b"\n", 0, content.index(b"\0")) + 1
         raise InputError(f"Row {row} holds a NUL character, so the file is damaged; save it again.")
-    body = _REMARK.sub("\n", text[end:])
+    given = [name for name in hints.columns if "=" not in name]
+    if not given and (header := find_header(content, hints)):
+        return _read_below(header, content, hints)
+    table = _read_below(_above_first_numbers(content, given), content, hints)
+    if given:
+        return table
+    # Without names, columns are counts only if they add up to one total. A column before them is swept.
+    names = [*table.frame]
+    for swept in ([], ["theta"]):
+        if table.has_equal_totals(counts := names[len(swept) :]):
+            headings = [*swept, *map(str, range(len(counts)))]
+            texts = dict(zip(headings, table.texts.values(), strict=True))
+            return replace(table, frame=table.frame.set_axis(headings, axis=1), texts=texts)
+    raise InputError(_NO_HEADER)
+
+
+def find_header(content: bytes, hints: Hints) -> Header | None:
+    lines = _first_lines(content)
+    # The surer signs are tried on every line first, so that a title which looks a little like a header loses.
+    for separators, must_be_sure in ((_SEPARATORS[:-1], True), (_SEPARATORS, False)):
+        for (line, below), separator in product(zip_longest(lines, lines[1:]), separators):
+            # numpy.savetxt writes its header as a comment, with whichever separator its user typed.
+            names = _fields(line[0].removeprefix(b"#"), separator)
+            rows = {mark: _fields(below[0], mark) if below else [] for mark in (separator, *_SEPARATORS)}
+            fits = (mark for mark, row in rows.items() if len(row) == len(names))
+            parting = next(fits, separator) if line[0].startswith(b"#") else separator
+            is_sure = names_counts(hints.rename(names), hints)
+            if is_sure if must_be_sure else heads_numbers(names, rows[parting], is_sure=is_sure):
+                return Header(names, parting, line.end())
+    return None
+
+
+def _above_first_numbers(content: bytes, names: list[str]) -> Header:
+    """Where a table starts that has no header, or one in whose place the user gives ``names``."""
+    lines = _first_lines(content)
+    for (above, line), separator in product(zip([None, *lines], lines, strict=False), _SEPARATORS):
+        row = _fields(line[0], separator)
+        numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in row)
+        if numbers and len(row) == len(names) and not line[0].startswith(b"#"):
+            return Header(names, separator, line.start() - 1)
+        if not names and numbers == len(row) > 1:
+            if above and len(_fields(above[0].removeprefix(b"#"), separator)) == len(row):
+                raise InputError(
+                    "The header is not understood; write one such as 'theta,outcome,count' or 'theta,00,01'."
+                )
+            return Header([f"column {place + 1}" for place in range(len(row))], separator, line.start() - 1)
+    raise InputError(
+        f"No row has the {len(names)} fields that --columns names; name each." if names else _NO_HEADER
+    )
+
+
+def _first_lines(content: bytes) -> list[re.Match[bytes]]:
+    lines = islice(_LINE.finditer(content), _LINES_SEARCHED)
+    return [line for line in lines if line[0].strip(_SEPARATORS.encode())]
+
+
+def _read_below(header: Header, content: bytes, hints: Hints) -> Table:
+    names, separator = header.names, header.separator
+    header_row = content.count(b"\n", 0, header.end + 1)
+    check_size(content.count(b"\n") - header_row + (not content.endswith(b"\n")), len(names))
+    # A row of words keeps every column as text, and leaves room for a separator at the end of a row.
+    words = separator.join("x" * (len(names) + 1)).encode()
+    body = _REMARK.sub(b"\n", b"\n".join((words, memoryview(content)[header.end + 1 :])))
+    options = {"sep": separator, "header": None, "na_filter": False, "skip_blank_lines": False}
+    read = partial(pd.read_csv, **options, skipinitialspace=True, low_memory=False)
     try:
-        # A row of words keeps every column as text, and leaves room for a separator at the end of a row.
-        cells = pd.read_csv(
-            io.BytesIO((separator.join("x" * (len(names) + 1)) + body).encode()),
-            sep=separator,
-            dtype="category",
-            header=None,
-            low_memory=False,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        ).iloc[1:]
+        # Categories are faster to read where cells recur, and far slower where they do not.
+        sample = read(io.BytesIO(body), dtype=object, nrows=2000)
+        kinds = {place: "category" if len({*cells}) < 1800 else object for place, cells in sample.items()}
+        cells = (sample if len(sample) < 2000 else read(io.BytesIO(body), dtype=kinds)).iloc[1:]
     except pd.errors.ParserError as error:
         raise _explain(str(error), header_row) from error
     cells.index += header_row
     *columns, spare = (values for _, values in cells.items())
     if (overlong := spare != "").any():
         raise _too_many_fields(overlong.idxmax())
-    last = _fields(body[body.rfind("\n") + 1 :], separator)
+    last = _fields(body[body.rfind(b"\n") + 1 :], separator)
     if any(last) and len(last) < len(names) - (not names[-1]):
         raise InputError(
             f"Row {cells.index[-1]} stops part of the way, so the file is cut short; copy it again."
         )
-    return Table(text_frame(zip(names, columns, strict=True)), separator, ends_in_full=not any(last))
+    return replace(table_from(names, columns, hints), separator=separator, ends_in_full=not any(last))
 
 
-def _find_header(text: str, hints: Hints) -> tuple[int, str, list[str]]:
-    """The header's end in the text, its separator and its names."""
-    first = islice(re.finditer(r"^.*", text, re.MULTILINE), _LINES_SEARCHED)
-    lines = [line for line in first if line[0].strip(_SEPARATORS + " ")]
-    # The surer sign is tried on every line first, so that a title which looks a little like a header loses.
-    for is_sure, (line, below), separator in product(
-        (True, False), zip_longest(lines, lines[1:]), _SEPARATORS
-    ):
-        # numpy.savetxt writes its header as a comment.
-        names = _fields(line[0].removeprefix("#"), separator)
-        if (
-            names_counts(names, hints)
-            if is_sure
-            else below and heads_numbers(names, _fields(below[0], separator))
-        ):
-            return line.end(), separator, names
-    raise InputError(
-        "No header was found; start the table with a row such as 'theta,outcome,count' or 'theta,00,01'."
-    )
-
-
-def _fields(line: str, separator: str) -> list[str]:
+def _fields(line: bytes, separator: str) -> list[str]:
+    if separator == " ":
+        # A unit in brackets belongs to the name before it.
+        return [
+            as_text(field.strip('"'))
+            for field in re.findall(r'"[^"]*"|\S+(?: [(\[].*?[)\]])?', line.decode())
+        ]
     try:
-        return [*map(as_text, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))]
-    except csv.Error as error:
-        raise InputError(f"The file is not a table ({error}); save it again as CSV.") from error
+        return [
+            *map(as_text, next(csv.reader([line.decode()], delimiter=separator, skipinitialspace=True), []))
+        ]
+    except csv.Error:  # A field of over 128 kB, as when this is not the line's separator.
+        return []
 
 
 def _explain(message: str, header_row: int) -> InputError:

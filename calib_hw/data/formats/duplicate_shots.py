@@ -57,27 +57,28 @@ def unseen_points(tally: Tally, stored: Ints, rows: Ints, theta: Floats) -> Bool
     prints = fingerprints(tally).reshape(-1, len(rows))
     evidence = surprisal(tally.counts).reshape(prints.shape)
     needed = _LOG_ODDS + math.log(stored.shape[1])
-    sizes, totals, theirs = np.count_nonzero(stored, axis=0), stored.sum(axis=0), stored[rows]
+    sizes, totals = np.count_nonzero(stored, axis=0), stored.sum(axis=0)
     unseen, only_copies = prints != 0, True
-    for ours, weight, fresh in zip(prints, evidence, unseen, strict=True):
-        shared = fresh[:, None] & (theirs != 0)
-        equal = shared & (theirs == ours[:, None])
-        unequal = shared & ~equal
+    for repeat, filled in enumerate(map(np.flatnonzero, prints)):
+        ours, weight, theirs = prints[repeat, filled], evidence[repeat, filled], stored[rows[filled]]
+        near = np.flatnonzero((theirs == ours[:, None]).any(axis=0))
+        equal = theirs[:, near] == ours[:, None]
+        unequal = ~equal & (theirs[:, near] != 0)
         # There are at most (points)^k ways to choose the k points that differ.
-        original = weight @ equal - unequal.sum(axis=0) * math.log(len(rows)) > needed
-        contained = equal[:, equal.sum(axis=0) == sizes].any(axis=1)
+        original = weight @ equal - unequal.sum(axis=0) * math.log(len(ours)) > needed
+        contained = equal[:, equal.sum(axis=0) == sizes[near]].any(axis=1)
         # A file that grew may have left shards too small to convince on their own.
-        fresh &= ~(equal[:, original].any(axis=1) | (contained & original.any()))
-        if (changed := fresh & unequal[:, original].any(axis=1)).any():
+        fresh = unseen[repeat, filled] = ~(equal[:, original].any(axis=1) | (contained & original.any()))
+        if len(changed := theta[rows[filled[fresh & unequal[:, original].any(axis=1)]]]):
             raise InputError(
-                f"These counts are already stored, but differ at the setting {theta[rows[changed][0]]:g}; "
+                f"These counts are already stored, but differ at the setting {changed[0]:g}; "
                 "import a corrected file into another folder."
             )
         for shard in stored.T[(totals == ours.sum()) & fresh.any()]:
-            before, now = shard[np.argsort(theta)], ours[ours != 0]
+            before = shard[np.argsort(theta)]
             before = before[before != 0]
-            orders = 0 if np.array_equal(before, now) else math.lgamma(len(now) + 1)
-            if weight.sum() - orders > needed and np.array_equal(np.sort(before), np.sort(now)):
+            orders = 0 if np.array_equal(before, ours) else math.lgamma(len(ours) + 1)
+            if weight.sum() - orders > needed and np.array_equal(np.sort(before), np.sort(ours)):
                 raise InputError("These counts are already stored at other settings; use another folder.")
         only_copies &= not (fresh & ~contained).any()
     # Too few shots prove nothing point by point, but a source that brings nothing else is a copy.

@@ -3,24 +3,34 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from calib_hw.data.arrays import Ints
-from calib_hw.data.formats.columns import Columns, as_label, find_columns, outcome_in
+from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.formats.columns import (
+    DOUBTFUL_COUNT,
+    FRACTION,
+    OPPOSITE,
+    Columns,
+    as_label,
+    find_columns,
+    key_of,
+    outcome_in,
+)
 from calib_hw.data.formats.table import Table
-from calib_hw.data.formats.vectors import SWEEP_PREFIX, TIME_HEADING, Hints, Vectors, whole_counts
-from calib_hw.data.outcomes import in_order
+from calib_hw.data.formats.vectors import SWEEP_PREFIX, TIME_HEADING, Hints, Vectors, tally_of, whole_counts
 from calib_hw.data.parsing import utc_time
 from calib_hw.data.swept_quantity import ANGLE_NAMES, radians_in, split_heading
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 
-_TOTALS = ("Total", "TOTAL", "total", "Sum")
+_TOTALS = ("Total", "TOTAL", "total", "Sum", "shots")
 
 
 def interpret(table: Table, hints: Hints) -> Vectors:
@@ -46,19 +56,27 @@ def interpret(table: Table, hints: Hints) -> Vectors:
     # A record, or a row of a wide table, is a vector. In a long table, the rows that agree in every key are.
     is_long = bool(columns.outcome) and not table.of_records
     vector = group if is_long else _numbered(table.frame.index)
+    cell = (
+        _numbered(group * len(table.texts[columns.outcome]) + table.codes(columns.outcome))
+        if columns.outcome
+        else group
+    )
+    if is_long and not columns.shots:
+        _refuse_doubtful_counts(table, columns, group, cell)
     if is_long or columns.swept:
-        _refuse_mixtures(table, columns, group)
+        _refuse_mixtures(table, columns, cell)
     tally, first = _tally(table, columns, vector, hints), _first_rows(vector)
-    _refuse_cut_end(table, columns.outcome if is_long else None, tally, vector)
+    if columns.counts:
+        _refuse_cut_end(table, columns.outcome if is_long else None, tally, vector)
     if not hints.settings:
-        cells = [table.frame[name].iloc[first].tolist() for name in columns.keys]
+        cells = [table.cells(name, first) for name in columns.keys]
         return Vectors(tally, labels=[*map(", ".join, zip(*cells, strict=True))] or None)
     found = Vectors(
         tally, None if theta is None else theta[first], sweep=sweep, scale=scale, ignored=columns.unread
     )
     if not columns.repeat:
         return found
-    labels = np.array([*map(as_label, table.texts(columns.repeat))], dtype=object)
+    labels = np.array([*map(as_label, table.texts[columns.repeat])], dtype=object)
     found = found.repeated(labels, table.codes(columns.repeat)[first])
     return replace(found, times=_times(table, columns.repeat))
 
@@ -75,33 +93,96 @@ def _first_rows(codes: Ints) -> Ints:
 
 
 def _tally(table: Table, columns: Columns, vector: Ints, hints: Hints) -> Tally:
-    # A pivot table leaves a blank for zero. In a table that writes its zeros, a blank is a missing value.
-    no_blanks = columns.outcome or any("0" in table.texts(name) for name in columns.counts)
-    values = np.stack(
-        [table.counts(name, blank=np.nan if no_blanks else 0) for name in columns.counts], axis=1
-    )
-    width = values.shape[1]
-    shots = np.repeat(table.counts(columns.shots), width) if columns.shots else hints.shots
-    vector = np.repeat(vector, width)
-    counts = whole_counts(values.ravel(), vector, shots, lambda entry: table.place(entry // width))
+    shots = table.counts(columns.shots) if columns.shots else hints.shots
     if columns.outcome:
-        labels = [*map(as_label, table.texts(columns.outcome))]
-        return Tally.from_codes(vector, table.codes(columns.outcome), counts, labels, in_order({*labels}))
-    labels = [outcome_in(name) or name for name in columns.counts]
-    if len({*labels}) < len(labels):
+        values = table.counts(columns.counts[0]) if columns.counts else np.ones(len(vector))
+        counts = whole_counts(values, vector, shots, table.place)
+        labels = [*map(as_label, table.texts[columns.outcome])]
+        return tally_of(vector, table.codes(columns.outcome), counts, labels)
+    if len(columns.counts) == 1:
+        labels, values = _with_remainder(table, columns.counts[0], shots)
+    else:
+        labels = [outcome_in(name) or name for name in columns.counts]
+        # A pivot table leaves a blank for zero. In a table that writes its zeros, a blank is a missing value.
+        blank = np.nan if any("0" in table.texts[name] for name in columns.counts) else 0
+        values = np.stack([table.counts(name, blank=blank) for name in columns.counts], axis=1)
+    if len({*labels}) < (width := len(labels)):
         raise InputError(
             f"Two columns hold the outcome {max(labels, key=labels.count)!r}; delete or rename one."
         )
-    return Tally.from_codes(vector, np.tile(np.arange(width), len(values)), counts, labels, labels)
+    shots = np.repeat(shots, width) if isinstance(shots, np.ndarray) else shots
+    counts = whole_counts(
+        values.ravel(), np.repeat(vector, width), shots, lambda entry: table.place(entry // width)
+    )
+    return Tally(np.array(labels), sparse.csr_array(counts.reshape(values.shape)))
+
+
+def _with_remainder(table: Table, heading: str, shots: Floats | int | None) -> tuple[list[str], Floats]:
+    """Two outcomes from a column of one: their labels, and their counts or fractions, shape (rows, 2)."""
+    if shots is None:
+        raise InputError(
+            f"The column {heading!r} counts only one outcome; add a column 'shots', or give --shots."
+        )
+    values = table.counts(heading)
+    is_unnamed = key_of(heading) in ("count", "counts", "p", *FRACTION)
+    label = outcome_in(heading) or ("1" if is_unnamed else heading)
+    is_probability = heading.lower().startswith("p") and label != heading
+    is_fraction = is_probability or key_of(heading) in FRACTION or (values != np.rint(values)).any()
+    whole = 100 if "%" in heading else 1 if is_fraction else shots
+    if (over := values > whole).any():
+        raise table.refusal(
+            heading,
+            table.cells(heading, np.flatnonzero(over))[0],
+            "is more than all the shots; give counts under 'count', fractions under 'probability', "
+            "or percentages under 'probability (%)'.",
+        )
+    other = OPPOSITE.get(label.lower(), "other")
+    pair = sorted({label: values, other: whole - values}.items())
+    return [label for label, _ in pair], np.stack([column for _, column in pair], axis=1)
+
+
+def _refuse_doubtful_counts(table: Table, columns: Columns, group: Ints, cell: Ints) -> None:
+    """Refuse a long table that may hold either a count or a single shot in each row.
+
+    Args:
+        cell: Numbers the pairs of a vector and an outcome. Single shots repeat them, and counts seldom do.
+    """
+    assert columns.outcome is not None
+    rows, pairs = len(cell), cell.max() + 1
+    # Outcomes such as 512 may be counts themselves, under a heading such as 'result'.
+    may_be_counts = any(
+        re.fullmatch(r"\d*[2-9]\d*|\d*\.\d+", as_label(text)) for text in table.texts[columns.outcome]
+    )
+    if not columns.counts:
+        numeric = [name for name in columns.suspects if np.isfinite(table.numbers(name)).all()]
+        if (numeric or may_be_counts) and pairs > rows / 2:
+            name = [*numeric, columns.outcome][0]
+            raise InputError(
+                f"No column is named 'count'; give --columns '{name}=count' if {name!r} holds counts, "
+                + (
+                    f"or '{name}=ignore' if each row is one shot."
+                    if numeric
+                    else "or add one with a 1 for each shot."
+                )
+            )
+    elif key_of(name := columns.counts[0]) in DOUBTFUL_COUNT:
+        is_index = rows > 3 and (np.diff(table.counts(name)) == 1).all()
+        if pairs < rows or is_index or (may_be_counts and group.max() + 1 == rows > 1):
+            raise InputError(
+                f"It is not certain that {name!r} counts the shots of each row; "
+                f"give --columns '{name}=count' if it does, or '{name}=ignore' if each row is one shot."
+            )
 
 
 def _refuse_stray_rows(table: Table, columns: Columns) -> None:
-    if not any(character.isdigit() for cell in table.frame.iloc[0] for character in cell):
+    if columns.counts and not any(
+        character.isdigit() for texts in table.texts.values() for character in texts[0]
+    ):
         raise InputError(
             f"{table.place(0)} holds no numbers; if it gives units, move them up, as in 'time (us)'."
         )
     for name in filter(None, (*columns.keys, columns.outcome)):
-        if "" in (texts := table.texts(name)):
+        if "" in (texts := table.texts[name]):
             raise table.refusal(name, "", "leaves the row without its place; fill it in, or delete the row.")
         if total := next((text for text in _TOTALS if text in texts), None):
             raise table.refusal(
@@ -109,22 +190,20 @@ def _refuse_stray_rows(table: Table, columns: Columns) -> None:
             )
 
 
-def _refuse_mixtures(table: Table, columns: Columns, group: Ints) -> None:
+def _refuse_mixtures(table: Table, columns: Columns, cell: Ints) -> None:
     """Rows of one setting and outcome add up, unless they may be of different experiments."""
-    is_placed = columns.swept or columns.label
-    if is_placed and not columns.unread:
+    is_placed = columns.swept or columns.label or not columns.counts
+    if cell.max() + 1 == len(cell):
         return
-    if columns.outcome:
-        group = _numbered(group * len(table.texts(columns.outcome)) + table.codes(columns.outcome))
-    earlier = _first_rows(group)[group]
-    for name in columns.unread if is_placed else [None]:
-        codes = table.codes(name) if name else np.arange(len(group))
+    earlier = _first_rows(cell)[cell]
+    for name in columns.suspects if is_placed else [None]:
+        codes = table.codes(name) if name else np.arange(len(cell))
         if (differs := codes != codes[earlier]).any():
             row = int(differs.argmax())
             rows = f"{table.place(earlier[row])} and {table.place(row).lower()}"
             raise InputError(
-                f"{rows} would be added up, but differ in {name!r}; name that column 'repeat' "
-                "if they are repeats of one sweep, or else split the file."
+                f"{rows} would be added up, but differ in {name!r}; split the file by it, or give "
+                f"--columns '{name}=repeat' if it numbers repeats, or '{name}=ignore' if it does not matter."
                 if name
                 else f"{rows} hold the same outcome; add a column 'theta', or choose one with --name."
             )
@@ -140,7 +219,7 @@ def _refuse_cut_end(table: Table, outcome: str | None, tally: Tally, vector: Int
         missing = np.bincount(table.codes(outcome)) >= len(shots) - 1
         missing[table.codes(outcome)[vector == vector[-1]]] = False
         if missing.any():
-            remedy = f"add a row with the count 0 for {table.texts(outcome)[missing.argmax()][:40]!r}"
+            remedy = f"add a row with the count 0 for {table.texts[outcome][missing.argmax()][:40]!r}"
     if remedy:
         raise InputError(
             f"{table.place(-1)} ends a point of {shots[-1]:,} shots where all others have {shots[0]:,}, "
@@ -163,7 +242,7 @@ def _stated_sweep(table: Table) -> dict[str, Any]:
     stated: dict[str, Any] = {}
     for name in (name for name in table.frame if name.lower().startswith(SWEEP_PREFIX)):
         key = name.lower().removeprefix(SWEEP_PREFIX)
-        for text in filter(None, table.texts(name)):
+        for text in filter(None, table.texts[name]):
             if key in stated:
                 raise table.refusal(name, text, "differs from the rows above; give one sweep a file.")
             try:
@@ -179,7 +258,9 @@ def _stated_sweep(table: Table) -> dict[str, Any]:
 
 
 def _times(table: Table, repeat: str) -> dict[str, datetime]:
-    first = table.frame.iloc[_first_rows(table.codes(repeat))]
-    names = [name for name in first if name.lower() == TIME_HEADING]
-    pairs = (pair for name in names for pair in zip(first[repeat], first[name], strict=True))
+    first = _first_rows(table.codes(repeat))
+    names = [name for name in table.frame if name.lower() == TIME_HEADING]
+    pairs = (
+        pair for name in names for pair in zip(table.texts[repeat], table.cells(name, first), strict=True)
+    )
     return {as_label(label): utc_time(text) for label, text in pairs if text}

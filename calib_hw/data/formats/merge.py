@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,23 +45,23 @@ class Merge:
         repeated: The shots that were already there, and are left out.
     """
 
-    def __init__(self, store: Store) -> None:
-        if store.read(IDENTITY) is not None or store.circuits():
+    def __init__(self, store: Store | None) -> None:
+        if store and (store.read(IDENTITY) is not None or store.circuits()):
             raise InputError(f"{store.folder} holds a run of its own circuit; import into another folder.")
-        settings, shards = store.settings(), store.shards()
-        self.sweep = store.read(SWEEP)
+        settings, shards = (store.settings(), store.shards()) if store else ((), ())
+        self.sweep = store.read(SWEEP) if store else None
         self.theta = np.array([setting.values[0] for setting in settings], dtype=float)
         self.shots = np.array([setting.shots for setting in settings], dtype=np.int64)
         self.prints = np.zeros((len(settings), len(shards)), dtype=np.int64)
         self.outcomes = np.array([], dtype=np.str_)
-        for shard, tally in enumerate(store.tallies()):
+        for shard, tally in enumerate(store.tallies() if store else ()):
             self.prints[:, shard] = fingerprints(tally)
             self.outcomes = np.union1d(self.outcomes, tally.outcomes)
         self.added = self.repeated = 0
         self._labels = {shard.label for shard in shards}
         self._new: list[tuple[Tally, dict[str, Any]]] = []
 
-    def add(self, sources: Sequence[Source], said: Mapping[str, Any], *, bits: int | None = None) -> None:
+    def add(self, sources: Sequence[Source], said: Mapping[str, Any], *, bits: int | None = None) -> Self:
         """Take in whatever is new in ``sources``.
 
         Args:
@@ -78,6 +78,7 @@ class Merge:
                 self._accept_sweep(source.vectors, said)
                 self._accept_outcomes(tally.outcomes)
                 self._add_shards(source, replace(source.vectors, tally=tally))
+        return self
 
     def write(self, store: Store) -> None:
         store.write(SWEEP, self.sweep)

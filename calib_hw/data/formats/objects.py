@@ -15,11 +15,11 @@ from scipy import sparse
 
 from calib_hw.data.angles import angle_or_nan
 from calib_hw.data.arrays import Ints
-from calib_hw.data.formats.columns import has_role
+from calib_hw.data.formats.columns import has_role, outcome_in
 from calib_hw.data.formats.qiskit_results import backend_result_counts, pub_tally, registers_of
 from calib_hw.data.formats.runtime_json import decode_result, is_runtime_result
-from calib_hw.data.formats.vectors import MAX_COUNT, Hints, Vectors, whole_counts
-from calib_hw.data.outcomes import in_order, is_numeral, tidy_outcomes
+from calib_hw.data.formats.vectors import MAX_COUNT, Hints, Vectors, tally_of, whole_counts
+from calib_hw.data.outcomes import is_numeral, tidy_outcomes
 from calib_hw.data.tally import Readout, Tally, are_bitstrings
 from calib_hw.errors import InputError
 
@@ -116,6 +116,12 @@ def _from_mapping(mapping: Mapping[Any, Any], hints: Hints) -> Vectors:
     if any(isinstance(value, list | np.ndarray) for value in mapping.values()):
         return _from_table(mapping, hints)
     if mapping and all(isinstance(value, Mapping) for value in mapping.values()):
+        if (
+            any(has_role(str(key), hints) for key in mapping)
+            and len({(*cells,) for cells in mapping.values()}) == 1
+        ):
+            # As `DataFrame.to_json` writes columns.
+            return _from_table({key: [*cells.values()] for key, cells in mapping.items()}, hints)
         heading = "theta" if all(np.isfinite(angle_or_nan(str(key))) for key in mapping) else "label"
         return as_vectors([{heading: key, "counts": counts} for key, counts in mapping.items()], hints)
     return _from_dictionaries([mapping], hints)
@@ -138,10 +144,9 @@ def _from_dictionaries(dictionaries: list[Any], hints: Hints) -> Vectors:
     keys = [key for dictionary in dictionaries for key in dictionary]
     position = {key: code for code, key in enumerate(dict.fromkeys(keys))}
     labels = [*map(str, position)]
-    words = [
-        label for label in labels if not is_numeral(label) and label not in (hints.outcomes or hints.known)
-    ]
-    if words and (len(words) < len(labels) or any(has_role(word, hints) for word in words)):
+    named = hints.outcomes or hints.known
+    words = [label for label in labels if outcome_in(label) != label and label not in named]
+    if words and (hints.from_file or any(is_numeral(label) or has_role(label, hints) for label in labels)):
         return _from_table(dictionaries, hints)
     row = np.repeat(np.arange(len(dictionaries)), [len(dictionary) for dictionary in dictionaries])
     cells = [value for dictionary in dictionaries for value in dictionary.values()]
@@ -153,7 +158,7 @@ def _from_dictionaries(dictionaries: list[Any], hints: Hints) -> Vectors:
         values, row, hints.shots, lambda i: f"Count vector {row[i]}, outcome {keys[i]!r:.42}"
     )
     codes = np.fromiter(map(position.__getitem__, keys), dtype=np.int64, count=len(keys))
-    return Vectors(Tally.from_codes(row, codes, counts, labels, in_order({*labels})))
+    return Vectors(tally_of(row, codes, counts, labels))
 
 
 def _from_array(counts: Any, hints: Hints) -> Vectors:

@@ -37,10 +37,10 @@ def pub_tally(pubs: Sequence[Mapping[str, Shots]], register: str | None) -> Tall
             f"The first {position} PUBs have {widths[0]} bits and the next has {widths[1]}; "
             "choose those of one sweep with --pubs."
         )
-    tallies, held_bits = [], 0
+    tallies, held = [], 0
     for shots in chosen:
-        tallies.append(shots.tally(held_bits=held_bits))
-        held_bits += len(tallies[-1].outcomes) * shots.bits
+        tallies.append(shots.tally(held=held))
+        held += len(tallies[-1].outcomes)
     return Tally.stack(tallies)
 
 

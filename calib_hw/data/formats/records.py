@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from calib_hw.data.formats.table import Table, text_frame
+from calib_hw.data.formats.table import Table, as_text, check_size, table_from
 from calib_hw.data.formats.vectors import Hints
 from calib_hw.errors import InputError
 
@@ -29,23 +30,27 @@ def table_of(source: Any, hints: Hints) -> Table:
             lengths = ", ".join(f"{key!r:.40} has {len(value)}" for key, value in [*lists.items()][:8])
             raise InputError(f"The lists differ in length ({lengths}); give an entry for each count vector.")
         source = {key: lists.get(key, str(value)) for key, value in columns.items()}
+        check_size(max(map(len, lists.values())), len(source))
+    elif isinstance(source, list):
+        check_size(len(source), len({key for record in source for key in record}))
     frame = pd.DataFrame(source, dtype=None if hasattr(source, "columns") else object)
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
-    heading = next((name for name in frame if str(name).strip().lower() == "counts"), None)
+    heading = next((name for name in frame if hints.rename([str(name)])[0].strip().lower() == "counts"), None)
     if heading is None or not any(
         isinstance(cell, Mapping | list | np.ndarray) for cell in frame[heading][:1]
     ):
-        return Table(text_frame(frame.items()))
+        return table_from(frame, (values for _, values in frame.items()), hints)
 
     vectors = [_as_dictionary(record, cell, outcomes) for record, cell in enumerate(frame.pop(heading))]
+    check_size(sum(map(len, vectors)), len(frame.columns) + 2)
     record = np.repeat(frame.index, [*map(len, vectors)])
-    long = {
-        "outcome": pd.Series([key for vector in vectors for key in vector], record, dtype=object),
-        "count": pd.Series([count for vector in vectors for count in vector.values()], record, dtype=object),
-    }
-    described = [(name, values.iloc[record]) for name, values in frame.items()]
-    return Table(text_frame([*long.items(), *described]), of_records=True)
+    long = [
+        pd.Series([key for vector in vectors for key in vector], record, dtype=object),
+        pd.Series([count for vector in vectors for count in vector.values()], record, dtype=object),
+        *(values.map(as_text).iloc[record] for _, values in frame.items()),
+    ]
+    return replace(table_from(["outcome", "count", *frame], long, hints), of_records=True)
 
 
 def _as_dictionary(record: int, counts: Any, outcomes: Any) -> Mapping[Any, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +12,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from calib_hw.data.angles import angle_or_nan
 from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.formats.vectors import Hints, check_limit
 from calib_hw.errors import InputError
 
+MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000_000, 10_000, 40_000_000
 # East Asian keyboards type full-width forms of the ASCII characters.
 _NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("−"): ord("-")}
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
@@ -26,40 +29,39 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A data frame of text, with what else its source reveals.
+    """A data frame of text. Each distinct cell is held once, so that a million rows need few conversions.
 
     Attributes:
-        frame: Every column is categorical, so a million rows need only one conversion for each distinct cell.
-            The index holds the row numbers that a refusal shows.
+        frame: Each cell's position in ``texts``. The index holds the row numbers that a refusal shows.
+        texts: Each column's distinct cells, in the order of their first rows.
         separator: What parted the fields.
         ends_in_full: False if the last row has no line end, as when a file is cut short.
         of_records: Whether the index numbers records, each of which is one count vector in several rows.
     """
 
     frame: pd.DataFrame
+    texts: dict[str, list[str]]
     separator: str = ","
     ends_in_full: bool = True
     of_records: bool = False
 
-    def texts(self, name: str) -> list[str]:
-        """A column's distinct cells, in the order of their first rows."""
-        return self.frame[name].array.categories.tolist()
-
     def codes(self, name: str) -> Ints:
-        """Each row's position in `texts`."""
-        return self.frame[name].array.codes.astype(np.int64)
+        return self.frame[name].to_numpy()
+
+    def cells(self, name: str, rows: Sequence[int] | Ints) -> list[str]:
+        return [self.texts[name][code] for code in self.codes(name)[rows].tolist()]
 
     def place(self, row: int) -> str:
         return f"{'Record' if self.of_records else 'Row'} {self.frame.index[row]}"
 
     def refusal(self, name: str, text: str, cause: str) -> InputError:
         """An error about the first cell of a column that holds ``text``."""
-        place = self.place((self.frame[name] == text).argmax())
+        place = self.place((self.codes(name) == self.texts[name].index(text)).argmax())
         return InputError(f"{place}, column {name!r}: {repr(text[:40]) if text else 'an empty cell'} {cause}")
 
     def numbers(self, name: str, *, scale: float = 1.0) -> Floats:
-        """The value of each of `texts`, or NaN. Plain numbers are scaled; ``pi/4`` and ``45°`` are not."""
-        texts = self.texts(name)
+        """Each distinct cell's value, or NaN. Plain numbers are scaled; ``pi/4`` and ``45°`` are not."""
+        texts = self.texts[name]
         if scale == 1 and "." in self._decimal_marks:
             with suppress(ValueError):  # Most columns hold plain numbers, and need no parsing cell by cell.
                 return np.array(texts, dtype=float)
@@ -67,16 +69,23 @@ class Table:
 
     def counts(self, name: str, *, blank: float = np.nan) -> Floats:
         """A column of counts or of fractions, with a value for each row."""
-        texts, values = self.texts(name), self.numbers(name)
-        if "" in texts:
+        texts, values = self.texts[name], self.numbers(name)
+        if "" in texts and len(texts) > 1:
             values[texts.index("")] = blank
         if not (finite := np.isfinite(values)).all():
             raise self.refusal(name, texts[finite.argmin()], "is not a count; write a number of shots.")
         return values[self.codes(name)]
 
+    def has_equal_totals(self, names: list[str], shots: str | None = None) -> bool:
+        """Whether the columns add up to the column ``shots`` or, in three rows or more, to one total."""
+        totals = sum(np.nan_to_num(self.numbers(name))[self.codes(name)] for name in names)
+        if shots:
+            return len(names) > 1 and bool(np.all(totals == self.counts(shots)))
+        return len(names) > 1 and len(self.frame) > 2 and not np.ptp(totals)
+
     def settings(self, name: str, *, scale: float) -> Floats:
         """The swept quantity in each row."""
-        texts, values = self.texts(name), self.numbers(name, scale=scale)
+        texts, values = self.texts[name], self.numbers(name, scale=scale)
         if not (finite := np.isfinite(values)).all():
             cause = "is not a number or a multiple of pi; correct it, or delete the row."
             raise self.refusal(name, texts[finite.argmin()], cause)
@@ -95,7 +104,7 @@ class Table:
         grouped = _GROUPED.fullmatch(text)
         if grouped and not (grouped[1] in self._decimal_marks and re.fullmatch(_AMBIGUOUS, text)):
             text = text.replace(grouped[1], "")
-        return text.replace(",", ".")
+        return re.sub(r" ?%$", "e-2", text.replace(",", "."))
 
     @property
     def _decimal_marks(self) -> str:
@@ -105,7 +114,7 @@ class Table:
     @cached_property
     def _shown_marks(self) -> str:
         """The decimal marks of the numbers that can be read only one way, such as ``0,5`` and ``12.25``."""
-        cells = "\n".join("\n".join(self.texts(name)) for name in self.frame)
+        cells = "\n".join(map("\n".join, self.texts.values()))
         number = r"^(?!{0}$)[-+]?[^\D{1}]*(?:(?!{1})[.,' ]\d{{3}})*{1}\d+(?:[eE][-+]?\d+)?$"
         shown = (
             m for m in ".," if m in cells and re.search(number.format(_AMBIGUOUS, re.escape(m)), cells, re.M)
@@ -113,29 +122,43 @@ class Table:
         return "".join(shown)
 
 
-def text_frame(columns: Iterable[tuple[Any, pd.Series]]) -> pd.DataFrame:
-    """Named columns of any type as `Table.frame` holds them, without the empty rows and columns."""
-    cells = [(as_text(name), _categorical(values)) for name, values in columns]
-    filled = np.any([values != "" for _, values in cells], axis=0)
+def check_size(rows: int, columns: int) -> None:
+    check_limit(columns, MAX_COLUMNS, "columns", "write a row for each outcome, under 'outcome' and 'count'")
+    check_limit(rows, MAX_ROWS, "rows")
+    check_limit(rows * columns, MAX_CELLS, "cells")
+
+
+def table_from(names: Iterable[Any], columns: Iterable[pd.Series], hints: Hints) -> Table:
+    """The table of columns of any type, without the empty rows and columns."""
+    headings = hints.rename([" ".join(as_text(name).split()) for name in names])
+    named = [(name, values) for name, values in zip(headings, columns, strict=True) if name != "ignore"]
+    coded = [_distinct_texts(values) for _, values in named]
+    filled = np.any([codes != (texts.index("") if "" in texts else -1) for codes, texts in coded], axis=0)
     if not filled.any():
         raise InputError("The table has a header and no rows; give a table that holds counts.")
-    frame: dict[str, pd.Series] = {}
-    for position, (name, values) in enumerate(cells):
+    frame, distinct = {}, {}
+    for position, ((name, _), (codes, texts)) in enumerate(zip(named, coded, strict=True)):
         if name in frame:
             raise InputError(f"Two columns are named {name!r}; delete or rename one.")
+        if not filled.all():
+            codes, texts = _distinct_texts(np.array(texts, dtype=object)[codes[filled]])
         # A first column without a name is the index that pandas writes.
-        if name or (position and (values != "").any()):
-            frame[name or f"column {position + 1}"] = values if filled.all() else _categorical(values[filled])
-    return pd.DataFrame(frame)
+        if name := name or (f"column {position + 1}" if position and any(texts) else ""):
+            frame[name], distinct[name] = codes, texts
+    return Table(pd.DataFrame(frame, named[0][1].index[filled], copy=False), distinct)
 
 
-def _categorical(values: pd.Series) -> pd.Series:
+def _distinct_texts(cells: pd.Series | NDArray[Any]) -> tuple[Ints, list[str]]:
     try:
-        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        codes, distinct = pd.factorize(cells, size_hint=1024)
     except TypeError:  # Lists and dictionaries cannot be hashed.
-        codes, distinct = pd.factorize(values.map(as_text))
-    merged, texts = pd.factorize(np.array([*map(as_text, distinct.tolist())], dtype=object))
-    return pd.Series(pd.Categorical.from_codes(merged[codes], texts, validate=False), values.index)
+        return _distinct_texts(np.array([*map(as_text, cells)], dtype=object))
+    raw = distinct.tolist()
+    if (texts := [*map(as_text, raw)]) == raw and codes.min(initial=0) == 0:
+        return codes, texts
+    # A missing cell has the code -1, and so takes the last text.
+    codes, distinct = pd.factorize(np.array([*texts, ""], dtype=object)[codes], size_hint=1024)
+    return codes, distinct.tolist()
 
 
 def as_text(cell: Any) -> str:

@@ -10,18 +10,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from calib_hw.data.angles import parse_angle
 from calib_hw.data.arrays import Bools, Floats, Ints
+from calib_hw.data.bit_arrays import check_labels
 from calib_hw.data.domain import Sweep
 from calib_hw.data.experiment import setting_key
+from calib_hw.data.outcomes import in_order
 from calib_hw.data.parsing import positions_named
 from calib_hw.data.swept_quantity import describe_sweep, parse_settings, radians_in
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 
 MAX_COUNT = 10**12
-MAX_POINTS = 1_000_000
+MAX_POINTS = 100_000
 MAX_REPEATS = 10_000
 MAX_VECTORS = 20_000_000
 # The columns in which an exported table describes its sweep and dates its repeats.
@@ -41,6 +44,8 @@ class Hints:
         shots: The number of shots behind each vector of fractions.
         pubs: The PUBs, or the entries of a list, to keep: positions, or text such as ``"0,4,72-79"``.
         register: The classical register to read. ``"a,b"`` joins two, with a on the right.
+        columns: New headings for a table's columns, as ``"n=count"``, or all of them if it has none.
+        from_file: Whether the counts are from a file, where a key that is not known may be anything.
         known: The outcomes of the calibration that the counts are for.
         settings: Whether the values of the swept quantity are wanted. If not, they only label the vectors.
     """
@@ -51,12 +56,19 @@ class Hints:
     shots: int | None = None
     pubs: str | Sequence[int] | None = None
     register: str | None = None
+    columns: Sequence[str] = ()
+    from_file: bool = False
     known: Sequence[str] = ()
     settings: bool = True
 
     def __post_init__(self) -> None:
         if self.shots is not None and not (isinstance(self.shots, Integral) and 0 < self.shots <= MAX_COUNT):
             raise InputError(f"{self.shots!r} is not a number of shots; give a whole number above zero.")
+
+    def rename(self, headings: list[str]) -> list[str]:
+        pairs = (entry.rpartition("=") for entry in self.columns)
+        new = {old.strip(): name.strip() for old, _, name in pairs if old}
+        return [new.get(heading, heading) for heading in headings]
 
     def choose(self, items: Sequence[_Item]) -> list[_Item]:
         """The items that ``pubs`` names, in its order."""
@@ -106,7 +118,7 @@ class Vectors:
 
     def repeated(self, labels: ArrayLike, codes: Ints | slice = slice(None)) -> Vectors:
         """With a repeat's label for each vector, which is ``labels[codes]``."""
-        names = np.ravel(labels).astype(str).tolist()
+        names = [*map(str, np.ravel(labels).tolist())]
         position = {name: index for index, name in enumerate(dict.fromkeys(names))}
         if len(repeat := np.array([position[name] for name in names])[codes]) != len(self):
             raise InputError(f"There are {len(repeat)} repeats for {len(self)} count vectors; give one each.")
@@ -152,12 +164,15 @@ class Vectors:
         return grid, [names[i] for i in used], self.tally.regroup(row, rows=len(used) * len(grid))
 
 
+def check_limit(size: int, limit: int, unit: str, remedy: str = "split the file by repeat") -> None:
+    if size > limit:
+        raise InputError(f"This exceeds the limit of {limit:,} {unit}; {remedy}.")
+
+
 def check_grid(shards: int, points: int) -> None:
-    if points > MAX_POINTS or shards > MAX_REPEATS or shards * points > MAX_VECTORS:
-        raise InputError(
-            f"{points:,} settings in {shards:,} repeats exceed the limit of {MAX_POINTS:,} settings, "
-            f"{MAX_REPEATS:,} repeats and {MAX_VECTORS:,} pairs of them; round the settings, or pool repeats."
-        )
+    check_limit(points, MAX_POINTS, "settings", "round the settings, so that near ones are pooled")
+    check_limit(shards, MAX_REPEATS, "repeats", "pool some of them")
+    check_limit(shards * points, MAX_VECTORS, "settings times repeats", "round the settings, or pool repeats")
 
 
 def _distinct(theta: Floats) -> tuple[Floats, Ints]:
@@ -167,6 +182,15 @@ def _distinct(theta: Floats) -> tuple[Floats, Ints]:
     for near in np.flatnonzero(np.isclose(values[:-1], values[1:], rtol=1e-10, atol=0)).tolist():
         starts[near + 1] = setting_key(values[near]) != setting_key(values[near + 1])
     return values[starts], (starts.cumsum() - 1)[position]
+
+
+def tally_of(vector: Ints, code: Ints, count: Ints, labels: Sequence[str]) -> Tally:
+    """From entries that each give a count of the outcome ``labels[code]`` to a vector."""
+    order = in_order({*labels})
+    check_labels(len(order), max(map(len, order)))
+    position = {label: column for column, label in enumerate(order)}
+    column = np.array([position[label] for label in labels])[code]
+    return Tally(np.array(order), sparse.csr_array((count, (vector, column))))
 
 
 def whole_counts(
@@ -183,13 +207,16 @@ def whole_counts(
 
     def require(holds: Bools, cause: str) -> None:
         if not holds.all():
-            raise InputError(f"{place(entry := int(holds.argmin()))}: {values[entry]:.10g} {cause}")
+            value = values[entry := int(holds.argmin())]
+            raise InputError(f"{place(entry)}: {'the value' if np.isnan(value) else f'{value:.10g}'} {cause}")
 
     require(np.isfinite(values), "is not a count; write a number of shots.")
     require(values >= 0, "is negative, as only quasi-probabilities are; give the raw counts.")
     require(values <= MAX_COUNT, f"exceeds the limit of {MAX_COUNT:,} shots; check the column.")
     if shots is None or ((totals := np.bincount(vector, values)[vector]) == shots).all():
-        cause = "is not a whole number; give raw counts, or for fractions the number of shots (--shots)."
+        cause = (
+            "is not a whole number; give raw counts with no thousands marks, or for fractions give --shots."
+        )
         require(np.abs(values - np.rint(values)) < 1e-6, cause)
         return np.rint(values).astype(np.int64)
 

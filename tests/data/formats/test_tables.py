@@ -9,7 +9,7 @@ from calib_hw.errors import InputError
 
 
 def read(text, **hints):
-    return interpret(read_csv(text, Hints(**hints)), Hints(**hints))
+    return interpret(read_csv(text.encode(), Hints(**hints)), Hints(**hints))
 
 
 def contents(found):
@@ -46,6 +46,7 @@ def test_tables_as_people_save_them(text):
         ("theta", "pi/4", {}),
         ("theta", "45°", {}),
         ("theta (deg)", "45", {}),
+        ('"theta\n(deg)"', "45", {}),
         ("angle_deg", "45", {}),
         ("theta/pi", "0.25", {}),
         ("theta", "45", {"unit": "degrees"}),
@@ -116,13 +117,14 @@ EQUAL_TOTALS = LONG + "0,0,90\n0,1,10\n1,0,50\n1,1,50\n2,0,20\n"
         (LONG + "rad,,shots\n0,0,5\n", "Row 2 holds no numbers"),
         (LONG, "a header and no rows"),
         ("0.5,00,1972\n0.5,01,49\n", "No header"),
+        ("delay,1,2\n0,5,5\n1,4,6\n2,3,7\n", "header is not understood"),
         ("theta,0,1\n0,5,0\n1,,3\n", "Row 3, column '0': an empty cell"),
         ("theta;0;1\n1.250;1;2\n", "a decimal mark or a thousands mark"),
         ("time\t0\t1\n500\t1\t2\n1.500\t1\t2\n", "a decimal mark or a thousands mark"),
         ("time;0;1\n500;1;2\n1.500;1;2\n", "a decimal mark or a thousands mark"),
         ("theta,0,1,leak\n0,5,6,1\n1,5,6,2\n", "'leak' may be one more outcome"),
         ("theta,00,n_00\n0,5,6\n", "Two columns hold the outcome '00'"),
-        ("theta,bit,hits\n0,0,5\n0,1,6\n", "which of 'bit', 'hits' hold counts"),
+        ("theta,bit,hits\n0,0,5\n0,1,6\n", "which of 'theta', 'bit', 'hits' hold counts"),
         ("theta,outcome,count,qubit\n0,0,5,a\n0,0,6,b\n", "Row 2 and row 3 .* differ in 'qubit'"),
         ("t,amp,outcome,count\n1,3,0,5\n2,4,0,6\n", "choose .* with --name"),
     ],
@@ -135,3 +137,9 @@ def test_refusals_give_the_cause_and_the_row(text, cause):
 @pytest.mark.parametrize("ending", ["2,1,0\n", "2,1,8\n"])
 def test_a_short_last_point_is_accepted_when_the_file_shows_that_it_is_whole(ending):
     assert len(read(EQUAL_TOTALS + ending)) == 3
+
+
+def test_a_long_file_keeps_its_cells_as_text():
+    rows = "".join(f"{row / 8},01,{row % 3}\n{row / 8},10,{2 - row % 3}\n" for row in range(1500))
+    theta, counts = contents(read(LONG + rows))
+    assert (theta, counts) == ([row / 8 for row in range(1500)], [[0, 2], [1, 1], [2, 0]] * 500)

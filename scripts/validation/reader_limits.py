@@ -1,0 +1,153 @@
+"""Import a costly file at each limit of the readers, and one just past it, under a cap of 6 GB.
+
+Run as ``python -m scripts.validation.reader_limits [CASE...]``. It prints CPU seconds and peak memory.
+"""
+
+import gzip
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+
+from calib_hw.data.bit_arrays import MAX_LABEL_BITS
+from calib_hw.data.formats.csv_text import MAX_LINE_BYTES
+from calib_hw.data.formats.files import MAX_FILE_BYTES, MAX_JSON_VALUES
+from calib_hw.data.formats.runtime_json import MAX_SHOTS
+from calib_hw.data.formats.table import MAX_CELLS, MAX_COLUMNS, MAX_ROWS
+from calib_hw.data.formats.vectors import MAX_POINTS, MAX_REPEATS, MAX_VECTORS
+from calib_hw.data.formats.workbook import MAX_WORKBOOK_BYTES
+from scripts.benchmarks.importing import write_result
+
+CAP = 6 * 10**9
+
+
+def write(path, header, lines):
+    with path.open("w", encoding="utf-8") as stream:
+        stream.write(header)
+        stream.writelines(lines)
+
+
+def file_bytes(path, extra):
+    """Distinct notes, and one character that makes Python hold the text at four bytes a character."""
+    lines = (f"{row % 1000:3},{row % 7},1,n{row:030}\n" for row in range(MAX_FILE_BYTES // 40 - 1))
+    write(path, "delay,0,1,note \U0001f52c".ljust(36 + extra) + "\n", lines)
+
+
+def gzipped(path, extra):
+    file_bytes(path, extra)
+    path.write_bytes(gzip.compress(path.read_bytes(), compresslevel=1))
+
+
+def cells(path, extra):
+    """Nearly every cell differs from the others in its column."""
+    width, points = 40, MAX_POINTS // 2
+    header = "delay,outcome,count," + ",".join(f"x{column}" for column in range(width - 3)) + "\n"
+    starts = (f"{row % points},{row // points},1" for row in range(MAX_CELLS // width + extra))
+    write(path, header, (start + f",{row:06}" * (width - 3) + "\n" for row, start in enumerate(starts)))
+    return ["--name", "delay"]
+
+
+def rows(path, extra):
+    """Single shots, each of which has an outcome of its own."""
+    write(path, "delay,outcome\n", (f"{row % 1000},{row:024b}\n" for row in range(MAX_ROWS + extra)))
+
+
+def label_bits(path, extra):
+    write(
+        path, "delay,outcome\n", (f"{row % 9},{row:0250b}\n" for row in range(MAX_LABEL_BITS // 250 + extra))
+    )
+
+
+def columns(path, extra):
+    width = MAX_COLUMNS - 1 + extra
+    header = "theta," + ",".join(f"{column:014b}" for column in range(width)) + "\n"
+    counts = np.random.default_rng(0).integers(9, size=(300, width)).tolist()
+    write(
+        path, header, (f"{row / 100}," + ",".join(map(str, line)) + "\n" for row, line in enumerate(counts))
+    )
+
+
+def line_bytes(path, extra):
+    write(path, "theta,0,1,note\n", ["0,1,2,".ljust(MAX_LINE_BYTES + extra, "x") + "\n"] * 290)
+
+
+def json_values(path, extra):
+    record = '{{"delay": {}, "id": "{:080}", "counts": {{"0": {}, "1": 1}}}}\n'
+    write(path, "", (record.format(n % 1000, n, n % 9) for n in range(MAX_JSON_VALUES // 5 + extra)))
+
+
+def settings(path, extra):
+    theta = np.linspace(0, 3, MAX_POINTS + extra)
+    ones = np.random.default_rng(0).binomial(1000, 0.5 + 0.45 * np.cos(theta))
+    write(path, "theta,0,1\n", (f"{x},{1000 - k},{k}\n" for x, k in zip(theta, ones, strict=True)))
+
+
+def repeats(path, extra):
+    """The most repeats, and with them the most settings."""
+    points = MAX_VECTORS // MAX_REPEATS
+    write(path, "delay,repeat,0,1\n", (f"{n % points},{n},5,{n % 9}\n" for n in range(MAX_REPEATS + extra)))
+
+
+def workbook(path, extra):
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    sheet.append(["delay", "0", "1"])
+    # A row takes 133 bytes of XML.
+    for row in range(MAX_WORKBOOK_BYTES // (132 if extra else 134)):
+        sheet.append([100 + row % 900, 100 + row % 7, 100])
+    book.save(path)
+
+
+def runtime_shots(path, extra):
+    write_result((100, MAX_SHOTS // 100 + extra, 8), path.parent).replace(path)
+    return ["--at", "0:3:100"]
+
+
+CASES = [
+    file_bytes,
+    gzipped,
+    cells,
+    rows,
+    label_bits,
+    columns,
+    line_bytes,
+    json_values,
+    settings,
+    repeats,
+    workbook,
+    runtime_shots,
+]
+
+
+def run(label, *arguments):
+    child = subprocess.Popen(
+        [sys.executable, "-m", "calib_hw", *arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP)),
+    )
+    lines = child.stdout.read().decode().strip().splitlines() or [""]
+    _, status, usage = os.wait4(child.pid, 0)
+    code, seconds = os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime
+    said = lines[-1 if code else 0].rpartition("input: ")[2][:90]
+    print(f"{label:<20} exit {code} {seconds:6.1f} s {usage.ru_maxrss / 1e6:5.2f} GB  {said}", flush=True)
+
+
+def main(names):
+    for case in (case for case in CASES if not names or case.__name__ in names):
+        for extra, place in enumerate(("at", "past")):
+            with tempfile.TemporaryDirectory() as folder:
+                path, out = Path(folder, "input"), Path(folder, "run")
+                options = case(path, extra) or []
+                run(f"{case.__name__}, {place}", "import", path, "--out", out, *options)
+                if case is settings and not extra:
+                    run("settings, replay", "replay", out)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
