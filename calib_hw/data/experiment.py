@@ -15,6 +15,10 @@ from calib_hw.errors import InputError
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
+# Circuits whose names start so only check the others, as by calibrating the readout. They have little say
+# in a layout, and none in a run's identity.
+AUXILIARY = "check_"
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -40,6 +44,11 @@ class Setting:
 def setting_key(value: float) -> float:
     """Two values are the same setting if they agree to twelve digits, as 0.1 + 0.2 and 0.3 do."""
     return float(f"{value:.12g}") + 0.0
+
+
+def without_auxiliary(circuits: Mapping[str, QuantumCircuit]) -> Mapping[str, QuantumCircuit]:
+    """The circuits that are not `AUXILIARY`, or all of them if there are no others."""
+    return {name: each for name, each in circuits.items() if not name.startswith(AUXILIARY)} or circuits
 
 
 def wanted_shots(settings: Sequence[Setting]) -> Ints:

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from calib_hw.data.arrays import Floats
-from calib_hw.fisher.measured.measurement import Measurement
 from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.result import FisherResult
 from calib_hw.report.page import Section, Table
@@ -35,12 +34,12 @@ def fisher_sections(result: FisherResult, *, network: tuple[float, float] | None
     point = ", ".join(f"{name} = {at:.4g}" for name, at in zip(result.parameters, result.at, strict=True))
     text = [
         f"Measured at {point}. Bars are 95% intervals, and all values are per shot.",
-        "A lower bound holds for the state that the device really prepared, however noisy, if the angles are "
-        "as programmed. A pure-state estimate can err either way under noise, and proves nothing about "
-        "entanglement.",
+        "A lower bound holds for the state that the device really prepared, however noisy, under the "
+        "assumptions in its notes. A pure-state estimate can err either way under noise, and proves nothing "
+        "about entanglement.",
     ]
     rows = [
-        [TITLES[method], _diagonal(each), each.quantity, each.kind, f"{each.shots:,}"]
+        [TITLES[method], each.diagonal(_MAX_PANELS), each.quantity, each.kind, f"{each.shots:,}"]
         for method, each in result.values.items()
     ]
     notes = [[TITLES[method], " ".join(each.notes)] for method, each in result.values.items() if each.notes]
@@ -109,12 +108,6 @@ def _draw(axes: Any, routes: list[Route], names: list[str], *, numbered: bool) -
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.set_xlim(min(0, *(route[2] for route in routes)), 1.15 * max(route[4] for route in routes) or 1)
-
-
-def _diagonal(measurement: Measurement) -> str:
-    pairs = list(zip(measurement.value.diagonal(), measurement.stderr.diagonal(), strict=True))
-    shown = "; ".join(with_error(*pair) for pair in pairs[:_MAX_PANELS])
-    return shown + "; ..." * (len(pairs) > _MAX_PANELS)
 
 
 def _matrices(result: FisherResult) -> Iterator[Section]:

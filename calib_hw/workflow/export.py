@@ -10,8 +10,8 @@ import numpy as np
 
 from calib_hw.data.atomic_write import replacing
 from calib_hw.data.formats.export import write_counts, write_curves
+from calib_hw.data.store.angle_tolerance import read_sweep
 from calib_hw.data.store.loading import SENSOR, check_copy, stored_shards
-from calib_hw.data.store.records import SWEEP
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 
@@ -60,7 +60,7 @@ def export(
 
 def _counts(store: Store, stream: TextIO, copy: int | None, separator: str) -> None:
     stored_shards(store)
-    if (sweep := store.read(SWEEP)) is None:
+    if (sweep := read_sweep(store)) is None:
         raise InputError(f"{store.folder} holds a Fisher job, which has no sweep; read its summary.json.")
     write_counts(store, sweep, stream, copy=check_copy(store, copy), separator=separator)
 

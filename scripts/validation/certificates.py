@@ -6,13 +6,15 @@ hold all of the information, so no slack is left. The p-value is of a binomial t
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 
 import numpy as np
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 
 from calib_hw import Dataset
 from calib_hw.circuits import build_sensor, fake_device
+from calib_hw.data.arrays import Floats
 from calib_hw.fisher import Certificate, certify_sweep, outcome_derivatives
 from scripts.validation.fisher_trials import Trials
 
@@ -25,12 +27,29 @@ SENSORS = {
     "twin-Fock 4, FakeTorino": ("twin_fock", 4, "fake_torino"),
     "GHZ 4, FakeTorino": ("ghz", 4, "fake_torino"),
 }
+# The true angle for each programmed one, and the most by which its slope exceeds 1.
+DISTORTIONS: dict[str, tuple[Callable[[Floats], Floats], float]] = {
+    "2% too far": (lambda theta: 1.02 * theta, 0.02),
+    "5% too far": (lambda theta: 1.05 * theta, 0.05),
+    "20% too far": (lambda theta: 1.2 * theta, 0.2),
+    "0.02 sin 2θ": (lambda theta: theta + 0.02 * np.sin(2 * theta), 0.04),
+    "0.03 sin(5θ + 1)": (lambda theta: theta + 0.03 * np.sin(5 * theta + 1), 0.15),
+    "7% and 0.08 cos θ": (lambda theta: 1.07 * theta + 0.08 * np.cos(theta), 0.15),
+    "0.01 θ²": (lambda theta: theta + 0.01 * theta**2, 0.13),
+}
 
 
-def from_jobs(name: str, *, shots: int, runs: int, rotation: float = 1.0) -> tuple[list[Certificate], float]:
+def from_jobs(
+    name: str, *, shots: int, runs: int, rotation: float = 1.0, angle_tolerance: float | None = 0.0
+) -> tuple[list[Certificate], float]:
     """The certificates of repeated ``sweep`` jobs, and the exact value."""
     probe, qubits, device = SENSORS[name]
-    trials = Trials(build_sensor(probe, qubits=qubits), device and fake_device(device), shots=shots)
+    trials = Trials(
+        build_sensor(probe, qubits=qubits),
+        device and fake_device(device),
+        shots=shots,
+        angle_tolerance=angle_tolerance,
+    )
     exact = trials.references.exact["noisy" if device else "noiseless"][0][0]
     return [trials.run(seed, rotation=rotation).certificate for seed in range(runs)], exact
 
@@ -49,6 +68,48 @@ def from_calibrations(name: str, *, shots: int, runs: int) -> list[Certificate]:
         for _ in range(runs)
     )
     return [certify_sweep(data, seed=rng) for data in sweeps]
+
+
+def unentangled(
+    qubits: int, theta: Floats, angle: Floats, *, shots: int, runs: int, copies: int = 1, **sweep: object
+) -> Iterator[Certificate]:
+    """Noiseless qubits that turn by ``angle`` when told ``theta``. Each run gives the best of its copies."""
+    chances = binom.pmf(np.arange(qubits + 1), qubits, np.sin(angle / 2)[:, None] ** 2)
+    rng = np.random.default_rng(qubits + shots)
+    for _ in range(runs):
+        counts = rng.multinomial(shots, chances, (copies, len(theta)))
+        data = (Dataset.from_counts(theta, own, sql=qubits, collective=True, **sweep) for own in counts)
+        yield max((certify_sweep(each, seed=rng, copies=copies) for each in data), key=lambda c: c.bound or 0)
+
+
+def misbehaving(runs: int) -> None:
+    """Unentangled qubits under each distortion, with no tolerance and with the true one; then many copies."""
+    for (name, (distort, slope)), stated in product(DISTORTIONS.items(), (False, True)):
+        # With no tolerance, anything less than a turn is withheld whatever the counts.
+        theta = np.linspace(0, np.pi if stated else 2 * np.pi, 40)
+        for qubits, shots in ((2, 300), (3, 30_000), (6, 3_000)):
+            tolerance = slope if stated else None
+            found = unentangled(
+                qubits, theta, distort(theta), shots=shots, runs=runs, angle_tolerance=tolerance
+            )
+            label = (
+                f"{qubits} unentangled | {name}, {'tolerance stated' if stated else 'full turn'} | {shots:,}"
+            )
+            print(row(label, list(found), qubits), flush=True)
+    for rotation, tolerance in product((1.01, 1.2), (None, 0.2)):
+        certificates, exact = from_jobs(
+            "4 unentangled", shots=9_000, runs=runs, rotation=rotation, angle_tolerance=tolerance
+        )
+        print(
+            row(f"4 unentangled | sweep, rate {rotation}, tolerance {tolerance} | 9,000", certificates, exact)
+        )
+    for tolerance in (None, 0.02):
+        found, exact = from_jobs("twin-Fock 4, FakeTorino", shots=4_000, runs=runs, angle_tolerance=tolerance)
+        print(row(f"twin-Fock 4, FakeTorino | sweep, tolerance {tolerance} | 4,000", found, exact))
+    theta = np.linspace(0, np.pi, 25)
+    for qubits, shots in ((2, 10_000), (3, 200)):
+        best = unentangled(qubits, theta, theta, shots=shots, runs=runs, copies=100, source="simulated")
+        print(row(f"{qubits} unentangled | best of 100 copies | {shots:,}", list(best), qubits), flush=True)
 
 
 def overclaims(certificates: Sequence[Certificate], exact: float) -> int:
@@ -80,9 +141,7 @@ def main(argv: list[str] | None = None) -> None:
         for shots in (10, 200, 10_000):
             certificates = from_calibrations(name, shots=shots, runs=runs)
             print(row(f"{name} | calibration | {shots:,}", certificates, exact), flush=True)
-    for excess in (0.001, 0.002, 0.005, 0.02, 0.1):
-        certificates, exact = from_jobs("4 unentangled", shots=9_000, runs=runs, rotation=1 + excess)
-        print(row(f"4 unentangled | sweep, turned {excess:.1%} too far | 9,000", certificates, exact))
+    misbehaving(runs // 5)
 
 
 if __name__ == "__main__":

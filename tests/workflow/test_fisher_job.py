@@ -10,8 +10,10 @@ import pytest
 import calib_hw
 from calib_hw import InputError
 from calib_hw.circuits import build_sensor
+from calib_hw.data.domain import Sweep
 from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
+from calib_hw.fisher.measured.measurement import JobCounts
 from calib_hw.fisher.measured.recipe import References
 from calib_hw.fisher.measured.result import analyse_counts
 from calib_hw.job_file.fisher import FisherTable
@@ -79,7 +81,8 @@ def test_a_job_of_several_circuits_and_widths_runs_on_the_runtime_stand_in(stand
     }
     result = calib_hw.run(job, out=tmp_path, service=stand_in.service())
     assert result.complete
-    assert set(methods) < set(result.fisher.values)
+    assert {*methods, "sweep.mitigated", "bell_test.mitigated"} < set(result.fisher.values)
+    assert "exactly as programmed" in result.fisher.certificate.statement
     for measurement in result.fisher.values.values():
         assert abs(measurement.value - 4) < 4 * measurement.stderr < 1
 
@@ -100,7 +103,8 @@ def test_a_stored_job_of_every_analysis_gives_the_values_that_it_gave_and_takes_
         "squeezing": 1.020438,
     }
     values = calib_hw.replay(folder).fisher.values
-    assert {name: each.value.item() for name, each in values.items()} == pytest.approx(before, abs=1e-6)
+    assert {name: values[name].value.item() for name in before} == pytest.approx(before, abs=1e-6)
+    assert values["bell_test"].kind == "estimate"
     with Store(folder) as store:
         assert not UncompiledExperiment.of(read_job(job)).is_new_recipe(store)
         settings = len(store.settings())
@@ -119,7 +123,7 @@ def test_an_exact_value_that_is_out_of_reach_says_why():
 def test_a_method_short_of_shots_waits():
     _, settings, recipe = plan_measurement(build_sensor("qubit"), FisherTable(), seed=0)
     tally = Tally.from_entries([0, 1], ["0", "1"], [500, 500], rows=len(settings))
-    result = analyse_counts(recipe, settings, tally, References())
+    result = analyse_counts(recipe, JobCounts(settings, tally, {}, Sweep(), noisy=False), References())
     assert (result.values, result.waiting, fisher_sections(result)) == ({}, ("sweep",), [])
     assert "Too few shots so far for sweep" in result.verdict[-1]
 
@@ -127,7 +131,8 @@ def test_a_method_short_of_shots_waits():
 def test_only_a_sweep_certifies():
     result = Trials(build_sensor("ghz", qubits=2), methods=["compute_and_reverse", "swap_test"]).run(0)
     assert result.certificate is None
-    assert result.verdict[0].startswith("No certificate")
+    assert result.verdict[-1].startswith("No certificate")
+    assert result.verdict[0].startswith("The probe has a quantum Fisher information F of at least")
     names = [
         label.get_text() for label in routes_figure(result, network=(3.9, 0.1)).axes[0].get_yticklabels()
     ]

@@ -19,6 +19,7 @@ from calib_hw.circuits.device.fences import Fences
 from calib_hw.circuits.device.placement import Chip, Load, compact_patch, pack, placements
 from calib_hw.circuits.lowering import PLAIN_GATES, REPEAT, to_plain_gates, unrolled
 from calib_hw.data.arrays import Bools, Ints
+from calib_hw.data.experiment import without_auxiliary
 from calib_hw.errors import InputError
 
 Circuits = dict[str, QuantumCircuit]
@@ -129,7 +130,8 @@ class _Compiler:
 def _weights(circuits: Mapping[str, QuantumCircuit]) -> dict[str, float]:
     """The narrowest circuits hold the sensor itself, so they choose first. Wider ones take what is near."""
     narrowest = min(circuit.num_qubits for circuit in circuits.values())
-    return {name: 1.0 if each.num_qubits == narrowest else _WIDER_WEIGHT for name, each in circuits.items()}
+    first = {name for name, each in without_auxiliary(circuits).items() if each.num_qubits == narrowest}
+    return {name: 1.0 if name in first else _WIDER_WEIGHT for name in circuits}
 
 
 def _ideal_sites(width: int, copies: Copies) -> Ints:
@@ -216,14 +218,14 @@ def _route(circuits: Circuits, shape: Bools, seed: int) -> Circuits:
     result = dict(circuits)
     for width in {circuit.num_qubits for circuit in circuits.values()}:
         group = {name: circuit for name, circuit in circuits.items() if circuit.num_qubits == width}
-        heaviest = max(group.values(), key=QuantumCircuit.num_nonlocal_gates)
+        heaviest = max(without_auxiliary(group).values(), key=QuantumCircuit.num_nonlocal_gates)
         found = routed({"": heaviest}, None)[""].layout.initial_index_layout(filter_ancillas=True)
         result |= min((routed(group, layout) for layout in (list(range(width)), found)), key=_two_qubit_gates)
     return result
 
 
 def _two_qubit_gates(circuits: Circuits) -> int:
-    return sum(circuit.num_nonlocal_gates() for circuit in circuits.values())
+    return sum(circuit.num_nonlocal_gates() for circuit in without_auxiliary(circuits).values())
 
 
 def _side_by_side(circuit: QuantumCircuit, sites: Ints) -> QuantumCircuit:

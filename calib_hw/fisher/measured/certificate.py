@@ -15,6 +15,7 @@ from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Sweep
 from calib_hw.fisher.measured.classical import (
     Bound,
+    Sample,
     information_bound,
     mean_root_information,
     most_promising,
@@ -124,7 +125,7 @@ def certify_rotation(theta: Floats, counts: Ints, sweep: Sweep, *, seed: Seed, c
     # A grid with few points to spare would take the harmonics of a distortion for lower ones.
     spare = 2 if tolerance == 0 else len(theta) // 3
     if fit is None or fit.surplus < max(spare, 2) or not candidate_angles(fit).size:
-        needed = 2 * degree + 3 if tolerance == 0 else 3 * degree + 2
+        needed = angles_needed(round(sweep.sql), exact=tolerance == 0)
         return _withhold(f"testing the fit takes {needed} distinct angles with two shots or more", sweep)
     if tolerance is None:
         return _certify_full_turn(theta, counts, degree, sweep, seed=seed, copies=copies)
@@ -132,8 +133,13 @@ def certify_rotation(theta: Floats, counts: Ints, sweep: Sweep, *, seed: Seed, c
     if tolerance and fit.p_value(counts) < FIT_LEVEL:
         rate, _ = fit_rate(theta, counts, degree, within=tolerance, level=FIT_LEVEL)
         fit = TrigFit(rate * theta, degree, shots)
-    (value, stderr, _), _ = best_bound(fit, counts, seed=seed)
+    (value, stderr, _), _ = best_bound(fit, *split_shots(counts, seed=seed))
     return certify(rate**2 * value.item(), rate**2 * stderr.item(), fit.p_value(counts), sweep, copies=copies)
+
+
+def angles_needed(qubits: int, *, exact: bool) -> int:
+    """The distinct angles on a turn that `certify_rotation` needs, by whether the angle is exact."""
+    return 2 * qubits + 3 if exact else 3 * (qubits + DISTORTION_HARMONICS) + 2
 
 
 def certify(value: float, stderr: float, p_value: float, sweep: Sweep, *, copies: int) -> Certificate:
@@ -152,14 +158,13 @@ def candidate_angles(fit: TrigFit) -> Floats:
     return angles[fit.resolves(angles)]
 
 
-def best_bound(fit: TrigFit, counts: Ints, *, seed: Seed) -> tuple[Bound, float]:
+def best_bound(fit: TrigFit, training: Sample, held_out: Sample) -> tuple[Bound, float]:
     """`information_bound` at the best of the `candidate_angles`, and that angle.
 
     The classical information at any angle bounds the same quantum value, if the encoding has one generator.
     """
     angles = candidate_angles(fit)
     levels, slopes = fit.weights(angles), fit.weights(angles, derivative=1)
-    training, held_out = split_shots(counts, seed=seed)
     best = most_promising(training, levels, slopes)
     return information_bound(training, held_out, levels[best], slopes[[best]]), float(angles[best])
 
@@ -214,13 +219,18 @@ def _conclude(
         finding = f"above the standard quantum limit of {sql:g}"
         if depth is not None:
             finding += f", so at least {depth} of its {sql:g} qubits are entangled"
-    digit = 10 ** (np.floor(np.log10(sql)) - 2)
     selection = f", and allows for the choice among {copies} copies" * (copies > 1)
     statement = (
         f"With {CONFIDENCE:.0%} confidence the probe's quantum Fisher information is at least "
-        f"{np.floor(bound / digit) * digit:g}, {finding}. This assumes that {assumption}{selection}."
+        f"{rounded_down(bound, sql)}, {finding}. This assumes that {assumption}{selection}."
     )
     return Certificate(statement, sql, value, stderr, bound, bound > sql, depth, p_value)
+
+
+def rounded_down(bound: float, sql: float) -> str:
+    """A confidence limit, to the third digit of the SQL. Rounding up would claim too much."""
+    digit = 10 ** (np.floor(np.log10(sql)) - 2)
+    return f"{np.floor(bound / digit) * digit:g}"
 
 
 def _sigmas(copies: int) -> float:

@@ -6,6 +6,9 @@ the probabilities at the point of interest (``level``, shape (settings,)) and in
 (``slope``, shape (parameters, settings)). Values and standard errors have shape (p, p).
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +26,38 @@ class Bound(NamedTuple):
     value: Floats
     stderr: Floats
     slack: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Counts of shape (settings, outcomes read), and the map that undoes their readout errors, if any.
+
+    Attributes:
+        unfolding: What a shot of each outcome read adds to each true outcome's count.
+        calibration_errors: How `frequencies` change with one standard error in each calibrated error rate.
+    """
+
+    counts: Ints
+    unfolding: Floats | None = None
+    calibration_errors: Sequence[Floats] = ()
+
+    @cached_property
+    def shots(self) -> Ints:
+        return self.counts.sum(axis=1)
+
+    @cached_property
+    def frequencies(self) -> Floats:
+        """The mean of what a shot adds to each true outcome. It is unbiased, and so can be negative."""
+        return self._moment(1)
+
+    @cached_property
+    def squares(self) -> Floats:
+        """The mean square of the same."""
+        return self._moment(2)
+
+    def _moment(self, power: int) -> Floats:
+        read = self.counts / self.shots[:, None]
+        return read if self.unfolding is None else read @ self.unfolding**power
 
 
 def dense_counts(tally: Tally, readout: Readout) -> Ints:
@@ -58,14 +93,14 @@ def debiased_information(counts: Ints, centre: int, slope: Floats) -> tuple[Floa
     noise = frequencies * (1 - frequencies) * inverse / (shots[:, None] - 1)
     score = derivatives * inverse
     level = (np.arange(len(counts)) == centre).astype(float)
-    _, variance = _payoff(counts, score, level, slope)
+    _, variance = _payoff(Sample(counts), score, level, slope)
     # Where a slope happens to come out near zero, the square of its noise still scatters.
     squared_noise = slope**2 @ noise
     variance = np.maximum(variance, 2 * squared_noise @ squared_noise.T)
     return score @ derivatives.T - (slope * noise.sum(axis=1)) @ slope.T, np.sqrt(variance)
 
 
-def split_shots(counts: Ints, *, seed: Seed) -> tuple[Ints, Ints]:
+def split_shots(counts: Ints, *, seed: Seed) -> tuple[Sample, Sample]:
     """Training counts and held-out counts for `information_bound`. Every setting needs two shots or more.
 
     A poor score costs in proportion to outcomes/shots and the error bar to 1/√shots, so the best share for
@@ -75,10 +110,10 @@ def split_shots(counts: Ints, *, seed: Seed) -> tuple[Ints, Ints]:
     shots = counts.sum(axis=1)
     share = np.clip(1.5 * (counts.shape[1] / shots.mean()) ** 0.25, 0.1, 0.5)
     training = deal(counts, np.ceil(share * shots).astype(np.int64), np.random.default_rng(seed))
-    return training, counts - training
+    return Sample(training), Sample(counts - training)
 
 
-def information_bound(training: Ints, held_out: Ints, level: Floats, slope: Floats) -> Bound:
+def information_bound(training: Sample, held_out: Sample, level: Floats, slope: Floats) -> Bound:
     """A matrix whose mean is at most I, however few the shots.
 
     For any score s, B = Σ (∂p sᵀ + s ∂pᵀ − p s sᵀ) falls short of I by Σ p (s − ∂p/p)². The training counts
@@ -86,64 +121,58 @@ def information_bound(training: Ints, held_out: Ints, level: Floats, slope: Floa
     """
     score = _score(training, level, slope)
     mean, variance = _payoff(held_out, score, level, slope)
-    shots = (training + held_out).sum(axis=1)
-    frequencies = (training + held_out) / shots[:, None]
+    shots = training.shots + held_out.shots
+    frequencies = sum(part.frequencies * (part.shots / shots)[:, None] for part in (training, held_out))
     probabilities = np.maximum(level @ frequencies, np.sum(level**2 / shots))
     miss = slope @ frequencies / probabilities - score
     return Bound(mean, np.sqrt(variance), (miss * probabilities) @ miss.T)
 
 
 def mean_root_information(
-    training: Ints, held_out: Ints, levels: Floats, slopes: Floats
+    training: Sample, held_out: Sample, levels: Floats, slopes: Floats
 ) -> tuple[float, float]:
     """A lower bound on the mean of √I over points, and its standard error.
 
     ``levels`` and ``slopes`` have a row for each point. For any score s, with a = Σ s ∂p and b = Σ p s²,
     √I ≥ a/√b ≥ 2a/(1 + b). The training counts supply a score for which b is near 1, and both steps tight.
     """
-    shots = training.sum(axis=1)
-    frequencies = training / shots[:, None]
-    padded = _padded_probabilities(frequencies, shots, levels)
-    scores = slopes @ frequencies / padded
+    padded = _padded_probabilities(training, levels)
+    scores = slopes @ training.frequencies / padded
     scores /= np.sqrt(np.sum(padded * scores**2, axis=1, keepdims=True) + np.finfo(float).tiny)
 
-    shots = held_out.sum(axis=1)
-    frequencies = held_out / shots[:, None]
+    frequencies = held_out.frequencies
     a = np.sum(scores * (slopes @ frequencies), axis=1, keepdims=True)
     b = np.maximum(np.sum(scores**2 * (levels @ frequencies), axis=1, keepdims=True), 0)
     # The mean's derivative with respect to each held-out frequency, for the delta method.
     gradient = 2 * (slopes.T @ (scores / (1 + b)) - levels.T @ (a * (scores / (1 + b)) ** 2)) / len(a)
-    smoothed = _smoothed(held_out)
+    smoothed = _smoothed(held_out.counts)
     variances = np.sum(smoothed * gradient**2, axis=1) - np.sum(smoothed * gradient, axis=1) ** 2
-    return float(np.mean(2 * a / (1 + b))), float(np.sqrt(np.sum(variances / shots)))
+    return float(np.mean(2 * a / (1 + b))), float(np.sqrt(np.sum(variances / held_out.shots)))
 
 
-def most_promising(counts: Ints, levels: Floats, slopes: Floats) -> int:
+def most_promising(sample: Sample, levels: Floats, slopes: Floats) -> int:
     """Which row of ``levels`` and ``slopes``, shape (candidates, settings), promises the highest limit."""
-    shots = counts.sum(axis=1)
-    frequencies = counts / shots[:, None]
-    derivatives, noise = slopes @ frequencies, (slopes**2 / shots) @ frequencies
-    padded = _padded_probabilities(frequencies, shots, levels)
+    shots = sample.shots
+    derivatives, noise = slopes @ sample.frequencies, (slopes**2 / shots) @ sample.squares
+    padded = _padded_probabilities(sample, levels)
     squares = (derivatives / padded) ** 2
-    spread = 4 * slopes**2 * (squares @ frequencies.T) + levels**2 * (squares**2 @ frequencies.T)
+    spread = 4 * slopes**2 * (squares @ sample.squares.T) + levels**2 * (squares**2 @ sample.squares.T)
     promise = np.sum((derivatives**2 - 2 * noise) / padded, axis=1) - 2 * np.sqrt(spread @ (1 / shots))
     return int(np.argmax(promise))
 
 
-def _padded_probabilities(frequencies: Floats, shots: Ints, level: Floats) -> Floats:
+def _padded_probabilities(sample: Sample, level: Floats) -> Floats:
     """Probabilities raised by their standard error and two shots, so that no rare outcome scores wildly."""
-    per_shot = level**2 / shots
-    error = np.sqrt(per_shot @ frequencies)
-    return np.maximum(level @ frequencies, 0) + error + 2 * per_shot.sum(axis=-1, keepdims=True)
+    per_shot = level**2 / sample.shots
+    error = np.sqrt(per_shot @ sample.squares)
+    return np.maximum(level @ sample.frequencies, 0) + error + 2 * per_shot.sum(axis=-1, keepdims=True)
 
 
-def _score(counts: Ints, level: Floats, slope: Floats) -> Floats:
+def _score(sample: Sample, level: Floats, slope: Floats) -> Floats:
     """∂p/p, shape (parameters, outcomes), shrunk as far as it is shot noise."""
-    shots = counts.sum(axis=1)
-    frequencies = counts / shots[:, None]
-    derivatives, padded = slope @ frequencies, _padded_probabilities(frequencies, shots, level)
+    derivatives, padded = slope @ sample.frequencies, _padded_probabilities(sample, level)
     seen = derivatives**2 @ (1 / padded)
-    noise = (slope**2 / shots) @ (frequencies * (1 - frequencies)) @ (1 / padded)
+    noise = (slope**2 / sample.shots) @ (sample.squares - sample.frequencies**2) @ (1 / padded)
     signal = np.maximum(1 - noise / np.maximum(seen, np.finfo(float).tiny ** 0.5), 0.05)
     return signal[:, None] * derivatives / padded
 
@@ -153,17 +182,26 @@ def _smoothed(counts: Ints) -> Floats:
     return (counts + 0.5) / np.sum(counts + 0.5, axis=-1, keepdims=True)
 
 
-def _payoff(counts: Ints, score: Floats, level: Floats, slope: Floats) -> tuple[Floats, Floats]:
-    """B for a given score, and its multinomial variance."""
-    mean, variance = np.zeros((2, len(score), len(score)))
-    for row, weight, gradient in zip(counts, level, slope.T, strict=True):
-        shots = row.sum()
-        # A shot with outcome l pays u sᵀ + s uᵀ, where s is that outcome's score and u its lever.
-        lever = gradient[:, None] - weight * score / 2
-        smoothed = _smoothed(row)
-        first = (lever * smoothed) @ score.T
-        second = (lever**2 * smoothed) @ (score**2).T + (lever * score * smoothed) @ (lever * score).T
-        paid = (lever * row / shots) @ score.T
-        mean += paid + paid.T
-        variance += (second + second.T - (first + first.T) ** 2) / shots
-    return mean, np.maximum(variance, 0)
+def _payoff(sample: Sample, score: Floats, level: Floats, slope: Floats) -> tuple[Floats, Floats]:
+    """B for a given score, and its variance from shot noise and from the calibration of the readout."""
+
+    def payoff(frequencies: Floats) -> Floats:
+        cross = slope @ frequencies @ score.T
+        return cross + cross.T - (score * (level @ frequencies)) @ score.T
+
+    variance = sum((payoff(change) ** 2 for change in sample.calibration_errors), np.zeros(2 * [len(score)]))
+    if sample.unfolding is not None:
+        linear, square = score @ sample.unfolding.T, (score[:, None] * score) @ sample.unfolding.T
+    for smoothed, shots, weight, gradient in zip(
+        _smoothed(sample.counts), sample.shots, level, slope.T, strict=True
+    ):
+        if sample.unfolding is None:
+            # A shot pays u sᵀ + s uᵀ, for its outcome's score s and lever u. That form needs no third axis.
+            lever = gradient[:, None] - weight * score / 2
+            first = (lever * smoothed) @ score.T
+            second = (lever**2 * smoothed) @ (score**2).T + (lever * score * smoothed) @ (lever * score).T
+            variance += (second + second.T - (first + first.T) ** 2) / shots
+        else:
+            paid = gradient[:, None, None] * linear + gradient[:, None] * linear[:, None] - weight * square
+            variance += (paid**2 @ smoothed - (paid @ smoothed) ** 2) / shots
+    return payoff(sample.frequencies), np.maximum(variance, 0)

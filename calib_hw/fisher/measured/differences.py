@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from calib_hw.data.arrays import Floats
-from calib_hw.data.tally import Readout
+from calib_hw.data.tally import Readout, Tally
 from calib_hw.fisher.measured.classical import debiased_information, dense_counts, rare_outcomes
-from calib_hw.fisher.measured.measurement import Finding, Kind, Measurement, MethodCounts, Point
+from calib_hw.fisher.measured.measurement import Finding, JobCounts, Kind, Measurement, Point
 from calib_hw.fisher.measured.shift_rules import single_gates
 
 if TYPE_CHECKING:
@@ -54,9 +54,10 @@ class DifferenceRecipe:
             slope[:, minus] -= weight
         return cls(planner.points, slope.tolist(), planner.request.sensor.readout, step)
 
-    def analyse(self, data: MethodCounts) -> Finding:
-        counts = dense_counts(data.tally, self.readout)
+    def analyse(self, tally: Tally, job: JobCounts) -> Finding:
+        counts = dense_counts(tally, self.readout)
         value, stderr = debiased_information(counts, 0, np.array(self.slope))
         quantity = "classical Fisher information" + (f" at a step of {self.step:g}" if self.step else "")
         kind: Kind = "estimate" if self.step else "lower bound"
-        return Finding(Measurement(quantity, kind, value, stderr, data.shots, tuple(rare_outcomes(counts))))
+        found = Measurement(quantity, kind, value, stderr, int(counts.sum()), tuple(rare_outcomes(counts)))
+        return Finding(found.allowing_for_angle(job.sweep))

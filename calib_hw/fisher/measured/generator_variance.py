@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.tally import Tally
 from calib_hw.fisher.measured.measurement import (
     Finding,
+    JobCounts,
     Measurement,
-    MethodCounts,
     Point,
-    bits_of,
 )
+from calib_hw.fisher.measured.readout_mitigation import bits_of
 
 if TYPE_CHECKING:
     from calib_hw.fisher.measured.planner import Planner
@@ -46,11 +47,11 @@ class GeneratorRecipe:
         ]
         return cls(planner.points, layers)
 
-    def analyse(self, data: MethodCounts) -> Finding:
+    def analyse(self, tally: Tally, job: JobCounts) -> Finding:
         blocks = []
         for row, layer in enumerate(self.layers):
-            counts = data.tally.counts[[row]]
-            bits, jacobian = bits_of(data.tally.outcomes[counts.indices]), np.array(layer.jacobian)
+            counts = tally.counts[[row]]
+            bits, jacobian = bits_of(tally.outcomes[counts.indices]), np.array(layer.jacobian)
             # Twice each generator's eigenvalue, up to a constant.
             signs = [
                 1.0 - 2 * (bits[:, qubits].all(axis=1) if controlled else bits[:, qubits].sum(axis=1) % 2)
@@ -66,7 +67,9 @@ class GeneratorRecipe:
             quantity += ", block-diagonal"
             notes.append(f"Terms between the circuit's {len(blocks)} layers of rotations are left out.")
         stderr = np.sqrt(variance)
-        return Finding(Measurement(quantity, "pure-state estimate", value, stderr, data.shots, tuple(notes)))
+        return Finding(
+            Measurement(quantity, "pure-state estimate", value, stderr, int(tally.shots.sum()), tuple(notes))
+        )
 
 
 def covariance(counts: Ints, values: Floats, reach: Floats) -> tuple[Floats, Floats]:

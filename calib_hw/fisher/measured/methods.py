@@ -22,5 +22,9 @@ METHODS = {
     **{name + rule: title + words for name, title in OVERLAPS.items() for rule, words in _RULES.items()},
 }
 
-# Randomised measurements give a second value.
-TITLES = {**METHODS, "randomised.f0": "Randomised measurements, F₀"}
+# Some methods give a second value.
+TITLES = {
+    **METHODS,
+    **{f"{name}.mitigated": f"{title}, readout undone" for name, title in METHODS.items()},
+    "randomised.f0": "Randomised measurements, F₀",
+}

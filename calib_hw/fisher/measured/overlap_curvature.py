@@ -3,29 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isqrt
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from scipy import sparse
 
-from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.arrays import Bools, Floats, Ints, Seed
 from calib_hw.data.tally import Tally
 from calib_hw.fisher.measured.measurement import (
+    MITIGATION_NOTE,
+    REVERSED_COPIES,
+    REVERSED_SENSOR,
     Finding,
-    Kind,
+    JobCounts,
     Measurement,
-    MethodCounts,
     Point,
     Shape,
-    bits_of,
 )
 from calib_hw.fisher.measured.methods import DEFAULT_SAMPLES
+from calib_hw.fisher.measured.readout_mitigation import ReadoutCalibration, bits_of
 from calib_hw.fisher.measured.shift_rules import Term, merged_gates, shift_rule, single_gates, sweep_rule
 from calib_hw.fisher.spsa import spsa_matrices, spsa_shifts
 
 if TYPE_CHECKING:
     from calib_hw.fisher.measured.planner import Planner
+
+_CONTRAST_NOTE = "It assumes that the test's own noise only lowers its contrast."
+_COMPARED_NOTE = (
+    "It is multiplied by {:.2f}, which allows for any copy that is less noisy than the sensor itself."
+)
+_UNCOMPARED_NOTE = (
+    "It bounds F only for the better of the two copies, which were not compared with the sensor itself. "
+    "That takes a circuit of gates alone, and a run folder that holds the settings for it."
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +46,7 @@ class OverlapRecipe:
     """A circuit of `calib_hw.circuits.overlaps`, and a rule that turns its overlaps into a curvature.
 
     SPSA has ``rows`` and ``directions``, as for `average_spsa`. The other rules have ``terms`` and
-    ``jacobian``, as for `weigh_overlaps`, and their row 0 is the overlap at zero shift.
+    ``jacobian``, as for `overlap_weights`, and their row 0 is the overlap at zero shift.
     """
 
     settings: list[Point]
@@ -75,10 +88,19 @@ class OverlapRecipe:
             )
         planner.overlap(circuit, angles)
         placed = [(t.first, t.second, planner.overlap(circuit, angles + t.shift), t.weight) for t in terms]
-        return cls(planner.points, circuit, rule, step, placed, jacobian.tolist())
+        recipe = cls(planner.points, circuit, rule, step, placed, jacobian.tolist())
+        if recipe.is_bound:
+            planner.check_readout(circuit)
+            planner.check_copies(circuit)
+        return recipe
 
-    def analyse(self, data: MethodCounts) -> Finding:
-        overlaps, variances = read_overlaps(data.tally, self.circuit)
+    @property
+    def is_bound(self) -> bool:
+        """Two copies ρ and σ give the curvature 2 Tr ∂ρ∂σ, which is at most √(F₀(ρ) F₀(σ))."""
+        return self.circuit != "compute_and_reverse" and not self.step
+
+    def analyse(self, tally: Tally, job: JobCounts) -> Finding:
+        overlaps, variances = read_overlaps(tally, bits_of(tally.outcomes), self.circuit)
         step, freedom = self.step, np.inf
         if self.rows and step:
             value, stderr = average_spsa(
@@ -86,13 +108,9 @@ class OverlapRecipe:
             )
             freedom = len(self.rows) - 1
         else:
-            value, stderr = weigh_overlaps(overlaps, variances, np.array(self.terms), np.array(self.jacobian))
-        kind: Kind = "pure-state estimate"
+            value, stderr = _square(self._weights @ overlaps), _square(self._weights**2 @ variances) ** 0.5
         quantity = "curvature of the overlap" + (f" at a step of {step:g}" if step else "")
         notes = []
-        if self.circuit != "compute_and_reverse" and not step:
-            kind = "lower bound"
-            notes.append("It assumes two equal copies, and a test whose own noise only lowers its contrast.")
         if self.terms and 1 - overlaps[0] > 3 * np.sqrt(variances[0]):
             notes.append(
                 f"The overlap at zero shift is {overlaps[0]:.3f}; a pure state and a perfect circuit give 1."
@@ -103,36 +121,123 @@ class OverlapRecipe:
                     f"That noise floor, which would add {floor:.3g} to Meyer's Eq. 37, is subtracted."
                 )
         shape: Shape = "direction" if self.rule == "direction" else "matrix"
-        return Finding(Measurement(quantity, kind, value, stderr, data.shots, tuple(notes), shape, freedom))
+        shots = int(tally.shots.sum())
+        found = Measurement(
+            quantity, "pure-state estimate", value, stderr, shots, tuple(notes), shape, freedom
+        )
+        return self._bounds(found, tally, job) if self.is_bound else Finding(found)
+
+    def _bounds(self, found: Measurement, tally: Tally, job: JobCounts) -> Finding:
+        """A two-copy curvature as a bound for the sensor's own qubits: as read, and with readout undone."""
+        found = replace(found, kind="lower bound", notes=(_CONTRAST_NOTE, *found.notes))
+        bounds = {"": found}
+        if job.noisy and job.readout.covers(self.circuit):
+            value, stderr = self._mitigated(tally, self.circuit, job.readout)
+            bounds["mitigated"] = replace(
+                found, value=value, stderr=stderr, notes=(_CONTRAST_NOTE, MITIGATION_NOTE)
+            )
+        share = self._sensor_share(job)
+        for name, bound in bounds.items():
+            if share:
+                factor, error = share
+                bound = replace(
+                    bound,
+                    value=factor * bound.value,
+                    stderr=np.hypot(factor * bound.stderr, error * bound.value),
+                    notes=(*bound.notes, _COMPARED_NOTE.format(factor.diagonal().min())),
+                )
+            elif job.noisy:
+                bound = replace(bound, kind="estimate", notes=(*bound.notes, _UNCOMPARED_NOTE))
+            bounds[name] = bound.allowing_for_angle(job.sweep)
+        return Finding(bounds.pop(""), bounds)
+
+    def _sensor_share(self, job: JobCounts) -> tuple[Floats, Floats] | None:
+        """`sensor_share` from the auxiliary settings, if they have been measured."""
+        names = REVERSED_SENSOR, REVERSED_COPIES + self.circuit
+        sensor, copies = (job.at((name, values) for _, values in self.settings) for name in names)
+        if not (sensor and copies):
+            return None
+        width = len(sensor.outcomes[0])
+        curvatures = [
+            self._mitigated(sensor, names[0], job.readout),
+            *(self._mitigated(copies, names[1], job.readout, slice(at, at + width)) for at in (0, width)),
+        ]
+        return sensor_share(*np.diagonal(curvatures, axis1=2, axis2=3).swapaxes(0, 1), seed=job.seed)
+
+    def _mitigated(
+        self, tally: Tally, circuit: str, calibration: ReadoutCalibration, bits: slice = slice(None)
+    ) -> tuple[Floats, Floats]:
+        """The curvature with readout errors undone, and a standard error that holds the calibration's too."""
+
+        def overlaps(readout: ReadoutCalibration) -> tuple[Floats, Floats]:
+            return read_overlaps(tally, readout.true_bits(circuit, tally.outcomes)[:, bits], circuit)
+
+        means, variances = overlaps(calibration)
+        variance = self._weights**2 @ variances
+        variance += sum(
+            (self._weights @ (overlaps(each)[0] - means)) ** 2 for each in calibration.perturbed()
+        )
+        return _square(self._weights @ means), _square(variance) ** 0.5
+
+    @cached_property
+    def _weights(self) -> sparse.csr_array:
+        return overlap_weights(np.array(self.terms), np.array(self.jacobian), len(self.settings))
 
 
-def read_overlaps(tally: Tally, circuit: str) -> tuple[Floats, Floats]:
-    """Each row's overlap and its variance, for a circuit named as in `calib_hw.circuits.overlaps`."""
-    bits = bits_of(tally.outcomes)
+def sensor_share(curvatures: Floats, errors: Floats, *, seed: Seed) -> tuple[Floats, Floats]:
+    """The factor that keeps a two-copy curvature below the sensor's own F, and its standard error.
+
+    If noise shrinks ∂ρ by c on the sensor's qubits and by c₁ and c₂ on the copies', the test gives c₁c₂F and
+    the sensor has c²F. Compute-and-reverse gives A ∝ c² where the reverse is as noisy as the preparation,
+    and A ∝ c where it is perfect. The factor min(1, A/A₁)·min(1, A/A₂) suffices in both cases.
+
+    Args:
+        curvatures: A, A₁ and A₂ for each parameter, shape (3, p), with their standard ``errors``.
+
+    Returns:
+        Two arrays of shape (p, p). An entry's factor is the geometric mean of its two parameters'.
+    """
+
+    def factor(values: Floats) -> Floats:
+        sensor, *copies = np.maximum(values, np.finfo(float).tiny)
+        root = np.sqrt(np.prod(sensor / np.maximum(copies, sensor), axis=0))
+        return root[..., None] * root[..., None, :]
+
+    # The factor has corners, so its error is found by drawing, to within 5%.
+    noise = np.random.default_rng(seed).standard_normal((3, 200, curvatures.shape[1]))
+    return factor(curvatures), factor(curvatures[:, None] + errors[:, None] * noise).std(axis=0)
+
+
+def read_overlaps(tally: Tally, bits: Bools | Floats, circuit: str) -> tuple[Floats, Floats]:
+    """Each row's overlap and its variance, from the outcomes' ``bits``: as read, or with readout undone.
+
+    ``circuit`` names a two-copy test. Any other is compute-and-reverse, which returns to all zeros.
+    """
     if circuit == "bell_test":
-        first, second = np.hsplit(bits, 2)
-        success = (first & second).sum(axis=1) % 2 == 0
+        first, second = np.hsplit(bits.astype(float), 2)
+        values, least = np.prod(1.0 - 2 * first * second, axis=1), -1
+    elif circuit == "swap_test":
+        values, least = 1.0 - 2 * bits[:, 0], -1
     else:
-        success = ~bits.any(axis=1)
-    shots = tally.shots
-    successes = tally.counts @ success.astype(np.int64)
-    # Half a shot on each side keeps an error bar where every shot agrees.
-    smoothed = (successes + 0.5) / (shots + 1)
-    scale = 1 if circuit == "compute_and_reverse" else 2
-    return 1 - scale * (1 - successes / shots), scale**2 * smoothed * (1 - smoothed) / shots
+        values, least = np.prod(1.0 - bits, axis=1), 0
+    shots, total = tally.shots, tally.counts @ values
+    # Half a shot at each extreme keeps an error bar where every shot agrees.
+    mean = (total + (1 + least) / 2) / (shots + 1)
+    square = (tally.counts @ values**2 + (1 + least**2) / 2) / (shots + 1)
+    return total / shots, (square - mean**2) / shots
 
 
-def weigh_overlaps(
-    overlaps: Floats, variances: Floats, terms: Floats, jacobian: Floats
-) -> tuple[Floats, Floats]:
-    """JᵀFJ and its standard error. A row (i, j, setting, weight) of ``terms`` adds to F[i, j] and F[j, i]."""
-    groups, size = jacobian.shape
+def overlap_weights(terms: Floats, jacobian: Floats, settings: int) -> sparse.csr_array:
+    """The map from the settings' overlaps to the flattened JᵀFJ.
+
+    A row (i, j, setting, weight) of ``terms`` adds to F[i, j] and F[j, i].
+    """
+    groups = len(jacobian)
     mirrored = terms[terms[:, 0] != terms[:, 1]][:, [1, 0, 2, 3]]
     *indices, weight = np.vstack([terms, mirrored]).T
     first, second, setting = np.array(indices, dtype=np.int64)
-    over_groups = sparse.csr_array((weight, (first * groups + second, setting)), (groups**2, len(overlaps)))
-    weights = sparse.kron(sparse.csr_array(jacobian.T), sparse.csr_array(jacobian.T)) @ over_groups
-    return (weights @ overlaps).reshape(size, size), np.sqrt(weights**2 @ variances).reshape(size, size)
+    over_groups = sparse.csr_array((weight, (first * groups + second, setting)), (groups**2, settings))
+    return sparse.kron(sparse.csr_array(jacobian.T), sparse.csr_array(jacobian.T)) @ over_groups
 
 
 def average_spsa(
@@ -160,3 +265,7 @@ def average_spsa(
     # The scatter between samples already holds the part of the shot noise that they do not share.
     luck = np.maximum(estimates.var(axis=0) - (own_noise - shot_noise), 0) / (samples - 1)
     return estimates.mean(axis=0), np.sqrt(shot_noise + luck)
+
+
+def _square(flat: Floats) -> Floats:
+    return flat.reshape(-1, isqrt(len(flat)))

@@ -22,16 +22,21 @@ from calib_hw.circuits.stages import split_stages
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.experiment import Setting
 from calib_hw.errors import InputError
-from calib_hw.fisher.measured.measurement import Point
+from calib_hw.fisher.measured.measurement import ALL_BITS, REVERSED_COPIES, REVERSED_SENSOR, SHIFTED, Point
+from calib_hw.fisher.measured.methods import MIN_SHOTS
 from calib_hw.fisher.squeezing import Squeezing, spin_squeezing
 
 MAX_SETTINGS = 12_000
-SHIFTED = "shifted"
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """A sensor, the point at which to measure it, and the options of the ``[fisher]`` table."""
+    """A sensor, the point at which to measure it, and the options of the ``[fisher]`` table.
+
+    Attributes:
+        noisy: Whether the backend has errors that auxiliary settings should measure.
+        exact_angle: False where the angle may be distorted.
+    """
 
     sensor: Sensor
     at: Floats
@@ -40,6 +45,13 @@ class Request:
     step: float
     samples: int | None
     seed: int
+    noisy: bool
+    exact_angle: bool
+
+    @cached_property
+    def measures_only_at_end(self) -> bool:
+        unmeasured = self.sensor.circuit.remove_final_measurements(inplace=False)
+        return not any(step.clbits or step.is_control_flow() for step in unmeasured.data)
 
     @cached_property
     def whole(self) -> GateAngles:
@@ -69,7 +81,7 @@ class Request:
         """G = i(∂U)U† along the direction: what generates the change, seen from the end of the encoding."""
         _, encoding, rest = split_stages(self.state.circuit)
         encoding.compose(rest, inplace=True)
-        if not all(isinstance(s.operation, Gate) or s.name in ("barrier", "delay") for s in encoding):
+        if not _only_gates(encoding):
             raise InputError("It needs an encoding made of gates alone; use 'sweep'.")
         rates = self.state.jacobian(self.at) @ self.unit_direction()
         half = 1e-5 / (np.abs(rates).max() or 1)
@@ -90,6 +102,7 @@ class Planner:
         self.request = request
         self.circuits: dict[str, QuantumCircuit] = {}
         self.settings: list[Setting] = []
+        self.auxiliary: list[Setting] = []
         self._rows: dict[object, int] = {}
 
     @property
@@ -116,6 +129,33 @@ class Planner:
         for polar in (0, np.pi):
             self._row("readout", lambda: along_axes(QuantumCircuit(qubits)), [polar, 0] * qubits, shots=shots)
 
+    def check_readout(self, circuit: str) -> None:
+        """Auxiliary settings that calibrate the readout of the qubits on which ``circuit`` starts."""
+        if self.request.noisy:
+            width = self.circuits[circuit].num_qubits
+            for bit, prefix in enumerate(ALL_BITS):
+                self.circuits[name := f"{prefix}{width}"] = prepared = QuantumCircuit(width)
+                if bit:
+                    prepared.x(range(width))
+                prepared.measure_all()
+                self.auxiliary.append(Setting(name, (), self.request.shots))
+
+    def check_copies(self, test: str) -> None:
+        """Auxiliary settings: a two-copy test's shifts by compute-and-reverse, on sensor and copies."""
+        state = self.request.state.circuit
+        if not (self.request.noisy and _only_gates(state)):
+            return
+        single = overlaps.compute_and_reverse(state)
+        width = single.num_qubits
+        both = QuantumCircuit(self.circuits[test].num_qubits, 2 * width)
+        for own in (range(width), range(width, 2 * width)):
+            both.compose(single, own, own, inplace=True)
+        # Compute-and-reverse has a quarter of the variance of a two-copy test, so it needs fewer shots.
+        shots = max(self.request.shots // 2, MIN_SHOTS)
+        for name, circuit in ((REVERSED_SENSOR, single), (REVERSED_COPIES + test, both)):
+            self.circuits[name] = circuit
+            self.auxiliary += [Setting(name, setting.values, shots) for setting in self.settings]
+
     def generators(self, layer: int) -> list[tuple[list[int], bool]]:
         """The state before a layer of rotations, read in their generators' bases. As `before_layer`."""
         circuit, generators = before_layer(self.request.state, layer)
@@ -134,3 +174,7 @@ class Planner:
         if row >= MAX_SETTINGS:
             raise InputError(f"It takes over {MAX_SETTINGS:,} settings; use SPSA, or one direction.")
         return row
+
+
+def _only_gates(circuit: QuantumCircuit) -> bool:
+    return all(isinstance(step.operation, Gate) or step.name in ("barrier", "delay") for step in circuit.data)

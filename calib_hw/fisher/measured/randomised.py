@@ -15,12 +15,13 @@ import numpy as np
 
 from calib_hw.data.arrays import Complexes, Floats, Ints, Seed
 from calib_hw.data.resampling import deal
-from calib_hw.data.tally import bitstrings_of
+from calib_hw.data.tally import Tally, bitstrings_of
 from calib_hw.errors import InputError
 from calib_hw.fisher.measured.measurement import (
+    MITIGATION_NOTE,
     Finding,
+    JobCounts,
     Measurement,
-    MethodCounts,
     Point,
 )
 from calib_hw.fisher.measured.methods import DEFAULT_SAMPLES, MAX_SAMPLES
@@ -59,26 +60,28 @@ class RandomisedRecipe:
         parts[np.abs(parts) < 1e-9 * np.abs(parts).max()] = 0
         return cls(planner.points, axes.tolist(), parts.tolist())
 
-    def analyse(self, data: MethodCounts) -> Finding:
+    def analyse(self, tally: Tally, job: JobCounts) -> Finding:
         axes, generator = np.array(self.axes), np.array(self.generator) @ np.array([1, 1j])
         qubits = axes.shape[1]
-        counts = data.tally.over(bitstrings_of(np.arange(2**qubits), qubits)).toarray()
-        ones = counts[-2:] @ (np.arange(2**qubits)[:, None] >> np.arange(qubits) & 1)
-        calibration = np.stack([counts[-2:].sum(axis=1, keepdims=True) - ones, ones], axis=-1).swapaxes(0, 1)
-        if data.wiring:
-            # Routing can leave a qubit of the state where the calibration read another bit, or none.
-            by_qubit = dict(zip(data.wiring["readout"], calibration, strict=True))
-            perfect = BATCHES * np.eye(2, dtype=np.int64)
-            calibration = np.array([by_qubit.get(qubit, perfect) for qubit in data.wiring["axes"]])
-        values, errors = shadow_bounds(counts[:-2], axes, generator, calibration, seed=data.seed)
+        counts = tally.over(bitstrings_of(np.arange(2**qubits), qubits)).toarray()
+        calibration = job.readout.by_bit("axes")
+        values, errors = shadow_bounds(counts[:-2], axes, generator, calibration, seed=job.seed)
         # A low estimate tends to come with a small error bar, so the interval reaches further upwards. The 3
         # is a margin, whose coverage scripts/validation/measured_fisher.py measures.
         slacks = 3 * errors**2 / np.maximum(values, 2 * errors + 1e-12)
-        notes = (
-            "It assumes that the qubits' readout errors are independent, and undoes them as calibrated.",
-        )
+        notes = (MITIGATION_NOTE,)
         first, second = (
-            Measurement(name, "lower bound", value, error, data.shots, notes, "direction", BATCHES - 1, slack)
+            Measurement(
+                name,
+                "lower bound",
+                value,
+                error,
+                int(tally.shots.sum()),
+                notes,
+                "direction",
+                BATCHES - 1,
+                slack,
+            )
             for name, value, error, slack in zip(
                 ("F₀, the sub-QFI", "F₁"), values[:, None, None], errors[:, None, None], slacks, strict=True
             )

@@ -7,22 +7,24 @@ from typing import Any
 import numpy as np
 
 from calib_hw.data.arrays import Floats
-from calib_hw.data.experiment import Setting
-from calib_hw.data.store.loading import pooled_tally, stored_shards
+from calib_hw.data.domain import Sweep
+from calib_hw.data.store.angle_tolerance import job_angle_tolerance
+from calib_hw.data.store.loading import count_copies, pooled_tally, stored_shards
+from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
-from calib_hw.data.tally import Tally
-from calib_hw.fisher.measured.certificate import Certificate
-from calib_hw.fisher.measured.measurement import Kind, Measurement, MethodCounts
-from calib_hw.fisher.measured.methods import MIN_SHOTS, TITLES
+from calib_hw.fisher.measured.certificate import Certificate, rounded_down
+from calib_hw.fisher.measured.measurement import JobCounts, Kind, Measurement
+from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe, References
+from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import with_error
 
 MEANINGS: dict[Kind, str] = {
-    "lower bound": "a lower bound on the quantum Fisher information",
-    "pure-state estimate": "an estimate that assumes a pure state",
+    "lower bound": "a lower bound on F",
+    "pure-state estimate": "F if the state is pure",
     "estimate": "an estimate, and no bound",
 }
-_EXACT = {"noiseless": "without noise", "noisy": "under the device's reported errors"}
+EXACT = {"noiseless": "without noise", "noisy": "under the device's reported errors"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,8 @@ class FisherResult:
     """Measured values beside the exact ones.
 
     Attributes:
-        values: By method. ``randomised`` is F₁, and comes with ``randomised.f0``.
+        values: By method. ``randomised`` is F₁, and comes with ``randomised.f0``. On a noisy backend
+            ``sweep`` and the two-copy bounds come with such as ``sweep.mitigated``: readout errors undone.
         certificate: From the ``sweep`` method, where the sensor has one parameter and a known SQL.
         parameters: Their names, in the order of every matrix.
         at: Their values.
@@ -54,17 +57,21 @@ class FisherResult:
 
     @property
     def verdict(self) -> tuple[str, ...]:
-        """The findings in plain words, the certificate first."""
-        lines = [self.certificate.statement] if self.certificate else self._why_no_certificate()
-        lines += [self._describe(method, measurement) for method, measurement in self.values.items()]
-        if self.exact:
-            figures = [f"{np.trace(matrix):.4g} {_EXACT[name]}" for name, matrix in self.exact.items()]
-            symbol = "F" if len(self.at) == 1 else "the trace of F"
-            lines.append(f"Computed for comparison, {symbol} is {' and '.join(figures)}.")
-        lines += [f"F {_EXACT[name]} was not computed. {why}" for name, why in self.not_computed.items()]
+        """The `findings` as lines of text."""
+        return self.findings("The probe").lines
+
+    def findings(self, probe: str) -> Verdict:
+        """The answer, a row for each value, and the caveats. ``probe`` is the first sentence's subject."""
+        rows = [self._row(method, measurement) for method, measurement in self.values.items()]
+        symbol = "Exact F" if len(self.at) == 1 else "Exact trace of F"
+        rows += [Row(symbol, f"{np.trace(matrix):.4g}", EXACT[name]) for name, matrix in self.exact.items()]
+        notes = [self.certificate.statement] if self.certificate else self._why_no_certificate()
+        if "squeezing" in self.values:
+            notes.append(self.values["squeezing"].notes[0])
+        notes += [f"F {EXACT[name]} was not computed. {why}" for name, why in self.not_computed.items()]
         if self.waiting:
-            lines.append(f"Too few shots so far for {', '.join(self.waiting)}; run the job again.")
-        return tuple(lines)
+            notes.append(f"Too few shots so far for {', '.join(self.waiting)}; run the job again.")
+        return Verdict(self._headline(probe), tuple(rows), tuple(notes))
 
     def summary(self) -> dict[str, Any]:
         """For JSON."""
@@ -90,36 +97,51 @@ class FisherResult:
             return ["No comparison with the SQL: the generator is unknown; declare sql under [sensor]."]
         return ["No certificate: only the method 'sweep' tests its own model; add it to methods."]
 
-    def _describe(self, method: str, measurement: Measurement) -> str:
-        values, errors = measurement.value.diagonal(), measurement.stderr.diagonal()
-        if len(values) > 1:
-            shown = [with_error(value, error) for value, error in zip(values[:4], errors, strict=False)]
-            figure = f"diagonal ({', '.join(shown)}{', ...' * (len(values) > 4)})"
-        else:
-            figure = with_error(values[0], errors[0])
+    def _headline(self, probe: str) -> str:
+        subject = f"{probe} has a quantum Fisher information F"
+        if not self.values:
+            return f"{probe} has not been measured yet."
+        if len(self.at) > 1:
+            return f"{probe} has {len(self.at)} parameters, and so a matrix F of quantum Fisher information."
+        if (certificate := self.certificate) and certificate.bound is not None:
+            finding = "beats" if certificate.beats_sql else "does not show a gain over"
+            entangled = f", with at least {certificate.depth} qubits entangled" * (
+                (certificate.depth or 1) > 1
+            )
+            return (
+                f"{subject} of at least {rounded_down(certificate.bound, certificate.sql)} per shot, which "
+                f"{finding} the standard quantum limit of {certificate.sql:g}{entangled}."
+            )
+        # The choice rests on the job's order and not on the values, so it favours no lucky one.
+        first = min(
+            self.values.values(), key=lambda each: (each.shape == "squeezing", each.kind != "lower bound")
+        )
+        figure = with_error(first.value.item(), first.stderr.item())
+        if first.kind == "lower bound":
+            return f"{subject} of at least {figure} per shot."
+        per_shot = " per shot" * (first.shape != "squeezing")
+        return f"{probe} gave {figure}{per_shot} for the {first.quantity}, which is no bound on its F."
+
+    def _row(self, method: str, measurement: Measurement) -> Row:
+        meaning = MEANINGS[measurement.kind]
         if measurement.shape == "squeezing":
-            return f"{TITLES[method]}: ξ² = {figure}. {measurement.notes[0]}"
-        if measurement.shape == "direction" and len(self.at) > 1:
-            figure += " along the job's direction"
-        return f"{TITLES[method]}: {figure}, {MEANINGS[measurement.kind]}."
+            meaning = "Wineland's ξ²"
+        elif len(self.at) > 1:
+            meaning += "; diagonal" if measurement.shape == "matrix" else "; along 'direction'"
+        return Row(TITLES[method], measurement.diagonal(3), meaning)
 
 
-def analyse_counts(
-    recipe: Recipe, settings: Sequence[Setting], tally: Tally, references: References, *, seed: int = 0
-) -> FisherResult:
-    """Follow a job's recipe. ``tally`` has a row for each of ``settings``, which may include others."""
-    position = {setting.key: row for row, setting in enumerate(settings)}
-    shots = tally.shots
+def analyse_counts(recipe: Recipe, job: JobCounts, references: References) -> FisherResult:
+    """Follow a job's recipe."""
     values: dict[str, Measurement] = {}
     certificate, waiting = None, []
     for method, own in recipe.methods.items():
-        rows = [position.get(Setting(circuit, at, 0).key, -1) for circuit, at in own.settings]
-        if min(rows) < 0 or shots[rows].min() < MIN_SHOTS:
+        if (tally := job.at(own.settings)) is None:
             waiting.append(method)
             continue
-        finding = own.analyse(MethodCounts(tally.select(np.array(rows)), seed, references.wiring))
-        values |= {f"{method}.{suffix}": other for suffix, other in finding.others.items()}
+        finding = own.analyse(tally, job)
         values[method] = finding.measurement
+        values |= {f"{method}.{suffix}": other for suffix, other in finding.others.items()}
         certificate = finding.certificate or certificate
     return FisherResult(
         values,
@@ -139,9 +161,18 @@ def analyse_fisher(
 ) -> FisherResult:
     """`analyse_counts` for one copy of the sensor in a run's store, from the shards at these positions."""
     stored_shards(store)
-    settings, tally = store.settings(), pooled_tally(store, copy=copy, shards=shards)
-    references = store.read(REFERENCES) or References()
+    recipe, references, job = store.require(RECIPE), store.require(REFERENCES), store.require(JOB)
     if copy and "noisy" in references.exact:
         exact = {name: matrix for name, matrix in references.exact.items() if name != "noisy"}
         references = replace(references, exact=exact, not_computed={"noisy": "It is known for copy 0 alone."})
-    return analyse_counts(store.require(RECIPE), settings, tally, references, seed=seed)
+    name = recipe.parameters[0] if len(recipe.parameters) == 1 else "angle"
+    counts = JobCounts(
+        store.settings(),
+        pooled_tally(store, copy=copy, shards=shards),
+        references.wiring,
+        Sweep(name, source=job.source, angle_tolerance=job_angle_tolerance(store)),
+        noisy=job.device != "aer",
+        copies=count_copies(store),
+        seed=seed,
+    )
+    return analyse_counts(recipe, counts, references)

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 from calib_hw.fisher.measured.generator_variance import covariance
 from calib_hw.fisher.measured.measurement import (
     Finding,
+    JobCounts,
     Measurement,
-    MethodCounts,
     Point,
 )
 from calib_hw.wording import with_error
@@ -47,9 +48,9 @@ class SqueezingRecipe:
             planner.along_axes(np.tile(axis, (qubits, 1)))
         return cls(planner.points, qubits, Noiseless(ideal.parameter, ideal.fisher))
 
-    def analyse(self, data: MethodCounts) -> Finding:
+    def analyse(self, tally: Tally, job: JobCounts) -> Finding:
         qubits, ideal = self.qubits, self.noiseless
-        counts = data.tally.reduce("excitation").counts.toarray()
+        counts = tally.reduce("excitation").counts.toarray()
         shots, spin = counts.sum(axis=1), qubits / 2 - np.arange(qubits + 1.0)
         (along, _), (against, _), (across, error) = (
             covariance(row, spin[:, None], np.array([qubits / 2])) for row in counts
@@ -67,4 +68,6 @@ class SqueezingRecipe:
             f"F = {ideal.fisher:.3g}.",
         )
         quantity = "Wineland squeezing parameter ξ²"
-        return Finding(Measurement(quantity, "estimate", value, stderr, data.shots, notes, "squeezing"))
+        return Finding(
+            Measurement(quantity, "estimate", value, stderr, int(tally.shots.sum()), notes, "squeezing")
+        )

@@ -19,7 +19,7 @@ from calib_hw.circuits.device.properties import chip_layout
 from calib_hw.circuits.sensors import Sensor
 from calib_hw.circuits.simulation.sampling import check_width
 from calib_hw.data.domain import Sweep
-from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.experiment import Experiment, Setting, without_auxiliary
 from calib_hw.data.store.loading import SENSOR
 from calib_hw.data.store.records import (
     CHIP,
@@ -38,7 +38,7 @@ from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe
 from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.job_file.job import Job
 from calib_hw.workflow.run_folder.exact_response import ideal_response
-from calib_hw.workflow.run_folder.fisher_experiment import exact_references, plan_measurement
+from calib_hw.workflow.run_folder.fisher_experiment import exact_references, plan_job
 from calib_hw.workflow.run_folder.identity import identity, refuse_change
 from calib_hw.workflow.run_folder.paths import is_started
 
@@ -65,7 +65,7 @@ class UncompiledExperiment:
             circuits[SENSOR], settings = sensor.circuit, tables.sweep.settings(SENSOR, sensor.theta_range)
             _check_estimator(tables.estimator, settings, sensor)
         if tables.fisher:
-            more, wanted, recipe = plan_measurement(sensor, tables.fisher, seed=tables.backend.seed)
+            more, wanted, recipe = plan_job(sensor, tables)
             circuits, settings = circuits | dict(more), settings + wanted
         if tables.backend.simulated:
             check_width(max(circuit.num_qubits for circuit in circuits.values()))
@@ -73,7 +73,7 @@ class UncompiledExperiment:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return identity(self.job.tables, self.sensor, self.circuits)
+        return identity(self.job.tables, self.sensor, without_auxiliary(self.circuits))
 
     @property
     def span(self) -> tuple[float, float]:
@@ -168,7 +168,9 @@ def stored_experiment(store: Store, settings: tuple[Setting, ...]) -> Experiment
     """``settings``, on the stored circuits that they use and on the stored qubits."""
     used = {setting.circuit for setting in settings}
     circuits = {name: read_qpy(data, store.path) for name, data in store.circuits().items() if name in used}
-    return Experiment(circuits, settings, store.require(QUBITS))
+    # A run that was started without an auxiliary circuit continues without it.
+    kept = tuple(setting for setting in settings if setting.circuit in circuits)
+    return Experiment(circuits, kept, store.require(QUBITS))
 
 
 def _span(settings: tuple[Setting, ...]) -> tuple[float, float]:

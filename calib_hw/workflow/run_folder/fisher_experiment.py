@@ -13,32 +13,48 @@ from calib_hw.data.arrays import Floats
 from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.errors import InputError
 from calib_hw.fisher.exact.matrices import quantum_fisher
-from calib_hw.fisher.measured.planner import SHIFTED, Planner, Request
+from calib_hw.fisher.measured.measurement import REVERSED_SENSOR, SHIFTED
+from calib_hw.fisher.measured.planner import Planner, Request
 from calib_hw.fisher.measured.recipe import Recipe, References, plan_method
 from calib_hw.job_file.fisher import FisherTable
+from calib_hw.job_file.job import Tables
 
 # The exact values are a courtesy, and must not hold up a job: up to these widths they take seconds at most.
 _MAX_EXACT_QUBITS = {"noiseless": 16, "noisy": 8}
 
 
 def plan_measurement(
-    sensor: Sensor, table: FisherTable, *, seed: int
+    sensor: Sensor, table: FisherTable, *, seed: int, noisy: bool = False, exact_angle: bool = True
 ) -> tuple[dict[str, QuantumCircuit], tuple[Setting, ...], Recipe]:
     """The uncompiled circuits, the distinct settings, and the recipe for analysing their counts."""
     at, direction = _point(sensor, table), _direction(sensor, table)
-    request = Request(sensor, at, direction, table.shots, table.step, table.samples, seed)
+    request = Request(sensor, at, direction, table.shots, table.step, table.samples, seed, noisy, exact_angle)
     circuits: dict[str, QuantumCircuit] = {}
     settings: dict[object, Setting] = {}
     methods = {}
     for method in table.methods:
         methods[method] = plan_method(method, planner := Planner(request))
         circuits |= planner.circuits
-        for setting in planner.settings:
+        for setting in planner.settings + planner.auxiliary:
             known = settings.get(key := setting.key, setting)
             settings[key] = replace(known, shots=max(known.shots, setting.shots))
     names = [parameter.name for parameter in sensor.circuit.parameters]
     unit, sql = None if direction is None else direction.tolist(), sensor.sql if len(at) == 1 else None
     return circuits, tuple(settings.values()), Recipe(names, at.tolist(), unit, sql, methods)
+
+
+def plan_job(sensor: Sensor, tables: Tables) -> tuple[dict[str, QuantumCircuit], tuple[Setting, ...], Recipe]:
+    """`plan_measurement` for a job's tables, which say what errors its backend can have."""
+    assert tables.fisher is not None
+    backend = tables.backend
+    # A device that is opened by its name has no fractional gates, and so turns only by virtual rz.
+    fractional = not (backend.simulated or isinstance(backend.name, str)) and not {"rx", "rzz"}.isdisjoint(
+        backend.name.operation_names
+    )
+    exact = not fractional if tables.sensor.angle_tolerance is None else not tables.sensor.angle_tolerance
+    return plan_measurement(
+        sensor, tables.fisher, seed=backend.seed, noisy=backend.device != "aer", exact_angle=exact
+    )
 
 
 def exact_references(
@@ -68,7 +84,9 @@ def _noisy_fisher(sensor: Sensor, at: Floats, experiment: Experiment, backend: B
     gates, own = separate_angles(sensor.circuit), experiment.qubits[0]
     circuits = experiment.circuits
     if SHIFTED not in circuits:
-        circuits, _ = compile_circuits({SHIFTED: gates.circuit}, backend, qubits=own)
+        # A two-copy test is a bound for the qubits with which its copies were compared.
+        qubits = _wiring(circuits[REVERSED_SENSOR], own) if REVERSED_SENSOR in circuits else own
+        circuits, _ = compile_circuits({SHIFTED: gates.circuit}, backend, qubits=qubits)
     steps = [step for step in placed(circuits[SHIFTED]) if set(step.qubits) <= set(own)]
     last = max(index for index, step in enumerate(steps) if step.instruction.is_parameterized())
     encoded = circuits[SHIFTED].copy_empty_like()

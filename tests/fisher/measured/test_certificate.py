@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from calib_hw import Dataset
+import calib_hw
+from calib_hw import Dataset, InputError
+from calib_hw.circuits import build_sensor
 from calib_hw.fisher import certify_sweep, entanglement_depth
-from scripts.validation.certificates import from_calibrations, from_jobs, overclaims
+from scripts.validation.certificates import DISTORTIONS, from_calibrations, from_jobs, overclaims, unentangled
+from scripts.validation.fisher_trials import Trials
 
 
 def fringe(theta, *, shots=10_000, rate=1.0, **sweep):
@@ -46,6 +49,80 @@ def test_an_over_rotation_that_would_pass_for_entanglement_is_caught():
     for each in certificates:
         assert "do not follow the programmed rotation" in each.withheld
         assert (each.bound, each.beats_sql, each.depth) == (None, False, None)
+
+
+@pytest.mark.parametrize("name", ["5% too far", "20% too far", "0.02 sin 2θ", "7% and 0.08 cos θ"])
+def test_a_distorted_angle_certifies_no_product_state(name):
+    distort, slope = DISTORTIONS[name]
+    turn, half = np.linspace(0, 2 * np.pi, 36), np.linspace(0, np.pi, 36)
+    for certificate in unentangled(4, turn, distort(turn), shots=5000, runs=2):
+        assert 3.4 < certificate.bound < 4
+    stated = list(unentangled(4, half, distort(half), shots=5000, runs=60, angle_tolerance=slope))
+    assert binomtest(overclaims(stated, 4), len(stated), 0.05, alternative="greater").pvalue > 0.01
+    assert np.median([each.bound or 0 for each in stated]) > 2.5
+    [unknown] = unentangled(4, half, distort(half), shots=5000, runs=1)
+    assert "angle_tolerance" in unknown.withheld
+    assert "sweep a full turn" in unknown.withheld
+
+
+def test_an_entangled_probe_that_turns_too_far_is_still_certified():
+    theta, contrast = np.linspace(0, 2 * np.pi, 50), 0.9
+    even = (1 + contrast * np.cos(4 * 1.04 * theta)) / 2
+    counts = np.random.default_rng(0).multinomial(100_000, np.column_stack([even, 1 - even]))
+    by_turn, by_tolerance = (
+        certify_sweep(Dataset.from_counts(theta, counts, sql=4, collective=True, angle_tolerance=tolerance))
+        for tolerance in (None, 0.05)
+    )
+    # Each of the 8 half fringes of a turn has the length 2 arcsin(contrast).
+    assert by_turn.value == pytest.approx((8 * np.arcsin(contrast) / np.pi) ** 2, rel=0.02)
+    assert by_tolerance.value == pytest.approx((4 * contrast * 1.04 / 1.05) ** 2, rel=0.01)
+    assert (by_turn.depth, by_tolerance.depth) == (3, 4)
+
+
+def test_counts_that_stop_short_of_a_turn_are_not_certified():
+    data = fringe(np.linspace(0, 2 * np.pi, 60), rate=0.9, shots=10**6, angle_tolerance=None)
+    assert "do not show a full turn" in certify_sweep(data).withheld
+
+
+def test_a_sweep_job_allows_for_the_stated_tolerance_and_claims_no_bound_without_one():
+    sensor = build_sensor("ghz", qubits=2)
+    stated, unknown = (Trials(sensor, angle_tolerance=tolerance).run(0) for tolerance in (0.1, None))
+    assert stated.values["sweep"].value.item() == pytest.approx(4 / 1.1**2, abs=0.1)
+    assert stated.certificate.beats_sql
+    assert unknown.values["sweep"].kind == "estimate"
+    assert "full turn" in unknown.certificate.statement
+    assert 3 < unknown.certificate.bound < 4
+
+
+def test_the_best_of_many_copies_is_seldom_certified():
+    theta = np.linspace(0, np.pi, 12)
+    best = list(unentangled(2, theta, theta, shots=5000, runs=10, copies=30, source="simulated"))
+    assert overclaims(best, 2) <= 2
+    assert "among 30 copies" in best[0].statement
+
+
+def test_imported_counts_show_a_gain_only_within_a_stated_tolerance(tmp_path):
+    data = fringe(np.linspace(0, 3, 30), rate=1.05)
+    rows = [
+        f"{t},{bit},{n}" for t, row in zip(data.theta, data.counts, strict=True) for bit, n in enumerate(row)
+    ]
+    (file := tmp_path / "counts.csv").write_text("\n".join(["theta,outcome,count", *rows]))
+    gains = []
+    for tolerance in (None, 0.06):
+        calib_hw.import_counts(file, tmp_path / "run", sql=1, angle_tolerance=tolerance)
+        gains.append(
+            calib_hw.replay(tmp_path / "run", method="mle").summary()["calibration"]["gain_over_sql"]
+        )
+    assert gains[0] is None
+    assert gains[1]["value"] - 2 * gains[1]["stderr"] < 1
+
+
+@pytest.mark.parametrize("tolerance", [5, -0.1, "2%", float("nan")])
+def test_a_tolerance_that_is_no_fraction_is_refused(tolerance):
+    with pytest.raises(InputError, match=r"write 0\.02 for 2%"):
+        fringe([0, 1], angle_tolerance=tolerance)
+    with pytest.raises(InputError, match=r"write 0\.02 for 2%"):
+        calib_hw.plan({"sensor": {"probe": "qubit", "angle_tolerance": tolerance}})
 
 
 def test_a_calibration_certifies_from_its_own_counts():
