@@ -17,7 +17,7 @@ def write_notes(data: Dataset, response: Response, theta_range: Range, *, named:
     return (
         *_on_branches(data, response, theta_range, named),
         *_on_gaps(data, response, theta_range),
-        *_on_scatter(data, response),
+        *_on_overdispersion(data, response),
     )
 
 
@@ -61,8 +61,8 @@ def _on_gaps(data: Dataset, response: Response, theta_range: Range) -> Iterator[
         )
 
 
-def _on_scatter(data: Dataset, response: Response) -> Iterator[str]:
-    if excess := response.overdispersion.parallel:
+def _on_overdispersion(data: Dataset, response: Response) -> Iterator[str]:
+    if response.overdispersion.significant and (excess := response.overdispersion.parallel):
         limit = with_unit(f"{np.sqrt(excess / response.overdispersion.fisher):.2g}", data.sweep)
         yield (
             f"The counts scatter about the response by more than shot noise, as if {data.sweep.name} varied "

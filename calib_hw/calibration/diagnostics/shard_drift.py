@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from calib_hw.calibration.diagnostics.shift_and_contrast import ShiftAndContrast
-from calib_hw.calibration.response.overdispersion import centre_scores, homogeneity
+from calib_hw.calibration.response.chi_square import centre_scores, homogeneity
 from calib_hw.calibration.response.response import Response, fit_response
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset

@@ -12,7 +12,7 @@ from calib_hw.calibration.response.response import Response
 from calib_hw.data.angles import parse_angle
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Sweep
-from calib_hw.errors import InputError, TooFewShotsError
+from calib_hw.errors import InputError
 from calib_hw.wording import with_unit
 
 
@@ -59,11 +59,7 @@ def choose_range(
     Raises:
         InputError: If the response is flat, or the prior rules out the whole range.
     """
-    if response.flat:
-        raise TooFewShotsError(
-            "The response is flat: the counts follow no curve along the sweep, so they cannot give an angle; "
-            "check that the swept parameter reaches the readout, or take more shots or closer points."
-        )
+    response.require_signal()
     allowed = allowed_range(named or response.span, prior)
     if named:
         return allowed

@@ -36,6 +36,8 @@ class HarmonicBasis:
         envelope: The last j. If it is zero, k takes half-integer values too, because noise breaks
             symmetries that halve the period.
         fitted: Whether the frequency was fitted, as opposed to stated.
+        tones: Further frequencies that beat with the fundamental, each as a multiple of it. They share its
+            prior, and the envelope takes up their error.
     """
 
     span: tuple[float, float]
@@ -44,10 +46,11 @@ class HarmonicBasis:
     harmonics: int
     envelope: int = 0
     fitted: bool = False
+    tones: tuple[float, ...] = ()
 
     @property
     def highest_frequency(self) -> float:
-        return self.frequency * self.harmonics + 2 * self.envelope / np.ptp(self.span)
+        return self.frequency * max((self.harmonics, *self.tones)) + 2 * self.envelope / np.ptp(self.span)
 
     @property
     def reach(self) -> float | None:
@@ -58,13 +61,15 @@ class HarmonicBasis:
         return replace(self, frequency=float(self.frequency + change))
 
     def columns(self, theta: Floats) -> Floats:
-        oscillations = trig_basis(theta - np.mean(self.span), self.frequency * self._orders)
+        oscillations = trig_basis(
+            theta - np.mean(self.span), self.frequency * np.r_[self._orders, self.tones]
+        )
         envelopes = np.polynomial.legendre.legvander(centred(theta, self.span), self.envelope)
         return (envelopes[:, :, None] * oscillations[:, None, :]).reshape(len(theta), -1)
 
     def prior_features(self) -> list[PriorFeature]:
         """Weak and half-integer harmonics are expected at e⁻⁴, or 2%, of the strong ones' amplitude."""
-        order, degree = self._labels()
+        order, degree = self.labels()
         beyond = np.maximum(order - self.strong, 0)
         features = [
             PriorFeature(np.clip(order, 1, self.strong) - 1, 0, 2),
@@ -77,7 +82,7 @@ class HarmonicBasis:
 
     def grown(self, determined: Floats) -> HarmonicBasis:
         """With more terms wherever the last ones are in use, by `Posterior.determined`."""
-        order, degree = self._labels()
+        order, degree = self.labels()
         more = max(1 if self.envelope else 4, self.harmonics // 2)
         return replace(
             self,
@@ -85,25 +90,29 @@ class HarmonicBasis:
             envelope=self.envelope * (2 if determined[degree == self.envelope].max() > _IN_USE else 1),
         )
 
-    def describe(self, determined: Floats) -> str:
-        order, _ = self._labels()
-        weak = (determined > 0.5) & ((order > self.strong) | (order % 1 > 0))
-        return (
-            f"{f'{self.strong} harmonics' if self.strong > 1 else 'one harmonic'} of the "
-            f"{'fitted ' if self.fitted else ''}period {2 * np.pi / self.frequency:.4g}"
-            f"{' under a smooth envelope' if self.envelope else ''}"
-            f"{', with weaker ones' if weak.any() else ''}"
+    def below(self, ceiling: float) -> HarmonicBasis:
+        """Without the weak harmonics past `last_harmonic`. Under an envelope none may pass ``ceiling``."""
+        last = ceiling / self.frequency if self.envelope else last_harmonic(self.frequency, ceiling)
+        return replace(self, harmonics=int(np.clip(last, self.strong, self.harmonics)))
+
+    def envelope_columns(self, theta: Floats, harmonic: int) -> np.ndarray:
+        """The complex columns (n, K) that give A(θ), where this harmonic k is Re A(θ) exp(ikωθ)."""
+        order, degree = self.labels()
+        cosine_then_sine = np.tile(
+            np.r_[0, [1, -1j] * (len(self._orders) + len(self.tones))], self.envelope + 1
         )
+        envelopes = np.polynomial.legendre.legvander(centred(theta, self.span), self.envelope)
+        return envelopes[:, degree.astype(int)] * cosine_then_sine * (order == harmonic)
+
+    def labels(self) -> tuple[Floats, Floats]:
+        """Each column's k and j. A tone counts as k = 1."""
+        order = np.r_[0, np.repeat(self._orders, 2), np.ones(2 * len(self.tones))]
+        return np.tile(order, self.envelope + 1), np.repeat(np.arange(self.envelope + 1.0), len(order))
 
     @property
     def _orders(self) -> Floats:
         step = 1.0 if self.envelope else 0.5
         return np.arange(step, self.harmonics + step, step)
-
-    def _labels(self) -> tuple[Floats, Floats]:
-        """Each column's k and j."""
-        order = np.r_[0, np.repeat(self._orders, 2)]
-        return np.tile(order, self.envelope + 1), np.repeat(np.arange(self.envelope + 1.0), len(order))
 
 
 @dataclass(frozen=True)
@@ -149,15 +158,22 @@ class SmoothBasis:
         in_use = determined[self._orders() == self.size].max() > _IN_USE / 3
         return replace(self, size=2 * self.size) if in_use else self
 
-    def describe(self, determined: Floats) -> str:
-        return "a smooth curve" + ("" if self.corner is None else f" with a corner at {self.corner:.4g}")
-
     def _orders(self) -> Floats:
         """Each column's k. A corner's terms count as the slowest."""
         return np.r_[1.0, np.repeat(np.arange(1, self.size + 1), 2), np.ones(0 if self.corner is None else 4)]
 
 
 SweepBasis = HarmonicBasis | SmoothBasis
+
+
+def last_harmonic(frequency: float, ceiling: float) -> float:
+    """The highest harmonic that a steady fringe may have, given the highest frequency that can be trusted.
+
+    A harmonic above the Nyquist frequency equals a slower wave at every point. Many of them can so stand in
+    for any tone, and be wrong between all the points, which leaving points out does not show. The first four
+    are too few to meet a tone by chance, and sensors do have them.
+    """
+    return max(ceiling / frequency, 4)
 
 
 def centred(theta: Floats, span: tuple[float, float]) -> Floats:

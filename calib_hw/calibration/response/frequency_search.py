@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import next_fast_len, rfft
 from scipy.optimize import minimize_scalar
 
-from calib_hw.calibration.response.bases import SmoothBasis
+from calib_hw.calibration.response.bases import HarmonicBasis, SmoothBasis, last_harmonic
 from calib_hw.calibration.response.regression import Observations
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.trigonometric import trig_basis
 
-_MAX_HARMONICS = 32
+_MAX_HARMONICS, _MAX_TONES = 32, 4
+# Noise lets a sinusoid explain this many times a point's variance with a chance of e⁻¹⁰ at each frequency.
+_CLEAR_TONE = 20
 
 
 class HarmonicCount(NamedTuple):
@@ -25,7 +28,7 @@ class HarmonicCount(NamedTuple):
     frequency: float
 
 
-def sample_outcomes(theta: Floats, counts: Ints, size: int) -> Observations:
+def sample_outcomes(theta: Floats, counts: Ints, size: int = 12) -> Observations:
     """Up to ``size`` outcomes that stand for all, and the rest as one.
 
     They are spaced evenly through the signal. The strongest alone would all be of one kind, such as the
@@ -42,24 +45,26 @@ def sample_outcomes(theta: Floats, counts: Ints, size: int) -> Observations:
     return Observations.of(theta, np.column_stack([chosen, counts.sum(axis=1) - chosen.sum(axis=1)]))
 
 
-def count_harmonics(observed: Observations, frequency: float) -> HarmonicCount:
+def count_harmonics(observed: Observations, frequency: float, ceiling: float = np.inf) -> HarmonicCount:
     """How many harmonics k of this frequency draw the sweep's main features, by the BIC for d points.
 
     The cost is d log(χ²_k + noise) + 2k log d. The noise holds shot noise and a hundredth of the signal,
-    since what is smaller than that is left to the basis's weak harmonics.
+    since what is smaller than that is left to the basis's weak harmonics. ``ceiling`` is for `last_harmonic`.
     """
     points = len(observed.points)
-    orders = np.arange(1, np.clip((points - 2) // 2, 1, _MAX_HARMONICS) + 1)
+    orders = np.arange(
+        1, int(np.clip(min((points - 2) // 2, last_harmonic(frequency, ceiling)), 1, _MAX_HARMONICS)) + 1
+    )
     chi_squares = _chi_squares(observed, trig_basis(observed.points - observed.points[0], frequency * orders))
     noise = points * (len(observed.mean) - 1) + chi_squares[0] / 100
     costs = points * np.log(chi_squares[2::2] + noise) + 2 * orders * np.log(points)
     return HarmonicCount(float(costs.min()), int(orders[costs.argmin()]), frequency)
 
 
-def tune_frequency(observed: Observations, guess: float) -> HarmonicCount:
+def tune_frequency(observed: Observations, guess: float, ceiling: float) -> HarmonicCount:
     """`count_harmonics` at the best frequency within a quarter turn, over the sweep, of a guess."""
     orders, theta = (
-        np.arange(1, count_harmonics(observed, guess).strong + 1),
+        np.arange(1, count_harmonics(observed, guess, ceiling).strong + 1),
         observed.points - observed.points[0],
     )
     reach = min(1.5 / theta[-1], guess / 3)
@@ -68,14 +73,17 @@ def tune_frequency(observed: Observations, guess: float) -> HarmonicCount:
         guess - reach,
         guess + reach,
     )
-    return count_harmonics(observed, best)
+    return count_harmonics(observed, best, ceiling)
 
 
-def periodogram(observed: Observations, low: float, high: float) -> tuple[Floats, Floats]:
+def periodogram(
+    observed: Observations, low: float, high: float, values: Floats | None = None
+) -> tuple[Floats, Floats]:
     """Frequencies from ``low`` to ``high``, and the chi-square that one sinusoid of each explains.
 
     This is the Lomb-Scargle periodogram with a free mean, so grids and totals may be uneven. Points are
     moved to the nearest of many bins, a tenth of a radian at most, so that its sums are Fourier transforms.
+    ``values`` (d, D) are whitened residuals, to be searched in place of the frequencies.
     """
     width = np.ptp(observed.points)
     step = min(0.2 / high, width / 64)
@@ -93,11 +101,26 @@ def periodogram(observed: Observations, low: float, high: float) -> tuple[Floats
     spread, skew = 1 - np.abs(mean) ** 2, transform(share, 2) - mean**2
     # Turn each wave until its real and imaginary parts are orthogonal, so that their gains add up.
     turn, gains = np.exp(-0.5j * np.angle(skew)), np.zeros(len(wanted))
-    for column in _whitened(observed).T:
+    for column in (_whitened(observed) if values is None else values).T:
         overlap = transform(np.sqrt(share) * column) * turn
         gains += 2 * overlap.real**2 / (spread + np.abs(skew) + 1e-3)
         gains += 2 * overlap.imag**2 / (spread - np.abs(skew) + 1e-3)
     return 2 * np.pi * wanted / (step * length), gains
+
+
+def find_beat(observed: Observations, peak: float, nyquist: float) -> HarmonicBasis | None:
+    """A few tones, each the highest peak in what the others leave, if they leave no further peak."""
+    theta, whitened = observed.points, _whitened(observed)
+    basis = HarmonicBasis((float(theta[0]), float(theta[-1])), peak, 1, 1, envelope=2, fitted=True)
+    while len(basis.tones) < _MAX_TONES and (columns := basis.columns(theta)).shape[1] < 0.7 * len(theta):
+        design = np.linalg.qr(np.sqrt(observed.shots) * columns)[0]
+        residuals = whitened - design @ (design.T @ whitened)
+        frequencies, gains = periodogram(observed, 2 * np.pi / np.ptp(theta), nyquist, residuals)
+        # The median of the periodogram is that of the noise, which is 1.39 variances, whatever tones remain.
+        if gains.max() < _CLEAR_TONE * np.median(gains) / 1.39:
+            return replace(basis, harmonics=2, envelope=4) if basis.tones else None
+        basis = replace(basis, tones=(*basis.tones, float(frequencies[gains.argmax()] / peak)))
+    return None
 
 
 def find_corner(observed: Observations) -> float | None:

@@ -1,170 +1,204 @@
-"""Overdispersion beyond shot noise: between shards, and of the points about the fitted curve.
+"""Overdispersion: the variance of counts beyond shot noise.
 
-It is modelled as a beta-binomial would have it: ν shots have the variance of 1/(1/ν + excess) ideal shots.
-So it does not shrink with more shots, and it counts only once it is significant, since the noise in its
-estimate would otherwise swamp the intervals of large ν.
+As in a beta-binomial model, ν shots have the variance 1/ν + ε in units of one shot's, so ε does not shrink
+with more shots. An ε too small to be significant can still outweigh the shot noise of a long estimate, so no
+test decides whether it counts. Several estimates are made, each for one way in which devices vary:
+
+- of the points about the fitted curve;
+- between shards, independently at each point;
+- between whole shards, and as a trend from the first to the last, in θ and in contrast.
+
+One fault shows in several of them, so ε(θ) is the largest of them and not their sum.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.optimize import nnls
+from scipy.special import ndtri, softmax, stdtrit
 
+from calib_hw.calibration.response.chi_square import (
+    ChiSquare,
+    ShardResiduals,
+    homogeneity,
+    parallel_residuals,
+    pearson,
+)
 from calib_hw.data.arrays import Floats, Ints
 
+# The chance that shot noise alone is reported as overdispersion. It decides no interval.
 _SIGNIFICANCE = 0.005
+# The largest of several noisy estimates is too large, so one that stands z standard errors above zero is
+# scaled by z² / (z² + this). It trades coverage against width: see scripts/validation/overdispersion.py.
+_SHRINKAGE = 2.5
+# A margin, as a share of an outcome's mean: below it, a change of contrast would rest on a few counts.
+_RARE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """All that ε depends on, at n points.
+
+    Attributes:
+        probabilities: Shape (n, D).
+        scores: d log p / dθ, shape (n, D).
+        mean: The probabilities towards which contrast is lost, shape (D,).
+        profile: Smooth functions of the point that are never negative and add up to one, shape (n, b).
+    """
+
+    probabilities: Floats
+    scores: Floats
+    mean: Floats
+    profile: Floats
+
+    @cached_property
+    def fisher(self) -> Floats:
+        return (self.probabilities * self.scores**2).sum(axis=1) + 1e-300
+
+    @cached_property
+    def directions(self) -> Floats:
+        return self.scores / np.sqrt(self.fisher)[:, None]
+
+    @cached_property
+    def contrast(self) -> Floats:
+        """The parallel residual of one shot, for a unit change of contrast: Σ (p − mean) s / √F."""
+        p = self.probabilities
+        return ((p - self.mean) * p / (p + _RARE * self.mean) * self.directions).sum(axis=1)
+
+    @cached_property
+    def columns(self) -> Floats:
+        """The terms of ε, shape (n, 2b + 1): noise in the probabilities, jitter of θ, and of the contrast."""
+        return np.column_stack([self.profile, self.fisher[:, None] * self.profile, self.contrast**2])
 
 
 @dataclass(frozen=True)
 class Overdispersion:
-    """Variances beyond shot noise, in units of one shot's.
+    """The ε that a new count vector should expect.
 
     Attributes:
-        parallel: In the direction in which θ moves the probabilities. It widens intervals.
-        overall: Averaged over all directions. It makes the flags more lenient.
-        fisher: The mean Fisher information of the points at which it was measured.
+        estimates: Of ε parallel to the score, where it widens intervals, as coefficients of the columns.
+        parallel: The mean of `at` over the calibration's shots.
+        fisher: The mean Fisher information, so that a jitter of √(parallel / fisher) in θ would do as much.
+        overall: ε averaged over all directions and points. It makes the flags more lenient.
         dispersion: Chi-square per degree of freedom of the points about the curve. 1 is shot noise.
+        significant: Whether shot noise alone is ruled out. If not, ``parallel`` is only an allowance.
     """
 
+    estimates: tuple[tuple[float, ...], ...] = ()
     parallel: float = 0.0
-    overall: float = 0.0
     fisher: float = 1.0
+    overall: float = 0.0
     dispersion: float = 1.0
+    significant: bool = False
 
-    @property
-    def significant(self) -> bool:
-        """Whether shot noise alone is ruled out, parallel to the score."""
-        return self.parallel > 0
+    def at(self, covariates: Covariates) -> Floats:
+        """ε parallel to the score, shape (n,)."""
+        return _largest(self.estimates, covariates)
 
-    def parallel_at(self, fisher: Floats) -> Floats:
-        """`along` where the Fisher information is ``fisher``: the larger of two readings of it.
-
-        Noise in the probabilities is the same everywhere, and jitter in θ grows with the information.
-        """
-        return self.parallel * np.maximum(fisher / self.fisher, 1)
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Overdispersion:
+        return cls(**{**fields, "estimates": tuple(map(tuple, fields["estimates"]))})
 
 
-@dataclass(frozen=True)
-class ChiSquare:
-    """A statistic whose mean under shot noise is ``freedom``, and ``freedom + leverage · excess`` in general.
-
-    Attributes:
-        sparsity: What small expected counts add to its variance.
-    """
-
-    value: float
-    freedom: float
-    leverage: float
-    sparsity: float = 0.0
-
-    @property
-    def p_value(self) -> float:
-        if self.freedom < 0.5:
-            return 1.0
-        stretch = 1 + self.sparsity / (2 * self.freedom)
-        return float(chdtrc(self.freedom / stretch, max(self.value, 0) / stretch))
-
-    @property
-    def excess(self) -> float:
-        """The variance beyond shot noise, or zero if chance would explain it."""
-        return (self.value - self.freedom) / self.leverage if self.p_value < _SIGNIFICANCE else 0.0
-
-
-def fit_overdispersion(
-    shard_counts: Ints, probabilities: Floats, scores: Floats, terms: float
-) -> Overdispersion:
-    """The scatter that a new count vector should expect.
+def fit_overdispersion(shard_counts: Ints, at: Covariates, hat: Floats, terms: float) -> Overdispersion:
+    """Estimate ε from the counts of a calibration.
 
     Args:
-        shard_counts: Shape (s, d, D).
-        probabilities: The fit at each point, shape (d, D).
-        scores: Its d log p / dθ, shape (d, D).
+        shard_counts: Shape (s, d, D), in the order in which the shards were taken.
+        at: The fit at the d points.
+        hat: The weight of each point in the fit there, from 0 to 1, shape (d,).
         terms: The fit's effective number of terms for each outcome.
     """
-    counts = shard_counts.sum(axis=0)
+    counts, shards = shard_counts.sum(axis=0), len(shard_counts)
     shots = counts.sum(axis=1)
-    fisher = (probabilities * scores**2).sum(axis=1) + 1e-300
-    spare = max(1 - terms / len(shots), 0)
-    squares = (counts * scores).sum(axis=1) ** 2 / (shots * fisher)
-    kurtosis = (probabilities * (scores / np.sqrt(fisher)[:, None]) ** 4).sum(axis=1)
-    along = ChiSquare(squares.sum(), spare * len(shots), spare * shots.sum(), (kurtosis / shots).sum()).excess
+    fisher = float(np.average(at.fisher, weights=shots))
+    everywhere = pearson(counts, at.probabilities, terms)
+    tests = [about_curve := parallel_residuals(counts, at.probabilities, at.directions, hat)]
+    # The curve itself has taken up the share ``hat`` of the points' overdispersion.
+    estimates = [(1 + hat.mean()) * _along_sweep(about_curve, at, _SHRINKAGE * (shards > 1))]
+    overall = _shrunk(everywhere, _SHRINKAGE)
+    if shards > 1:
+        residuals = ShardResiduals.of(shard_counts, at.directions)
+        tests.append(by_point := residuals.independent())
+        # A new count vector differs from the mean of s shards by 1 + 1/s times their variance.
+        margin = 1 + 1 / shards
+        estimates.append(margin * _along_sweep(by_point, at, _SHRINKAGE))
+        overall = max(overall, margin * _shrunk(homogeneity(shard_counts), _SHRINKAGE))
 
-    pearson = _pearson(counts, shots[:, None] * probabilities, spare)
-    overall = pearson.excess
-    if len(shard_counts) > 1:
-        centred, frequencies = centre_scores(shard_counts, scores)
-        moves = np.array([(shard * centred).sum(axis=1) for shard in shard_counts])
-        shard_shots = shard_counts.sum(axis=2)
-        information = shard_shots * (frequencies * centred**2).sum(axis=1)
-        between = max(_by_row(moves, information, shard_shots).excess, _by_shard(moves, information, shots))
-        # The calibration averages the shards' own scatter, but not away.
-        margin = 1 + 1 / len(shard_counts)
-        along, overall = max(along, margin * between), max(overall, margin * homogeneity(shard_counts).excess)
-    dispersion = pearson.value / pearson.freedom if pearson.freedom >= 1 else 1
-    return Overdispersion(*map(float, (along, overall, np.average(fisher, weights=shots), dispersion)))
+        # Whole shards are taken to shift in θ, unless the points show by a standard error where they differ.
+        _, jitter, contrast = _kinds(at)
+        error = np.sqrt(2 * by_point.freedom.sum() + 1) / (by_point.gain.sum() + 1)
+        shift = estimates[-1] + error * jitter / fisher
+        # A variance from s shards calls for Student's t. That of two shards is 12.7, too large to be of use.
+        margin *= (stdtrit(max(shards - 1, 2), 0.975) / ndtri(0.975)) ** 2
+        for shape, pattern in ((shift, np.sqrt(at.columns @ shift)), (contrast, at.contrast)):
+            tests += [common := residuals.common(pattern), trend := residuals.trend(pattern)]
+            estimates.append(shape * max(margin * _shrunk(common, _SHRINKAGE), _shrunk(trend, 0)))
+    kept = tuple(tuple(estimate.tolist()) for estimate in estimates if estimate.any())
+    return Overdispersion(
+        estimates=kept,
+        parallel=float(np.average(_largest(kept, at), weights=shots)),
+        fisher=fisher,
+        overall=overall,
+        dispersion=float(everywhere.value / everywhere.freedom) if everywhere.freedom >= 1 else 1.0,
+        significant=min(test.p_value for test in tests) * len(tests) < _SIGNIFICANCE,
+    )
 
 
-def _pearson(counts: Ints, expected: Floats, spare: float) -> ChiSquare:
-    """The points against the curve, on the cells that expect a count. ``spare`` is the share not fitted."""
-    filled, shots = expected >= 1, counts.sum(axis=1)
-    cells = (filled * (1 - expected / shots[:, None])).sum(axis=1)
-    value = ((counts - expected)[filled] ** 2 / expected[filled]).sum()
-    return ChiSquare(value, spare * cells.sum(), spare * cells @ shots, (1 / expected[filled]).sum())
+def _largest(estimates: tuple[tuple[float, ...], ...], at: Covariates) -> Floats:
+    return (np.reshape(estimates, (-1, at.columns.shape[1])) @ at.columns.T).max(axis=0, initial=0)
 
 
-def centre_scores(shard_counts: Ints, scores: Floats) -> tuple[Floats, Floats]:
-    """Scores (..., d, D) for judging each shard against the pooled frequencies, and those frequencies (d, D).
+def _kinds(at: Covariates) -> Floats:
+    """The coefficients of `Covariates.columns` that give ε = 1, ε = F, and ε = contrast²."""
+    return np.repeat(np.eye(3), [at.profile.shape[1]] * 2 + [1], axis=1)
 
-    An outcome that a shard seldom holds is played down: one such count would pass for a large move.
+
+def _shrunk(test: ChiSquare, shrinkage: float) -> float:
+    """The moment estimate (value − freedom) / gain of one ε for all points, times z² / (z² + shrinkage)."""
+    if test.freedom < 0.5 or (excess := test.value - test.freedom) <= 0:
+        return 0.0
+    z_squared = excess**2 / (2 * test.freedom + test.sparsity)
+    return float(excess / test.gain * z_squared / (z_squared + shrinkage))
+
+
+def _along_sweep(test: ChiSquare, at: Covariates, shrinkage: float) -> Floats:
+    """Coefficients of `Covariates.columns`, from a statistic with a term for each point.
+
+    Three models are averaged with Akaike weights: a constant ε, a constant jitter of θ, and any sum of the
+    columns. The last has more parameters, so it counts only where ε plainly varies along the sweep.
     """
-    counts = shard_counts.sum(axis=0)
-    frequencies = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    damped = scores * counts / (counts + len(shard_counts))
-    return damped - (frequencies * damped).sum(axis=-1, keepdims=True), frequencies
+    models = [*(kind[None] for kind in _kinds(at)[:2]), np.eye(at.columns.shape[1])]
+    fits = [_gamma_regression(test, at.columns @ model.T) for model in models]
+    # Twice the log-likelihood ratio is z², once each parameter after the first is charged its chance gain.
+    gains = np.array([gain - 2 * (at.profile.shape[1] - 1) * (len(beta) > 1) for beta, gain in fits])
+    shares = softmax(gains / 2)
+    z_squared = max(shares @ gains, 1e-12)
+    average = shares @ np.array([beta @ model for (beta, _), model in zip(fits, models, strict=True)])
+    return average * z_squared / (z_squared + shrinkage)
 
 
-def homogeneity(shard_counts: Ints) -> ChiSquare:
-    """Pearson's test that, at every point, all shards drew from one distribution. It needs no fit."""
-    counts, shots = shard_counts.sum(axis=0), shard_counts.sum(axis=2)
-    totals = np.maximum(shots.sum(axis=0), 1)
-    inverse = (counts > 0) / np.maximum(counts, 1)
-    squares = np.array([(shard.astype(float) ** 2 * inverse).sum(axis=1) for shard in shard_counts])
-    value = (totals * ((squares / np.maximum(shots, 1)).sum(axis=0) - 1))[counts.any(axis=1)].sum()
-    outcomes, shards = (
-        np.maximum(count - 1, 0) for count in ((counts > 0).sum(axis=1), (shots > 0).sum(axis=0))
-    )
-    # The exact mean given the margins. Rare outcomes raise the variance only if the shards are unequal.
-    freedom = outcomes * shards * totals / np.maximum(totals - 1, 1)
-    imbalance = totals * ((shots > 0) / np.maximum(shots, 1)).sum(axis=0) - (shards + 1) ** 2
-    return ChiSquare(
-        float(value),
-        freedom.sum(),
-        outcomes @ _spread_shots(shots),
-        np.maximum(imbalance, 0) @ inverse.sum(axis=1),
-    )
+def _gamma_regression(test: ChiSquare, columns: Floats) -> tuple[Floats, float]:
+    """β ≥ 0 in ε = columns · β, and twice its log-likelihood ratio against ε = 0.
 
-
-def _by_row(moves: Floats, information: Floats, shots: Ints) -> ChiSquare:
-    """Overdispersion that is independent from point to point."""
-    taken = information > 1e-200
-    totals = shots.sum(axis=0)
-    freedom = np.maximum(taken.sum(axis=0) - 1, 0) * totals / np.maximum(totals - 1, 1)
-    return ChiSquare(
-        (moves[taken] ** 2 / information[taken]).sum(), freedom.sum(), _spread_shots(shots * taken).sum()
-    )
-
-
-def _by_shard(moves: Floats, information: Floats, shots: Ints) -> float:
-    """The excess from a shift of θ that is common to a whole shard, which a test by row is slow to see."""
-    move, weight = moves.sum(axis=1), information.sum(axis=1)
-    taken = weight > 1e-200
-    test = ChiSquare((move[taken] ** 2 / weight[taken]).sum(), taken.sum() - 1, float(_spread_shots(weight)))
-    return test.excess * weight.sum() / shots.sum()
-
-
-def _spread_shots(shots: Floats | Ints) -> Floats:
-    """How strongly a variance between the rows of ``shots`` shows about their weighted mean."""
-    totals = shots.sum(axis=0)
-    return totals - (shots.astype(float) ** 2).sum(axis=0) / np.maximum(totals, 1e-300)
+    Each term's value / freedom is a gamma variable with the mean μ = 1 + ε · gain / freedom. It is fitted by
+    iteratively reweighted least squares, for which a few steps are enough.
+    """
+    used = test.freedom > 1e-3
+    beta, mean = np.zeros(columns.shape[1]), np.ones(used.sum())
+    if not used.any():
+        return beta, 0.0
+    freedom, ratio = test.freedom[used], test.value[used] / test.freedom[used]
+    weights = freedom**2 / (freedom + (test.sparsity * used)[used] / 2)
+    design = columns[used] * (test.gain[used] / freedom)[:, None]
+    units = design.max(axis=0) + 1e-300  # F has the unit of the sweep, and may be of any size
+    for step in range(5):
+        root = np.sqrt(weights) / mean
+        solution = nnls(design / units * root[:, None], (ratio - 1) * root)[0] / units
+        beta = (beta + solution) / 2 if step else solution  # half steps, since whole ones can cycle
+        mean = 1 + design @ beta
+    return beta, float(weights @ (ratio - ratio / mean - np.log(mean)))

@@ -46,12 +46,14 @@ class Observations:
         frequencies: Shape (d, D).
         shots: Shape (d, 1).
         expected: The best guess so far of the probabilities, which sets the weights. Shape (d, D).
+        overdispersed: Whether the dispersion may exceed 1.
     """
 
     points: Floats
     frequencies: Floats
     shots: Floats
     expected: Floats
+    overdispersed: bool = True
 
     @classmethod
     def of(cls, points: Floats, counts: Ints) -> Observations:
@@ -77,6 +79,11 @@ class Observations:
     @cached_property
     def deviations(self) -> Floats:
         return self.frequencies - self.mean
+
+    @property
+    def chi_square(self) -> float:
+        """Of the frequencies about a constant."""
+        return float((self.weights * self.deviations**2).sum())
 
     @cached_property
     def power(self) -> Floats:
@@ -172,6 +179,19 @@ class Posterior:
             separate, shared = separate + (product * direction).sum(axis=1), shared + product
         return np.maximum(separate - ((shared @ self.coupling) * shared).sum(axis=1), 0)
 
+    def leave_one_out(self, observed: Observations, change: Floats) -> tuple[Floats, Floats]:
+        """Each point's hat value H, and how far the curve there would move if the point were left out.
+
+        Both have shape (d,), and are taken along a ``change`` (d, D) of the probabilities. A residual r gives
+        the move H r / (1 − H), in units of one shot's standard deviation, with no need to fit again.
+        """
+        direction = change * observed.weights
+        direction /= np.sqrt((direction * change).sum(axis=1, keepdims=True) + 1e-300)
+        hat = self.variance((self.columns(observed.points), direction)) / self.model.dispersion
+        hat = np.minimum(hat, 1 - 1e-9)
+        residuals = (direction * (observed.frequencies - self.curves(observed.points))).sum(axis=1)
+        return hat, hat / (1 - hat) * residuals / np.sqrt(observed.shots[:, 0])
+
 
 class Regression:
     """One basis against one set of observations, ready to be solved under many priors."""
@@ -240,8 +260,9 @@ class Regression:
             )
             return -fit.evidence, -np.r_[by_feature, by_dispersion / 2] * units
 
+        most = 40 if self.observed.overdispersed else 0
         # A feature can only lower a prior variance, and the dispersion is at least shot noise.
-        limits = np.array([(-30, 8), *[(-60, 0)] * (len(units) - 2), (0, 40)]) / units[:, None]
+        limits = np.array([(-30, 8), *[(-60, 0)] * (len(units) - 2), (0, most)]) / units[:, None]
         first = np.r_[start.hyperparameters, np.log(start.dispersion)] / units
         options = {"gtol": 0.1, "ftol": 1e-5, "maxfun": 40}
         return solve(minimize(cost, first, jac=True, method="L-BFGS-B", bounds=limits, options=options).x)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline, make_interp_spline
 
-from calib_hw.calibration.response.bases import SmoothBasis, SweepBasis
+from calib_hw.calibration.response.bases import SmoothBasis, SweepBasis, centred
+from calib_hw.calibration.response.description import describe
 from calib_hw.calibration.response.model_selection import ModelAverage, select_models
-from calib_hw.calibration.response.overdispersion import Overdispersion, fit_overdispersion
-from calib_hw.calibration.response.regression import Observations, Posterior, Regression, keep_positive
+from calib_hw.calibration.response.overdispersion import Covariates, Overdispersion, fit_overdispersion
+from calib_hw.calibration.response.regression import Observations, Regression, keep_positive
+from calib_hw.calibration.response.uncertainty import CheckedPoints, model_variances, widen_between_points
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import ResponseTable
@@ -26,7 +29,8 @@ _MAX_NODES = 32_769
 # this many effective outcomes both are eased, the floor by this power. Both values are conventions.
 _FEW_OUTCOMES, _FLOOR_EASING = 8, 0.2
 _PLAIN = ("description", "terms", "unseen")
-_SCATTER = ("along", "overall", "fisher", "dispersion")
+# Quadratic B-splines on thirds of the sweep, along which overdispersion may vary. They hold any θ² exactly.
+_PROFILE = BSpline([-1, -1, -1, -1 / 3, 1 / 3, 1, 1, 1], np.eye(5), 2)
 _ARRAYS = ("grid", "table", "floor", "variances", "fisher_errors")
 
 
@@ -86,25 +90,51 @@ class Response:
 
     @property
     def flat(self) -> bool:
-        """Whether the counts showed no dependence on θ."""
+        """Whether the counts followed no curve in θ."""
         return self.average.flat if self.average else bool(np.ptp(self.table, axis=0).max() < 1e-9)
+
+    @property
+    def circuits(self) -> Mapping[str, Response]:
+        """The response of each of the sensor's circuits, by name."""
+        return {"sensor": self}
+
+    def require_signal(self) -> None:
+        """Refuse a response that can give no estimate."""
+        if self.flat and self.average and self.average.varies:
+            raise InputError(
+                "The counts vary far beyond shot noise, but no point can be predicted from its neighbours, "
+                "so the grid is too coarse; sweep closer points, or state the period."
+            )
+        if self.flat:
+            raise TooFewShotsError(
+                "The response is flat: the counts follow no curve along the sweep, so they cannot give an "
+                "angle; check that the swept parameter reaches the readout, or take more shots or closer "
+                "points."
+            )
 
     def probabilities(self, theta: ArrayLike) -> Floats:
         """Shape (n, D). All are positive, and each row adds up to one."""
         return self._normalised(self._curves(theta))
 
+    def with_scores(self, theta: ArrayLike) -> tuple[Floats, Floats]:
+        """The probabilities and the scores, from one evaluation of the curves."""
+        curves = self._curves(theta)
+        probabilities = self._normalised(curves)
+        raw = self._curves(theta, 1) / np.sqrt(curves**2 + 4 * self.floor**2)
+        return probabilities, raw - (probabilities * raw).sum(axis=-1, keepdims=True)
+
     def scores(self, theta: ArrayLike) -> Floats:
         """d log P / dθ, shape (n, D)."""
-        return self._with_scores(theta)[1]
+        return self.with_scores(theta)[1]
 
     def derivatives(self, theta: ArrayLike) -> Floats:
         """dP / dθ, shape (n, D)."""
-        probabilities, scores = self._with_scores(theta)
+        probabilities, scores = self.with_scores(theta)
         return probabilities * scores
 
     def fisher(self, theta: ArrayLike) -> Floats:
         """The classical Fisher information Σ (dP/dθ)² / P, shape (n,). The CRB for ν shots is 1/(νF)."""
-        probabilities, scores = self._with_scores(theta)
+        probabilities, scores = self.with_scores(theta)
         return (probabilities * scores**2).sum(axis=-1)
 
     def fisher_stderr(self, theta: ArrayLike) -> Floats:
@@ -120,7 +150,12 @@ class Response:
 
     def excess_variance(self, theta: ArrayLike) -> Floats:
         """The calibration's error plus overdispersion, shape (n,). An estimate's variance is (1/ν + it)/F."""
-        return self.calibration_variance(theta) + self.overdispersion.parallel_at(self.fisher(theta))
+        variance = self.calibration_variance(theta)
+        return (
+            variance + self.overdispersion.at(self._covariates(theta)).reshape(np.shape(theta))
+            if self.overdispersion.estimates
+            else variance
+        )
 
     def refit(self, data: Dataset) -> Response:
         """The same models fitted to other counts of the same outcomes, at a fraction of a new fit's cost."""
@@ -131,8 +166,10 @@ class Response:
     def to_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("outcomes", *_PLAIN)}
         fields |= {name: getattr(self, name).tolist() for name in _ARRAYS}
-        scatter = dict(zip(_SCATTER, astuple(self.overdispersion), strict=True))
-        return fields | {"scatter": scatter, "mixture": self.average and self.average.to_json()}
+        return fields | {
+            "overdispersion": vars(self.overdispersion),
+            "mixture": self.average and self.average.to_json(),
+        }
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Response:
@@ -141,7 +178,9 @@ class Response:
         return cls(
             tuple(fields["outcomes"]),
             **typed,
-            overdispersion=Overdispersion(*(fields["scatter"][name] for name in _SCATTER)),
+            overdispersion=Overdispersion.from_json(
+                fields.get("overdispersion") or _migrated(**fields["scatter"])
+            ),
             average=ModelAverage.from_json(fields["mixture"]) if fields.get("mixture") else None,
         )
 
@@ -152,12 +191,10 @@ class Response:
         lifted = keep_positive(curves, self.floor)
         return lifted / lifted.sum(axis=-1, keepdims=True)
 
-    def _with_scores(self, theta: ArrayLike) -> tuple[Floats, Floats]:
-        """The probabilities and the scores, from one evaluation of the curves."""
-        curves = self._curves(theta)
-        probabilities = self._normalised(curves)
-        raw = self._curves(theta, 1) / np.sqrt(curves**2 + 4 * self.floor**2)
-        return probabilities, raw - (probabilities * raw).sum(axis=-1, keepdims=True)
+    def _covariates(self, theta: ArrayLike) -> Covariates:
+        profile = _PROFILE(np.clip(centred(np.ravel(theta), self.span), -1, 1))
+        mean = np.maximum(self.table.mean(axis=0), self.floor)
+        return Covariates(*self.with_scores(np.ravel(theta)), mean, profile)
 
     def _curves(self, theta: ArrayLike, derivative: int = 0) -> Floats:
         # SciPy's splines refuse unaligned arrays, which is how Dask delivers them. So they get copies.
@@ -178,6 +215,13 @@ def fit_response(data: Dataset, *, covering: tuple[float, float] | None = None) 
     data = _measured(data)
     ends = [data.theta[0], data.theta[-1], *(covering or ())]
     return _fit(data, select_models(data), (min(ends), max(ends)))
+
+
+def _migrated(along: float, **unchanged: float) -> dict[str, Any]:
+    """The overdispersion of a format 1 file, which is the larger of ``along`` and ``along`` · F / fisher."""
+    noise_and_jitter = np.diag([along, along / unchanged["fisher"], 0])[:2]
+    estimates = np.repeat(noise_and_jitter, [len(_PROFILE.c)] * 2 + [1], axis=1).tolist()
+    return {"estimates": estimates, "parallel": along, "significant": along > 0, **unchanged}
 
 
 def _measured(data: Dataset) -> Dataset:
@@ -212,16 +256,19 @@ def _fit(data: Dataset, average: ModelAverage, span: tuple[float, float]) -> Res
     grid = np.linspace(*span, max(_nodes(model.basis, span) for model in models))
     table = np.average([fit.curves(grid) for fit in fits], axis=0, weights=shares)
     floor = _floor(table, fits[0].least_errors(data.theta), crowding, total)
-    description = fits[0].model.basis.describe(fits[0].determined)
+    description = describe(fits, shares, observed)
     response = Response(data.outcomes, grid, table, floor, 0 * grid, 0 * grid, description)
-    variances, fisher_errors = _uncertainty(response, fits, shares)
+    on_grid, at_points = response._covariates(grid), response._covariates(data.theta)
+    variances = np.average([model_variances(fit, grid, table, on_grid) for fit in fits], 0, shares)
+    checked = CheckedPoints.of(fits[0], observed, at_points.probabilities)
+    parallel, of_fisher = widen_between_points(variances, grid, on_grid.fisher, checked)
     terms = float(shares @ [fit.terms for fit in fits])
     return replace(
         response,
-        variances=variances,
-        fisher_errors=fisher_errors,
+        variances=parallel,
+        fisher_errors=np.sqrt(of_fisher),
         terms=terms,
-        overdispersion=fit_overdispersion(data.shard_counts, *response._with_scores(data.theta), terms),
+        overdispersion=fit_overdispersion(data.shard_counts, at_points, checked.hat, terms),
         unseen=float((np.count_nonzero(data.counts.sum(axis=0) == 1) + 1) / total),
         average=average,
     )
@@ -244,23 +291,3 @@ def _nodes(basis: SweepBasis, span: tuple[float, float]) -> int:
     if isinstance(basis, SmoothBasis) and basis.corner is not None:
         return 1025
     return int(np.clip(basis.highest_frequency * np.ptp(span) / 0.4, 129, _MAX_NODES))
-
-
-def _uncertainty(response: Response, fits: list[Posterior], shares: Floats) -> tuple[Floats, Floats]:
-    """`Response.variances` and `Response.fisher_errors`: each model's own, and the models' disagreement.
-
-    With scores s, an error δp in the response moves an estimate by −Σ s δp / F, and the Fisher information
-    by Σ (2 s δp′ − s² δp).
-    """
-    grid = response.grid
-    scores = response.scores(grid)
-    direction = scores / np.sqrt(response.fisher(grid) + 1e-300)[:, None]
-    parallel, of_fisher = np.zeros((2, len(grid)))
-    for share, fit in zip(shares, fits, strict=True):
-        step = 1e-4 / fit.model.basis.highest_frequency
-        values, slopes = fit.columns(grid), (fit.columns(grid + step) - fit.columns(grid - step)) / (2 * step)
-        gap = fit.curves(grid) - response.table
-        fisher_gap = (2 * scores * np.gradient(gap, grid, axis=0) - scores**2 * gap).sum(axis=1)
-        parallel += share * (fit.variance((values, direction)) + (direction * gap).sum(axis=1) ** 2)
-        of_fisher += share * (fit.variance((values, -(scores**2)), (slopes, 2 * scores)) + fisher_gap**2)
-    return parallel, np.sqrt(of_fisher)

@@ -19,7 +19,9 @@ def calibration():
 @pytest.mark.parametrize("sensor", [("twin_fock", 4), ("twin_fock", 4, "fake_torino")])
 def test_intervals_cover_from_a_hundred_shots_to_a_million(sensor):
     covered, flagged = coverage(simulated(*sensor), calibrations=25)
-    assert covered.mean(axis=1) == pytest.approx(0.955, abs=0.035)
+    assert covered[:3].mean(axis=1) == pytest.approx(0.955, abs=0.025)
+    # Longer estimates are wider for the overdispersion that the counts cannot rule out.
+    assert covered[3:].mean(axis=1).min() > 0.93
     assert covered[:, : len(NEAR_ENDS)].mean() > 0.93
     assert flagged.mean() < 0.01
 
@@ -30,7 +32,10 @@ def test_the_standard_error_is_the_bound_and_then_the_calibrations_own_error(cal
         calibration.estimate(sensor.draw(theta, shots=shots, seed=0)).stderr for shots in (1000, 10**9)
     )
     assert few == pytest.approx((1000 * sensor.fisher(theta)) ** -0.5, rel=0.04)
-    assert 1 < many**2 * sensor.fisher(theta) * 500_000 < 8
+    assert many**2 * sensor.fisher(theta) == pytest.approx(
+        calibration.response.excess_variance(theta), rel=0.1
+    )
+    assert 1 < calibration.response.calibration_variance(theta) * 500_000 < 8
 
 
 def test_a_phase_that_wanders_between_shards_widens_the_intervals():

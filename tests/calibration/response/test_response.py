@@ -66,9 +66,9 @@ def test_the_fit_costs_few_shots_and_knows_its_own_error(responses):
     assert 0.7 < np.std(errors) < 1.2
 
 
-def test_shot_noise_alone_is_no_scatter(responses):
+def test_shot_noise_alone_is_not_reported_as_overdispersion(responses):
     assert np.mean([each.dispersion for each in responses]) == pytest.approx(1, abs=0.07)
-    assert sum(each.overdispersion.parallel > 0 for each in responses) <= 1
+    assert sum(each.overdispersion.significant for each in responses) <= 1
 
 
 def test_a_refit_keeps_the_form_and_follows_the_new_counts(responses):
