@@ -37,6 +37,7 @@ COUNT = ("count", "counts", "occurrences", *FRACTION, *DOUBTFUL_COUNT)
 REPEAT = ("repeat", "repetition", "rep", "shard", "run", "trial")
 _ROW_NUMBER = ("index", "shot", "shot index", "shot number", "shot id")
 _BOOKKEEPING = (*_ROW_NUMBER, "id", "job", "job id", "timestamp", "date", "note", "notes", "comment")
+_TIME = ("time", "timestamp", "datetime", "date")
 _PAIRS = "0 1, even odd, dark bright, ground rydberg, ground excited, down up, failures successes"
 # The outcome that the remaining shots had, where a table counts only one.
 OPPOSITE = {a: b for pair in _PAIRS.split(", ") for a, b in (pair.split(), pair.split()[::-1])}
@@ -94,8 +95,9 @@ def find_columns(table: Table, hints: Hints) -> Columns:
     varying = [named] if named else [name for name in others if _tells_vectors_apart(table, name, outcome)]
     numeric = (name for name in varying if name not in bookkeeping and np.isfinite(table.numbers(name)).any())
     swept = [*(varying if named else numeric)] if hints.settings else []
-    # Of several columns that could label the vectors, a time says most.
-    label = None if swept else min(varying, key=lambda name: "time" not in name.lower(), default=None)
+    # Of the columns that could label the vectors, a time says most, even of a single vector.
+    times = [name for name in others if key_of(name) in _TIME and (name in varying or not varying)]
+    label = None if swept else next(iter(times + varying), None)
     unread = [name for name in others if name not in (*swept, label)]
     harmless = bookkeeping if swept else [name for name in bookkeeping if key_of(name) in _ROW_NUMBER]
     suspects = [name for name in unread if name not in harmless]
@@ -110,10 +112,11 @@ def _swept_keys(hints: Hints) -> list[str]:
 def _take(free: list[str], keys: Sequence[str]) -> str | None:
     """Remove from ``free`` the heading with the earliest of ``keys``."""
     found = [*map(key_of, free)]
-    key = next((key for key in keys if key in found), None)
-    if found.count(key or "?") > 1:
+    if (key := next((key for key in keys if key in found), None)) is None:
+        return None
+    if found.count(key) > 1:
         raise InputError(f"Two columns are named {key!r}; delete or rename one.")
-    return free.pop(found.index(key)) if key else None
+    return free.pop(found.index(key))
 
 
 def _tells_vectors_apart(table: Table, name: str, outcome: str | None) -> bool:

@@ -167,3 +167,14 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return f"{cell:.0f}"
     return "" if pd.isna(cell) is True else str(cell)
+
+
+def numbered(values: Any) -> Ints:
+    """A number for each distinct value, in the order in which they appear."""
+    # Without a hint, pandas makes room for every entry to be distinct.
+    return pd.factorize(np.asarray(values), size_hint=1024)[0]
+
+
+def first_rows(codes: Ints) -> Ints:
+    """Where each code first appears, for codes as `numbered` gives them."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))

@@ -242,6 +242,8 @@ def test_new_counts_keep_their_times_in_any_format(path):
     ):
         path.write_text(text)
         assert read_vectors(path)[1] == times
+    path.write_text(json.dumps(records[0]))
+    assert read_vectors(path)[1] == times[:1]
 
 
 @pytest.mark.parametrize(

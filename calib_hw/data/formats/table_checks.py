@@ -1,0 +1,97 @@
+"""Tables that would be read as something they are not. Each is refused with its row and a remedy."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from calib_hw.data.arrays import Ints
+from calib_hw.data.formats.columns import DOUBTFUL_COUNT, Columns, as_label, key_of
+from calib_hw.data.formats.table import Table, first_rows
+from calib_hw.data.tally import Tally
+from calib_hw.errors import InputError
+
+_TOTALS = ("Total", "TOTAL", "total", "Sum", "shots")
+
+
+def refuse_doubtful_counts(table: Table, columns: Columns, group: Ints, cell: Ints) -> None:
+    """Refuse a long table that may hold either a count or a single shot in each row.
+
+    Args:
+        cell: Numbers the pairs of a vector and an outcome. Single shots repeat them, and counts seldom do.
+    """
+    assert columns.outcome is not None
+    rows, pairs = len(cell), cell.max() + 1
+    # Outcomes such as 512 may be counts themselves, under a heading such as 'result'.
+    labels = map(as_label, table.texts[columns.outcome])
+    may_be_counts = any(label.strip("01") and re.fullmatch(r"[\d.]+", label) for label in labels)
+    if not columns.counts:
+        numeric = [name for name in columns.suspects if np.isfinite(table.numbers(name)).all()]
+        if (numeric or may_be_counts) and pairs > rows / 2:
+            name = [*numeric, columns.outcome][0]
+            otherwise = f"'{name}=ignore'" if numeric else "add a 'count' of 1"
+            raise InputError(
+                f"No column is named 'count'; give --columns '{name}=count' if {name!r} holds counts, "
+                f"or {otherwise} if each row is one shot."
+            )
+    elif key_of(name := columns.counts[0]) in DOUBTFUL_COUNT:
+        is_index = rows > 3 and (np.diff(table.counts(name)) == 1).all()
+        if pairs < rows or is_index or (may_be_counts and group.max() + 1 == rows > 1):
+            raise InputError(
+                f"It is not certain that {name!r} counts the shots of each row; "
+                f"give --columns '{name}=count' if it does, or '{name}=ignore' if each row is one shot."
+            )
+
+
+def refuse_stray_rows(table: Table, columns: Columns) -> None:
+    first_row = "".join(texts[0] for texts in table.texts.values())
+    if columns.counts and not re.search(r"\d", first_row):
+        raise InputError(
+            f"{table.place(0)} holds no numbers; if it gives units, move them up, as in 'time (us)'."
+        )
+    for name in filter(None, (*columns.keys, columns.outcome)):
+        if "" in (texts := table.texts[name]):
+            raise table.refusal(name, "", "leaves the row without its place; fill it in, or delete the row.")
+        if total := next((text for text in _TOTALS if text in texts), None):
+            raise table.refusal(
+                name, total, "marks a row of totals, which would count twice; delete the row."
+            )
+
+
+def refuse_mixtures(table: Table, columns: Columns, cell: Ints) -> None:
+    """Rows of one setting and outcome add up, unless they may be of different experiments."""
+    if cell.max() + 1 == len(cell):
+        return
+    # Counts with no setting are one histogram, in which no outcome may recur at all.
+    is_placed = columns.swept or columns.label or not columns.counts
+    earlier = first_rows(cell)[cell]
+    for name in columns.suspects if is_placed else [None]:
+        codes = table.codes(name) if name else np.arange(len(cell))
+        if (differs := codes != codes[earlier]).any():
+            row = int(differs.argmax())
+            rows = f"{table.place(earlier[row])} and {table.place(row).lower()}"
+            raise InputError(
+                f"{rows} would be added up, but differ in {name!r}; split the file by it, or give "
+                f"--columns '{name}=repeat' if it numbers repeats, or '{name}=ignore' if it does not matter."
+                if name
+                else f"{rows} hold the same outcome; add a column 'theta', or choose one with --name."
+            )
+
+
+def refuse_cut_end(table: Table, outcome: str | None, tally: Tally, vector: Ints) -> None:
+    """Where all vectors have one total but the last falls short, the file probably lost its end."""
+    shots = tally.shots
+    if len(shots) < 3 or vector[-1] != len(shots) - 1 or np.ptp(shots[:-1]) or shots[-1] >= shots[0]:
+        return
+    remedy = None if table.ends_in_full else "end its last row with a line break"
+    if outcome:
+        missing = np.bincount(table.codes(outcome)) >= len(shots) - 1
+        missing[table.codes(outcome)[vector == vector[-1]]] = False
+        if missing.any():
+            remedy = f"add a row with the count 0 for {table.texts[outcome][missing.argmax()][:40]!r}"
+    if remedy:
+        raise InputError(
+            f"{table.place(-1)} ends a point of {shots[-1]:,} shots where all others have {shots[0]:,}, "
+            f"so the file seems cut short; copy it again or, if it is whole, {remedy}."
+        )
