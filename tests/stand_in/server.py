@@ -87,6 +87,7 @@ class Job:
     status: str = "Queued"
     code: int | None = None
     seconds: float = 0
+    created: float = field(default_factory=time.monotonic)
     looks: int = 0
     searches: int = 0
     ended: datetime | None = None
@@ -109,6 +110,7 @@ class StandIn:
         held: Whether the queue stands still.
         pace: How many times slower than nominal the device is.
         billing: Whether bills are ready.
+        listing_delay: Seconds before a search finds a new job.
         retired: Devices, such as "manila", that are served no more.
         misread: The chances of reading 1 for 0, and 0 for 1.
         properties: Reported calibrations by device, such as "manila", for a test to change.
@@ -119,7 +121,7 @@ class StandIn:
         self.jobs, self.faults, self.fates, self.requests = {}, defaultdict(deque), deque(), []
         self.held, self.pace, self.billing, self.usage, self.token_seconds = False, 1, True, {}, 3600
         self.properties, self.batches, self.access_tokens = {}, {}, []
-        self.retired, self.misread = set(), (0, 0)
+        self.retired, self.misread, self.listing_delay = set(), (0, 0), 0
         self._lock, self._rng = threading.Lock(), np.random.default_rng(0)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.stand_in = self
@@ -222,7 +224,8 @@ class StandIn:
         tagged = [job for job in own if set(query.get("tags", ())) <= set(job.request["tags"])]
         for job in tagged:
             job.searches += 1
-        listed = [describe(job) for job in tagged if job.searches > job.fate.unlisted]
+        old = [job for job in tagged if time.monotonic() - job.created >= self.listing_delay]
+        listed = [describe(job) for job in old if job.searches > job.fate.unlisted]
         start, most = int(query.get("offset", [0])[0]), min(int(query["limit"][0]), PAGE)
         return {"jobs": listed[start : start + most], "count": len(listed)}
 
