@@ -195,3 +195,13 @@ def test_every_writer_keeps_out_of_a_folder_that_is_held(stand_in):
             assert main(command) == 1
         assert calib_hw.replay(FOLDER, out="aside").folder == Path("aside")
     assert all(job.open for job in stand_in.jobs.values())
+
+
+def test_a_twirled_fisher_job_on_several_copies_is_rebuilt_too(stand_in):
+    backend = {"name": "ibm_manila", "max_qpu_seconds": 90, "twirling": "measure", "limits": QUICK}
+    fisher = {"methods": ["sweep"], "shots": 64}
+    tables = {"sensor": {"probe": "qubit", "copies": 2}, "fisher": fisher, "backend": backend}
+    before = calib_hw.run(tables)
+    shutil.rmtree("runs")
+    after = calib_hw.run(tables, rebuild=True)
+    assert (after.verdict, after.chip, len(stand_in.jobs)) == (before.verdict, before.chip, 1)
