@@ -1,7 +1,7 @@
 """The scatter that twirling's random frames add, at a million shots a point.
 
-The real Runtime client twirls a two-qubit GHZ sensor, and the tests' loopback stand-in runs it with perfect
-gates and an uneven readout. A fixed number of frames is compared with the number that calib-hw chooses.
+The real Runtime client twirls a two-qubit twin-Fock sensor, and the tests' loopback stand-in runs it with
+perfect gates and an uneven readout. A fixed number of frames is compared with what calib-hw chooses.
 """
 
 import argparse
@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="50,000 shots a point")
     backend = {"name": "ibm_manila", "max_qpu_seconds": 10**5, "twirling": "measure", "limits": QUICK}
     job = {
-        "sensor": {"probe": "ghz", "qubits": 2},
+        "sensor": {"probe": "twin_fock", "qubits": 2},
         "grid": {"points": 12, "shots": 50_000 if parser.parse_args().quick else 10**6},
         "backend": backend,
         "estimator": {"method": "mle"},

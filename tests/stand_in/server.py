@@ -105,6 +105,7 @@ class StandIn:
 
     Attributes:
         jobs: Every job created, by id.
+        first_number: In the first job's id.
         faults: For each name in ROUTES, what its next requests meet. None lets one through.
         fates: For the next jobs created.
         held: Whether the queue stands still.
@@ -122,6 +123,7 @@ class StandIn:
         self.held, self.pace, self.billing, self.usage, self.token_seconds = False, 1, True, {}, 3600
         self.properties, self.batches, self.access_tokens = {}, {}, []
         self.retired, self.misread, self.listing_delay = set(), (0, 0), 0
+        self.first_number = 0
         self._lock, self._rng = threading.Lock(), np.random.default_rng(0)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.stand_in = self
@@ -210,7 +212,7 @@ class StandIn:
         program = read_program(request["params"])
         executions = program.shots * sum(item.size() for item in program.items)
         job = Job(
-            f"job-{len(self.jobs)}",
+            f"job-{self.first_number + len(self.jobs)}",
             instance,
             request,
             self.fates.popleft() if self.fates else Fate(),

@@ -1,0 +1,51 @@
+"""A store of format version 2, made by the product on the loopback stand-in, and the migration to it.
+
+Every release must open the stored files, so never make them again.
+"""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import calib_hw
+from tests.stand_in.fixtures import QUICK, skip_drawing
+
+COUNTS = [[40, 0], [33, 7], [14, 26], [7, 33], [0, 40]]
+
+
+def copy_of(version, tmp_path):
+    return shutil.copytree(Path(__file__).parent / f"v{version}" / "stand_in", tmp_path / f"v{version}")
+
+
+def ask(folder, sql):
+    with closing(sqlite3.connect(folder / "counts.sqlite", isolation_level=None)) as connection:
+        return connection.execute(sql).fetchall()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_device_store_is_read_unchanged_and_resumes_with_checksums(
+    stand_in, tmp_path, monkeypatch, version
+):
+    skip_drawing(monkeypatch)
+    folder = copy_of(version, tmp_path)
+    before = (folder / "counts.sqlite").read_bytes()
+    assert calib_hw.load(folder).counts.tolist() == COUNTS
+    assert calib_hw.status(folder).qpu_seconds == pytest.approx(2.07)
+    assert (folder / "counts.sqlite").read_bytes() == before
+
+    stand_in.first_number = 1
+    backend = {"name": "ibm_manila", "max_qpu_seconds": 30, "limits": QUICK}
+    job = {"sensor": {"probe": "qubit"}, "grid": {"points": 5, "shots": 100}, "estimator": {"method": "mle"}}
+    data = calib_hw.run(job | {"backend": backend}, folder, service=stand_in.service()).data
+    assert data.shard_counts[0].tolist() == COUNTS
+    assert [job.executions for job in stand_in.jobs.values()] == [300]
+
+    assert ask(folder, "PRAGMA user_version") == [(2,)]
+    columns = "SELECT m.name, c.* FROM sqlite_master m, pragma_table_info(m.name) c ORDER BY 1, 2"
+    assert ask(folder, columns) == ask(copy_of(2, tmp_path / "reference"), columns)
+    ask(folder, "UPDATE jobs SET seconds = 0 WHERE position = 0")
+    with pytest.raises(calib_hw.InputError, match="its jobs do not match their checksum"):
+        calib_hw.status(folder)
