@@ -7,17 +7,26 @@ of a 3-qubit GHZ state under FakeTorino noise, readout errors included, with new
 
 import argparse
 from collections.abc import Sequence
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
 from qiskit.quantum_info import SparsePauliOp
 
 from calib_hw.circuits import Sensor, build_sensor, fake_device
 from calib_hw.circuits.gate_angles import separate_angles
 from calib_hw.data.arrays import Floats
-from calib_hw.fisher import Measurement, circuit_state, classical_fisher, outcome_derivatives, quantum_fisher
+from calib_hw.fisher import (
+    Measurement,
+    circuit_state,
+    classical_fisher,
+    outcome_derivatives,
+    quantum_fisher,
+    spin_squeezing,
+)
 from calib_hw.fisher.measured.methods import METHODS
 from scripts.validation.fisher_trials import Trials
 
@@ -125,6 +134,21 @@ def noisy_ghz_scores(*, samples: int, shots: int, runs: int) -> dict[str, tuple[
     }
 
 
+def squeezing_coverage(*, twist: float, shots: int, runs: int) -> tuple[float, float]:
+    """How often ξ² and the N/ξ² of its note lie within two standard errors of the exact values."""
+    circuit = QuantumCircuit(4)
+    circuit.h(range(4))
+    for pair in combinations(range(4), 2):
+        circuit.rzz(twist, *pair)
+    exact = spin_squeezing(circuit).parameter
+    circuit.rz(Parameter("theta"), range(4))
+    trials = Trials(build_sensor(circuit), methods="squeezing", at=0.3, shots=shots)
+    found = [trials.run(seed).values["squeezing"] for seed in range(runs)]
+    value, stderr = np.array([(each.value.item(), each.stderr.item()) for each in found]).T
+    direct, inverse = np.abs(value - exact), np.abs(1 / value - 1 / exact) * value**2
+    return np.mean(direct < 1.96 * stderr), np.mean(inverse < 1.96 * stderr)
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="100 runs, not 1,000")
@@ -135,6 +159,9 @@ def main(argv: list[str] | None = None) -> None:
     print(f"| Method | {' | '.join(CASES)} |\n|---{'|--:' * len(CASES)}|")
     for name in columns[0]:
         print(f"| `{name}` | {' | '.join(str(column[name]) for column in columns)} |")
+    for twist, shots in product((0.1, 0.25, 0.6), (200, 10_000)):
+        direct, inverse = squeezing_coverage(twist=twist, shots=shots, runs=runs)
+        print(f"Squeezing, twist {twist}, {shots:,} shots: ξ² {direct:.1%}, N/ξ² {inverse:.1%}")
     print("\n| `samples` | `shots` | Bound | Exact | Standard error | Coverage, width |")
     print("|--:|--:|---|--:|--:|--:|")
     for samples, shots in ((100, 1000), (27, 100), (20, 1000)):

@@ -63,7 +63,7 @@ def test_a_job_tops_up_the_same_settings_and_replays_without_qiskit(tmp_path):
 
 def test_the_twin_fock_example_is_certified_from_under_100_000_shots(tmp_path):
     result = calib_hw.run(ROOT / "jobs" / "fisher_twin_fock.toml", out=tmp_path).fisher
-    assert result.values["sweep"].shots <= 100_000
+    assert calib_hw.status(tmp_path).delivered <= 100_000
     assert result.certificate.beats_sql
     assert result.certificate.statement in result.verdict
     assert result.certificate.bound < result.exact["noisy"] < result.exact["noiseless"]
@@ -144,7 +144,10 @@ def test_the_report_of_several_parameters_has_a_panel_for_each_and_the_matrices(
     result = Trials(ANSATZ, methods=methods, at=[0.7, 1.1, 0.9], direction=[3, 4, 0]).run(0)
     routes, matrices = fisher_sections(result)
     assert len(routes.figures["fisher_routes"].axes) == 4
-    assert [table.header[0] for table in matrices.tables] == ["Exact, without noise", "Counts, sweep"]
+    assert [table.header[0] for table in matrices.tables] == [
+        "Exact, without noise",
+        "Classical information, sweep",
+    ]
     summary = json.loads(json.dumps(result.summary()))
     assert summary["direction"] == [0.6, 0.8, 0]
     assert np.shape(summary["values"]["sweep"]["high"]) == (3, 3)

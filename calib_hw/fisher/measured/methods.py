@@ -12,10 +12,10 @@ _RULES = {"": "", ".parameter_shift": ", parameter shift", ".direction": ", one 
 
 # An overlap circuit's name alone means its sweep, which has neither a step nor a noise floor.
 METHODS = {
-    "sweep": "Counts, sweep",
+    "sweep": "Classical information, sweep",
     **OVERLAPS,
-    "parameter_shift": "Counts, parameter shift",
-    "finite_difference": "Counts, finite difference",
+    "parameter_shift": "Classical information, parameter shift",
+    "finite_difference": "Classical information, finite difference",
     "generator_variance": "Generator variance",
     "randomised": "Randomised measurements, F₁",
     "squeezing": "Spin squeezing",

@@ -17,14 +17,15 @@ from calib_hw.fisher.measured.measurement import JobCounts, Kind, Measurement
 from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe, References
 from calib_hw.verdict import Row, Verdict
-from calib_hw.wording import with_error
+from calib_hw.wording import listed, with_error
 
 MEANINGS: dict[Kind, str] = {
     "lower bound": "a lower bound on F",
     "pure-state estimate": "F if the state is pure",
     "estimate": "an estimate, and no bound",
 }
-EXACT = {"noiseless": "without noise", "noisy": "under the device's reported errors"}
+_EXACT = {"noiseless": "without noise", "noisy": "under the device's reported errors"}
+_SHOWN = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +64,13 @@ class FisherResult:
     def findings(self, probe: str) -> Verdict:
         """The answer, a row for each value, and the caveats. ``probe`` is the first sentence's subject."""
         rows = [self._row(method, measurement) for method, measurement in self.values.items()]
-        symbol = "Exact F" if len(self.at) == 1 else "Exact trace of F"
-        rows += [Row(symbol, f"{np.trace(matrix):.4g}", EXACT[name]) for name, matrix in self.exact.items()]
+        for name, matrix in self.exact.items():
+            diagonal = "; ".join(f"{entry:z.4g}" for entry in matrix.diagonal()[:_SHOWN])
+            rows.append(Row("Exact F", diagonal + "; ..." * (len(matrix) > _SHOWN), _EXACT[name]))
         notes = [self.certificate.statement] if self.certificate else self._why_no_certificate()
         if "squeezing" in self.values:
             notes.append(self.values["squeezing"].notes[0])
-        notes += [f"F {EXACT[name]} was not computed. {why}" for name, why in self.not_computed.items()]
+        notes += [f"F {_EXACT[name]} was not computed. {why}" for name, why in self.not_computed.items()]
         if self.waiting:
             notes.append(f"Too few shots so far for {', '.join(self.waiting)}; run the job again.")
         return Verdict(self._headline(probe), tuple(rows), tuple(notes))
@@ -102,7 +104,8 @@ class FisherResult:
         if not self.values:
             return f"{probe} has not been measured yet."
         if len(self.at) > 1:
-            return f"{probe} has {len(self.at)} parameters, and so a matrix F of quantum Fisher information."
+            names = listed(self.parameters, _SHOWN)
+            return f"{probe} has a quantum Fisher matrix F, whose diagonal per shot is below, for {names}."
         if (certificate := self.certificate) and certificate.bound is not None:
             finding = "beats" if certificate.beats_sql else "does not show a gain over"
             entangled = f", with at least {certificate.depth} qubits entangled" * (
@@ -126,9 +129,9 @@ class FisherResult:
         meaning = MEANINGS[measurement.kind]
         if measurement.shape == "squeezing":
             meaning = "Wineland's ξ²"
-        elif len(self.at) > 1:
-            meaning += "; diagonal" if measurement.shape == "matrix" else "; along 'direction'"
-        return Row(TITLES[method], measurement.diagonal(3), meaning)
+        elif len(self.at) > 1 and measurement.shape == "direction":
+            meaning = f"along the job's direction: {meaning}"
+        return Row(TITLES[method], measurement.diagonal(_SHOWN), meaning)
 
 
 def analyse_counts(recipe: Recipe, job: JobCounts, references: References) -> FisherResult:

@@ -113,8 +113,8 @@ def test_randomised_intervals_cover_for_a_noisy_ghz_state(samples):
 
 
 def test_randomised_measurements_undo_the_right_readout_after_routing():
-    star = [("h", 0), ("cx", 0, 1), ("cx", 1, 2), ("cx", 2, 0), ("cx", 2, 0), ("ry", 0.8, 1), ("cx", 0, 2)]
-    sensor = sensor_of(3, *star, ("rz", 3 * a, 0), ("ry", a, 1))
+    triangle = [("cx", 0, 1), ("cx", 1, 2), ("cx", 2, 0)]
+    sensor = sensor_of(3, *triangle, ("ry", 3 * a, 0), ("ry", a, 1), ("ry", 2 * a, 2))
     trials = Trials(sensor, fake_device("fake_manila"), methods="randomised", at=0.2, samples=27, shots=10**6)
     wiring = trials.references.wiring
     assert wiring["axes"] != wiring["readout"]

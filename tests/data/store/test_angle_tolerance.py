@@ -1,0 +1,37 @@
+import pytest
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
+
+from calib_hw.data.domain import Sweep
+from calib_hw.data.experiment import Experiment
+from calib_hw.data.store.angle_tolerance import read_sweep
+from calib_hw.data.store.records import JOB, SWEEP, VIRTUAL_ANGLES, StoredJob
+from calib_hw.data.store.store import Store
+from calib_hw.workflow.run_folder.experiment import keep_experiment
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["recorded", "format 1"])
+@pytest.mark.parametrize(
+    ("gate", "source", "sensor", "tolerance"),
+    [
+        ("rz", "measured", {}, 0),
+        ("rx", "measured", {}, None),
+        ("rzz", "measured", {}, None),
+        ("delay", "measured", {}, None),
+        ("rx", "simulated", {}, 0),
+        ("rx", "measured", {"angle_tolerance": 0.02}, 0.02),
+    ],
+)
+def test_only_a_virtual_or_simulated_angle_is_exact(tmp_path, recorded, gate, source, sensor, tolerance):
+    circuit = QuantumCircuit(2)
+    circuit.sx(0)
+    circuit.cz(0, 1)
+    getattr(circuit, gate)(Parameter("theta"), *range(1 + (gate == "rzz")))
+    circuit.measure_all()
+    with Store(tmp_path, create=True) as store:
+        keep_experiment(store, Experiment({"sensor": circuit}, (), ((0, 1),)), 0)
+        store.write(JOB, StoredJob("job", source, "device", {"sensor": sensor}))
+        store.write(SWEEP, Sweep(source=source))
+        if not recorded:
+            store.write(VIRTUAL_ANGLES, None)
+        assert read_sweep(store).angle_tolerance == tolerance
