@@ -26,6 +26,7 @@ from calib_hw.fisher.states import fidelity, pure_fisher
 Metric = Callable[[Floats], Floats]
 
 METRICS = ("exact", "block_diagonal", "spsa")
+# Conventions: the pairs of directions for each step of the descent, and ε, whose bias is of order ε².
 _SPSA_SAMPLES, _SPSA_STEP = 16, 0.01
 
 

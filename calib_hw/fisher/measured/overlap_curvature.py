@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isqrt
@@ -64,28 +64,21 @@ class OverlapRecipe:
         request = planner.request
         state, at, angles = request.state, request.at, request.angles
         if rule == "spsa":
-            draws = np.random.default_rng(request.seed).random(
-                (request.samples or DEFAULT_SAMPLES, 2, len(at))
-            )
-            signs = np.where(draws < 0.5, -1, 1)
+            shape = request.samples or DEFAULT_SAMPLES, 2, len(at)
+            signs = np.where(np.random.default_rng(request.seed).random(shape) < 0.5, -1, 1)
             shifted = state.angles(at + spsa_shifts(signs[:, 0], signs[:, 1], request.step))
             rows = [[planner.overlap(circuit, other) for other in four] for four in shifted]
             return cls(planner.points, circuit, rule, request.step, rows=rows, directions=signs.tolist())
-        terms: Iterator[Term]
+        terms: Iterable[Term]
         if rule == "direction":
             # Eq. 37 on both sides. The measured overlap at zero, in place of 1, removes its noise floor.
             step, jacobian = request.step, np.eye(1)
             shifts = state.angles(at + step * np.outer([0, 1, -1], request.unit_direction())) - angles
-            terms = (
-                Term(0, 0, shift, size / step**2) for shift, size in zip(shifts, (4, -2, -2), strict=True)
-            )
+            terms = [Term(0, 0, by, size / step**2) for by, size in zip(shifts, (4, -2, -2), strict=True)]
         else:
-            groups = (merged_gates if rule == "sweep" else single_gates)(state.jacobian(at))
-            step, jacobian, terms = (
-                None,
-                groups.jacobian,
-                (sweep_rule if rule == "sweep" else shift_rule)(groups),
-            )
+            grouping, weigh = (merged_gates, sweep_rule) if rule == "sweep" else (single_gates, shift_rule)
+            groups = grouping(state.jacobian(at))
+            step, jacobian, terms = None, groups.jacobian, weigh(groups)
         planner.overlap(circuit, angles)
         placed = [(t.first, t.second, planner.overlap(circuit, angles + t.shift), t.weight) for t in terms]
         recipe = cls(planner.points, circuit, rule, step, placed, jacobian.tolist())
@@ -103,10 +96,8 @@ class OverlapRecipe:
         overlaps, variances = read_overlaps(tally, bits_of(tally.outcomes), self.circuit)
         step, freedom = self.step, np.inf
         if self.rows and step:
-            value, stderr = average_spsa(
-                overlaps, variances, np.array(self.rows), np.array(self.directions), step
-            )
-            freedom = len(self.rows) - 1
+            rows, freedom = np.array(self.rows), len(self.rows) - 1
+            value, stderr = average_spsa(overlaps, variances, rows, np.array(self.directions), step)
         else:
             value, stderr = _square(self._weights @ overlaps), _square(self._weights**2 @ variances) ** 0.5
         quantity = "curvature of the overlap" + (f" at a step of {step:g}" if step else "")
@@ -117,14 +108,10 @@ class OverlapRecipe:
             )
             if step:
                 floor = 4 * (1 - overlaps[0]) / step**2
-                notes.append(
-                    f"That noise floor, which would add {floor:.3g} to Meyer's Eq. 37, is subtracted."
-                )
+                notes.append(f"That noise floor would add {floor:.3g} to Meyer's Eq. 37, and is subtracted.")
         shape: Shape = "direction" if self.rule == "direction" else "matrix"
         shots = int(tally.shots.sum())
-        found = Measurement(
-            quantity, "pure-state estimate", value, stderr, shots, tuple(notes), shape, freedom
-        )
+        found = Measurement(quantity, "pure-state estimate", value, stderr, shots, (*notes,), shape, freedom)
         return self._bounds(found, tally, job) if self.is_bound else Finding(found)
 
     def _bounds(self, found: Measurement, tally: Tally, job: JobCounts) -> Finding:

@@ -29,6 +29,7 @@ from calib_hw.fisher.measured.methods import DEFAULT_SAMPLES, MAX_SAMPLES
 if TYPE_CHECKING:
     from calib_hw.fisher.measured.planner import Planner
 
+# A convention: enough batches for a jackknife, and few enough for the BATCHES³ products of shadows.
 BATCHES = 20
 # Each batch's shadow is a dense matrix of 4^N entries.
 MAX_SHADOW_QUBITS = 8

@@ -12,7 +12,8 @@ from scipy.special import chdtrc
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.trigonometric import trig_basis
 
-# On part of a period the harmonics are nearly dependent. Combinations this faint change no probability.
+# On part of a period the harmonics are nearly dependent. A margin: combinations this faint change no
+# probability that counts could resolve.
 _FAINT = 1e-8
 
 

@@ -67,20 +67,17 @@ def exact_references(
             not_computed[name] = f"That would hold up the job beyond {_MAX_EXACT_QUBITS[name]} qubits."
             continue
         try:
-            found = (
-                _noisy_fisher(sensor, at, experiment, device)
-                if device
-                else quantum_fisher(sensor.circuit, at)
-            )
-            exact[name] = found.tolist()
+            exact[name] = _exact_fisher(sensor, at, experiment, device).tolist()
         except InputError as error:
             not_computed[name] = str(error)
     wiring = {name: _wiring(circuit, experiment.qubits[0]) for name, circuit in experiment.circuits.items()}
     return References(exact, wiring, not_computed)
 
 
-def _noisy_fisher(sensor: Sensor, at: Floats, experiment: Experiment, backend: BackendV2) -> Floats:
-    """F of the first copy's state at the end of the encoding, as compiled for the device."""
+def _exact_fisher(sensor: Sensor, at: Floats, experiment: Experiment, backend: BackendV2 | None) -> Floats:
+    """F of the first copy's state at the end of the encoding, as compiled for any device."""
+    if backend is None:
+        return quantum_fisher(sensor.circuit, at)
     gates, own = separate_angles(sensor.circuit), experiment.qubits[0]
     circuits = experiment.circuits
     if SHIFTED not in circuits:
