@@ -8,31 +8,36 @@ from collections.abc import Callable
 from contextlib import redirect_stderr
 from pathlib import Path
 
-from qiskit import QuantumCircuit, qasm3, qpy
+from qiskit import QuantumCircuit, qpy
 from qiskit.circuit import CircuitError, CircuitInstruction, Delay, Instruction, Operation
 
 from calib_hw.circuits.binding import repeated
-from calib_hw.circuits.limits import walk
+from calib_hw.circuits.limits import MAX_FILE_BYTES, check_circuit, walk
 from calib_hw.circuits.lowering import REPEAT, rewritten
-from calib_hw.errors import InputError
+from calib_hw.errors import InputError, naming
 
 # QPY does not keep a delay's unit, so any delay but a fixed number of samples is stored under this name.
 _DELAY_WITH_UNIT = "delay_with_unit"
 
 
 def load_circuit(path: str | Path) -> QuantumCircuit:
-    """The one circuit in an OpenQASM 3 or QPY file, named after the file."""
+    """The one circuit in an OpenQASM 2, OpenQASM 3 or QPY file, named after the file."""
     path = Path(path)
     try:
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(
             f"Cannot read the circuit file {path} ({error.strerror}); check its path."
         ) from error
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes, the limit of a circuit; check its path.")
     circuit = read_qpy(content, path) if content.startswith(b"QISKIT") else _from_qasm(content, path)
     if not circuit.num_qubits:
-        raise InputError(f"{path} declares no qubits; give an OpenQASM 3 or QPY file that holds a circuit.")
-    for step in walk(circuit) if content.startswith(b"QISKIT") else ():
+        raise InputError(f"{path} declares no qubits; give an OpenQASM or QPY file that holds a circuit.")
+    with naming(path):
+        check_circuit(circuit)
+    for step in walk(circuit):
         if step.name == "delay" and _lost_its_unit(step):
             raise InputError(
                 f"{path} has a delay of {step.params[0]} whose unit QPY does not keep; give the circuit as "
@@ -90,13 +95,17 @@ def _with_delays(
 
 def _from_qasm(content: bytes, path: Path) -> QuantumCircuit:
     if not content.strip():
-        raise InputError(f"{path} is empty; give an OpenQASM 3 or QPY file that holds a circuit.")
+        raise InputError(f"{path} is empty; give an OpenQASM or QPY file that holds a circuit.")
+    from calib_hw.circuits.qasm import circuit_from_qasm  # Its parser is slow to import.
+
     try:
-        with redirect_stderr(io.StringIO()):  # The parser also prints some of its errors.
-            return qasm3.loads(content.decode("utf-8-sig"))
+        with naming(path), redirect_stderr(io.StringIO()):  # The parser also prints some of its errors.
+            return circuit_from_qasm(content.decode("utf-8-sig"))
+    except InputError:
+        raise
     except Exception as error:  # The parser and the importer share no base class.
         raise InputError(
-            f"{path} is not readable OpenQASM 3 ({_cause(error)}); correct it, or give QPY."
+            f"{path} is not readable OpenQASM ({_cause(error)}); correct it, or give QPY."
         ) from error
 
 

@@ -8,12 +8,19 @@ from qiskit.circuit import CircuitInstruction, Gate, Instruction
 
 from calib_hw.errors import InputError
 
-# Margins over what devices have and can run: 156 qubits, and about 5,000 gates before the state is noise.
-_LIMITS = {"qubits": 2_000, "bits": 4_096, "operations": 100_000, "levels of nesting": 50}
+# Margins over what devices have and can run: 156 qubits, and thousands of gates before only noise is left.
+_LIMITS = {
+    "qubits": 2_000,
+    "bits": 4_096,
+    "operations": 100_000,
+    "statements": 100_000,
+    "levels of nesting": 50,
+}
+MAX_FILE_BYTES = 20_000_000
 
 
 def check_limit(what: str, count: float) -> None:
-    """Refuse more "qubits", "bits", "operations" or "levels of nesting" than a circuit may have."""
+    """Refuse more of something than a circuit may have. ``what`` is a key of `_LIMITS`."""
     if count > _LIMITS[what]:
         written_out = " once its loops and gate definitions are written out" * (what == "operations")
         raise InputError(f"The circuit has over {_LIMITS[what]:,} {what}{written_out}; use a smaller one.")

@@ -117,7 +117,7 @@ def test_qpy_and_windows_text_give_the_same_circuit(tmp_path):
         (b"OPENQASM 3.0;", "declares no qubits"),
         (b"OPENQASM 3.0;\nqubit q\nh q;", "line 3"),
         (b"OPENQASM 3.0;\nqubit q;\nwobble q;", "line 3: .*wobble"),
-        (b"\x89PNG\xff\x00", "not readable OpenQASM 3"),
+        (b"\x89PNG\xff\x00", "not readable OpenQASM"),
         (b"QISKIT\x0d\x02", "not readable QPY"),
     ],
 )
