@@ -37,10 +37,10 @@ def circuit_from_qasm(text: str) -> QuantumCircuit:
     if is_version_2:
         program = _as_version_3(program)
     _check_size(program)
-    for statement in program.statements:
-        if isinstance(statement, ast.QuantumGateDefinition):
-            _keep_argument_order(statement)
-    if not (swept := {node.identifier.name for node in program.statements if _is_swept_input(node)}):
+    for gate in _definitions(program):
+        _keep_argument_order(gate)
+    inputs = [node for node in program.statements if isinstance(node, ast.IODeclaration)]
+    if not (swept := {node.identifier.name for node in inputs if _is_swept(node)}):
         return convert(program)
     carriers = openqasm3.parse(f"gate {_DELAY}(x) q {{}} gate {_COUNT}(x) q {{}}").statements
     carried = _Carrying(swept).visit(program)
@@ -62,6 +62,10 @@ def _names(node: Any) -> set[str]:
 
 def _calls(node: Any) -> list[ast.QuantumGate]:
     return [each for each in _nodes(node) if isinstance(each, ast.QuantumGate)]
+
+
+def _definitions(program: ast.Program) -> list[ast.QuantumGateDefinition]:
+    return [each for each in program.statements if isinstance(each, ast.QuantumGateDefinition)]
 
 
 def _check_size(program: ast.Program) -> None:
@@ -120,7 +124,7 @@ def _keep_argument_order(gate: ast.QuantumGateDefinition) -> None:
 def _as_version_3(program: ast.Program) -> ast.Program:
     """OpenQASM 2 cannot declare a parameter, so any unknown name in a gate's angle is taken for one."""
     body = [each for each in program.statements if getattr(each, "filename", None) != "qelib1.inc"]
-    defined = {each.name.name for each in body if isinstance(each, ast.QuantumGateDefinition)}
+    defined = {gate.name.name for gate in _definitions(program)}
     defined |= {gate.name for gate in qasm3.STDGATES_INC_GATES}
     called = _calls([each for each in body if not isinstance(each, ast.QuantumGateDefinition)])
     free = sorted(_names([call.arguments for call in called]) - _CONSTANTS)
@@ -128,7 +132,7 @@ def _as_version_3(program: ast.Program) -> ast.Program:
     missing = []
     if {call.name.name for call in _calls(body)} - defined:
         library = (qasm2.LEGACY_INCLUDE_PATH[0] / "qelib1.inc").read_text(encoding="utf-8")
-        missing = [gate for gate in openqasm3.parse(library).statements if gate.name.name not in defined]
+        missing = [gate for gate in _definitions(openqasm3.parse(library)) if gate.name.name not in defined]
     whole = ast.Program([*head.statements, *missing, *body])
     for call in _calls(whole):
         call.arguments = [_RealNumbers().visit(argument) for argument in call.arguments]
@@ -142,9 +146,8 @@ class _RealNumbers(QASMTransformer):
         return ast.FloatLiteral(float(node.value))
 
 
-def _is_swept_input(node: ast.QASMNode) -> bool:
-    kinds = ast.DurationType | ast.IntType | ast.UintType
-    return isinstance(node, ast.IODeclaration) and isinstance(node.type, kinds)
+def _is_swept(node: ast.IODeclaration) -> bool:
+    return isinstance(node.type, ast.DurationType | ast.IntType | ast.UintType)
 
 
 class _Carrying(QASMTransformer):
@@ -155,7 +158,7 @@ class _Carrying(QASMTransformer):
         self._registers: list[ast.Identifier] = []
 
     def visit_IODeclaration(self, node: ast.IODeclaration) -> ast.IODeclaration:
-        if _is_swept_input(node):
+        if _is_swept(node):
             node.type = ast.FloatType()
         return node
 

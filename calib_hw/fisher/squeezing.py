@@ -12,7 +12,7 @@ from calib_hw.errors import InputError
 from calib_hw.fisher.measured.randomised import PAULIS
 from calib_hw.fisher.states import checked_state, state_fisher
 
-MAX_QUBITS, MAX_MIXED_QUBITS = 22, 11
+_MAX_PURE_QUBITS, _MAX_MIXED_QUBITS = 22, 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ def _simulated(circuit: QuantumCircuit) -> Complexes:
     if bare.num_parameters or "measure" in bare.count_ops():
         raise InputError("The probe has a free parameter or measures midway; give a circuit with neither.")
     pure = not {"reset", "kraus", "quantum_channel"} & set(bare.count_ops())
-    if bare.num_qubits > (limit := MAX_QUBITS if pure else MAX_MIXED_QUBITS):
+    if bare.num_qubits > (limit := _MAX_PURE_QUBITS if pure else _MAX_MIXED_QUBITS):
         raise InputError(f"The probe's {bare.num_qubits} qubits are too many to simulate; use up to {limit}.")
     return Statevector(bare).data if pure else DensityMatrix(bare).data
 

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from calib_hw.job_file.base import ShotCount, Table
+from calib_hw.job_file.base import JobTable, ShotCount
 
 Seconds = Annotated[float, Field(gt=0)]
 
 
-class Limits(Table):
+class Limits(JobTable):
     """What IBM documents of its service, which may change, and how long to wait for it.
 
     Attributes:
@@ -38,7 +38,7 @@ class Limits(Table):
         return self.poll_seconds * 2.0 ** min(idle_rounds - 5, 3 if faulty else 0)
 
 
-class BackendTable(Table):
+class BackendTable(JobTable):
     """A simulator or an IBM device, by name or as a Qiskit backend. docs/overnight.md has every key."""
 
     name: Any = "aer"

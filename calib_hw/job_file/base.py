@@ -21,7 +21,7 @@ Angle = Annotated[float, BeforeValidator(_angle)]
 ShotCount = Annotated[int, Field(gt=0, le=MAX_SHOTS)]
 
 
-class Table(BaseModel):
+class JobTable(BaseModel):
     """A table that refuses keys it does not know, so that a misspelt option cannot pass unnoticed.
 
     Keys, and words chosen from a list, may be typed in any letter case.

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from calib_hw.calibration.estimators.methods import check_options
 from calib_hw.calibration.inference.priors import Prior
 from calib_hw.errors import InputError
-from calib_hw.job_file.base import Angle, ShotCount, Table
+from calib_hw.job_file.base import Angle, JobTable, ShotCount
 
 _PRIOR_KEYS = {
     "flat": (),
@@ -19,7 +19,7 @@ _PRIOR_KEYS = {
 }
 
 
-class PriorTable(Table):
+class PriorTable(JobTable):
     """A prior, as in ``prior = { kind = "gaussian", mean = "0.4*pi", width = 0.1 }``."""
 
     kind: Literal["flat", "gaussian", "step", "weights"]
@@ -51,7 +51,7 @@ class PriorTable(Table):
         return makers[self.kind](*(getattr(self, key) for key in _PRIOR_KEYS[self.kind]))
 
 
-class EstimatorTable(Table):
+class EstimatorTable(JobTable):
     """Which estimator to fit. The keys from ``vector_shots`` on are those of `DirectNetwork`."""
 
     method: Literal["mlp", "direct", "mle", "map"] = "mlp"

@@ -7,12 +7,12 @@ from pydantic import Field, field_validator, model_validator
 from calib_hw.data.parsing import as_keyword
 from calib_hw.errors import InputError, suggest
 from calib_hw.fisher.measured.methods import MAX_SAMPLES, METHODS, MIN_SHOTS
-from calib_hw.job_file.base import Angle, Table
+from calib_hw.job_file.base import Angle, JobTable
 
 MAX_SHOTS = 10**8
 
 
-class FisherTable(Table):
+class FisherTable(JobTable):
     """What to measure.
 
     Attributes:

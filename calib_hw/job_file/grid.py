@@ -8,13 +8,13 @@ from pydantic import Field, model_validator
 from calib_hw.calibration.inference.priors import share_shots
 from calib_hw.data.experiment import Setting
 from calib_hw.errors import InputError
-from calib_hw.job_file.base import Angle, ShotCount, Table
+from calib_hw.job_file.base import Angle, JobTable, ShotCount
 from calib_hw.job_file.estimator import PriorTable
 
 MIN_POINTS, MAX_POINTS = 3, 20_000
 
 
-class GridTable(Table):
+class GridTable(JobTable):
     """Evenly spaced ``points`` from ``start`` to ``stop``, both included, or the list ``theta``.
 
     ``shots`` is for each point. With a ``prior`` it is their mean, and the prior shares them out.

@@ -14,7 +14,7 @@ from pydantic import model_validator
 from calib_hw.data.store.records import StoredJob
 from calib_hw.errors import InputError, naming
 from calib_hw.job_file.backend import BackendTable
-from calib_hw.job_file.base import Table
+from calib_hw.job_file.base import JobTable
 from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.job_file.fisher import FisherTable
 from calib_hw.job_file.grid import GridTable
@@ -25,7 +25,7 @@ MAX_BYTES = 10_000_000
 JobSource = str | Path | Mapping[str, Any]
 
 
-class Tables(Table):
+class Tables(JobTable):
     """The tables of a job file. With neither ``[grid]`` nor ``[fisher]``, the default grid is swept."""
 
     sensor: SensorTable

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from calib_hw.data.domain import checked_angle_tolerance
 from calib_hw.data.tally import Readout
-from calib_hw.job_file.base import Table
+from calib_hw.job_file.base import JobTable
 
 if TYPE_CHECKING:
     from calib_hw.circuits.sensors import Sensor
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MAX_COPIES = 1000
 
 
-class SensorTable(Table):
+class SensorTable(JobTable):
     """Which sensor, and how many of it.
 
     Attributes:

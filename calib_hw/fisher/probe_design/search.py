@@ -18,7 +18,7 @@ from calib_hw.fisher.exact.matrices import classical_fisher
 from calib_hw.fisher.probe_design.optimiser import ROUNDS, Trial, Tuning, race
 from calib_hw.fisher.probe_design.starting_points import starting_points, tunable
 
-MAX_QUBITS = 8
+MAX_DESIGN_QUBITS = 8
 # How many of the cheapest lines are tried, each both ways round. Their costs know nothing of which qubits
 # carry the signal.
 _LINES = 12
@@ -43,9 +43,9 @@ def search_probe(
     Args:
         allowed: The physical qubits to choose from; by default all.
     """
-    if qubits > MAX_QUBITS:
+    if qubits > MAX_DESIGN_QUBITS:
         raise InputError(
-            f"Designing a {qubits}-qubit probe would take hours; use at most {MAX_QUBITS} qubits, "
+            f"Designing a {qubits}-qubit probe would take hours; use at most {MAX_DESIGN_QUBITS} qubits, "
             "and run several copies of the result."
         )
     search, rng = _Search(theta_range, backend, readout, seed), np.random.default_rng(seed)

@@ -12,6 +12,7 @@ from calib_hw.data.store.loading import SENSOR
 from calib_hw.data.tally import Readout
 
 _MAX_OUTCOMES = 1024
+# Of the fastest phase. F is then right to a few parts in 10⁴, which suffices for a plotted curve.
 _STEP = 1e-4
 
 
@@ -32,8 +33,7 @@ def tabulate(simulation: Simulation, readout: Readout, low: float, high: float) 
     theta = np.linspace(low, high, int(np.clip(12 * frequency * (high - low), 101, 4001)))
     step = _STEP / frequency
     outcomes, table = simulation.response(np.concatenate([theta - step, theta, theta + step]), readout)
-    before, probabilities, after = np.split(table, 3)
-    slope, curvature = (after - before) / (2 * step), (after - 2 * probabilities + before) / step**2
-    # Where a probability touches zero, slope²/P tends to twice its curvature.
-    terms = np.where(probabilities > 1e-9, slope**2 / np.maximum(probabilities, 1e-9), 2 * curvature)
-    return ResponseTable(theta, outcomes, probabilities, terms.sum(axis=1))
+    before, at, after = np.split(np.sqrt(table), 3)
+    # F = 4 Σ (d√P/dθ)² holds at a zero of P too. √P has a corner there, which at most one of the sides spans.
+    slopes = np.maximum(np.abs(after - at), np.abs(at - before)) / step
+    return ResponseTable(theta, outcomes, at**2, 4 * (slopes**2).sum(axis=1))
