@@ -35,7 +35,7 @@ def write(path, header, lines):
 def file_bytes(path, extra):
     """Distinct notes, and one character that makes Python hold the text at four bytes a character."""
     lines = (f"{row % 1000:3},{row % 7},1,n{row:030}\n" for row in range(MAX_FILE_BYTES // 40 - 1))
-    write(path, "delay,0,1,note \U0001f52c".ljust(36 + extra) + "\n", lines)
+    write(path, "# \U0001f52c\ndelay,0,1,note".ljust(36 + extra) + "\n", lines)
 
 
 def gzipped(path, extra):

@@ -93,7 +93,7 @@ def find_columns(table: Table, hints: Hints) -> Columns:
         )
     others = [name for name in free if name not in counts]
     varying = [named] if named else [name for name in others if _tells_vectors_apart(table, name, outcome)]
-    numeric = (name for name in varying if name not in bookkeeping and np.isfinite(table.numbers(name)).any())
+    numeric = (name for name in varying if name not in bookkeeping and table.is_numeric(name))
     swept = [*(varying if named else numeric)] if hints.settings else []
     # Of the columns that could label the vectors, a time says most, even of a single vector.
     times = [name for name in others if key_of(name) in _TIME and (name in varying or not varying)]
@@ -163,10 +163,11 @@ def _outcome_columns(
 
 
 def _may_be_counts(table: Table, name: str) -> bool:
-    values = table.numbers(name)[[bool(text) for text in table.texts[name]]]
     is_constant = len(table.frame) > 1 and len(table.texts[name]) == 1
-    is_whole = values.size and ((values >= 0) & (values == np.rint(values))).all()
-    return bool(NUMBER.fullmatch(name) or (is_whole and not is_constant and not split_heading(name)[1]))
+    if is_constant or split_heading(name)[1] or not table.is_numeric(name):
+        return bool(NUMBER.fullmatch(name))
+    values = table.numbers(name)[[bool(text) for text in table.texts[name]]]
+    return bool(NUMBER.fullmatch(name) or ((values >= 0) & (values == np.rint(values))).all())
 
 
 def key_of(heading: str) -> str:

@@ -67,6 +67,10 @@ class Table:
                 return np.array(texts, dtype=float)
         return np.array([angle_or_nan(self._plain(text), scale=scale) for text in texts])
 
+    def is_numeric(self, name: str) -> bool:
+        """Whether a column is meant to hold numbers, though one of its first cells may be damaged."""
+        return any(np.isfinite(angle_or_nan(self._plain(text))) for text in self.texts[name][:3])
+
     def counts(self, name: str, *, blank: float = np.nan) -> Floats:
         """A column of counts or of fractions, with a value for each row."""
         texts, values = self.texts[name], self.numbers(name)

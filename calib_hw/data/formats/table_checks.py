@@ -27,7 +27,7 @@ def refuse_doubtful_counts(table: Table, columns: Columns, group: Ints, cell: In
     labels = map(as_label, table.texts[columns.outcome])
     may_be_counts = any(label.strip("01") and re.fullmatch(r"[\d.]+", label) for label in labels)
     if not columns.counts:
-        numeric = [name for name in columns.suspects if np.isfinite(table.numbers(name)).all()]
+        numeric = [name for name in columns.suspects if table.is_numeric(name)]
         if (numeric or may_be_counts) and pairs > rows / 2:
             name = [*numeric, columns.outcome][0]
             otherwise = f"'{name}=ignore'" if numeric else "add a 'count' of 1"
