@@ -108,7 +108,7 @@ def _notes(assessment: Assessment) -> Iterator[str]:
     for each in evaluation.series(evaluation.headline.estimator, measured=False):
         if evaluation.headline.shots < each.shots < SHOTS[-1] and each.score > _WASTEFUL:
             score = two_digits(each.score)
-            yield f"At {each.shots:,} shots, expect a squared error of {score} times the bound."
+            yield f"At {each.shots:,} shots, the squared error may reach {score} times the bound."
             break
     if assessment.drift.detected:
         yield assessment.drift.statement

@@ -126,7 +126,10 @@ def figures(case: Case, found: Assessment, rng: np.random.Generator) -> Iterator
                     (each.rms_error - rms) / np.hypot(each.rms_stderr, sem(squares) / (2 * rms)),
                 )
         if found.gain and shots == found.gain.shots:
-            yield "Gain", (found.gain.value - 1 / (shots * squares.mean() * case.sql)) / found.gain.stderr
+            yield (
+                "Gain",
+                np.log(found.gain.value * shots * squares.mean() * case.sql) / found.gain.relative_error,
+            )
 
     def errors(theta: Floats, shots: int) -> Floats:
         repeated = np.repeat(theta, 400)

@@ -122,6 +122,7 @@ def measured_accuracy(
     theta, bias, spread = mean(truth), mean(errors), variance(errors)
     # With the variance of Student's t, since a bin may hold only a few estimates.
     bias_stderr = np.sqrt(spread / sizes * (sizes - 1) / np.maximum(sizes - 3, 1))
+    ratio_stderr = np.sqrt(np.maximum(variance(ratios), 2 * np.maximum(mean(ratios), 1) ** 2) / sizes)
     slope, slope_stderr = _slopes(theta, bias, bias_stderr)
     # The inverse of a sample variance is too large by (n - 1) / (n - 3) on average.
     precision = np.maximum(sizes - 3, 1) / np.maximum((sizes - 1) * shots * spread, 1e-300) * (spread > 0)
@@ -141,7 +142,7 @@ def measured_accuracy(
         bias=bias,
         bias_stderr=bias_stderr,
         ratio=mean(ratios),
-        ratio_stderr=np.sqrt(np.maximum(variance(ratios), 2 * np.maximum(mean(ratios), 1) ** 2) / sizes),
+        ratio_stderr=np.hypot(ratio_stderr, shots * mean(errors**2) * response.fisher_stderr(theta)),
         fisher=achieved,
         fisher_stderr=np.hypot(achieved * np.sqrt(tails / sizes), 2 * slope * slope_stderr * precision),
     )
@@ -188,6 +189,7 @@ class Trials:
         rest = errors - slope[:, None] * ideal
         bias, information = rest.mean(axis=1), self.shots * fisher
         squares = rest**2 * information[:, None]
+        # It counts even where it is not significant: at many shots it can still be most of the error.
         scatter = self.response.excess_variance(self.theta) - self.response.calibration_variance(self.theta)
         ratio = slope**2 * (1 + self.shots * (scatter + variance)) + squares.mean(axis=1)
         # However wrong the calibration, estimates stay in the range. At worst they fall on its two ends.
@@ -207,7 +209,7 @@ class Trials:
             """Over the middle. The draws err apart at each angle, and the calibration at all together."""
             mean = float(weights @ ratio)
             parts = [np.linalg.norm(weights * ratio_stderr), weights @ doubt, mean * of_fisher]
-            return mean, min(float(np.linalg.norm(parts)), mean)
+            return mean, float(min(np.linalg.norm(parts), weights @ worst))
 
         score, score_stderr = mean_ratio(central / central.sum())
         rms, rms_stderr = _root(*mean_ratio(central / central.sum() / information))

@@ -76,28 +76,34 @@ class Gain:
 
     Attributes:
         value: 1 / (ν · SQL · MSE) over the middle of the range, less what the angle's tolerance could add.
+        relative_error: The standard error of its natural logarithm.
         shots: ν.
         measured: Whether the MSE is from held-out shots, and not predicted.
         ranges: Where the Fisher information exceeds the SQL, with 95% confidence for all of them at once.
     """
 
     value: float
-    stderr: float
+    relative_error: float
     shots: int
     measured: bool
     ranges: tuple[tuple[float, float], ...]
 
     @property
     def significant(self) -> bool:
-        return self.value - Z_95 * self.stderr > 1
+        return bool(np.log(self.value) > Z_95 * self.relative_error)
+
+    @property
+    def stderr(self) -> float:
+        """Of the value. Its 95% interval is symmetric in decibels, so this is the longer side over 1.96."""
+        return float(self.value * np.expm1(min(Z_95 * self.relative_error, 100)) / Z_95)
 
     @property
     def decibels(self) -> tuple[float, float]:
         """10 log₁₀ of the value, and its standard error."""
-        return 10 * np.log10(self.value), 10 / np.log(10) * self.stderr / self.value
+        return 10 * np.log10(self.value), 10 / np.log(10) * self.relative_error
 
     def summary(self) -> dict[str, Any]:
-        return {**vars(self), "significant": self.significant}
+        return {**vars(self), "stderr": self.stderr, "significant": self.significant}
 
 
 def gain_over_sql(
@@ -112,7 +118,7 @@ def gain_over_sql(
     relative = max(2 * accuracy.rms_stderr / (accuracy.rms_error or 1), sensitivity.stderr / sensitivity.mean)
     value = achieved * factor / sql
     ranges = _ranges_above(calibration, sql / factor, shots=accuracy.shots, copies=copies)
-    return Gain(value, value * relative, accuracy.shots, accuracy.measured, ranges)
+    return Gain(value, relative, accuracy.shots, accuracy.measured, ranges)
 
 
 def _unresolved_dips(calibration: Calibration, theta: Floats) -> Floats:

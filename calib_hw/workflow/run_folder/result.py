@@ -98,18 +98,24 @@ class Result:
     @property
     def findings(self) -> Verdict:
         """The verdict in its parts: ``headline``, ``rows`` and ``notes``."""
-        fisher = self.fisher.verdict if self.fisher else ()
+        fisher = self.fisher and self.fisher.findings(self._subject)
         if not self.assessment:
-            headline, *notes = *fisher, *[_TOO_FEW, self.awaiting] * (bool(self.awaiting) or not fisher)
-            return Verdict(headline, (), tuple(filter(None, notes)))
+            waiting = (_TOO_FEW, self.awaiting) if self.awaiting else ()
+            if fisher:
+                return replace(fisher, notes=fisher.notes + waiting)
+            return Verdict(_TOO_FEW, notes=waiting[1:])
         # A Fisher sweep covers a full turn, so its certificate is the stronger one.
-        certified = self.fisher and self.fisher.certificate
-        assessment = replace(self.assessment, certificate=None) if certified else self.assessment
+        certificate = self.fisher.certificate if self.fisher else None
+        stronger = certificate and not certificate.withheld
+        assessment = replace(self.assessment, certificate=certificate) if stronger else self.assessment
         verdict = calibration_verdict(assessment, self._subject)
         if self.copies:
             verdict = with_copies(verdict, self.copies, self.copy)
-        return replace(
-            verdict, notes=(*(note for note in verdict.notes if note not in self.caveats), *fisher)
+        rows, notes = verdict.rows, verdict.notes
+        if fisher:
+            rows, notes = rows + fisher.rows, notes + fisher.notes
+        return Verdict(
+            verdict.headline, rows, tuple(note for note in dict.fromkeys(notes) if note not in self.caveats)
         )
 
     def summary(self) -> dict[str, Any]:
