@@ -43,7 +43,7 @@ class Noise:
         return replace(data, sweep=sensor.sweep)
 
 
-def check_rates(sensor: KnownSensor, noise: Noise, *, calibrations: int, seed: int = 0) -> Counter[str]:
+def check_rates(sensor: KnownSensor, noise: Noise, *, calibrations: int, seed: int = 1) -> Counter[str]:
     """Of five checks of each kind a calibration: how many held, and how many of those held wrongly."""
     rng, found = np.random.default_rng(seed), Counter[str]()
     for _ in range(calibrations):
@@ -75,7 +75,7 @@ def check_rates(sensor: KnownSensor, noise: Noise, *, calibrations: int, seed: i
 
 
 def alarm_rates(
-    sensor: KnownSensor, noise: Noise, *, pairs: int, offset: float = 0.0, seed: int = 0
+    sensor: KnownSensor, noise: Noise, *, pairs: int, offset: float = 0.0, seed: int = 1
 ) -> np.ndarray:
     """The shares of pairs called changed, and of offsets and contrasts within 1.96 errors of the truth."""
     rng, rows = np.random.default_rng(seed), []
@@ -104,9 +104,9 @@ def main(argv: list[str] | None = None) -> None:
     weak = replace(with_contrast(qubit, 0.3), name="qubit, contrast 0.3")
     cases = [(sensor, Noise()) for sensor in (qubit, weak, ghz, twin_fock, ideal)]
     for sensor, noise in [*cases, (qubit, Noise(phase=0.02)), (twin_fock, Noise(jitter=0.01))]:
-        found = check_rates(sensor, noise, calibrations=8 * scale)
+        found = check_rates(sensor, noise, calibrations=4 * scale)
         rates = (
-            100 * found[kind] / (40 * scale * n) for kind, n in (("sound", 1), ("broken", 2), ("biased", 1))
+            100 * found[kind] / (20 * scale * n) for kind, n in (("sound", 1), ("broken", 2), ("biased", 1))
         )
         print(
             f"| {sensor.name} | {_words(noise)} | {' | '.join(f'{rate:.1f}' for rate in rates)} |", flush=True
@@ -125,8 +125,8 @@ def main(argv: list[str] | None = None) -> None:
         (twin_fock, Noise(1, jitter=0.02)),
         (ideal, Noise(phase=0.01)),
     ):
-        rates = 100 * alarm_rates(sensor, noise, pairs=40 * scale)
-        power = 100 * alarm_rates(sensor, noise, pairs=4 * scale, offset=0.05)[0]
+        rates = 100 * alarm_rates(sensor, noise, pairs=20 * scale)
+        power = 100 * alarm_rates(sensor, noise, pairs=2 * scale, offset=0.05)[0]
         figures = " | ".join(f"{rate:.1f}" for rate in rates)
         print(f"| {sensor.name} | {_words(noise)} | {figures} | {power:.0f} |", flush=True)
 

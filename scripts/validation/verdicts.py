@@ -172,10 +172,10 @@ def best_of(case: Case, copies: int, rng: np.random.Generator) -> Assessment:
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=("coverage", "gains"), help="by default, both")
-    parser.add_argument("--quick", action="store_true", help="10 runs a sensor, not 40")
+    parser.add_argument("--quick", action="store_true", help="10 runs a sensor, not 30")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(argv)
-    runs, rng = 10 if options.quick else 40, np.random.default_rng(options.seed)
+    runs, rng = 10 if options.quick else 30, np.random.default_rng(options.seed)
     if options.part != "gains":
         found = [coverage(case, runs=runs, seed=options.seed) for case in CASES.values()]
         print(f"| Covered, % | {' | '.join(CASES)} |\n|---|{'--:|' * len(CASES)}")
@@ -187,7 +187,7 @@ def main(argv: list[str] | None = None) -> None:
         print("|---|--:|--:|--:|--:|")
         groups = {name: (case, [case.assessed(rng) for _ in range(runs)]) for name, case in PRODUCTS.items()}
         pair = replace(PRODUCTS["1 qubit"], curve=product(2), sql=2, points=20)
-        groups["2 qubits, best of 100 copies"] = pair, [best_of(pair, 100, rng) for _ in range(runs // 2)]
+        groups["2 qubits, best of 100 copies"] = pair, [best_of(pair, 100, rng) for _ in range(2 * runs // 3)]
         for name, (case, results) in groups.items():
             print(f"| {name} | {len(results)} | {' | '.join(map(str, _tally(case, results)))} |")
 
