@@ -17,7 +17,6 @@ from calib_hw.calibration.response.regression import PriorFeature
 from calib_hw.data.arrays import Floats
 from calib_hw.data.trigonometric import trig_basis
 
-MAX_COLUMNS = 200
 # A basis is offered more terms once the counts, and not the prior, determine this share of its last ones.
 _IN_USE = 0.1
 

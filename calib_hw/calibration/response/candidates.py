@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from calib_hw.calibration.response.bases import MAX_COLUMNS, HarmonicBasis, SmoothBasis, SweepBasis
+from calib_hw.calibration.response.bases import HarmonicBasis, SmoothBasis, SweepBasis
 from calib_hw.calibration.response.frequency_search import (
     HarmonicCount,
     count_harmonics,
@@ -16,6 +16,7 @@ from calib_hw.calibration.response.frequency_search import (
     sample_outcomes,
     tune_frequency,
 )
+from calib_hw.calibration.response.limits import max_columns
 from calib_hw.calibration.response.regression import Observations
 from calib_hw.data.dataset import Dataset
 
@@ -52,7 +53,10 @@ def candidate_bases(data: Dataset, observed: Observations) -> Iterator[tuple[Swe
         peak = float(frequencies[gains.argmax()])
         fundamentals, ceiling = [peak, peak / 2, peak / 3], nyquist
         # This size reaches 1.7 times the peak's frequency.
-        yield SmoothBasis(span, int(np.clip(0.8 * peak * width, 12, MAX_COLUMNS // 2 - 1))), ceiling
+        yield (
+            SmoothBasis(span, int(np.clip(0.8 * peak * width, 12, max_columns(len(data.outcomes)) // 2 - 1))),
+            ceiling,
+        )
         if (corner := find_corner(observed)) is not None:
             yield SmoothBasis(span, 12, corner), ceiling
         if peak * width > 4 * np.pi and (beat := find_beat(observed, peak, nyquist)):

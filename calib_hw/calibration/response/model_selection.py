@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from calib_hw.calibration.response.bases import MAX_COLUMNS, HarmonicBasis, SmoothBasis, SweepBasis
+from calib_hw.calibration.response.bases import HarmonicBasis, SmoothBasis, SweepBasis
 from calib_hw.calibration.response.candidates import candidate_bases, nyquist_frequency, stated_frequency
 from calib_hw.calibration.response.frequency_search import sample_outcomes
+from calib_hw.calibration.response.limits import check_fit_size, max_columns
 from calib_hw.calibration.response.regression import LinearModel, Observations, Posterior, Regression
 from calib_hw.data.dataset import Dataset
 
@@ -24,6 +25,8 @@ from calib_hw.data.dataset import Dataset
 _JUDGING = 64
 # Gaps in log evidence. This far behind the best, a model gets no more work, or no share (odds of 2%).
 _HOPELESS, _NEGLIGIBLE = 12.0, 4.0
+# Each model of the average takes memory and time, and those past this many have slight shares.
+_MOST_MODELS = 8
 # This far ahead of a constant (odds of 20), the response is not flat.
 _CLEAR_SIGNAL = 3.0
 # Counts vary plainly if shot noise has at most this chance of doing as much, and if they swing by this RMS
@@ -80,9 +83,10 @@ def select_models(data: Dataset, *, overdispersed: bool = True) -> ModelAverage:
         overdispersed: Whether the points may stray from a curve by more than shot noise.
     """
     observed = replace(sample_outcomes(data.theta, data.counts), overdispersed=overdispersed)
-    fits = [
-        _refine(_learn(*candidate, observed), observed)[0] for candidate in candidate_bases(data, observed)
-    ]
+    candidates, most = list(candidate_bases(data, observed)), max_columns(len(data.outcomes))
+    check_fit_size(len(data.outcomes), columns=min(_size(basis) for basis, _ in candidates))
+    learnt = (_learn(basis, ceiling, most, observed) for basis, ceiling in candidates if _size(basis) <= most)
+    fits = [_refine(fit, observed)[0] for fit in learnt]
     fits.sort(key=_EVIDENCE, reverse=True)
     if overdispersed and _swings(fits[0].chi_square, observed) and _points_are_distinct(observed):
         return select_models(data, overdispersed=False)
@@ -96,6 +100,7 @@ def select_models(data: Dataset, *, overdispersed: bool = True) -> ModelAverage:
     scored = _tie_aliases(scored, nyquist_frequency(data)) if data.sweep.period is None else scored
     best = max(evidence for _, evidence in scored)
     kept = sorted((pair for pair in scored if pair[1] > best - _NEGLIGIBLE), key=lambda pair: -pair[1])
+    del kept[_MOST_MODELS:]
     odds = np.exp([evidence - best for _, evidence in kept])
     flat = _is_flat(observed, _relearn(kept[0][0], observed), best)
     return ModelAverage(
@@ -106,8 +111,15 @@ def select_models(data: Dataset, *, overdispersed: bool = True) -> ModelAverage:
     )
 
 
-def _learn(basis: SweepBasis, ceiling: float, observed: Observations) -> Posterior:
-    """Fit a basis, and enlarge it, up to three columns a point, while the log evidence gains 1 or more."""
+def _size(basis: SweepBasis) -> int:
+    return len(basis.prior_features()[0].values)
+
+
+def _learn(basis: SweepBasis, ceiling: float, most: int, observed: Observations) -> Posterior:
+    """Fit a basis, and enlarge it while the log evidence gains 1 or more.
+
+    It stops at three columns a point or ``most`` in all, and its harmonics at the frequency ``ceiling``.
+    """
 
     def limited(basis: SweepBasis) -> SweepBasis:
         return basis.below(ceiling) if isinstance(basis, HarmonicBasis) else basis
@@ -119,7 +131,7 @@ def _learn(basis: SweepBasis, ceiling: float, observed: Observations) -> Posteri
             2 / observed.freedom
         )
         larger = limited(fit.model.basis.grown(np.maximum(fit.determined, poor)))
-        if larger == fit.model.basis or larger.columns(observed.points[:1]).size > MAX_COLUMNS:
+        if larger == fit.model.basis or _size(larger) > most:
             break
         if (attempt := Regression(larger, observed).learn()).evidence < fit.evidence + 1:
             break
@@ -132,7 +144,7 @@ def _points_are_distinct(observed: Observations) -> bool:
 
     Such counts identify their points, so they are no noise, though evidence cannot tell them from it.
     """
-    if len(observed.points) > MAX_COLUMNS // 3:  # the most that a smooth curve can pass through
+    if len(observed.points) > max_columns(1) // 3:  # the most that a smooth curve can pass through
         return False
     roots = 2 * np.sqrt(observed.frequencies)
     distances = np.linalg.norm(roots[:, None] - roots, axis=2)

@@ -13,6 +13,7 @@ from scipy.interpolate import BSpline, make_interp_spline
 
 from calib_hw.calibration.response.bases import SmoothBasis, SweepBasis, centred
 from calib_hw.calibration.response.description import describe
+from calib_hw.calibration.response.limits import check_fit_size, check_sweep_size
 from calib_hw.calibration.response.model_selection import ModelAverage, select_models
 from calib_hw.calibration.response.overdispersion import Covariates, Overdispersion, fit_overdispersion
 from calib_hw.calibration.response.regression import Observations, Regression, keep_positive
@@ -241,10 +242,13 @@ def _measured(data: Dataset) -> Dataset:
             f"The sweep covers {periods:,.0f} periods, and the limit is {MAX_PERIODS:,}; check that the "
             f"period is in the unit of {data.sweep.name}."
         )
+    check_sweep_size(int(points), len(data.outcomes))
     return data if data.shots.all() else data.select_shards(range(len(data.shard_counts)))
 
 
 def _fit(data: Dataset, average: ModelAverage, span: tuple[float, float]) -> Response:
+    grid = np.linspace(*span, max(_nodes(model.basis, span) for model in average.models))
+    check_fit_size(len(data.outcomes), nodes=len(grid))
     observed = Observations.of(data.theta, data.counts)
     crowding = max(observed.signal.sum() ** 2 / (observed.signal**2).sum() / _FEW_OUTCOMES, 1)
     models = [model.loosened(crowding) for model in average.models]
@@ -253,7 +257,6 @@ def _fit(data: Dataset, average: ModelAverage, span: tuple[float, float]) -> Res
     fits = [Regression(model.basis, observed).solve(model) for model in models]
     shares, total = np.array(average.shares), data.shots.sum()
 
-    grid = np.linspace(*span, max(_nodes(model.basis, span) for model in models))
     table = np.average([fit.curves(grid) for fit in fits], axis=0, weights=shares)
     floor = _floor(table, fits[0].least_errors(data.theta), crowding, total)
     description = describe(fits, shares, observed)

@@ -72,11 +72,14 @@ def widen_between_points(
     factor = 1 + (_PRIOR_MARGIN - 1) * unchecked / (variances[0] + 1e-300)
 
     # 2. The prior takes the response to be equally lively everywhere, so it smooths a narrow feature too
-    # much. That matters as far as the terms use up the points, which the mean hat value measures.
+    # much. That matters as far as the terms use up the points, which the mean hat value measures. The
+    # slope, and so F, rests on the prior more than the value does. The powers are conventions.
     speeds = (np.diff(np.sqrt(points.probabilities), axis=0) ** 2).sum(axis=1) / np.diff(theta) ** 2
     nearby = sliding_window_view(np.pad(speeds, 1), 3).max(axis=1)
     liveliness = nearby / (np.average(speeds, weights=np.diff(theta)) + 1e-300)
-    factor *= 1 + points.hat.mean() ** 2 * np.maximum(liveliness[step] - 1, 0)
+    factor = factor * (
+        1 + np.outer(points.hat.mean() ** np.array([2, 1]), np.maximum(liveliness[step] - 1, 0))
+    )
 
     # 3. Midway between two points, the curve errs by up to half of what leaving them out shows. Leaving out
     # an end shows only the error of extrapolating, so its neighbour speaks for it.

@@ -13,6 +13,7 @@ from qiskit import QuantumCircuit, qpy
 from qiskit.providers import BackendV2
 
 from calib_hw.calibration.inference.identifiable_range import allowed_range, named_range
+from calib_hw.calibration.response.limits import check_sweep_size
 from calib_hw.circuits.circuit_files import read_qpy
 from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.device.properties import chip_layout
@@ -89,7 +90,8 @@ class UncompiledExperiment:
             return stored_experiment(store, self.settings)
 
     def compiled(self, backend: BackendV2 | None) -> Experiment:
-        """The experiment of a new run. A sweep that could show nothing is refused."""
+        """The experiment of a new run. A sweep that could show nothing, or is too large, is refused."""
+        _check_size(self.sensor, [setting for setting in self.settings if setting.circuit == SENSOR])
         ideal = ideal_response(self.sensor, *self.span) if SENSOR in self.circuits else None
         if ideal and np.ptp(ideal.probabilities, axis=0).max() < 1e-9:
             raise InputError(
@@ -186,6 +188,13 @@ def _check_estimator(table: EstimatorTable, settings: tuple[Setting, ...], senso
     allowed_range(named or _span(settings), table.options()["prior"])
     if not table.bootstrap and (table.vector_shots or 0) > (most := max(each.shots for each in settings)):
         raise InputError(f"estimator.vector_shots is more than the {most:,} shots of a point; lower it.")
+
+
+def _check_size(sensor: Sensor, sweep: list[Setting]) -> None:
+    """Noise can give any bitstring, so only the shots limit how many outcomes a sweep comes to have."""
+    bits = len({bit for instruction in sensor.circuit.data for bit in instruction.clbits})
+    outcomes = {"bitstring": 2**bits, "excitation": bits + 1, "parity": 2}[sensor.readout]
+    check_sweep_size(len(sweep), min(outcomes, sum(setting.shots for setting in sweep)))
 
 
 def _check_one_parameter(sensor: Sensor) -> None:
