@@ -58,8 +58,8 @@ TO_IMPORT = {"a": 100, "b": 1000}
 MEASURE = "measure {run} --at 0.5,1 --shots 100 --max-qpu-seconds 20"
 # Each command with its weight. {run} is the lab's first run folder.
 COMMANDS = {
-    "run {lab}/j.toml": 3,
-    "run {lab}/j.toml --no-wait": 3,
+    "run {lab}/j.toml": 2,
+    "run {lab}/j.toml --no-wait": 2,
     "run {lab}/renamed.toml": 1,
     "run {lab}/j.toml --new": 1,
     "run {lab}/j.toml --new --no-wait": 1,
@@ -71,7 +71,7 @@ COMMANDS = {
     "replay {run} --range 0.5,2.5": 0.5,
     "import {lab}/a.csv --out {lab}/imported": 0.7,
     "import {lab}/b.csv --out {lab}/imported": 0.7,
-    "export {run} {lab}/exported.csv --force": 0.5,
+    "export {run} {lab}/exported.csv --force": 0.7,
     "design {lab}/probe.toml --force": 0.2,
     "init own_circuit": 0.2,
 }
@@ -94,6 +94,11 @@ class Lab:
             rows = (f"{k},0,{shots // 10 * k}\n{k},1,{shots // 10 * (10 - k)}\n" for k in range(3))
             (root / f"{name}.csv").write_text("theta,outcome,count\n" + "".join(rows))
         self.first = root / "runs" / "j"
+        if rng.random() < 0.5:
+            # Half of the labs have a calibration to begin with, which most verbs need.
+            ibm.faults.clear()
+            calib_hw.run(root / "j.toml", self.first)
+            self._started.append(self.first)
 
     def trial(self, seen: Counter[str]) -> None:
         self._let_the_service_work()
@@ -169,11 +174,11 @@ class Lab:
         rng, weights = self.rng, np.array(list(COMMANDS.values()))
         if not (self.first / "calibration.json").exists():
             # The other verbs would only be refused, until a run has stored something.
-            weights *= [4 if line.startswith("run") else 1 for line in COMMANDS]
+            weights *= [2 if line.startswith("run") else 1 for line in COMMANDS]
         line = str(rng.choice(list(COMMANDS), p=weights / weights.sum()))
-        mishap = str(rng.choice(["", "killed at a write", "killed", "interrupted"], p=[0.4, 0.25, 0.25, 0.1]))
+        mishap = str(rng.choice(["", "killed at a write", "killed", "interrupted"], p=[0.3, 0.3, 0.3, 0.1]))
         jumps = rng.choice([0, 180, -180, 3e7, -3e7], 2).tolist() if rng.random() < 0.3 else (0, 0)
-        longest = 40 if line.startswith("run") else 15
+        longest = {"run": 36, "measure": 24}.get(line.split()[0], 6)
         return Command(
             line.format(lab=self.root, run=self.first),
             self.root / "cron" if rng.random() < 0.2 else self.root,

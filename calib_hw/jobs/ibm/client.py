@@ -243,6 +243,8 @@ def load_device(table: BackendTable, service: QiskitRuntimeService) -> IBMBacken
                     f"This service would send the jobs to the instance {billed}; "
                     f"make it with QiskitRuntimeService(instance='{instance_of(backend)}')."
                 )
+        if given:
+            backend.refresh()
         backend.properties()
         return backend
 

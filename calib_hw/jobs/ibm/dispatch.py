@@ -20,12 +20,15 @@ from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.client import Service, instance_of, load_device, service_for
 from calib_hw.jobs.ibm.ledger import Ledger, State
-from calib_hw.jobs.ibm.limits import budget_for
+from calib_hw.jobs.ibm.limits import budget_for, faulty_part, longest_pubs
 from calib_hw.jobs.ibm.manifest import adopt_jobs
 from calib_hw.jobs.ibm.sampler_input import sparing_delays
 from calib_hw.jobs.ibm.submission import Submitter
 from calib_hw.jobs.ibm.tracking import Tracker
 from calib_hw.jobs.ibm.transport import ServiceFault
+
+# A large device's calibration is a megabyte, and changes a few times a day.
+_POLLS_BETWEEN_CHECKS = 20
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +54,7 @@ class Dispatcher:
         self._backend, self._service = backend, backend.service if backend else service
         # Why no more is submitted for now, the instance's QPU seconds, and whether IBM's list was compared.
         self._halt, self._seconds_left, self._compared = "", math.inf, False
+        self._next_check = -math.inf
         earlier = store.read(RUNTIME) if self._ledger.jobs else None
         runtime = RuntimeSettings(
             budget=table.max_qpu_seconds,
@@ -80,6 +84,7 @@ class Dispatcher:
                 log.warning("%s.", message)
             said = {str(fault) for fault in faults}
             if self._halt:
+                log.info("Stopped: %s", self._halt)
                 return self._halt
             # An outage is waited out for shots, and not for a bill alone.
             patient = self._wait and bool(self._ledger.open or self._store.missing().any())
@@ -116,14 +121,38 @@ class Dispatcher:
                 raise
             # The device or the account has changed under a run whose shots still deserve their report.
             self._halt = str(error)
-            log.info("%s", error)
         return faults
 
     def _follow(self) -> list[ServiceFault]:
         tracker = Tracker(self._ledger, self._account)
         faults = tracker.follow()
         self._halt = self._halt or tracker.halt
+        if tracker.doomed or self._has_turned_faulty():
+            return faults + tracker.cancel_all(only_queued=True) + tracker.follow()
         return faults + tracker.cancel_surplus()
+
+    def _has_turned_faulty(self) -> bool:
+        """Whether the queued jobs would run on a part that has failed since they were sent."""
+        queued = any(job.status == "queued" for job in self._ledger.open)
+        if not queued or time.monotonic() < self._next_check:
+            return False
+        self._put_off_check()
+        try:
+            backend = load_device(self._table, self._account)
+        except (ServiceFault, InputError) as error:
+            log.info("The queued jobs' qubits could not be checked: %s", error)
+            return False
+        for _, pub in longest_pubs(self._experiment, self._store.settings())[1]:
+            if part := faulty_part(pub.circuit, backend):
+                self._halt = (
+                    f"{backend.name} has changed ({part}), so the queued jobs are cancelled; "
+                    "run again when it has recovered, or give another --out to run on other qubits."
+                )
+                return True
+        return False
+
+    def _put_off_check(self) -> None:
+        self._next_check = time.monotonic() + _POLLS_BETWEEN_CHECKS * self._table.limits.poll_seconds
 
     def _submit_missing(self, backend: IBMBackend, service: Service) -> None:
         if self._store.require(RUNTIME).left_off != self._left_off:
@@ -141,6 +170,7 @@ class Dispatcher:
                 if not quote:
                     return
                 submitter.submit(quote, attempt=self._attempt())
+                self._put_off_check()
 
     def _stop_if_stalled(self) -> None:
         """IBM keeps the jobs of an instance that has no time left in the queue, for weeks if need be."""

@@ -45,16 +45,23 @@ def budget_for(
     most = min(table.limits.executions_per_job, MAX_LABEL_BITS // bits)
     if table.twirling:
         # Each random frame is a circuit of its own to the control system.
-        # The largest values give the longest circuit, where a repetition count is swept.
-        by_value = sorted(settings, key=lambda setting: setting.values)
-        one_of_each = list({setting.circuit: setting for setting in by_value if setting.shots}.values())
-        order = Order(1, (1,) * len(one_of_each))
-        program = _prepared(pubs_of(experiment.circuits, one_of_each, order), order, table, backend)
+        order, pubs = longest_pubs(experiment, settings)
+        program = _prepared(pubs, order, table, backend)
         longest = max(max(_instructions(item.circuit).values()) for item in program.items)
         most = min(most, SHOTS_PER_FRAME * (MAX_INSTRUCTIONS // longest))
     if wanted.sum() > most * MAX_SHARDS:
         raise InputError(f"{wanted.sum():,} shots would take over {MAX_SHARDS:,} jobs; ask for fewer.")
     return Budget(table, wanted, _shot_seconds(experiment, settings, table, backend), most)
+
+
+def longest_pubs(
+    experiment: Experiment, settings: Sequence[Setting]
+) -> tuple[Order, list[tuple[str, SamplerPub]]]:
+    """One shot of each circuit at its largest values, where a swept repetition count makes it longest."""
+    by_value = sorted(settings, key=lambda setting: setting.values)
+    largest = list({setting.circuit: setting for setting in by_value if setting.shots}.values())
+    order = Order(1, (1,) * len(largest))
+    return order, pubs_of(experiment.circuits, largest, order)
 
 
 def check_job(
@@ -120,12 +127,11 @@ def _shot_seconds(
 
 def _check_circuit(name: str, pub: SamplerPub, table: BackendTable, backend: IBMBackend) -> None:
     circuit = pub.circuit
-    problem = is_isa_circuit(circuit, backend.target) or is_valid_rzz_pub(pub) or _dead_part(circuit, backend)
-    try:
-        backend.check_faulty(circuit)
-    except ValueError as error:
-        problem = f"it uses {str(error).rpartition('operating on ')[2]}"
-    if problem:
+    if (
+        problem := faulty_part(circuit, backend)
+        or is_isa_circuit(circuit, backend.target)
+        or is_valid_rzz_pub(pub)
+    ):
         raise InputError(
             f"{backend.name} cannot run the circuit '{name}' as compiled ({problem.rstrip('.')}); "
             "wait for the device to recover, or give another --out to run on other qubits."
@@ -134,8 +140,13 @@ def _check_circuit(name: str, pub: SamplerPub, table: BackendTable, backend: IBM
         raise InputError(f"The circuit '{name}' has fractional gates; set twirling to 'measure' or false.")
 
 
-def _dead_part(circuit: QuantumCircuit, backend: IBMBackend) -> str:
-    """IBM seldom marks a part as not operational. It reports an error of 1 for it."""
+def faulty_part(circuit: QuantumCircuit, backend: IBMBackend) -> str:
+    """In words, a qubit or coupler of the circuit that the device reports as faulty, if there is one."""
+    try:
+        backend.check_faulty(circuit)
+    except ValueError as error:
+        return f"it uses {str(error).rpartition('operating on ')[2].rstrip('.')}"
+    # IBM seldom marks a part as not operational. Its usual sign is an error of 1.
     target = backend.target
     for step in circuit.data:
         qubits = tuple(circuit.find_bit(qubit).index for qubit in step.qubits)

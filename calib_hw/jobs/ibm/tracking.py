@@ -36,6 +36,7 @@ class Tracker:
 
     Attributes:
         halt: Why no more should be submitted for now, once a job has ended in a way that would recur.
+        doomed: Whether the jobs in the queue would end in that way too.
     """
 
     def __init__(self, ledger: Ledger, service: QiskitRuntimeService) -> None:
@@ -43,19 +44,19 @@ class Tracker:
         runtime = self._store.require(RUNTIME)
         self._limits, self._qubits = Limits(**runtime.limits), runtime.qubits
         self._batch, self._left_off = runtime.mode == "batch", runtime.left_off
-        self._doomed = False
-        self.halt = ""
+        self.halt, self.doomed = "", False
 
     def follow(self) -> list[ServiceFault]:
         """Move every job as far as it can go."""
         return _each(self._advance, self._ledger.jobs)
 
-    def cancel_all(self) -> list[ServiceFault]:
+    def cancel_all(self, *, only_queued: bool = False) -> list[ServiceFault]:
         """Newest first, so that no cancellation lets the next job in the queue start."""
-        return _each(self._cancel, [job for job in reversed(self._ledger.jobs) if job.state in _AT_IBM])
+        jobs = [job for job in reversed(self._ledger.jobs) if job.state in _AT_IBM]
+        return _each(self._cancel, [job for job in jobs if job.status == "queued" or not only_queued])
 
     def cancel_surplus(self) -> list[ServiceFault]:
-        """Cancel queued jobs that are duplicates, are wanted no more, or would fail as another just has."""
+        """Cancel queued duplicates, and queued jobs of which no shot is wanted any more."""
         wanted = wanted_shots(self._store.settings())
         coming = [job for job in self._ledger.open if job.state is not State.CANCELLING]
         surplus = self._store.delivered() + ordered_shots(coming, len(wanted)) - wanted
@@ -63,7 +64,7 @@ class Tracker:
         for job in reversed(coming):
             if job.state is State.SUBMITTED and job.status == "queued":
                 shots = job.order.delivers(len(wanted))
-                if self._doomed or job.reason == _DUPLICATE or (shots <= np.maximum(surplus, 0)).all():
+                if job.reason == _DUPLICATE or (shots <= np.maximum(surplus, 0)).all():
                     needless.append(job)
                     surplus -= shots
         return _each(self._cancel, needless)
@@ -163,7 +164,7 @@ class Tracker:
         if job.failed:
             log.info("Job %s delivered nothing (%s).", job.job_id, reason)
         if remote.code in _RECURRING:
-            self._doomed = True
+            self.doomed = True
             self.halt = (
                 f"Job {job.job_id} failed as any repeat would ({reason}); change the circuit or options."
             )

@@ -211,12 +211,29 @@ def test_a_qubit_that_fails_overnight_stops_the_run_after_collecting(stand_in, t
     assert "faulty qubit 4" in collection.reason
 
 
+def kill_coupler(stand_in):
+    stand_in.properties["manila"] = properties = snapshot("manila", "props")
+    gate = next(gate for gate in properties["gates"] if gate["qubits"] == [0, 1])
+    next(entry for entry in gate["parameters"] if entry["name"] == "gate_error")["value"] = 1
+
+
+def test_jobs_that_queue_for_a_dead_coupler_are_cancelled_and_ordered_again_later(stand_in, tmp_path):
+    experiment = with_step(known_experiment(300), lambda circuit: circuit.cx(0, 1))
+    job, stand_in.held = (tmp_path, experiment, device_table(pilot=False), stand_in.service()), True
+    run(*job, wait=False)
+    stand_in.finish(stand_in.jobs["job-0"])
+    kill_coupler(stand_in)
+    assert "faulty coupler 0-1), so the queued jobs are cancelled" in run(*job).reason
+    assert "faulty coupler 0-1" in run(*job, wait=False).reason
+    assert [job.id for job in stand_in.paid] == ["job-0"]
+    stand_in.held, stand_in.properties = False, {}
+    assert run(*job).delivered == 900
+
+
 def test_a_coupler_that_dies_under_a_waiting_runner_is_sent_no_more(stand_in, tmp_path):
-    def fail(delivered, _):
+    def fail(*_):
         if len(stand_in.jobs) == 1:
-            stand_in.properties["manila"] = properties = snapshot("manila", "props")
-            gate = next(gate for gate in properties["gates"] if gate["qubits"] == [0, 1])
-            next(entry for entry in gate["parameters"] if entry["name"] == "gate_error")["value"] = 1
+            kill_coupler(stand_in)
 
     job = (tmp_path, with_step(known_experiment(200), lambda circuit: circuit.cx(0, 1)), device_table())
     collection = run(*job, stand_in.service(), progress=fail)
