@@ -115,4 +115,6 @@ def _cause(error: Exception) -> str:
         if token := getattr(detail, "offendingToken", None):
             return f"line {token.line}: unexpected {token.text!r}"
     message = str(getattr(error, "message", error)).strip() or type(error).__name__
+    # Such names as t and tau come to hand for a delay, but are a gate and a constant.
+    message = re.sub(r"Symbol ('.+') already inserted.*", r"the name \1 is taken, so choose another", message)
     return re.sub(r"^L?(\d+)[,:]C?\d+:", r"line \1:", message.splitlines()[0][:160])

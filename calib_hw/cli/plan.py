@@ -12,7 +12,7 @@ def plan(
     job: JobFile,
     out: Out = None,
     precision: Annotated[
-        float | None, typer.Option(help="A target RMS error: say what grid it takes.", metavar="RADIANS")
+        float | None, typer.Option(help="A target RMS error: say what grid it takes.", metavar="ERROR")
     ] = None,
     estimate_shots: Annotated[
         int | None, typer.Option(help="The shots of one estimate, for --precision.", metavar="N")

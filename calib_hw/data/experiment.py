@@ -80,3 +80,16 @@ def choose_copy(copy: int | None, available: Sequence[int], folder: object) -> i
         choice = f"give a --copy from {min(available)} to {max(available)} that its report ranks"
         raise InputError(f"{folder} has {cause}; {choice if len(available) > 1 else 'leave out the copy'}.")
     return copy
+
+
+@dataclass(frozen=True)
+class CircuitSize:
+    """One copy of a compiled circuit: the count of each gate, its depth, and that of its two-qubit gates."""
+
+    gates: Mapping[str, int]
+    depth: int
+    two_qubit_depth: int
+
+    def __str__(self) -> str:
+        counts = ", ".join(f"{count:,} {gate}" for gate, count in self.gates.items())
+        return f"{counts}; depth {self.depth:,}, or {self.two_qubit_depth:,} in two-qubit gates"

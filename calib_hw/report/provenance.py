@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from importlib.metadata import version
 from typing import Any
 
+from calib_hw.data.experiment import CircuitSize
 from calib_hw.data.store.store import ShardRecord
 from calib_hw.report.page import Section, Table
 
@@ -22,12 +23,14 @@ class Provenance:
         job: The job's tables as they were given. Imported counts have none.
         qubits: The physical qubits of the copy that is shown.
         analysis: The options of the analysis.
+        circuits: As compiled, by name. Imported counts have none.
     """
 
     job: Mapping[str, Any]
     qubits: Sequence[int]
     shards: Sequence[ShardRecord]
     analysis: Mapping[str, Any]
+    circuits: Mapping[str, CircuitSize] = field(default_factory=dict)
 
     def summary(self) -> dict[str, Any]:
         times = sorted(shard.time for shard in self.shards if shard.time)
@@ -35,6 +38,7 @@ class Provenance:
         return {
             "job": self.job,
             "qubits": self.qubits,
+            "circuits": {name: asdict(size) for name, size in self.circuits.items()},
             "shots": sum(sum(shard.shots) for shard in self.shards),
             "shards": [shard.label for shard in self.shards],
             "first_time": times[0] if times else None,
@@ -50,6 +54,7 @@ class Provenance:
     def section(self) -> Section:
         facts = self.summary()
         facts |= {f"[{name}]": table for name, table in facts.pop("job").items()}
+        facts |= {f"Compiled {name}": self.circuits[name] for name in facts.pop("circuits")}
         facts["shards"] = len(self.shards)
         rows = [[name.replace("_", " ").capitalize(), _words(fact)] for name, fact in facts.items() if fact]
         return Section("Provenance", tables=[Table((), rows), *self._device_errors()])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from pathlib import Path
 from typing import TextIO
 
@@ -89,7 +88,11 @@ def _circuit(store: Store, suffix: str) -> bytes:
         )
     if suffix == ".qpy":
         return stored
-    from qiskit import qasm3, qpy
+    from qiskit import qasm3
 
-    [circuit] = qpy.load(io.BytesIO(stored))
+    from calib_hw.circuits.binding import needs_binding
+    from calib_hw.circuits.circuit_files import read_qpy
+
+    if needs_binding(circuit := read_qpy(stored, store.path)):
+        raise InputError("Qiskit cannot write a swept delay or repetition as OpenQASM; export it as .qpy.")
     return qasm3.dumps(circuit).encode()

@@ -155,7 +155,7 @@ def measure(
     calibrations = _calibrations(folder, copy)
     # Copies share their angles. The copy with the median range is not an odd one out.
     typical = sorted(calibrations.values(), key=lambda each: sum(each.theta_range))[len(calibrations) // 2]
-    settings = _settings(deciding_angles(typical) if at is None else at, shots)
+    settings = _settings(deciding_angles(typical) if at is None else at, shots, typical.sweep.unit)
     # What would be refused is refused before shots are spent.
     choose_tolerance(typical, allowed)
     for calibration in calibrations.values():
@@ -189,9 +189,10 @@ def measure(
     return measured
 
 
-def _settings(at: Any, shots: int) -> tuple[Setting, ...]:
+def _settings(at: Any, shots: int, unit: str) -> tuple[Setting, ...]:
     for value in re.split("[,:]", at)[: 2 if ":" in at else None] if isinstance(at, str) else np.ravel(at):
-        refuse_possible_degrees(value)
+        if unit == "rad":
+            refuse_possible_degrees(value)
     theta = parse_grid(at)
     if not 1 <= len(theta) <= MAX_POINTS:
         raise InputError(f"There are {len(theta):,} angles to measure at; give 1 to {MAX_POINTS:,}.")

@@ -21,7 +21,7 @@ from calib_hw.data.store.loading import (
     sweep_rows,
 )
 from calib_hw.data.store.origin import Origin
-from calib_hw.data.store.records import CHIP, JOB, QUBITS, Qubits
+from calib_hw.data.store.records import CHIP, CIRCUIT_SIZES, JOB, QUBITS, Qubits
 from calib_hw.data.store.shard_selection import Selection
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError, TooFewShotsError
@@ -96,7 +96,7 @@ def analyse_store(
         chosen = selection.positions([shard.label for shard in stored], [shard.time for shard in stored])
         result = replace(result, chip=store.read(CHIP), left_out=len(stored) - len(chosen))
         options = _options(tables.get("estimator", {}), estimator or {})
-        qubits = store.read(QUBITS) or ((),)
+        qubits, sizes = store.read(QUBITS) or ((),), store.read(CIRCUIT_SIZES) or {}
         if store.read(RECIPE):
             fisher = analyse_fisher(store, copy=result.copy, shards=chosen, seed=options["seed"])
             result = replace(result, fisher=fisher)
@@ -117,7 +117,7 @@ def analyse_store(
     }
     shards = [stored[position] for position in chosen]
     return replace(
-        result, provenance=Provenance(tables, qubits[result.copy], shards, used if datasets else {})
+        result, provenance=Provenance(tables, qubits[result.copy], shards, used if datasets else {}, sizes)
     )
 
 

@@ -36,7 +36,7 @@ class Simulation:
         # A job's circuits share one list of qubits, and the smaller ones leave some of them idle.
         active = set(active_qubits(circuit))
         check_width(len(active.intersection(qubits[0])))
-        self._circuit, self._backend = circuit, backend
+        self.circuit, self._backend = circuit, backend
         self.bits = circuit.num_clbits // len(qubits)
         self._parts = [only_on(circuit, active.intersection(own)) for own in qubits]
         self._distributions: dict[int, Distribution] = {}
@@ -78,7 +78,7 @@ class Simulation:
 
     def _rows(self, values: ArrayLike) -> Floats:
         array = np.asarray(values, dtype=float)
-        return array.reshape(len(array), self._circuit.num_parameters)
+        return array.reshape(len(array), self.circuit.num_parameters)
 
     def _clbits(self, copy: int) -> range:
         return range(copy * self.bits, (copy + 1) * self.bits)

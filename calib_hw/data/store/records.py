@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Generic, Literal, TypeVar
 
 from calib_hw.data.domain import ResponseTable, Sweep
+from calib_hw.data.experiment import CircuitSize
 
 T = TypeVar("T")
 Qubits = tuple[tuple[int, ...], ...]
@@ -82,6 +83,11 @@ SWEEP = Record("sweep", Sweep.from_json, asdict)
 IDEAL_RESPONSE = Record("textbook", ResponseTable.from_json, ResponseTable.to_json)
 # Whether parameters reach the compiled circuits only through virtual rz gates, whose angles are exact.
 VIRTUAL_ANGLES = Record("virtual_angles", bool)
+CIRCUIT_SIZES = Record(
+    "circuit_sizes",
+    lambda sizes: {name: CircuitSize(**fields) for name, fields in sizes.items()},
+    lambda sizes: {name: asdict(size) for name, size in sizes.items()},
+)
 CHIP = Record("chip", lambda fields: ChipLayout(**fields), asdict)
 RUNTIME = Record("runtime", lambda fields: RuntimeSettings(**fields), asdict)
 # Why `run --no-wait` submits no more, after a failure that stopped the run.

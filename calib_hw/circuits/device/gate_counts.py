@@ -1,0 +1,18 @@
+"""How large an experiment's circuits are once compiled, which is what their noise follows."""
+
+from calib_hw.circuits.active_qubits import only_on
+from calib_hw.circuits.binding import bind, needs_binding
+from calib_hw.data.experiment import CircuitSize, Experiment
+
+
+def circuit_sizes(experiment: Experiment) -> dict[str, CircuitSize]:
+    """For the first copy of each circuit. A swept repetition count is taken at its largest."""
+    sizes = {}
+    for name, circuit in experiment.circuits.items():
+        if needs_binding(circuit):
+            circuit = bind(circuit, max(each.values for each in experiment.settings if each.circuit == name))
+        own = only_on(circuit, experiment.qubits[0])
+        gates = {gate: count for gate, count in sorted(own.count_ops().items()) if gate != "barrier"}
+        layers = own.depth(lambda step: step.name != "barrier" and len(step.qubits) > 1)
+        sizes[name] = CircuitSize(gates, own.depth(), layers)
+    return sizes
