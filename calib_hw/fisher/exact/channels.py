@@ -13,7 +13,7 @@ from qiskit.quantum_info import Choi, Pauli, SuperOp
 
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.errors import InputError
-from calib_hw.fisher.exact.propagation import widen
+from calib_hw.fisher.exact.linear_steps import widen
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel

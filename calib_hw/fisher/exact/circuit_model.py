@@ -20,7 +20,8 @@ from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest
 from calib_hw.fisher.exact.channels import Channels
-from calib_hw.fisher.exact.circuit_steps import Channel, Reading, on_density_matrix
+from calib_hw.fisher.exact.circuit_steps import Reading, on_density_matrix
+from calib_hw.fisher.exact.linear_steps import Channel
 from calib_hw.fisher.exact.propagation import CACHE_SIZE, Propagator
 
 if TYPE_CHECKING:

@@ -2,54 +2,35 @@
 
 The vector is a pure state, or a density matrix with two wires for each qubit. Neighbouring steps are
 multiplied into blocks of a few wires, so that most of the work is one matrix product for each block.
-Wire 0 is the least significant bit of an index, in the vector and in a step's own matrix.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from calib_hw.data.arrays import Bools, Complexes, Floats, Ints
-from calib_hw.fisher.exact.fusion import WIDEST, groups
+from calib_hw.fisher.exact.linear_steps import (
+    WIDEST,
+    Evolution,
+    Fixed,
+    Rotation,
+    Step,
+    Wires,
+    groups,
+    number_at,
+    widen,
+)
 
 # Amplitudes that are worked on at a time: few enough to stay in the processor's cache.
 CACHE_SIZE = 2**15
 
-Wires = tuple[int, ...]
 # For each angle: where its slopes stand, and the parameter that each is for.
 Entries = dict[int, list[tuple[int, int]]]
-
-
-class Fixed(NamedTuple):
-    """A constant matrix."""
-
-    wires: Wires
-    matrix: Complexes
-
-
-class Rotation(NamedTuple):
-    """exp(−iθG), with G = basis · diag(spectrum) · basis† and θ the angle of this number."""
-
-    wires: Wires
-    basis: Complexes
-    spectrum: Floats
-    angle: int
-
-
-class Evolution(NamedTuple):
-    """exp(−iθG) for a generator too large to diagonalise."""
-
-    wires: Wires
-    generator: sparse.csr_array
-    angle: int
-
-
-Step = Fixed | Rotation | Evolution
 
 
 class Propagator:
@@ -176,7 +157,7 @@ class _Block:
                 (entry, self._parameters.setdefault(parameter, 1 + len(self._parameters)))
                 for entry, parameter in entries.get(step.angle, ())
             ]
-            self._rotations.append((step.angle, -1j * step.spectrum[_part(places, len(wires))], targets))
+            self._rotations.append((step.angle, -1j * step.spectrum[number_at(places, len(wires))], targets))
         self._constants = constants
 
     def at(self, angles: Floats, slopes: Floats | None) -> _Action:
@@ -264,24 +245,3 @@ def _gather(order: Wires, wanted: Wires) -> Ints:
     """For each index with the wires in the wanted order, the same entry's index in the present order."""
     axes = [len(order) - 1 - order.index(wire) for wire in reversed(wanted)]
     return np.arange(2 ** len(order)).reshape((2,) * len(order)).transpose(axes).ravel()
-
-
-@cache
-def _part(places: Wires, width: int) -> Ints:
-    """The number that the bits at ``places`` spell, for each index of ``width`` bits."""
-    return (np.arange(2**width)[:, None] >> np.array(places) & 1) @ (1 << np.arange(len(places)))
-
-
-@cache
-def _pattern(places: Wires, width: int) -> tuple[Ints, Bools]:
-    part = _part(places, width)
-    others = np.arange(2**width) & ~sum(1 << place for place in places)
-    return part[:, None] * 2 ** len(places) + part, others[:, None] == others
-
-
-def widen(matrix: Complexes, places: Wires, width: int) -> Complexes:
-    """The matrix on ``width`` wires that acts as ``matrix`` at ``places`` and leaves the rest alone."""
-    if places == tuple(range(width)):
-        return matrix
-    entries, kept = _pattern(places, width)
-    return matrix.take(entries) * kept

@@ -1,8 +1,8 @@
 """Outcome probabilities of a noisy circuit, with gradients in all its parameters for the price of two runs.
 
-`propagation` carries one derivative for each parameter, which suits a Fisher matrix. An optimiser wants the
-gradient of one number in a hundred parameters, so this module runs the circuit backwards instead. A state is
-its real coefficients on the Pauli strings, with one axis of length 4 for each qubit.
+`Propagator.gradient` also runs a circuit backwards, but at one point and on a complex density matrix. Here a
+state is its real coefficients on the Pauli strings, with one axis of length 4 for each qubit, and all points
+share the work up to the first swept gate. That is ten times as fast for a probe of 4 to 8 qubits.
 """
 
 from __future__ import annotations
@@ -19,8 +19,7 @@ from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError
 from calib_hw.fisher.exact.channels import superoperator
 from calib_hw.fisher.exact.circuit_model import MEMORY_LIMIT, CircuitModel
-from calib_hw.fisher.exact.circuit_steps import Channel
-from calib_hw.fisher.exact.propagation import Evolution, Fixed, Rotation, Step, Wires
+from calib_hw.fisher.exact.linear_steps import Channel, Evolution, Fixed, Rotation, Step, Wires, groups, widen
 
 _WIDEST_GATE = 3
 
@@ -34,19 +33,14 @@ class _Factor(NamedTuple):
     angle: int | None
 
 
-class _Block(NamedTuple):
-    """Factors on the same wires, in time order."""
-
-    wires: Wires
-    factors: list[_Factor]
-
-
 class Adjoint:
     """A circuit evaluated at ``rows`` points at a time, which differ only in the ``swept`` parameters."""
 
     def __init__(self, model: CircuitModel, readout: Readout, *, swept: Collection[int], rows: int) -> None:
         self._map, self._qubits = model.angle_map, model.dimension.bit_length() - 1
-        self._blocks = _fuse(model.steps)
+        if (widest := max(len(step.wires) for step in model.steps)) > _WIDEST_GATE:
+            raise InputError(f"The ansatz has a gate on {widest} qubits; decompose it first.")
+        self._blocks = [(wires, list(_factors(steps, wires))) for wires, steps in groups(model.steps, 2)]
         if (needed := 8 * rows * 4**self._qubits * (len(self._blocks) + 4)) > MEMORY_LIMIT / 2:
             raise InputError(
                 f"Tuning {self._qubits} qubits needs {needed / 1e9:.3g} GB, over the limit of "
@@ -68,15 +62,15 @@ class Adjoint:
         state = np.zeros((1, *[4] * self._qubits))
         state[self._diagonal] = 1
         tape = []
-        for block in self._blocks:
-            products, stages = np.eye(4 ** len(block.wires))[None], []
-            for factor in block.factors:
+        for wires, factors in self._blocks:
+            products, stages = np.eye(4 ** len(wires))[None], []
+            for factor in factors:
                 matrix, slope = self._evaluate(factor, angles)
                 stages.append((factor.angle, matrix, slope, products))
                 products = matrix @ products
-            before = self._gather(state, block.wires)
-            state = self._scatter(products @ before, block.wires)
-            tape.append((block.wires, before, products, stages))
+            before = self._gather(state, wires)
+            state = self._scatter(products @ before, wires)
+            tape.append((wires, before, products, stages))
         probabilities = state[self._diagonal].reshape(len(state), -1) @ self._measurement
 
         def pullback(weights: Floats) -> Floats:
@@ -124,37 +118,14 @@ def _summed_like(effect: Floats, state: Floats) -> Floats:
     return effect.sum(axis=0, keepdims=True) if len(state) == 1 else effect
 
 
-def _fuse(steps: list[Step | Channel]) -> list[_Block]:
-    """Few blocks, since each costs a pass over the state. A single-qubit step joins a neighbouring gate."""
-    groups: list[tuple[Wires, list[Step | Channel]]] = []
-    waiting: dict[int, list[Step | Channel]] = {}
-    latest: dict[int, int] = {}
-    for step in steps:
-        if isinstance(step, Evolution) or len(step.wires) > _WIDEST_GATE:
-            raise InputError(f"The ansatz has a gate on {len(step.wires)} qubits; decompose it first.")
-        if len(step.wires) == 1:
-            waiting.setdefault(step.wires[0], []).append(step)
-            continue
-        if len(previous := {latest.get(wire) for wire in step.wires}) > 1 or None in previous:
-            latest |= dict.fromkeys(step.wires, len(groups))
-            groups.append((step.wires, []))
-        groups[latest[step.wires[0]]][1].extend(
-            [*(each for wire in step.wires for each in waiting.pop(wire, [])), step]
-        )
-    for wire, rest in waiting.items():
-        if wire in latest:
-            groups[latest[wire]][1].extend(rest)
-        else:
-            groups.append(((wire,), rest))
-    return [_Block(wires, list(_factors(members, wires))) for wires, members in groups]
-
-
 def _factors(steps: list[Step | Channel], wires: Wires) -> Iterator[_Factor]:
     """One factor for each rotation, with the constant steps multiplied in."""
     factor = _Factor(np.eye(4 ** len(wires))[None], np.zeros(1), np.zeros(1), None)
     for step in steps:
         own = _factor(step)
-        terms = _widen(own.terms, step.wires, wires)
+        # A qubit's four Pauli coefficients take two binary places.
+        places = tuple(2 * wires.index(wire) + bit for wire in step.wires for bit in (0, 1))
+        terms: Floats = np.array([widen(term, places, 2 * len(wires)) for term in own.terms])
         if own.angle is None:
             factor = factor._replace(terms=terms @ factor.terms)
         elif factor.angle is None:
@@ -185,12 +156,3 @@ def _factor(step: Step | Channel) -> _Factor:
 def _pauli_columns(qubits: int) -> Complexes:
     """The unitary whose columns are the Pauli strings, each with its columns stacked."""
     return np.array([pauli.T.ravel() for pauli in pauli_basis(qubits).to_matrix()]).T / np.sqrt(2**qubits)
-
-
-def _widen(matrices: Floats, own: Wires, wires: Wires) -> Floats:
-    """Matrices (t, d, d) on the wires ``own``, as matrices on all of ``wires``."""
-    order = [*own, *(wire for wire in wires if wire not in own)][::-1]
-    axes = np.array([order.index(wire) for wire in reversed(wires)])
-    wide = np.kron(np.eye(4 ** (len(wires) - len(own))), matrices).astype(float)
-    split = wide.reshape(-1, *[4] * 2 * len(wires))
-    return split.transpose(0, *(1 + axes), *(1 + len(wires) + axes)).reshape(wide.shape)
