@@ -18,7 +18,7 @@ _LARGEST_SHOWN = 12
 
 def fisher(
     circuit: Annotated[
-        str, typer.Argument(help="An OpenQASM 3 or QPY file, or a built-in probe such as twin_fock.")
+        str, typer.Argument(help="An OpenQASM or QPY file, or a built-in probe such as twin_fock.")
     ],
     at: Annotated[
         list[str],
