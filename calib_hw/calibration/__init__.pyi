@@ -15,7 +15,9 @@ from .estimators.mlp import Network as Network
 from .inference.intervals import Estimate as Estimate
 from .inference.priors import Prior as Prior
 from .inference.priors import share_shots as share_shots
+from .response.fitting import fit_response as fit_response
+from .response.joint import JointResponse as JointResponse
 from .response.response import Response as Response
-from .response.response import fit_response as fit_response
+from .response.surface import ResponseSurface as ResponseSurface
 from .shot_planning import forecast as forecast
 from .shot_planning import plan_purchase as plan_purchase

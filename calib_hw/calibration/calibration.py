@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import is_regressor
 
 from calib_hw.calibration.diagnostics.notes import write_notes
 from calib_hw.calibration.estimators.base import Estimator
-from calib_hw.calibration.estimators.methods import check_options, estimator_class
-from calib_hw.calibration.inference.identifiable_range import choose_range, named_range
+from calib_hw.calibration.estimators.methods import NetworkFallsShort, check_options, estimator_class
+from calib_hw.calibration.inference.identifiable_range import fit_on_domain
 from calib_hw.calibration.inference.intervals import ErrorBars, Estimate
-from calib_hw.calibration.inference.priors import Prior
-from calib_hw.calibration.response.response import Response, fit_response
+from calib_hw.calibration.inference.new_counts import count_columns
+from calib_hw.calibration.inference.priors import prior_on
+from calib_hw.calibration.response.fitting import response_from_json
+from calib_hw.calibration.response.response import Response
+from calib_hw.calibration.saved_file import reading_fields, write_fields
 from calib_hw.data.arrays import Floats
-from calib_hw.data.atomic_write import replacing
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.domain import Sweep
-from calib_hw.data.formats.objects import count_matrix
+from calib_hw.data.domain import Axis, Domain, Range, Sweep
 from calib_hw.errors import InputError
-from calib_hw.wording import with_unit
-
-FORMAT = 1
-FILE_NAME = "calibration.json"
+from calib_hw.wording import between
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +34,7 @@ class Calibration:
 
     Attributes:
         estimator: The fitted scikit-learn estimator.
-        method: Its name: "mlp", "direct", "mle" or "map".
+        method: Its name: "mlp", "direct", "mle", "map", or "regressor" for the user's own.
         sweep: What was swept, and where the counts came from.
         notes: Caveats that belong beside any result, in plain sentences.
     """
@@ -49,12 +46,18 @@ class Calibration:
 
     @property
     def response(self) -> Response:
-        return self.estimator.response_
+        """For several circuits or unknowns it is a `JointResponse` or a `ResponseSurface`."""
+        return cast(Response, self.estimator.response_)
 
     @property
-    def theta_range(self) -> tuple[float, float]:
-        """The range to which estimates are limited."""
-        return self.estimator.theta_range_
+    def domain(self) -> Domain:
+        """The unknowns, with the values to which their estimates are limited."""
+        return self.estimator.domain_
+
+    @property
+    def theta_range(self) -> Range:
+        """(low, high), or for several unknowns a tuple of those."""
+        return self.domain.ranges
 
     @property
     def outcomes(self) -> tuple[str, ...]:
@@ -62,7 +65,10 @@ class Calibration:
         return self.response.outcomes
 
     def fisher(self, theta: ArrayLike) -> Floats:
-        """The classical Fisher information per shot at each θ. The CRB for ν shots is 1/(νF)."""
+        """The classical Fisher information per shot at each θ, shape (n,) or (n, p, p). The CRB is (νF)⁻¹.
+
+        For several circuits, the shots are split as the calibration's were.
+        """
         return self.response.fisher(theta)
 
     def estimate(self, counts: Any) -> Estimate:
@@ -70,79 +76,56 @@ class Calibration:
 
         Args:
             counts: An (n, D) array in the order of `outcomes`, Qiskit count dictionaries, or a BitArray.
-                Bitstrings are merged by the sensor's readout.
+                Bitstrings are merged by the sensor's readout. For several circuits, a dictionary from each
+                circuit's name to such counts. Their shots may be split in any way, and some may be left out.
         """
-        matrix, unseen = count_matrix(counts, self.outcomes, self.sweep.readout)
+        matrix, unseen = count_columns(counts, self.response, self.sweep.readout)
         return self._error_bars.around(self.estimator.predict, matrix, unseen)
 
     def save(self, path: str | Path) -> None:
         """Write one JSON file, from which `load` gives identical estimates."""
-        fields = {
-            "format": FORMAT,
-            "method": self.method,
-            "sweep": asdict(self.sweep),
-            "notes": self.notes,
-            "response": self.response.to_json(),
-            "estimator": self.estimator.to_json(),
-        }
-        target = _file(path)
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(target) as draft:
-                draft.write_text(json.dumps(fields, default=lambda value: value.tolist()), encoding="utf-8")
-        except OSError as error:
-            raise InputError(
-                f"{target} cannot be written ({error.strerror}); choose another place."
-            ) from error
+        fields = {"method": self.method, "sweep": asdict(self.sweep), "notes": self.notes}
+        write_fields(
+            path, fields | {"response": self.response.to_json(), "estimator": self.estimator.to_json()}
+        )
 
     @classmethod
     def load(cls, path: str | Path) -> Calibration:
         """Read a saved calibration, given its file or the run folder that holds it."""
-        source = _file(path)
-        try:
-            fields = json.loads(source.read_bytes())
-            if (version := fields["format"]) == FORMAT:
-                response = Response.from_json(fields["response"])
-                estimator = estimator_class(fields["method"]).from_json(fields["estimator"], response)
-                estimator.predict(np.ones(len(response.outcomes), dtype=int))
-                return cls(
-                    estimator, fields["method"], Sweep.from_json(fields["sweep"]), tuple(fields["notes"])
-                )
-        except OSError as error:
-            raise InputError(
-                f"{source} cannot be read ({error.strerror}); 'run' or 'replay' saves a calibration."
-            ) from error
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(f"{source} is damaged or is no calibration; 'replay' makes it again.") from error
-        raise InputError(
-            f"{source} has format {version!r}, and this version reads {FORMAT}; upgrade calib-hw."
-        )
+        with reading_fields(path) as fields:
+            response = response_from_json(fields["response"])
+            estimator = estimator_class(fields["method"]).from_json(fields["estimator"], response)
+            estimator.predict(np.ones((1, len(response.outcomes)), dtype=int))
+            return cls(estimator, fields["method"], Sweep.from_json(fields["sweep"]), tuple(fields["notes"]))
 
     def __repr__(self) -> str:
-        low, high = self.theta_range
-        typical = np.median(self.fisher(np.linspace(low, high, 201)))
-        simulated = ", from simulated counts" * (self.sweep.source == "simulated")
-        span = with_unit(f"{low:.4g} to {high:.4g}", self.sweep)
+        axes, simulated = self.domain.axes, ", from simulated counts" * (self.sweep.source == "simulated")
+        points = self.domain.centres([round(200 ** (1 / len(axes)))] * len(axes))
+        bounds = np.linalg.pinv(self.fisher(points).reshape(-1, len(axes), len(axes)))
+        errors = np.sqrt(np.median(np.einsum("npp->np", bounds), axis=0))
+        best = (
+            f"{error:.3g}/√ν {axis.unit}".rstrip() + f" for {axis.name}" * (len(axes) > 1)
+            for error, axis in zip(errors, axes, strict=True)
+        )
         verdict = (
-            f"Calibration ({self.method}{simulated}) of {self.sweep.name} from {span}.",
+            f"Calibration ({self.method}{simulated}) of {' and '.join(map(_described, axes))}.",
             f"The response is {self.response.description}.",
-            f"Its median Fisher information is {typical:.3g} a shot, so ν shots give at best "
-            f"{with_unit(f'{typical**-0.5:.3g}/√ν', self.sweep)}.",
+            f"By its median Fisher information, ν shots give an error of {' and '.join(best)} at best.",
         )
         return "\n".join((*verdict, *self.notes))
 
     @cached_property
     def _error_bars(self) -> ErrorBars:
-        return ErrorBars(self.response, self.theta_range)
+        return ErrorBars(self.response, self.domain, self.sweep)
 
 
 def calibrate(
     data: Dataset,
-    method: str = "mlp",
-    theta_range: Sequence[float | str] | None = None,
+    method: Any = "mlp",
+    theta_range: Any = None,
     seed: int = 0,
     *,
-    prior: Prior | None = None,
+    prior: Any = None,
     **options: Any,
 ) -> Calibration:
     """Fit the response of a sweep, and train an estimator of θ on it.
@@ -150,28 +133,47 @@ def calibrate(
     Args:
         data: Counts at known values of θ.
         method: "mlp" (a network trained on draws from the response), "direct" (the network of Nolan et al.,
-            trained on the counts), "mle" or "map".
-        theta_range: The range of the estimates. By default it is the widest identifiable branch. The response
-            is fitted to every point either way.
+            trained on the counts), "mle", "map", or any scikit-learn regressor. Where the default network
+            cannot follow the likelihood, the calibration uses the likelihood itself, and a note says so.
+        theta_range: The range of the estimates, or one for each unknown, in order or by name. By default it
+            is the widest on which θ is identifiable. The response is fitted to every point either way.
         seed: For training.
-        prior: What is believed about θ beforehand. "mle" takes none.
+        prior: A `Prior` on θ, or one for each unknown. "mle" takes none.
         options: Further parameters of the method's estimator.
 
     Raises:
-        InputError: If the response is flat, the sweep has fewer than three points, or the range lies off it.
+        InputError: If the response cannot identify θ, the sweep has too few points, or the range lies off it.
     """
-    check_options(method, prior, options)
-    named = named_range(theta_range, data.theta, data.sweep)
-    response = fit_response(data, covering=named)
-    chosen = choose_range(response, named, prior=prior, preferred=data.sweep.theta_range)
-    measured = data.shots > 0
-    estimator = estimator_class(method)(
-        response=response, theta_range=chosen, prior=prior, seed=seed, **options
+    prior = prior_on(prior, data.sweep.names)
+    if isinstance(method, str):
+        check_options(method, prior, options)
+    elif options or isinstance(method, type) or not hasattr(method, "fit") or not is_regressor(method):
+        raise InputError(
+            f"The method {method!r:.60} is no name, nor a scikit-learn regressor with its options set; give "
+            "one such as 'mlp' or MLPRegressor(max_iter=500)."
+        )
+    else:
+        method, options = "regressor", {"regressor": method}
+    response, domain = fit_on_domain(data, theta_range, prior)
+    notes, measured = write_notes(data, response, domain, named=theta_range is not None), data.measured()
+
+    def fitted(method: str, **options: Any) -> Calibration:
+        estimator = estimator_class(method)(
+            response=response, theta_range=domain, prior=prior, seed=seed, **options
+        )
+        estimator.fit(measured.counts, measured.theta)
+        return Calibration(estimator, method, data.sweep, notes + estimator.notes())
+
+    if method != "mlp" or options.get("layers") is not None:
+        return fitted(method, **options)
+    try:
+        return fitted(method, strict=True)
+    except NetworkFallsShort as cause:
+        notes += (f"The estimate is the likelihood's own peak and not a network's, because {cause}.",)
+        return fitted("mle" if prior is None else "map")
+
+
+def _described(axis: Axis) -> str:
+    return (
+        f"{axis.name} {'round the circle ' * axis.circular}from {between(*axis.range)} {axis.unit}".rstrip()
     )
-    estimator.fit(data.counts[measured], data.theta[measured])
-    notes = write_notes(data, response, chosen, named=bool(named)) + estimator.notes()
-    return Calibration(estimator, method, data.sweep, notes)
-
-
-def _file(path: str | Path) -> Path:
-    return Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)

@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy, Trials, angles_across, middle
-from calib_hw.calibration.inference.likelihood import Likelihood
-from calib_hw.calibration.response.response import Response, fit_response
+from calib_hw.calibration.response.fitting import fit_response
+from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.errors import InputError
+from calib_hw.likelihood.likelihood import Likelihood
 
 _REHEARSALS = 3
 _POINTS_A_TERM = 3  # the spare points test the form, and measure the scatter

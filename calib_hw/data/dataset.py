@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.domain import ResponseTable, Sweep
+from calib_hw.data.domain import Domain, ResponseTable, Sweep
+from calib_hw.data.formats.labelled_rows import read_points, split_rows
 from calib_hw.data.formats.objects import as_vectors
 from calib_hw.data.formats.vectors import Hints
 from calib_hw.data.outcomes import tidy_outcomes
 from calib_hw.data.swept_quantity import parse_settings, radians_in
 from calib_hw.errors import InputError
 
+SENSOR = "sensor"  # the name of a sensor's circuit, where it has only one
 MAX_CELLS = 250_000_000
 
 
@@ -27,13 +31,15 @@ class Dataset:
     """Counts at d known values of θ, over D outcomes, in s shards.
 
     Attributes:
-        theta: Distinct and increasing, shape (d,).
+        theta: Distinct and increasing, shape (d,). For p unknowns it has shape (d, p).
         outcomes: The label of each column.
         shard_counts: Shape (s, d, D). A shard may have no shots at some points.
         shard_labels: A name for each shard: its number, or the repeat that it was imported as.
         shard_times: When each shard was taken (UTC), where known.
         sweep: What was swept, and what is known about the sensor.
         ideal_response: The noiseless response, where the circuit is known.
+        circuits: Where the sensor has several circuits, the one that each column belongs to. A circuit's
+            columns stand together, and it may have no shots at some points.
     """
 
     theta: Floats
@@ -43,6 +49,7 @@ class Dataset:
     shard_times: tuple[datetime | None, ...]
     sweep: Sweep = field(default_factory=Sweep)
     ideal_response: ResponseTable | None = None
+    circuits: tuple[str, ...] = ()
 
     @classmethod
     def from_counts(
@@ -51,6 +58,8 @@ class Dataset:
         counts: Any = None,
         *,
         repeat: ArrayLike | None = None,
+        circuit: ArrayLike | None = None,
+        names: Sequence[str] | None = None,
         outcomes: Sequence[str] | None = None,
         shots: int | None = None,
         pubs: str | Sequence[int] | None = None,
@@ -65,9 +74,12 @@ class Dataset:
 
         Args:
             theta: Shape (n,): numbers, or text such as ``"pi/4"``. Vectors with one value and repeat add up.
+                For p unknowns it has shape (n, p).
             counts: An (n, D) array or data frame, n count dictionaries, or a ``PrimitiveResult``,
                 ``BitArray`` or ``Result`` of n parameter sets in all.
             repeat: A label for each vector. Each distinct label becomes a shard.
+            circuit: A label for each vector, where the sensor has several circuits.
+            names: Of the p unknowns, where there are several. ``unit`` and ``period`` may then be lists.
             outcomes: Labels for the columns of an array, or the columns to read from a wide data frame.
             shots: The number of shots behind each vector, if ``counts`` holds fractions.
             pubs: The positions of the PUBs to keep.
@@ -76,6 +88,27 @@ class Dataset:
             sweep: Fields of `Sweep`, such as ``readout="parity"``, ``period`` or ``sql``. With
                 ``unit="deg"``, ``theta`` and ``period`` are converted to radians.
         """
+        reading: dict[str, Any] = {
+            "outcomes": outcomes,
+            "shots": shots,
+            "pubs": pubs,
+            "register": register,
+            "bits": bits,
+        }
+        if circuit is not None:
+            return cls.join(
+                {
+                    name: cls.from_counts(points, own, repeat=again, names=names, **reading, **sweep)
+                    for name, (points, own, again) in split_rows(circuit, theta, counts, repeat).items()
+                }
+            )
+        if names is not None or (counts is not None and np.shape(theta)[1:] > (1,)):
+            points, axes = read_points(theta, names, sweep.pop("unit", None), sweep.pop("period", None))
+            if len(axes) > 1:
+                distinct, index = np.unique(points, axis=0, return_inverse=True)
+                data = cls.from_counts(index, counts, repeat=repeat, **reading, **sweep, name="point")
+                return replace(data, theta=distinct, sweep=replace(data.sweep, axes=axes))
+            theta, sweep = points, sweep | {key: getattr(axes[0], key) for key in ("name", "unit", "period")}
         if counts is None:
             theta, counts = None, theta
         columns = None if outcomes is None else [*map(str, outcomes)]
@@ -98,6 +131,56 @@ class Dataset:
             shard_times=tuple(map(found.time_of, labels)),
             sweep=description,
         )
+
+    @classmethod
+    def join(cls, circuits: Mapping[str, Dataset]) -> Dataset:
+        """One sensor from the datasets of its circuits. Shards with the same label are one shard."""
+        parts = list(circuits.values())
+        if len(parts) == 1:
+            return parts[0]
+        theta, point = np.unique(np.concatenate([part.theta for part in parts]), axis=0, return_inverse=True)
+        times = {
+            label: time
+            for part in parts
+            for label, time in zip(part.shard_labels, part.shard_times, strict=True)
+        }
+        outcomes = tuple(outcome for part in parts for outcome in part.outcomes)
+        check_cells(shape := (len(times), len(theta), len(outcomes)))
+        shard_counts, row, column = np.zeros(shape, dtype=np.int64), 0, 0
+        position = {label: index for index, label in enumerate(times)}
+        for part in parts:
+            shards = np.array([position[label] for label in part.shard_labels])
+            rows = point[row : (row := row + len(part.theta))]
+            columns = np.arange(column, column := column + len(part.outcomes))
+            shard_counts[np.ix_(shards, rows, columns)] = part.shard_counts
+        names = tuple(name for name, part in circuits.items() for _ in part.outcomes)
+        return cls(
+            theta, outcomes, shard_counts, tuple(times), tuple(times.values()), parts[0].sweep, None, names
+        )
+
+    def by_circuit(self) -> dict[str, Dataset]:
+        """The dataset of each circuit alone, on all the points."""
+        if not self.circuits:
+            return {SENSOR: self}
+        return {
+            name: replace(
+                self,
+                outcomes=tuple(compress(self.outcomes, own := np.equal(self.circuits, name))),
+                shard_counts=self.shard_counts[:, :, own],
+                ideal_response=self.ideal_response and self.ideal_response.of_circuit(name),
+                circuits=(),
+            )
+            for name in dict.fromkeys(self.circuits)
+        }
+
+    @property
+    def domain(self) -> Domain:
+        """The swept quantities, over the extent of the points."""
+        return self.sweep.domain(self.theta)
+
+    def measured(self) -> Dataset:
+        """Without the points that have no shots."""
+        return self if self.shots.all() else self.select_shards(range(len(self.shard_counts)))
 
     @cached_property
     def counts(self) -> Ints:

@@ -6,9 +6,9 @@ import numpy as np
 
 from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy, middle_range
 from calib_hw.calibration.diagnostics.assessment import Assessment
-from calib_hw.calibration.inference.likelihood import Z_95
 from calib_hw.data.domain import Sweep
 from calib_hw.fisher.measured.certificate import angle_allowance
+from calib_hw.likelihood.likelihood import Z_95
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import between, listed, two_digits, with_error, with_unit
 

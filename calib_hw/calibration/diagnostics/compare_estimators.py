@@ -24,10 +24,11 @@ from calib_hw.calibration.diagnostics.accuracy import (
 )
 from calib_hw.calibration.diagnostics.cross_fitting import halve, held_out_vectors, refit
 from calib_hw.calibration.estimators.base import Estimator
-from calib_hw.calibration.inference.likelihood import Likelihood
+from calib_hw.calibration.inference.priors import Prior
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.dataset import Dataset
 from calib_hw.errors import InputError
+from calib_hw.likelihood.likelihood import Likelihood
 from calib_hw.wording import between
 
 # A mean square error from n estimates has the relative error √(2/n): a third from 20, and a tenth from 200.
@@ -105,7 +106,7 @@ def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> Estim
 def _tested_range(calibration: Calibration) -> tuple[float, float]:
     """The range whose middle three fifths hold the middle three fifths of the prior."""
     low, high = calibration.theta_range
-    if (prior := calibration.estimator.prior) is None:
+    if not isinstance(prior := calibration.estimator.prior, Prior):
         return low, high
     edges = np.linspace(low, high, 4097)
     below = np.r_[0, np.cumsum(prior.shares((edges[1:] + edges[:-1]) / 2))]

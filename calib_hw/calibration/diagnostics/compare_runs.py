@@ -18,12 +18,13 @@ from calib_hw.calibration.diagnostics.shift_and_contrast import ShiftAndContrast
 from calib_hw.calibration.inference.branches import Range
 from calib_hw.calibration.inference.goodness_of_fit import misfit_p_value
 from calib_hw.calibration.inference.identifiable_range import choose_range
-from calib_hw.calibration.inference.likelihood import Likelihood
-from calib_hw.calibration.response.response import Response, fit_response
+from calib_hw.calibration.response.fitting import fit_response
+from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Sweep
 from calib_hw.errors import InputError
+from calib_hw.likelihood.likelihood import Likelihood
 from calib_hw.wording import about_shots, between, chance, position, with_error, with_unit
 
 _TESTS = 4  # of the shift, the contrast, the Fisher information and the shape

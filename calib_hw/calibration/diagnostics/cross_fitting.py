@@ -47,10 +47,8 @@ def _holding(data: Dataset, counts: Ints) -> Dataset:
 def refit(calibration: Calibration, half: Dataset) -> Estimator:
     """The calibration's estimator, learnt again from some of its counts."""
     response = calibration.response.refit(half)
-    estimator = clone(calibration.estimator).set_params(
-        response=response, theta_range=calibration.theta_range
-    )
-    if hasattr(calibration.estimator, "network_"):
+    estimator = clone(calibration.estimator).set_params(response=response, theta_range=calibration.domain)
+    if "layers" in estimator.get_params(deep=False):
         # As with the response's form, the size that was chosen stays, and every weight is learnt anew.
         estimator.set_params(layers=calibration.estimator.network_.hidden_layer_sizes)
     return estimator.fit(half.counts, half.theta)

@@ -3,32 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
-from calib_hw.calibration.inference.branches import Range, find_branches
+from calib_hw.calibration.inference.branches import find_branches
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.response import Response
+from calib_hw.calibration.response.surface import ResponseSurface
 from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Domain, Range
 from calib_hw.wording import about_shots, between, listed, position, with_unit
 
 
-def write_notes(data: Dataset, response: Response, theta_range: Range, *, named: bool) -> tuple[str, ...]:
-    """The caveats of a calibration on ``theta_range``, which the user ``named`` or left to be chosen."""
-    return (
-        *_on_branches(data, response, theta_range, named),
-        *_on_gaps(data, response, theta_range),
-        *_on_overdispersion(data, response),
-    )
+def write_notes(data: Dataset, response: BaseResponse, domain: Domain, *, named: bool) -> tuple[str, ...]:
+    """The caveats of a calibration on ``domain``, which the user ``named`` or left to be chosen."""
+    notes: list[str] = []
+    if len(domain) > 1:
+        notes += _on_box(response, domain, named)
+    elif not domain.circular[0]:
+        notes += _on_branches(data, response, domain.ranges, named)
+    for name, own in data.by_circuit().items():
+        circuit = response.circuits[name]
+        found = _on_gaps(own, circuit, domain) if len(domain) == 1 else _on_few_points(own, circuit)
+        found = chain(found, _on_overdispersion(own, circuit))
+        notes += (f"Circuit '{name}': " * bool(data.circuits) + note for note in found)
+    return tuple(notes)
 
 
-def _on_branches(data: Dataset, response: Response, theta_range: Range, named: bool) -> Iterator[str]:
+def _on_box(response: BaseResponse, domain: Domain, named: bool) -> Iterator[str]:
+    pairs = zip(domain.axes, response.domain.axes, strict=True)
+    if not named and (cut := [axis for axis, swept in pairs if axis.width < 0.999 * swept.width]):
+        limits = " and ".join(f"{axis.name} from {between(*axis.range)}" for axis in cut)
+        yield f"Estimates are limited to {limits}, where the response identifies the unknowns."
+
+
+def _on_few_points(data: Dataset, response: ResponseSurface) -> Iterator[str]:
+    if (points := np.count_nonzero(data.shots)) < 2 * response.terms:
+        yield (
+            f"The surface has {response.terms:.0f} terms and the sweep only {points} points, so little was "
+            f"left to test it on; add points."
+        )
+
+
+def _on_branches(data: Dataset, response: BaseResponse, theta_range: Range, named: bool) -> Iterator[str]:
     name, (low, high) = data.sweep.name, theta_range
     if len(folds := find_branches(response, theta_range)) > 1:
         yield (
             f"The response turns back or repeats inside the named range, at {_turns(folds)}. Values on "
             "either side give the same counts, so their intervals span both. Name a range between turns."
         )
-    elif len(branches := find_branches(response, response.span)) > 1:
+    elif len(branches := find_branches(response, response.domain.ranges)) > 1:
         choice = "the named range" if named else "its widest identifiable branch"
         yield (
             f"The sweep does not identify {name} as a whole: the response turns back or repeats at "
@@ -41,10 +66,10 @@ def _turns(branches: list[Range]) -> str:
     return listed((position(start, stop - start) for start, stop in branches[1:]), 4)
 
 
-def _on_gaps(data: Dataset, response: Response, theta_range: Range) -> Iterator[str]:
-    name, (low, high) = data.sweep.name, theta_range
+def _on_gaps(data: Dataset, response: Response, domain: Domain) -> Iterator[str]:
+    name, (low, high) = data.sweep.name, domain.ranges
     points = data.theta[data.shots > 0]
-    if max(points[0] - low, high - points[-1]) > 0.02 * (high - low):
+    if max(points[0] - low, high - points[-1]) > 0.02 * (high - low) and not domain.circular[0]:
         yield (
             f"The range reaches past the sweep, which runs from {between(points[0], points[-1])}. The "
             "response there is extrapolated from the fitted form."
@@ -64,8 +89,9 @@ def _on_gaps(data: Dataset, response: Response, theta_range: Range) -> Iterator[
 def _on_overdispersion(data: Dataset, response: Response) -> Iterator[str]:
     if response.overdispersion.significant and (excess := response.overdispersion.parallel):
         limit = with_unit(f"{np.sqrt(excess / response.overdispersion.fisher):.2g}", data.sweep)
+        like = "" if data.sweep.axes else f", as if {data.sweep.name} varied by {limit}"
         yield (
-            f"The counts scatter about the response by more than shot noise, as if {data.sweep.name} varied "
-            f"by {limit}. The intervals include that, so an estimate gains little past "
+            f"The counts scatter about the response by more than shot noise{like}. "
+            f"The intervals include that, so an estimate gains little past "
             f"{about_shots(1 / excess)}."
         )

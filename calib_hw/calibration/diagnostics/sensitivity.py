@@ -11,9 +11,9 @@ from scipy.special import ndtri
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import Accuracy, middle, touches_zero
-from calib_hw.calibration.inference.likelihood import Z_95
 from calib_hw.data.arrays import Bools, Floats
 from calib_hw.fisher.measured.certificate import angle_allowance
+from calib_hw.likelihood.likelihood import Z_95
 
 _NODES = 401
 

@@ -11,7 +11,8 @@ from scipy.special import chdtrc
 
 from calib_hw.calibration.diagnostics.shift_and_contrast import ShiftAndContrast
 from calib_hw.calibration.response.chi_square import centre_scores, homogeneity
-from calib_hw.calibration.response.response import Response, fit_response
+from calib_hw.calibration.response.fitting import fit_response
+from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.wording import chance, with_unit

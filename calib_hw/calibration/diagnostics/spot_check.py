@@ -18,11 +18,11 @@ from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import middle_range
 from calib_hw.calibration.inference.goodness_of_fit import misfit_p_value
 from calib_hw.calibration.inference.intervals import Estimate
-from calib_hw.calibration.inference.likelihood import Z_95, Likelihood
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.formats.objects import count_matrix
 from calib_hw.errors import InputError
+from calib_hw.likelihood.likelihood import Z_95, Likelihood
 from calib_hw.wording import between, chance, listed, position, with_unit
 
 CHECK_LEVEL = 0.01  # the rate at which a sound calibration fails, by convention

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +11,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from calib_hw.calibration.inference.identifiable_range import choose_range, named_range
-from calib_hw.calibration.inference.likelihood import Likelihood
-from calib_hw.calibration.inference.priors import Prior
-from calib_hw.calibration.response.response import Response, fit_response
+from calib_hw.calibration.inference.identifiable_range import choose_domain, fit_on_domain
+from calib_hw.calibration.inference.new_counts import count_columns
+from calib_hw.calibration.inference.priors import JointPrior, Prior, prior_from_json
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.formats.objects import count_matrix
+from calib_hw.data.domain import Domain
+from calib_hw.likelihood.likelihood import Likelihood
 
 _SHARED = ("response", "theta_range", "prior", "seed")
 
@@ -30,37 +32,48 @@ class Estimator(RegressorMixin, BaseEstimator):
 
     Args:
         response: The response to build on. By default `fit` fits one.
-        theta_range: The range of the estimates. By default it is the widest identifiable branch.
+        theta_range: The range of the estimates, or one for each unknown. By default it is the widest on which
+            the response identifies them.
         prior: What is believed about θ beforehand.
         seed: For whatever is random in training.
 
     Attributes:
         response_: The response in use.
-        theta_range_: The range in use.
+        domain_: The domain in use.
+        theta_range_: Its range, or for several unknowns the range of each.
     """
 
-    response: Response | None = None
-    theta_range: tuple[float, float] | None = None
-    prior: Prior | None = None
+    response: BaseResponse | None = None
+    theta_range: Any = None
+    prior: Prior | JointPrior | None = None
     seed: int = 0
 
     def fit(self, counts: Any, theta: ArrayLike) -> Self:
-        """Learn from count vectors (an (n, D) array, or n dictionaries) taken at known θ, shape (n,)."""
+        """Learn from count vectors (an (n, D) array, or n dictionaries) taken at known θ."""
         if self.response is None:
-            data = Dataset.from_counts(theta, counts)
-            named = named_range(self.theta_range, data.theta, data.sweep)
-            self.response_ = fit_response(data, covering=named)
+            response, domain = fit_on_domain(Dataset.from_counts(theta, counts), self.theta_range, self.prior)
         else:
-            named, self.response_ = self.theta_range, self.response
-        self.theta_range_ = choose_range(self.response_, named, prior=self.prior)
-        self.n_features_in_ = len(self.response_.outcomes)
+            response = self.response
+            domain = choose_domain(response, self.theta_range, prior=self.prior)
+        self._adopt(response, domain)
         self._train(self._matrix(counts), np.asarray(theta, dtype=float))
         return self
 
     def predict(self, counts: Any) -> Floats:
-        """θ for each count vector, shape (n,), inside the range. Unknown outcomes are left out."""
+        """θ for each count vector, shape (n,) or (n, p), inside the domain. Unknown outcomes are left out."""
         check_is_fitted(self)
-        return np.clip(self._predict(self._matrix(counts)), *self.theta_range_)
+        if not len(matrix := self._matrix(counts)):
+            return self.domain_.at(np.empty((0, len(self.domain_))))
+        return self.domain_.confine(self._predict(matrix))
+
+    @property
+    def theta_range_(self) -> Any:
+        return self.domain_.ranges
+
+    @cached_property
+    def likelihood_(self) -> Likelihood:
+        """On the response and the domain in use, with the prior."""
+        return Likelihood(self.response_, self.domain_, self.prior)
 
     def notes(self) -> tuple[str, ...]:
         """Caveats about the training, in plain sentences."""
@@ -70,31 +83,34 @@ class Estimator(RegressorMixin, BaseEstimator):
         """All that `from_json` needs beside the response."""
         return {
             "parameters": self._options() | {"seed": self.seed},
-            "theta_range": self.theta_range_,
+            "domain": [asdict(axis) for axis in self.domain_.axes],
             "prior": self.prior and self.prior.to_json(),
             "state": self._state(),
         }
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any], response: Response) -> Self:
+    def from_json(cls, fields: dict[str, Any], response: BaseResponse) -> Self:
         """The fitted estimator that `to_json` described."""
-        low, high = fields["theta_range"]
-        prior = fields["prior"] and Prior.from_json(fields["prior"])
-        estimator = cls(response=response, theta_range=(low, high), prior=prior, **fields["parameters"])
-        estimator.response_, estimator.theta_range_ = response, (low, high)
-        estimator.n_features_in_ = len(response.outcomes)
+        domain = Domain.from_json(fields["domain"])
+        prior = prior_from_json(fields["prior"])
+        estimator = cls(response=response, theta_range=domain, prior=prior, **fields["parameters"])
+        estimator._adopt(response, domain)
         estimator._restore(fields["state"])
         return estimator
+
+    def _adopt(self, response: BaseResponse, domain: Domain) -> None:
+        self.response_, self.domain_, self.n_features_in_ = response, domain, len(response.outcomes)
+        self.__dict__.pop("likelihood_", None)
 
     def _options(self) -> dict[str, Any]:
         """The parameters that a subclass adds."""
         return {name: value for name, value in self.get_params(deep=False).items() if name not in _SHARED}
 
     def _matrix(self, counts: Any) -> Ints:
-        return count_matrix(counts, self.response_.outcomes, "bitstring")[0]
+        return count_columns(counts, self.response_, "bitstring")[0]
 
     def _train(self, counts: Ints, theta: Floats) -> None:
-        """Learn from counts (n, D) at θ (n,). ``response_`` and ``theta_range_`` are set by now."""
+        """Learn from counts (n, D) at θ (n,). ``response_`` and ``domain_`` are set by now."""
 
     def _predict(self, counts: Ints) -> Floats:
         """θ for counts (n, D). A row may hold no shots."""
@@ -110,12 +126,6 @@ class Estimator(RegressorMixin, BaseEstimator):
 
 class MaximumLikelihood(Estimator):
     """The θ under which the counts are most likely (``mle``), or most probable given a prior (``map``)."""
-
-    def _train(self, counts: Ints, theta: Floats) -> None:
-        self._restore({})
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        self.likelihood_ = Likelihood(self.response_, self.theta_range_, self.prior)
 
     def _predict(self, counts: Ints) -> Floats:
         return self.likelihood_.peak(counts)

@@ -119,6 +119,11 @@ class DirectNetwork(Estimator):
         self.disagreement_ = float(np.sqrt(variance.mean() * self.models / max(self.models - 1, 1)))
 
     def _check_options(self) -> None:
+        if len(self.domain_) > 1 or self.domain_.circular[0] or len(self.response_.circuits) > 1:
+            raise InputError(
+                "The method 'direct' learns one unknown from one circuit, on a range that is no circle; use "
+                "'mlp' or 'mle', or name a shorter range."
+            )
         check_options("direct", self.prior, self._options())
         widths = [self.n_features_in_, *(self.layers or LAYERS[-1])]
         if self.models * sum(a * b for a, b in pairwise(widths)) > MAX_CELLS:
@@ -148,7 +153,7 @@ class DirectNetwork(Estimator):
     def _share(self, points: Floats, shots: Ints) -> Ints:
         """M_j: how many vectors each point gives."""
         available = shots // self.vector_shots_
-        prior = self.prior or Prior.from_weights(points, shots)
+        prior = self.prior if isinstance(self.prior, Prior) else Prior.from_weights(points, shots)
         shares = prior.shares(points)
         # By default, as many as leave the prior's favourite point with none of its shots unused.
         total = (

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 
-MAX_GROUPS = 12
-MAX_CONTRASTS = 12
+# The most pools and contrasts: over a whole range, and over one short cell of it.
+_MOST_FEATURES = {True: (12, 12), False: (3, 10)}
 _UNLIKE = 1e-4  # the Bhattacharyya distance, averaged over shots, that pooling may hide
 _WEAKEST_CONTRAST = 1e-2  # of the strongest, in amplitude: a weaker one holds 1e-4 of the information
 
@@ -35,10 +36,19 @@ class Features:
     shot_range: tuple[float, float] | None = None
 
     @classmethod
-    def for_curve(cls, probabilities: Floats, shot_range: tuple[float, float] | None = None) -> Features:
-        """The features that suit a response, tabulated along its range with shape (g, D)."""
-        positive = np.maximum(probabilities, 1e-12)
-        return cls(_group_alike(positive), _leading_scores(positive), shot_range)
+    def of(
+        cls,
+        response: BaseResponse,
+        points: Floats,
+        shot_range: tuple[float, float] | None = None,
+        *,
+        whole: bool = True,
+    ) -> Features:
+        """The features that suit a response on a few hundred points, over its ``whole`` range or one cell."""
+        probabilities, scores = response.with_scores(points)
+        positive, (pools, directions) = np.maximum(probabilities, 1e-12), _MOST_FEATURES[whole]
+        contrasts = _leading_scores(positive, scores.reshape(*positive.shape, -1))[:, :directions]
+        return cls(_group_alike(positive, pools), contrasts, shot_range)
 
     def __call__(self, counts: Ints) -> Floats:
         """Shape (n, D) to shape (n, features)."""
@@ -67,12 +77,12 @@ class Features:
         return cls(np.array(fields["groups"]), np.array(fields["contrasts"]), shots and tuple(shots))
 
 
-def _group_alike(probabilities: Floats) -> Ints:
+def _group_alike(probabilities: Floats, most: int) -> Ints:
     """Pools of outcomes whose curves are nearly proportional, each founded by the worst served so far."""
     mass = probabilities.mean(axis=0)
     shapes = np.sqrt(probabilities / probabilities.sum(axis=0))
     groups, distance = np.zeros(len(mass), dtype=np.int64), np.ones(len(mass))
-    for group in range(MAX_GROUPS):
+    for group in range(most):
         to_founder = 1 - shapes[:, np.argmax(mass * distance)] @ shapes
         groups[to_founder < distance] = group
         distance = np.minimum(distance, to_founder)
@@ -81,13 +91,14 @@ def _group_alike(probabilities: Floats) -> Ints:
     return groups
 
 
-def _leading_scores(probabilities: Floats) -> Floats:
-    """The few directions that span the score ∂ log P / ∂θ at every θ, shape (D, r)."""
+def _leading_scores(probabilities: Floats, scores: Floats) -> Floats:
+    """The few directions that span the scores ∂ log P / ∂θ (n, D, p) at every θ, shape (D, r)."""
     mass = probabilities.mean(axis=0)
     # The floor keeps a probability near zero from taking over; the square roots serve it better.
-    scores = np.diff(np.log(probabilities + mass / 100), axis=0)
+    damped = scores * (probabilities / (probabilities + mass / 100))[:, :, None]
+    scores = damped.transpose(0, 2, 1).reshape(-1, len(mass))
     scores = (scores - (scores @ mass)[:, None]) * np.sqrt(mass)
     scores /= np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-12)
     _, strengths, directions = np.linalg.svd(scores, full_matrices=False)
-    rank = min(MAX_CONTRASTS, np.count_nonzero(strengths > _WEAKEST_CONTRAST * strengths[0]))
+    rank = np.count_nonzero(strengths > _WEAKEST_CONTRAST * strengths[0])
     return directions[:rank].T / np.sqrt(mass)[:, None]

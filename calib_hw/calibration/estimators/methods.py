@@ -18,9 +18,14 @@ _COUNTS = ("vector_shots", "vectors", "batch_size", "epochs", "models")
 _METHODS = {
     "mlp": ("mlp", "Network", ("layers",)),
     "direct": ("direct", "DirectNetwork", ("layers", "bootstrap", "stop_early", *_COUNTS)),
+    "regressor": ("regressor", "Regressor", ("regressor",)),
     "mle": ("base", "MaximumLikelihood", ()),
     "map": ("base", "MaximumLikelihood", ()),
 }
+
+
+class NetworkFallsShort(Exception):
+    """The default network cannot follow the likelihood on this response. The message says how that showed."""
 
 
 def estimator_class(method: str) -> type[Estimator]:
@@ -28,10 +33,10 @@ def estimator_class(method: str) -> type[Estimator]:
     return getattr(import_module(f"calib_hw.calibration.estimators.{module}"), name)
 
 
-def check_options(method: str, prior: Prior | None, options: Mapping[str, Any]) -> None:
+def check_options(method: str, prior: object, options: Mapping[str, Any]) -> None:
     """Refuse a method that does not exist, or a prior or an option that it cannot use."""
-    if method not in _METHODS:
-        raise InputError(f"There is no method '{method}'; {suggest(str(method), _METHODS)}")
+    if method not in (named := [name for name in _METHODS if name != "regressor"]):
+        raise InputError(f"There is no method '{method}'; {suggest(str(method), named)}")
     if method == "map" and prior is None:
         raise InputError("The method 'map' needs a prior; add one, or use 'mle'.")
     if method == "mle" and prior not in (None, Prior()):

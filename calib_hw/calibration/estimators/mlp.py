@@ -5,32 +5,28 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from calib_hw.calibration.estimators.base import Estimator
-from calib_hw.calibration.estimators.features import Features
-from calib_hw.calibration.estimators.levenberg_marquardt import LevenbergMarquardtRegressor, pseudo_huber
-from calib_hw.calibration.estimators.methods import check_options
+from calib_hw.calibration.estimators.experts import Expert, MixtureOfExperts, error_ratio
+from calib_hw.calibration.estimators.levenberg_marquardt import LevenbergMarquardtRegressor
+from calib_hw.calibration.estimators.methods import NetworkFallsShort, check_options
 from calib_hw.calibration.estimators.training_set import draw_training_set
-from calib_hw.calibration.estimators.weights import predict, weights_to_json, with_weights
-from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.domain import Domain
 from calib_hw.errors import InputError
 
-# Each is tried only if the one before it fell short. The first is for two outcomes, which are one number.
+# Each is tried only if the one before it fell short. The first is for two outcomes, or a short cell.
 LAYERS = ((6, 6), (12, 8, 8), (20, 12, 8))
 MAX_WEIGHTS = 2_000
-# Misfits, in variances of an estimate: above the first a larger size is tried, above the second a note warns.
-_ACCEPTABLE, _POOR = 0.03, 0.1
-# With fewer shots the likelihood's maximum jumps about, and a network does well not to follow it.
-_JUDGED_FROM_SHOTS = 100
-_THREADS = ThreadpoolController()
+MOST_CELLS = 12  # more would take over five seconds to train, and could only match the likelihood
+# The network passes its check up to this ratio of its mean square error to the MLE's. The promise is 1.1, and
+# the gap allows for the check's own noise. `scripts/validate networks` measures what is kept.
+MOST_ERROR_RATIO = 1.06
+_ACCEPTABLE_MISFIT = 0.03  # in variances of an estimate: above it, a larger size is tried
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Network(Estimator):
+class Network(MixtureOfExperts):
     """The ``mlp`` method. An estimate is ``network_.predict(features_(counts))``, held within the range.
 
     The network learns from draws between the grid points and over five decades of shots, so the grid does
@@ -38,65 +34,58 @@ class Network(Estimator):
 
     Args:
         layers: Hidden widths. By default, the first of `LAYERS` that is enough.
-
-    Attributes:
-        network_: The trained `LevenbergMarquardtRegressor`, which is an `MLPRegressor`.
-        features_: The fixed map from counts (n, D) to its inputs.
-        misfit_: How far it stays from its labels on draws of 100 shots or more, in variances of an estimate.
-            It is about what the network adds to the MLE's MSE/CRB.
+        strict: Raise `NetworkFallsShort` as soon as it is clear that no default size passes the check.
     """
 
     layers: Sequence[int] | None = None
+    strict: bool = False
 
     def notes(self) -> tuple[str, ...]:
-        if self.misfit_ <= _POOR:
+        if self.error_ratio_ <= MOST_ERROR_RATIO:
             return ()
         return (
-            f"The network strays from the likelihood's peak by about {np.sqrt(self.misfit_):.2g} standard "
-            "errors, as the response is intricate or ambiguous; a narrower range, or 'mle', avoids that.",
+            f"The network strays from the likelihood's peak: its mean square error is up to "
+            f"{self.error_ratio_:.2f} times the MLE's. Larger layers, a narrower range or 'mle' avoids that.",
         )
 
-    def _train(self, counts: Ints, theta: Floats) -> None:
-        rng = np.random.default_rng(self.seed)
-        self.misfit_ = np.inf
-        # One thread is the fastest for such small matrices, and makes the result independent of the cores.
-        with _THREADS.limit(limits=1):
-            for layers in self._sizes():
-                draws = _draws(layers, self.n_features_in_)
-                drawn = draw_training_set(self.response_, self.theta_range_, self.prior, draws=draws, rng=rng)
-                network = LevenbergMarquardtRegressor(layers, censored=True, random_state=rng)
-                network.fit(drawn.inputs, drawn.labels, drawn.tolerances**-2)
-                errors = np.clip(network.predict(drawn.inputs), *self.theta_range_) - drawn.labels
-                misfit = pseudo_huber((errors / drawn.tolerances)[drawn.shots >= _JUDGED_FROM_SHOTS])
-                if misfit < self.misfit_:
-                    self.network_, self.features_, self.misfit_ = network, drawn.features, misfit
-                if self.misfit_ <= _ACCEPTABLE:
-                    break
+    def _unfitted(self) -> LevenbergMarquardtRegressor:
+        return LevenbergMarquardtRegressor(censored=True, random_state=self.seed)
+
+    def _expert(self, cell: Domain, rng: np.random.Generator) -> Expert:
+        """The first size that is enough, or else the best."""
+        strict, cells = self.strict and self.layers is None, len(self.cells_)
+        if strict and len(self.response_.circuits) > 1:
+            raise NetworkFallsShort("no small network follows it for every split of the shots among circuits")
+        if strict and cells > MOST_CELLS / len(cell) ** 2:
+            raise NetworkFallsShort(f"the response has so many fringes that it would take {cells} networks")
+        # The check is of all cells together. One cell's own figure is noisier, and so has more slack.
+        allowed, tried = 1 + (MOST_ERROR_RATIO - 1) * np.sqrt(cells), []
+        for layers in self._sizes():
+            draws = _draws(layers, self.n_features_in_)
+            drawn = draw_training_set(self.response_, self.likelihood_, cell, draws=draws, rng=rng)
+            network = self._unfitted().set_params(hidden_layer_sizes=layers)
+            network.fit(drawn.inputs, drawn.labels, drawn.tolerances**-2)
+            tried.append(expert := Expert.judged(network, drawn, cell))
+            if expert.misfit <= _ACCEPTABLE_MISFIT and error_ratio([expert]) <= allowed:
+                break
+        best = min(tried, key=lambda expert: (error_ratio([expert]) > allowed, expert.misfit))
+        ratio = error_ratio(so_far := [*self.experts_, best])
+        if strict and ratio > 1 + (MOST_ERROR_RATIO - 1) * cells / len(so_far):
+            raise NetworkFallsShort(f"the network's mean square error was up to {ratio:.2f} times as large")
+        return best
 
     def _sizes(self) -> Sequence[Sequence[int]]:
         if self.layers is None:
+            if len(self.cells_) > 1 and len(self.domain_) == 1:
+                return LAYERS[:2]
             return LAYERS if self.n_features_in_ == 2 else LAYERS[1:]
-        check_options("mlp", self.prior, self._options())
-        layers = tuple(self.layers)
-        if _weights(layers) > MAX_WEIGHTS:
+        check_options("mlp", self.prior, {"layers": self.layers})
+        if _weights(layers := tuple(self.layers)) > MAX_WEIGHTS:
             raise InputError(
                 f"Layers of {list(layers)} have more than the {MAX_WEIGHTS:,} weights that 'mlp' can train; "
                 "use fewer units, or the method 'direct'."
             )
         return [layers]
-
-    def _predict(self, counts: Ints) -> Floats:
-        return predict(self.network_, self.features_, counts)
-
-    def _state(self) -> dict[str, Any]:
-        network, features = weights_to_json(self.network_), self.features_.to_json()
-        return {"network": network, "features": features, "misfit": self.misfit_}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        network = LevenbergMarquardtRegressor(censored=True, random_state=self.seed)
-        self.network_ = with_weights(network, state["network"]["weights"], state["network"]["biases"])
-        self.features_ = Features.from_json(state["features"])
-        self.misfit_ = state["misfit"]
 
 
 def _weights(layers: Sequence[int]) -> int:

@@ -1,97 +1,130 @@
-"""The default network's training set: counts drawn from the response, each labelled by its likeliest θ."""
+"""A training set: counts drawn from the response, each labelled by its maximum-likelihood estimate."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from calib_hw.calibration.estimators.features import Features
-from calib_hw.calibration.inference.likelihood import Likelihood, blocks
-from calib_hw.calibration.inference.priors import Prior
-from calib_hw.calibration.response.response import Response
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.domain import Domain
+from calib_hw.likelihood.likelihood import Z_95, Likelihood, blocks
 
 SHOT_RANGE = (10.0, 1e6)
 _NODES = 1025
-_AT_BENDS = 0.15  # the share of draws placed where the response bends
-_BY_PRIOR = 0.4
+# The shares of the draws that go where the response bends and where the prior expects θ. They are
+# conventions.
+_AT_BENDS, _BY_PRIOR = 0.15, 0.4
+# Bands of shots, about each number at which the estimator is held to the MLE.
+_BANDS = (20, 50, 200, 2_000, 20_000, 200_000)
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """n draws, at angles all over the range and numbers of shots all over `SHOT_RANGE`.
+    """n draws, at points all over a cell of the domain and numbers of shots all over `SHOT_RANGE`.
 
     Attributes:
         features: What turned the counts into ``inputs``.
         inputs: Shape (n, features).
         labels: The MLE of each draw, or its MAP given a prior. The true θ would be a far noisier label.
-        tolerances: The standard error of each label, from shot noise and the calibration's own error. The
-            network's errors are measured in it.
+        tolerances: The standard error of each label, with any other unknowns held fixed.
+        theta: The true values. Like the two above, they have shape (n,) or (n, p).
         shots: Shape (n,).
+        variances: The calibration's own variance at each draw, in units of one shot's.
     """
 
     features: Features
     inputs: Floats
     labels: Floats
     tolerances: Floats
+    theta: Floats
     shots: Ints
+    variances: Floats
+
+    def squared_errors(self, estimates: Floats) -> Floats:
+        """The sums of squared errors of ``estimates`` and of the labels, in each band of shots: shape (2, b).
+
+        Each error counts in standard errors. Both sums include the calibration's own error, whose share of
+        an estimate's variance is ν v / (1 + ν v).
+        """
+        own = self.shots * self.variances / (1 + self.shots * self.variances)
+        squares = (((each - self.theta) / self.tolerances) ** 2 for each in (estimates, self.labels))
+        band = np.searchsorted(_BANDS, self.shots)
+        means = (each.reshape(len(own), -1).mean(axis=1) + own for each in squares)
+        return np.array([np.bincount(band, each, len(_BANDS) + 1)[1:] for each in means])
 
 
 def draw_training_set(
-    response: Response,
-    theta_range: tuple[float, float],
-    prior: Prior | None,
-    *,
-    draws: int,
-    rng: np.random.Generator,
+    response: BaseResponse, likelihood: Likelihood, cell: Domain, *, draws: int, rng: np.random.Generator
 ) -> TrainingSet:
-    prior = prior or Prior()
-    nodes = np.linspace(*theta_range, _NODES)
-    curve, belief = response.probabilities(nodes), prior.shares(nodes)
-    features = Features.for_curve(curve[::4], SHOT_RANGE if np.ptp(belief) else None)
-
-    # In square roots, distance along the curve is half the statistical distance ∫√F dθ.
-    chords = np.diff(np.sqrt(curve), axis=0)
-    lengths = np.linalg.norm(chords, axis=1) + 1e-12
-    theta = _angles(nodes, chords / lengths[:, None], belief, draws)
+    """About ``draws`` examples whose labels lie in ``cell``, which on a circle may pass the domain's ends."""
+    domain, middle = likelihood.model.domain, cell.at(np.full((1, len(cell)), 0.5))
+    theta = _true_values(response, likelihood, cell, draws, rng)
+    features = Features.of(
+        response,
+        domain.confine(theta[:: draws // 256]),
+        SHOT_RANGE if np.ptp(likelihood.model.log_prior(theta)) else None,
+        whole=cell.ranges == domain.ranges or len(cell) > 1,
+    )
     shots = rng.permutation(np.geomspace(*SHOT_RANGE, num=draws)).astype(np.int64)
-    likelihood = Likelihood(response, theta_range, prior)
-    inputs, labels = [], []
+    parts = []
     for block in blocks(draws, len(response.outcomes)):
-        counts = rng.multinomial(shots[block], _plausible(response, theta[block], rng))
-        inputs.append(features(counts))
-        labels.append(likelihood.peak(counts))
+        counts = _plausible_counts(response, domain.confine(theta[block]), shots[block], rng)
+        peaks = likelihood.peak(counts)
+        parts.append((features(counts), peaks, _standard_errors(likelihood, counts, peaks)))
+    inputs, peaks, tolerances = map(np.concatenate, zip(*parts, strict=True))
+    labels = middle + domain.difference(peaks, middle)
+    inside = (np.abs(labels - middle) <= cell.width * (0.5 + 1e-9)).reshape(draws, -1).all(axis=1)
+    variances = response.calibration_variance(domain.confine(theta))
+    kept: list[Any] = [each[inside] for each in (inputs, labels, tolerances, theta, shots, variances)]
+    return TrainingSet(features, *kept)
 
-    worth = 1 / (1 / shots + 1 / SHOT_RANGE[1] + response.calibration_variance(theta))
-    errors = _standard_errors(nodes, np.r_[0, np.cumsum(2 * lengths)], theta, worth)
-    prior_variance = belief @ (nodes - belief @ nodes) ** 2 + (nodes[1] - nodes[0]) ** 2
-    tolerances = 1 / np.sqrt(1 / errors**2 + 1 / prior_variance)
-    return TrainingSet(features, np.vstack(inputs), np.concatenate(labels), tolerances, shots)
+
+def _true_values(
+    response: BaseResponse, likelihood: Likelihood, cell: Domain, draws: int, rng: np.random.Generator
+) -> Floats:
+    """Points everywhere, with more where the prior expects them and where a probability touches zero."""
+    if len(cell) == 1:
+        points, nodes = np.linspace(*cell.ranges, 4 * draws), np.linspace(*cell.ranges, _NODES)
+        chords = np.diff(np.sqrt(response.probabilities(likelihood.model.domain.confine(nodes))), axis=0)
+        tangents = chords / (np.linalg.norm(chords, axis=1, keepdims=True) + 1e-12)
+        turning = np.r_[0, np.linalg.norm(np.diff(tangents, axis=0), axis=1), 0] + 1e-12
+        bends = np.interp(points, nodes, np.convolve(turning, np.hanning(_NODES // 20), mode="same"))
+    else:
+        points, bends = cell.at(rng.random((4 * draws, len(cell)))), np.ones(4 * draws)
+    log_prior = likelihood.model.log_prior(points)
+    belief = np.exp(log_prior - log_prior.max())
+    density = (
+        1 - _AT_BENDS - _BY_PRIOR + _AT_BENDS * bends / bends.mean() + _BY_PRIOR * belief / belief.mean()
+    )
+    return points[np.searchsorted(np.cumsum(density), (np.arange(draws) + 0.5) * density.sum() / draws)]
 
 
-def _plausible(response: Response, theta: Floats, rng: np.random.Generator) -> Floats:
-    """Probabilities that the sensor may really have, shape (n, D).
+def _plausible_counts(response: BaseResponse, theta: Floats, shots: Ints, rng: np.random.Generator) -> Ints:
+    """Counts that the sensor may really give, shape (n, D), with the shots split evenly or very unevenly.
 
     Near zero the fit holds an outcome at its floor, where the sensor may give it far less often, or more.
     """
-    shifts = rng.normal(size=(len(theta), len(response.outcomes))) + 1.5 * rng.normal(size=(len(theta), 1))
-    shifted = np.maximum(response.probabilities(theta) + shifts * response.floor, 1e-12)
-    return shifted / shifted.sum(axis=1, keepdims=True)
+    circuits = list(response.circuits.values())
+    split = shots[:, None]
+    if len(circuits) > 1:
+        shares = rng.gamma(
+            rng.permutation(np.geomspace(0.3, 30, len(shots)))[:, None] * np.ones(len(circuits))
+        )
+        split = rng.multinomial(shots, shares / shares.sum(axis=1, keepdims=True))
+    counts = []
+    for circuit, own in zip(circuits, split.T, strict=True):
+        shifts = rng.normal(size=(len(theta), len(circuit.outcomes))) + 1.5 * rng.normal(size=(len(theta), 1))
+        shifted = np.maximum(circuit.probabilities(theta) + shifts * circuit.floor, 1e-12)
+        counts.append(rng.multinomial(own, shifted / shifted.sum(axis=1, keepdims=True)))
+    return np.hstack(counts)
 
 
-def _angles(nodes: Floats, tangents: Floats, belief: Floats, draws: int) -> Floats:
-    """Angles everywhere, with more where the prior expects them and where a probability touches zero."""
-    bends = np.r_[0, np.linalg.norm(np.diff(tangents, axis=0), axis=1), 0] + 1e-12
-    bends = np.convolve(bends, np.hanning(len(nodes) // 20), mode="same")
-    density = (1 - _AT_BENDS - _BY_PRIOR) / len(nodes) + _AT_BENDS * bends / bends.sum() + _BY_PRIOR * belief
-    cumulative = np.r_[0, np.cumsum(density[1:] + density[:-1])]
-    return np.interp(np.linspace(0, cumulative[-1], draws), cumulative, nodes)
-
-
-def _standard_errors(nodes: Floats, distance: Floats, theta: Floats, shots: Floats) -> Floats:
-    """1/√(νF), with √F averaged over the reach of the shot noise, so that it is finite where F is zero."""
-    reach = 1 / np.sqrt(shots)
-    here = np.interp(theta, nodes, distance)
-    below, above = np.maximum(here - reach, 0), np.minimum(here + reach, distance[-1])
-    return reach * (np.interp(above, distance, nodes) - np.interp(below, distance, nodes)) / (above - below)
+def _standard_errors(likelihood: Likelihood, counts: Ints, peaks: Floats) -> Floats:
+    if peaks.ndim > 1:
+        return np.einsum("npp->np", np.linalg.inv(likelihood.covariance(counts, peaks))) ** -0.5
+    peak, low, high = likelihood.interval(counts, peaks)
+    return np.maximum(peak - low, high - peak) / Z_95 + 1e-7 * likelihood.model.domain.width

@@ -49,10 +49,9 @@ def weights_to_json(network: MLPRegressor) -> dict[str, Any]:
     }
 
 
-def predict(network: MLPRegressor, features: Callable[[Any], Floats], counts: np.ndarray) -> Floats:
+def predict(network: Any, features: Callable[[Any], Floats], counts: np.ndarray) -> Floats:
     """``network.predict(features(counts))`` for counts (n, D), in blocks, so that memory stays bounded."""
-    rows = _BLOCK_CELLS // max(counts.shape[1], *network.hidden_layer_sizes) + 1
-    theta = np.empty(len(counts))
-    for start in range(0, len(counts), rows):
-        theta[start : start + rows] = network.predict(features(counts[start : start + rows]))
-    return theta
+    rows = _BLOCK_CELLS // max((counts.shape[1], *getattr(network, "hidden_layer_sizes", ()))) + 1
+    return np.concatenate(
+        [network.predict(features(counts[at : at + rows])) for at in range(0, len(counts), rows)]
+    )

@@ -1,19 +1,30 @@
-"""The range of θ on which a sensor is calibrated."""
+"""The domain on which a sensor is calibrated: the named one, or the widest that it identifies."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from calib_hw.calibration.inference.branches import Range, find_branches, widest_branch
-from calib_hw.calibration.inference.priors import Prior
-from calib_hw.calibration.response.response import Response
+from calib_hw.calibration.inference.branches import find_branches, widest_branch
+from calib_hw.calibration.inference.circle import find_circle
+from calib_hw.calibration.inference.identifiable_box import (
+    describe_twins,
+    find_twins,
+    refuse_blind_combination,
+    widest_box,
+)
+from calib_hw.calibration.inference.priors import JointPrior, Prior
+from calib_hw.calibration.response.base import BaseResponse
+from calib_hw.calibration.response.fitting import fit_response
 from calib_hw.data.angles import parse_angle
 from calib_hw.data.arrays import Floats
-from calib_hw.data.domain import Sweep
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Domain, Range, Sweep, by_unknown
 from calib_hw.errors import InputError
-from calib_hw.wording import with_unit
+from calib_hw.wording import between, with_unit
 
 
 def named_range(theta_range: Sequence[float | str] | None, theta: Floats, sweep: Sweep) -> Range | None:
@@ -32,8 +43,8 @@ def named_range(theta_range: Sequence[float | str] | None, theta: Floats, sweep:
         reach += sweep.period
     if low < first - reach or high > last + reach:
         raise InputError(
-            f"The range {low:.4g} to {high:.4g} reaches well past the sweep, which runs from {first:.4g} to "
-            f"{with_unit(f'{last:.4g}', sweep)}; name a range inside it, or sweep further."
+            f"The range {between(low, high)} reaches well past the sweep, which runs from "
+            f"{with_unit(between(first, last), sweep)}; name a range inside it, or sweep further."
         )
     return low, high
 
@@ -47,23 +58,80 @@ def allowed_range(span: Range, prior: Prior | None) -> Range:
         and max(low - prior.theta[0], prior.theta[0] - high) > 4 * prior.theta[1]
     )
     if remote or max(low, least) >= min(high, most):
-        raise InputError(f"The prior is zero from {low:.4g} to {high:.4g}; move it onto that range.")
+        raise InputError(f"The prior is zero from {between(low, high)}; move it onto that range.")
     return max(low, least), min(high, most)
 
 
-def choose_range(
-    response: Response, named: Range | None, *, prior: Prior | None = None, preferred: Range | None = None
-) -> Range:
-    """The named range, or else the widest identifiable branch, on which the prior allows θ.
+def named_domain(theta_range: Any, points: Floats, sweep: Sweep) -> Domain | None:
+    """The user's range as a domain. For several unknowns it is a range for each, in order or by name."""
+    if theta_range is None or isinstance(theta_range, Domain):
+        return theta_range
+    swept = sweep.domain(points)
+    ranges = by_unknown(theta_range, swept.names, "range")
+    ends = [
+        named_range(own, np.unique(values), Sweep(unit=axis.unit, period=axis.period)) or axis.range
+        for own, axis, values in zip(ranges, swept.axes, points.reshape(len(points), -1).T, strict=True)
+    ]
+    return swept.over(*np.transpose(ends))
+
+
+def fit_on_domain(data: Dataset, theta_range: Any, prior: Prior | JointPrior | None) -> tuple[Any, Domain]:
+    """The response of a sweep, and the domain on which to estimate from it."""
+    named = named_domain(theta_range, data.theta, data.sweep)
+    response = fit_response(data, covering=named)
+    return response, choose_domain(response, named, prior=prior, swept=data.domain, sweep=data.sweep)
+
+
+def choose_domain(
+    response: BaseResponse,
+    named: Any,
+    *,
+    prior: Prior | JointPrior | None = None,
+    swept: Domain | None = None,
+    sweep: Sweep | None = None,
+) -> Domain:
+    """The named domain, or else the widest identifiable one, on which the prior allows θ.
+
+    For one unknown that is the whole circle, if the response identifies every phase.
+
+    Args:
+        named: A domain, a range, a range for each unknown, or None.
+        swept: The axes' names, units and periods. By default they are the response's.
 
     Raises:
-        InputError: If the response is flat, or the prior rules out the whole range.
+        InputError: If the response cannot identify θ there, or the prior rules all of it out.
     """
     response.require_signal()
-    allowed = allowed_range(named or response.span, prior)
-    if named:
-        return allowed
-    if prior and prior.kind == "gaussian":
-        mean, width = prior.theta
-        preferred = mean - width, mean + width
-    return widest_branch(response, find_branches(response, allowed), preferred)
+    if isinstance(named, Domain) and swept is None:
+        return named
+    whole = response.domain if named is None else Domain.of(named)
+    priors = prior.priors if isinstance(prior, JointPrior) else [prior] * len(whole)
+    ends = [allowed_range(axis.range, own) for axis, own in zip(whole.axes, priors, strict=True)]
+    allowed = (swept or response.domain).over(*np.transpose(ends))
+    if len(allowed) > 1:
+        allowed = allowed.keeping_circles_of(response.domain)
+        refuse_blind_combination(response, allowed)
+        if named is not None and len(twins := find_twins(response, allowed)):
+            raise InputError(
+                f"Within the named ranges, {describe_twins(allowed, twins)}; name narrower ones."
+            )
+        return allowed if named is not None else widest_box(response, allowed)
+
+    [axis] = allowed.axes
+    circle = find_circle(response, axis.range, axis.period or (2 * np.pi if axis.unit == "rad" else None))
+    # A named range is a circle only if it is one turn, give or take the rounding of its ends.
+    if circle and (named is None or np.ptp(circle) > 0.99 * axis.width):
+        return Domain((replace(axis.over(*circle), period=circle[1] - circle[0]),))
+    if named is None:
+        preferred = sweep.theta_range if sweep else None
+        if isinstance(prior, Prior) and prior.kind == "gaussian":
+            preferred = prior.theta[0] - prior.theta[1], prior.theta[0] + prior.theta[1]
+        axis = axis.over(*widest_branch(response, find_branches(response, axis.range), preferred))
+    return Domain((replace(axis, period=None),))
+
+
+def choose_range(
+    response: BaseResponse, named: Range | None, *, prior: Prior | None = None, preferred: Range | None = None
+) -> Range:
+    """`choose_domain` for one unknown, as two numbers."""
+    return choose_domain(response, named, prior=prior, sweep=Sweep(theta_range=preferred)).ranges

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.domain import by_unknown
 from calib_hw.errors import InputError
 
 
@@ -102,6 +104,38 @@ class Prior:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Prior:
         return cls(fields["kind"], tuple(fields["theta"]), tuple(fields["weights"]))
+
+
+@dataclass(frozen=True)
+class JointPrior:
+    """Independent priors on several unknowns, in the order of the domain's axes."""
+
+    priors: tuple[Prior, ...]
+
+    def log_density(self, theta: Floats) -> Floats:
+        """From points (n, p) to shape (n,)."""
+        return sum(
+            (prior.log_density(own) for prior, own in zip(self.priors, theta.T, strict=True)), np.zeros(1)
+        )
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [prior.to_json() for prior in self.priors]
+
+
+def prior_on(prior: Any, names: Sequence[str]) -> Prior | JointPrior | None:
+    """A user's prior: one `Prior` for one unknown, or else one for each, in order or by name."""
+    if prior is None or isinstance(prior, JointPrior):
+        return prior
+    priors = [Prior() if own is None else own for own in by_unknown(prior, names, "prior")]
+    if not all(isinstance(own, Prior) for own in priors):
+        raise InputError(f"{prior!r:.60} is not a prior; give one such as Prior.gaussian(1.0, 0.1).")
+    return priors[0] if len(names) == 1 else JointPrior(tuple(priors))
+
+
+def prior_from_json(fields: Any) -> Prior | JointPrior | None:
+    if isinstance(fields, list):
+        return JointPrior(tuple(map(Prior.from_json, fields)))
+    return fields and Prior.from_json(fields)
 
 
 def share_shots(theta: ArrayLike, total: int, prior: Prior) -> Ints:

@@ -272,3 +272,16 @@ def keep_positive(curves: Floats, floor: Floats) -> Floats:
     """(x + √(x² + 4 floor²)) / 2: the floor where a curve x touches zero, and nearly x far above it."""
     lifted = (np.abs(curves) + np.sqrt(curves**2 + 4 * floor**2)) / 2
     return np.where(curves >= 0, lifted, floor**2 / lifted)
+
+
+def normalised(curves: Floats, floor: Floats) -> Floats:
+    """Probabilities from curves whose last axis is the outcomes."""
+    lifted = keep_positive(curves, floor)
+    return lifted / lifted.sum(axis=-1, keepdims=True)
+
+
+def positive_with_scores(curves: Floats, slopes: Floats, floor: Floats) -> tuple[Floats, Floats]:
+    """`normalised` curves and the derivatives of their logarithms, given the curves' own ``slopes``."""
+    probabilities = normalised(curves, floor)
+    raw = slopes / np.sqrt(curves**2 + 4 * floor**2)
+    return probabilities, raw - (probabilities * raw).sum(axis=-1, keepdims=True)

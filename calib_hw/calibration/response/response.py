@@ -11,16 +11,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline, make_interp_spline
 
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.bases import SmoothBasis, SweepBasis, centred
 from calib_hw.calibration.response.description import describe
 from calib_hw.calibration.response.limits import check_fit_size, check_sweep_size
 from calib_hw.calibration.response.model_selection import ModelAverage, select_models
 from calib_hw.calibration.response.overdispersion import Covariates, Overdispersion, fit_overdispersion
-from calib_hw.calibration.response.regression import Observations, Regression, keep_positive
+from calib_hw.calibration.response.regression import (
+    Observations,
+    Regression,
+    normalised,
+    positive_with_scores,
+)
 from calib_hw.calibration.response.uncertainty import CheckedPoints, model_variances, widen_between_points
 from calib_hw.data.arrays import Floats
-from calib_hw.data.dataset import Dataset
-from calib_hw.data.domain import ResponseTable
+from calib_hw.data.dataset import SENSOR, Dataset
+from calib_hw.data.domain import Domain, Range, ResponseTable
 from calib_hw.errors import InputError, TooFewShotsError
 
 MIN_POINTS = 3
@@ -36,7 +42,7 @@ _ARRAYS = ("grid", "table", "floor", "variances", "fisher_errors")
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class Response(BaseResponse):
     """The probability of each of D outcomes as a smooth function of θ, with its uncertainty.
 
     Methods take θ of shape (n,). Fisher information is per shot, in units of 1/θ².
@@ -97,46 +103,27 @@ class Response:
     @property
     def circuits(self) -> Mapping[str, Response]:
         """The response of each of the sensor's circuits, by name."""
-        return {"sensor": self}
+        return {SENSOR: self}
+
+    @property
+    def domain(self) -> Domain:
+        return Domain.of(self.span)
 
     def require_signal(self) -> None:
-        """Refuse a response that can give no estimate."""
         if self.flat and self.average and self.average.varies:
             raise InputError(
                 "The counts vary far beyond shot noise, but no point can be predicted from its neighbours, "
                 "so the grid is too coarse; sweep closer points, or state the period."
             )
-        if self.flat:
-            raise TooFewShotsError(
-                "The response is flat: the counts follow no curve along the sweep, so they cannot give an "
-                "angle; check that the swept parameter reaches the readout, or take more shots or closer "
-                "points."
-            )
+        super().require_signal()
 
     def probabilities(self, theta: ArrayLike) -> Floats:
         """Shape (n, D). All are positive, and each row adds up to one."""
-        return self._normalised(self._curves(theta))
+        return normalised(self._curves(theta), self.floor)
 
     def with_scores(self, theta: ArrayLike) -> tuple[Floats, Floats]:
         """The probabilities and the scores, from one evaluation of the curves."""
-        curves = self._curves(theta)
-        probabilities = self._normalised(curves)
-        raw = self._curves(theta, 1) / np.sqrt(curves**2 + 4 * self.floor**2)
-        return probabilities, raw - (probabilities * raw).sum(axis=-1, keepdims=True)
-
-    def scores(self, theta: ArrayLike) -> Floats:
-        """d log P / dθ, shape (n, D)."""
-        return self.with_scores(theta)[1]
-
-    def derivatives(self, theta: ArrayLike) -> Floats:
-        """dP / dθ, shape (n, D)."""
-        probabilities, scores = self.with_scores(theta)
-        return probabilities * scores
-
-    def fisher(self, theta: ArrayLike) -> Floats:
-        """The classical Fisher information Σ (dP/dθ)² / P, shape (n,). The CRB for ν shots is 1/(νF)."""
-        probabilities, scores = self.with_scores(theta)
-        return (probabilities * scores**2).sum(axis=-1)
+        return positive_with_scores(self._curves(theta), self._curves(theta, 1), self.floor)
 
     def fisher_stderr(self, theta: ArrayLike) -> Floats:
         """The standard error of `fisher` that the calibration's finite shots leave, shape (n,)."""
@@ -162,7 +149,7 @@ class Response:
         """The same models fitted to other counts of the same outcomes, at a fraction of a new fit's cost."""
         if self.average is None:
             raise InputError("An exact response has no model to fit again; use fit_response on the counts.")
-        return _fit(_measured(data), self.average, self.span)
+        return _fit(fittable(data), self.average, self.span)
 
     def to_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("outcomes", *_PLAIN)}
@@ -188,10 +175,6 @@ class Response:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_spline"}
 
-    def _normalised(self, curves: Floats) -> Floats:
-        lifted = keep_positive(curves, self.floor)
-        return lifted / lifted.sum(axis=-1, keepdims=True)
-
     def _covariates(self, theta: ArrayLike) -> Covariates:
         profile = _PROFILE(np.clip(centred(np.ravel(theta), self.span), -1, 1))
         mean = np.maximum(self.table.mean(axis=0), self.floor)
@@ -206,16 +189,10 @@ class Response:
         return make_interp_spline(self.grid.copy(), self.table, k=min(5, len(self.grid) - 1))
 
 
-def fit_response(data: Dataset, *, covering: tuple[float, float] | None = None) -> Response:
-    """Fit P(outcome | θ) to every point of a sweep, with the basis and its size chosen from the counts.
-
-    Args:
-        data: The sweep. Its stated period, if any, is tried first, and trusted where the grid is sparse.
-        covering: A range that the response must cover even where it reaches past the swept points.
-    """
-    data = _measured(data)
-    ends = [data.theta[0], data.theta[-1], *(covering or ())]
-    return _fit(data, select_models(data), (min(ends), max(ends)))
+def fit_curve(data: Dataset, span: Range) -> Response:
+    """Fit one circuit's response to one unknown, over a ``span`` that holds every point of the sweep."""
+    data = fittable(data)
+    return _fit(data, select_models(data), span)
 
 
 def _migrated(along: float, **unchanged: float) -> dict[str, Any]:
@@ -225,25 +202,27 @@ def _migrated(along: float, **unchanged: float) -> dict[str, Any]:
     return {"estimates": estimates, "parallel": along, "significant": along > 0, **unchanged}
 
 
-def _measured(data: Dataset) -> Dataset:
+def fittable(data: Dataset) -> Dataset:
     """The points that have shots."""
-    if (points := np.count_nonzero(data.shots)) < MIN_POINTS:
-        raise TooFewShotsError(
-            f"A response needs shots at {MIN_POINTS} or more values of {data.sweep.name}, and this sweep has "
-            f"{points}; sweep more points."
-        )
+    columns = data.theta[data.shots > 0].T.reshape(len(data.sweep.names), -1)
+    for name, values in zip(data.sweep.names, columns, strict=True):
+        if (points := len(np.unique(values))) < MIN_POINTS:
+            raise TooFewShotsError(
+                f"A response needs shots at {MIN_POINTS} or more values of {name}, and this sweep has "
+                f"{points}; sweep more points."
+            )
     if len(data.outcomes) < 2:
         raise TooFewShotsError(
             f"Every shot gave the outcome '{data.outcomes[0]}', so the response is flat; check that "
-            f"{data.sweep.name} reaches the sensor, and that the counts list every outcome."
+            f"{' and '.join(data.sweep.names)} reaches the sensor, and that the counts list every outcome."
         )
     if data.sweep.period and (periods := np.ptp(data.theta) / data.sweep.period) > MAX_PERIODS:
         raise InputError(
             f"The sweep covers {periods:,.0f} periods, and the limit is {MAX_PERIODS:,}; check that the "
             f"period is in the unit of {data.sweep.name}."
         )
-    check_sweep_size(int(points), len(data.outcomes))
-    return data if data.shots.all() else data.select_shards(range(len(data.shard_counts)))
+    check_sweep_size(columns.shape[1], len(data.outcomes))
+    return data.measured()
 
 
 def _fit(data: Dataset, average: ModelAverage, span: tuple[float, float]) -> Response:

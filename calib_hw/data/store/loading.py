@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.dataset import Dataset, check_cells
+from calib_hw.data.dataset import SENSOR, Dataset, check_cells
 from calib_hw.data.experiment import choose_copy
 from calib_hw.data.outcomes import in_order
 from calib_hw.data.store.angle_tolerance import read_sweep
@@ -15,8 +15,6 @@ from calib_hw.data.store.records import IDEAL_RESPONSE, QUBITS
 from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.data.tally import Tally
 from calib_hw.errors import IncompleteError, InputError
-
-SENSOR = "sensor"
 
 
 def load(folder: str | Path, *, copy: int = 0) -> Dataset:

@@ -6,6 +6,7 @@ is a polynomial of degree 2·layers + 1 in ⟨P⟩, and η is the circuit's fide
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,11 @@ from scipy.optimize import minimize
 from calib_hw.data.arrays import Floats, Seed
 from calib_hw.data.formats.objects import count_matrix
 from calib_hw.errors import InputError
+from calib_hw.likelihood.likelihood import Z_95, Likelihood
 
 MAX_LAYERS = 50
 _STARTS = 6
+_PARITIES = ("even", "odd")
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,26 +125,60 @@ def tune_likelihood(
     return best
 
 
-def estimate_expectation(runs: Sequence[tuple[EngineeredLikelihood, Any]]) -> Expectation:
-    """The posterior mean of ⟨P⟩, from each likelihood's counts (a dictionary or a ``BitArray``).
+def estimate_expectation(
+    runs: Sequence[tuple[EngineeredLikelihood, Any]], *, fidelity_error: float = 0.01
+) -> Expectation:
+    """The likeliest ⟨P⟩, from each likelihood's counts (a dictionary or a ``BitArray``).
 
     Include a run of plain sampling. Amplified counts alone fit several values, which ``stderr`` then spans.
+
+    Args:
+        fidelity_error: The standard error of the fidelity of one layer, and of that of preparation and
+            readout, as a share of it. A device's reported errors give a fidelity to about one point.
     """
-    tallies = [count_matrix(counts, ("even", "odd"), "parity")[0].sum(axis=0) for _, counts in runs]
-    ceiling = sum(
-        tally.sum() * (2 * run[0].layers + 1) ** 2 for run, tally in zip(runs, tallies, strict=True)
-    )
-    if not ceiling:
+    if not 0 <= fidelity_error < 1:
+        raise InputError(f"A fidelity's error cannot be {fidelity_error:g}; write 0.01 for one point.")
+    tallies = [count_matrix(counts, _PARITIES, "parity")[0].sum(axis=0) for _, counts in runs]
+    if not np.sum(tallies):
         raise InputError("There are no counts to estimate from; give a likelihood and its counts.")
-    points = int(np.clip(6 * np.sqrt(ceiling), 500, 4e6))
-    values = np.cos((np.arange(points) + 0.5) * np.pi / points)
-    log_likelihood = np.zeros(points)
-    for (likelihood, _), (plus, minus) in zip(runs, tallies, strict=True):
-        chance = np.clip(likelihood.probability(values), 1e-15, 1 - 1e-15)
-        log_likelihood += plus * np.log(chance) + minus * np.log1p(-chance)
-    posterior = np.exp(log_likelihood - log_likelihood.max())
-    mean = np.average(values, weights=posterior)
-    return Expectation(float(mean), float(np.sqrt(np.average((values - mean) ** 2, weights=posterior))))
+    circuits = {str(index): _Amplified(run[0], fidelity_error) for index, run in enumerate(runs)}
+    likelihood = Likelihood(SimpleNamespace(circuits=circuits), (0, np.pi))
+    value, high, low = np.cos(likelihood.interval(np.hstack(tallies)[None]))[:, 0]
+    # At ±1 the interval is cut short, and not the error.
+    reach = max(value - low, high - value) if max(high, -low) == 1 else (high - low) / 2
+    return Expectation(float(value), float(reach / Z_95))
+
+
+@dataclass(frozen=True)
+class _Amplified:
+    """One run's response to θ, where cos θ = ⟨P⟩, as `Likelihood` reads it.
+
+    A relative error δ in the fidelity moves P(+1) by δ ηΛ/2, which is (δ ηΛ)² / (1 − η²Λ²) in units of one
+    shot's variance. The runs share that error, so it counts as overdispersion.
+    """
+
+    likelihood: EngineeredLikelihood
+    fidelity_error: float
+    outcomes: tuple[str, ...] = _PARITIES
+
+    def probabilities(self, theta: Floats) -> Floats:
+        plus = np.clip(self.likelihood.probability(np.cos(theta)), 1e-12, 1 - 1e-12)
+        return np.column_stack([plus, 1 - plus])
+
+    def with_scores(self, theta: Floats) -> tuple[Floats, Floats]:
+        probabilities = self.probabilities(theta)
+        return probabilities, (self.probabilities(theta + 1e-6) - self.probabilities(theta - 1e-6)) / (
+            2e-6 * probabilities
+        )
+
+    def calibration_variance(self, theta: Floats) -> Floats:
+        return np.zeros(len(theta))
+
+    def excess_variance(self, theta: Floats) -> Floats:
+        plus, minus = self.probabilities(theta).T
+        variance = self.fidelity_error**2 * (1 + self.likelihood.layers**2)
+        # The last term keeps an extreme of a perfect fringe from counting for nothing.
+        return variance * (plus - minus) ** 2 / (4 * plus * minus + np.sqrt(variance) + 1e-12)
 
 
 def _plausible(expectation: float, uncertainty: float) -> Floats:

@@ -8,10 +8,10 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neural_network import MLPRegressor
 
 from calib_hw import Calibration, InputError, calibrate
-from calib_hw.calibration import Network, Prior
+from calib_hw.calibration import Network, Prior, Response
 from calib_hw.calibration.estimators.features import Features
-from calib_hw.calibration.inference.likelihood import Likelihood
-from scripts.validation import networks
+from calib_hw.likelihood.likelihood import Likelihood
+from scripts.validation import many_fringes, networks
 from scripts.validation.sensors import simulated, yardstick
 
 QUBIT = simulated("qubit", 1)
@@ -95,8 +95,10 @@ def test_a_sensor_in_other_units_is_learnt_as_well():
 
 def test_outcomes_that_respond_alike_share_a_feature():
     sensor, ones = simulated("twin_fock", 4), np.bitwise_count(np.arange(16))
-    by_bitstring = sensor.probabilities(np.linspace(0, np.pi / 2, 65))[:, ones] / np.bincount(ones)[ones]
-    groups = Features.for_curve(by_bitstring).groups
+    by_bitstring = (
+        sensor.probabilities(theta := np.linspace(0, np.pi / 2, 65))[:, ones] / np.bincount(ones)[ones]
+    )
+    groups = Features.of(Response.from_table(theta, by_bitstring, tuple(map(str, range(16)))), theta).groups
     distance = np.abs(ones.astype(int) - 2)
     assert ((groups[:, None] == groups) == (distance[:, None] == distance)).all()
 
@@ -112,3 +114,16 @@ def test_a_network_too_small_for_its_sensor_says_so():
 def test_layers_that_cannot_be_trained_are_refused(layers, message):
     with pytest.raises(InputError, match=message):
         calibrate(QUBIT.sweep_counts(seed=0), layers=layers)
+
+
+def test_on_many_fringes_a_network_for_each_cell_follows_the_mle():
+    chosen, _, ratios = many_fringes.error_ratios(*many_fringes.twin_fock(14, 0.005), seed=0, trials=3000)
+    assert chosen.endswith("× mlp")
+    assert ratios.max() < networks.MOST_ABOVE_MLE
+
+
+def test_where_the_network_fails_its_check_the_default_is_the_likelihood_and_says_so(monkeypatch):
+    monkeypatch.setattr("calib_hw.calibration.estimators.mlp.LAYERS", ((1,), (1,)))
+    calibration = calibrate(simulated("twin_fock", 4).sweep_counts(seed=0))
+    assert calibration.method == "mle"
+    assert "likelihood's own peak and not a network's" in calibration.notes[-1]

@@ -57,7 +57,34 @@ def test_the_widest_branch_is_chosen_and_the_others_give_aliases():
 def test_an_identifiable_sweep_is_kept_whole():
     calibration = calibrate(yardstick().sweep_counts(seed=0), "mle")
     assert (calibration.theta_range, calibration.notes) == ((0, PI / 2), ())
-    assert calibration.estimate([[1, 2, 3, 2, 1]]).aliases.shape == (1, 0)
+
+
+def test_aliases_beyond_the_sweep_follow_from_the_period_and_the_mirror():
+    counts = np.rint(1e6 * fringe(np.array([2.5])))
+
+    def aliases(**known):
+        theta = np.linspace(1.5, 3.5, 20)
+        data = Dataset.from_counts(theta, np.rint(1e6 * fringe(theta)), **known)
+        return calibrate(data, "mle").estimate(counts).aliases[0]
+
+    assert len(aliases()) == 0
+    assert aliases(period=2 * PI) == pytest.approx([2.5 - 2 * PI, 2.5 + 2 * PI], abs=1e-3)
+    mirrored = aliases(period=2 * PI, mirror=1.0)
+    assert mirrored == pytest.approx([2.5 - 2 * PI, -0.5, 2 * PI - 0.5, 2.5 + 2 * PI], abs=1e-3)
+    assert fringe(mirrored) == pytest.approx(fringe(np.full(4, 2.5)), abs=1e-3)
+
+
+def test_a_turn_that_the_counts_show_is_the_mirror_whatever_the_ideal_circuit_says():
+    found = calibrate(sweep(4, period=2 * PI, mirror=0.8), "mle").estimate(
+        np.rint(1e6 * fringe(np.array([3.0])))
+    )
+    assert found.aliases[0] == pytest.approx([3 - 2 * PI, -1, 2 * PI - 1, 3 + 2 * PI], abs=0.02)
+
+
+def test_an_estimate_that_an_end_cuts_short_is_marked():
+    calibration = calibrate(sweep(7), "mle", (2, 3))
+    found = calibration.estimate(np.rint(1e4 * fringe(np.array([1.5, 2.01, 2.5, 3.2]))))
+    assert found.truncated.tolist() == [True, True, False, True]
 
 
 def test_theory_or_a_prior_picks_among_equal_branches():

@@ -5,8 +5,8 @@ import pytest
 
 from calib_hw import Dataset, InputError, calibrate
 from calib_hw.calibration import Response, fit_response
-from calib_hw.calibration.inference.likelihood import Likelihood
 from calib_hw.data.domain import ResponseTable
+from calib_hw.likelihood.likelihood import Likelihood
 from scripts.validation.hard_sweeps import HARD_SWEEPS, binary, ideal_twin_fock
 from scripts.validation.sensors import simulated, yardstick
 

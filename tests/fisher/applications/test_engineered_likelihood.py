@@ -81,3 +81,24 @@ def test_under_noise_the_error_is_under_half_that_of_plain_sampling():
 def test_refusals(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("truth", [-0.4, 0.15, 0.7])
+@pytest.mark.parametrize("error", [-0.01, 0, 0.01])
+def test_the_error_bar_covers_when_the_layer_fidelity_is_a_point_off(truth, error):
+    rng, plain = np.random.default_rng(0), EngineeredLikelihood()
+    stated = tune_likelihood(truth + 0.03, 0.03, layer_fidelity=0.96)
+    real = EngineeredLikelihood(stated.angles, (0.96 + error) ** stated.layers)
+
+    def counts(likelihood, shots):
+        plus = rng.binomial(shots, likelihood.probability(truth))
+        return {"0": plus, "1": shots - plus}
+
+    found = np.array(
+        [
+            estimate_expectation([(plain, counts(plain, 1000)), (stated, counts(real, 20_000))])
+            for _ in range(30)
+        ]
+    )
+    assert np.mean(np.abs(found[:, 0] - truth) < 1.96 * found[:, 1]) >= 0.9
+    assert np.median(found[:, 1]) < 0.01

@@ -4,8 +4,8 @@ from scipy.optimize import brentq
 from scipy.special import xlogy
 
 from calib_hw.calibration import Response
-from calib_hw.calibration.inference.likelihood import Likelihood
 from calib_hw.calibration.inference.priors import Prior
+from calib_hw.likelihood.likelihood import Likelihood
 from scripts.validation.hard_sweeps import binary, ideal_twin_fock
 
 

@@ -1,0 +1,55 @@
+"""Whether a response closes on itself without meeting itself on the way, so that θ is a point on a circle."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from calib_hw.calibration.inference.branches import DEPTH, NEAR, confusable, fisher_path
+from calib_hw.calibration.response.base import BaseResponse
+from calib_hw.data.domain import Range
+from calib_hw.likelihood.likelihood import Likelihood
+
+_POINTS = 513
+
+
+def find_circle(response: BaseResponse, within: Range, stated: float | None) -> Range | None:
+    """One whole turn from the start of ``within``, or None.
+
+    Its length is the ``stated`` period, or a whole fraction of that, if the counts agree. Otherwise it is
+    where the response comes round, as for a sensor that turns too far.
+    """
+    theta = np.linspace(*within, 4 * _POINTS)
+    points, arc = fisher_path(response, theta)
+    back = (arc > 1) & (np.linalg.norm(points - points[0], axis=1) < NEAR)
+    if not back.any():
+        return None
+    first = int(back.argmax())
+    last = first + int(np.r_[back[first:], False].argmin())
+    start = response.probabilities(theta[:1])
+    [end] = Likelihood(response, (theta[first - 1], theta[min(last, len(theta) - 1)])).peak(start)
+    turns = [end - theta[0]]
+    if stated:
+        turns.insert(0, stated / max(round(stated / turns[0]), 1))
+    for turn in turns:
+        circle = within[0], within[0] + turn
+        if turn <= np.ptp(within) * (1 + 1e-9) and _closes(response, circle):
+            return circle if _meets_itself_nowhere(response, circle) else None
+    return None
+
+
+def _closes(response: BaseResponse, circle: Range) -> bool:
+    """Whether the two ends differ by no more than the calibration's error in each of its D − 1 directions."""
+    ends = np.array(circle)
+    variance = (len(response.outcomes) - 1) * response.calibration_variance(ends).sum()
+    return bool(fisher_path(response, ends)[1][-1] < DEPTH * np.sqrt(variance) + 1e-4)
+
+
+def _meets_itself_nowhere(response: BaseResponse, circle: Range) -> bool:
+    theta = np.linspace(*circle, _POINTS)
+    points, arc = fisher_path(response, theta)
+    straight = np.sqrt(np.maximum(8 - 2 * points @ points.T, 0))  # every point has the length 2
+    along = np.abs(arc[:, None] - arc)
+    variance = response.calibration_variance(theta)
+    return not confusable(
+        straight, np.minimum(along, arc[-1] - along), np.minimum.outer(variance, variance)
+    ).any()

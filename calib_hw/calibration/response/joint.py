@@ -1,0 +1,108 @@
+"""The response of a sensor that has several circuits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_hw.calibration.response.base import BaseResponse
+from calib_hw.data.arrays import Floats
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Domain
+from calib_hw.errors import InputError, TooFewShotsError, naming, suggest
+
+
+@dataclass(frozen=True, eq=False)
+class JointResponse(BaseResponse):
+    """The circuits' outcomes side by side, each weighted by its circuit's share w_c of the shots.
+
+    So a shot is one of the mixture, and its Fisher information is Σ w_c F_c. The shares matter only to such
+    figures. An estimate takes each circuit's shots as they come.
+
+    Attributes:
+        parts: The response of each circuit, by name.
+        shares: In the same order. They add up to one.
+    """
+
+    parts: Mapping[str, Any]
+    shares: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        outcomes = tuple(outcome for part in self.parts.values() for outcome in part.outcomes)
+        object.__setattr__(self, "outcomes", outcomes)
+        object.__setattr__(self, "description", f"that of {len(self.parts)} circuits, each fitted alone")
+
+    @property
+    def circuits(self) -> Mapping[str, Any]:
+        return self.parts
+
+    @property
+    def domain(self) -> Domain:
+        return next(iter(self.parts.values())).domain
+
+    @property
+    def flat(self) -> bool:
+        return all(part.flat for part in self.parts.values())
+
+    def require_signal(self) -> None:
+        """A flat circuit does no harm beside the others, but one whose fringe the grid misses would."""
+        for name, part in self.parts.items():
+            with naming(f"Circuit '{name}'"), suppress(*() if self.flat else [TooFewShotsError]):
+                part.require_signal()
+
+    def split(self, shots: Mapping[str, float]) -> JointResponse:
+        """The same circuits with their shots in other proportions. One that is left out has none."""
+        if unknown := [name for name in shots if name not in self.parts]:
+            raise InputError(f"There is no circuit '{unknown[0]}'; {suggest(unknown[0], self.parts)}")
+        return replace(self, shares=tuple(shots.get(name, 0) / sum(shots.values()) for name in self.parts))
+
+    def probabilities(self, theta: ArrayLike) -> Floats:
+        return np.hstack([share * part.probabilities(theta) for share, part in self._weighted])
+
+    def with_scores(self, theta: ArrayLike) -> tuple[Floats, Floats]:
+        found = [(share, *part.with_scores(theta)) for share, part in self._weighted]
+        return np.hstack([share * p for share, p, _ in found]), np.hstack([scores for *_, scores in found])
+
+    def fisher_stderr(self, theta: ArrayLike) -> Floats:
+        return np.linalg.norm([share * part.fisher_stderr(theta) for share, part in self._weighted], axis=0)
+
+    def calibration_variance(self, theta: ArrayLike) -> Floats:
+        """Σ w_c² v_c F_c / F, since each circuit was fitted to shots of its own."""
+        variances = [part.calibration_variance(theta) for part in self.parts.values()]
+        return (self._leverage(theta) * variances).sum(axis=0)
+
+    def excess_variance(self, theta: ArrayLike) -> Floats:
+        """With (Σ w_c √(o_c F_c))² / F added, since overdispersion o_c may move all circuits together."""
+        extra = [
+            part.excess_variance(theta) - part.calibration_variance(theta) for part in self.parts.values()
+        ]
+        together = np.sqrt(self._leverage(theta) * np.maximum(extra, 0)).sum(axis=0) ** 2
+        return self.calibration_variance(theta) + together
+
+    def refit(self, data: Dataset) -> JointResponse:
+        return replace(
+            self, parts={name: self.parts[name].refit(own) for name, own in data.by_circuit().items()}
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "circuits": {name: part.to_json() for name, part in self.parts.items()},
+            "shares": self.shares,
+        }
+
+    @property
+    def _weighted(self) -> zip[tuple[float, Any]]:
+        return zip(self.shares, self.parts.values(), strict=True)
+
+    def _leverage(self, theta: ArrayLike) -> Floats:
+        """w_c² F_c / F, shape (C, n). For several unknowns F is the trace, in units of their ranges."""
+        fisher = np.array([part.fisher(theta) for part in self.parts.values()])
+        if len(self.domain) > 1:
+            fisher = np.einsum("cnpp,p->cn", fisher, self.domain.width**2)
+        shares = np.array(self.shares)[:, None]
+        return shares**2 * fisher / ((shares * fisher).sum(axis=0) + 1e-300)

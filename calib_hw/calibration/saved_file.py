@@ -1,0 +1,64 @@
+"""The file of a saved calibration, in every format that was ever released."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from calib_hw.data.atomic_write import replacing
+from calib_hw.errors import InputError
+
+FORMAT = 2
+FILE_NAME = "calibration.json"
+
+
+def write_fields(path: str | Path, fields: dict[str, Any]) -> None:
+    """To a file, or into a run folder."""
+    target = _file(path)
+    text = json.dumps({"format": FORMAT, **fields}, default=lambda value: value.tolist())
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(target) as draft:
+            draft.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{target} cannot be written ({error.strerror}); choose another place.") from error
+
+
+@contextmanager
+def reading_fields(path: str | Path) -> Iterator[dict[str, Any]]:
+    """The fields in the present format, for code whose failure means that the file is damaged."""
+    source = _file(path)
+    try:
+        fields = json.loads(source.read_bytes())
+        if (version := fields["format"]) in (1, FORMAT):
+            yield _from_format_1(fields) if version == 1 else fields
+            return
+    except OSError as error:
+        raise InputError(
+            f"{source} cannot be read ({error.strerror}); 'run' or 'replay' saves a calibration."
+        ) from error
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{source} is damaged or is no calibration; 'replay' makes it again.") from error
+    raise InputError(f"{source} has format {version!r}, and this version reads {FORMAT}; upgrade calib-hw.")
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has one unknown on a line, one circuit, and one network."""
+    estimator, sweep = fields["estimator"], fields["sweep"]
+    low, high = estimator["theta_range"]
+    estimator["domain"] = [{"low": low, "high": high, "name": sweep["name"], "unit": sweep["unit"]}]
+    if fields["method"] == "mlp":
+        expert = estimator["state"]
+        # The misfit is about what a network adds to the MLE's mean square error.
+        estimator["state"] = {
+            "sides": [1],
+            "experts": [expert | {"squared_errors": [[1 + expert["misfit"]], [1]]}],
+        }
+    return fields
+
+
+def _file(path: str | Path) -> Path:
+    return Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)

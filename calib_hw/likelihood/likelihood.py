@@ -1,0 +1,128 @@
+"""The multinomial likelihood, summed over a sensor's circuits: its peak, and the error about that peak.
+
+    log L(θ) = Σ_c w_c Σ_o n_co log P_c(o | θ)
+
+for the counts n_co of outcome o of circuit c. Each circuit's shots are taken as given, so they may be split
+in any way. The `weights` w_c temper the likelihood, which is how the calibration's own error and
+overdispersion widen an error bar. They do not move the peak of a sensor that has one circuit.
+
+θ has shape (n,) for one unknown, and (n, p) for several. Counts have shape (n, D), circuit after circuit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Protocol, cast
+
+import numpy as np
+from scipy.special import ndtri
+
+from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.domain import Domain, Range
+from calib_hw.likelihood.line_search import LineSearch
+from calib_hw.likelihood.model import CircuitResponse, Density, Model
+from calib_hw.likelihood.scoring import FisherScoring
+
+Z_95 = float(ndtri(0.975))
+# Falls of the log-likelihood that bound a 95% interval. The usual one, χ²₁/2, covers only 85% where a count
+# of zero is likely, and `scripts/validate coverage` measures the second in its place. At an end of the range
+# the response may turn, so the calibration errs in two directions there, and the fall is χ²₂/2.
+_DROP, _DROP_AT_ZERO, _DROP_AT_END = Z_95**2 / 2, 2.5, 3.0
+_BLOCK_CELLS = 2_000_000
+
+
+class SensorResponse(Protocol):
+    @property
+    def circuits(self) -> Mapping[str, CircuitResponse]: ...
+
+
+class Likelihood:
+    """The likelihood of counts under a response, times a prior if one is given, on one domain."""
+
+    def __init__(
+        self, response: SensorResponse, domain: Domain | Range, prior: Density | None = None
+    ) -> None:
+        self.model = Model(tuple(response.circuits.values()), Domain.of(domain), prior)
+        self._search = (LineSearch if len(self.model.domain) == 1 else FisherScoring)(self.model)
+
+    def peak(self, counts: Floats | Ints) -> Floats:
+        """The most likely θ for each row of counts."""
+        return np.concatenate(
+            [self._search.peak(self._balanced(counts[rows])) for rows in self._blocks(counts)]
+        )
+
+    def nearest_node(self, counts: Ints) -> Floats:
+        """The likeliest of the coarse nodes from which the search for the peak starts."""
+        return np.concatenate(
+            [self._search.start(self._balanced(counts[rows])) for rows in self._blocks(counts)]
+        )
+
+    def weights(self, shots: Floats, theta: Floats) -> Floats:
+        """The share w_c of each circuit's ν_c shots that they are worth at θ. Both have shape (n, C).
+
+        With the calibration's variance v_c and overdispersion o_c, ν_c shots are worth ν_c / (1 + ν_c (v_c +
+        o_c)). Whatever causes overdispersion may move all circuits together, so the weights are also divided
+        by 1 + Σ_{c≠d} a_c a_d / Σ_c w_c ν_c F_c, where a_c = w_c ν_c √(o_c F_c).
+        """
+        variance, overdispersion, fisher = self._search.noise(theta)
+        weights = 1 / (1 + shots * (variance + overdispersion))
+        if shots.shape[1] == 1:
+            return weights
+        moves = weights * shots * np.sqrt(overdispersion * fisher)
+        together = moves.sum(axis=1) ** 2 - (moves**2).sum(axis=1)
+        return weights / (1 + together / ((weights * shots * fisher).sum(axis=1) + 1e-300))[:, None]
+
+    def interval(self, counts: Ints, near: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+        """For one unknown: the tempered likelihood's peak, and the ends of its 95% likelihood-ratio interval.
+
+        The interval spans every θ that passes, gaps included. On a circle its ends may pass the domain's.
+
+        Args:
+            near: An estimate for each row, at which the weights are taken. By default, or if it
+                is far off, they are taken at the peak.
+        """
+        search = cast(LineSearch, self._search)
+        shots = self.model.by_circuit(counts)
+        weights = self.weights(shots, self.peak(counts) if near is None else near)
+        worth = (weights * shots).sum(axis=1) + 1e-300
+        drops = np.empty((3, len(counts)))
+        saturated = self.model.by_circuit((counts == 0) & search.leading) > 0
+        drops[0] = np.where((saturated | (shots == 0)).all(axis=1), _DROP_AT_ZERO, _DROP)
+        for row, end in enumerate(self.model.domain.axes[0].range, start=1):
+            worth_at_end = (self.weights(shots, np.array([end])) * shots).sum(axis=1) + 1e-300
+            drops[row] = _DROP_AT_END * worth / worth_at_end
+        tempered = counts * self.model.by_outcome(weights)
+        parts = [search.interval(tempered[rows], *drops[:, rows]) for rows in self._blocks(counts)]
+        peak, low, high = found = np.concatenate(parts, axis=1)
+        if near is not None and (far := np.abs(self.model.domain.difference(near, peak)) > high - low).any():
+            found[:, far] = self.interval(counts[far])
+        return peak, low, high
+
+    def covariance(self, counts: Ints, theta: Floats) -> Floats:
+        """For several unknowns: (Σ_c w_c ν_c F_c(θ))⁻¹ at the peak θ, shape (n, p, p).
+
+        No variance exceeds that of a uniform draw from the domain. Where a second peak is about as likely,
+        the covariance reaches out to it.
+        """
+        search = cast(FisherScoring, self._search)
+        tempered = self._tempered(counts, theta)
+        return np.concatenate(
+            [search.covariance(tempered[rows], theta[rows]) for rows in self._blocks(counts)]
+        )
+
+    def _balanced(self, counts: Floats | Ints) -> Floats:
+        """Several circuits' counts, tempered so that one's calibration error cannot outvote the rest."""
+        values = counts.astype(float)
+        return values if len(self.model.circuits) == 1 else self._tempered(values, self._search.start(values))
+
+    def _tempered(self, counts: Floats | Ints, theta: Floats) -> Floats:
+        return counts * self.model.by_outcome(self.weights(self.model.by_circuit(counts), theta))
+
+    def _blocks(self, counts: Floats | Ints) -> Iterator[slice]:
+        return blocks(max(len(counts), 1), counts.shape[1] + self._search.cost)
+
+
+def blocks(rows: int, columns: int) -> Iterator[slice]:
+    """Runs of rows that are small enough to work on at once."""
+    size = max(_BLOCK_CELLS // (columns + 64), 1)
+    return (slice(start, start + size) for start in range(0, rows, size))

@@ -1,0 +1,78 @@
+"""What the likelihood needs to know of a sensor: its circuits' responses, side by side on one domain."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.domain import Domain
+
+
+class CircuitResponse(Protocol):
+    """The part of `calib_hw.calibration.Response` that the likelihood reads."""
+
+    @property
+    def outcomes(self) -> tuple[str, ...]: ...
+    def probabilities(self, theta: Floats) -> Floats: ...
+    def with_scores(self, theta: Floats) -> tuple[Floats, Floats]: ...
+    def calibration_variance(self, theta: Floats) -> Floats: ...
+    def excess_variance(self, theta: Floats) -> Floats: ...
+
+
+class Density(Protocol):
+    def log_density(self, theta: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """C circuits with D outcomes between them, which share the p unknowns of a domain."""
+
+    circuits: tuple[CircuitResponse, ...]
+    domain: Domain
+    prior: Density | None = None
+
+    @cached_property
+    def circuit_of(self) -> Ints:
+        """The circuit of each outcome, shape (D,)."""
+        return np.repeat(np.arange(len(self.circuits)), [len(each.outcomes) for each in self.circuits])
+
+    def by_circuit(self, values: np.ndarray) -> Floats:
+        """Sums over each circuit's outcomes, from (n, D) to (n, C)."""
+        return values @ np.eye(len(self.circuits))[self.circuit_of]
+
+    def by_outcome(self, values: Floats) -> Floats:
+        """Each circuit's value for all of its outcomes, from (n, C) to what broadcasts with (n, D)."""
+        return values if len(self.circuits) == 1 else values[:, self.circuit_of]
+
+    def probabilities(self, theta: Floats) -> Floats:
+        """Shape (n, D). Each circuit's add up to one."""
+        return np.hstack([each.probabilities(theta) for each in self.circuits])
+
+    def with_scores(self, theta: Floats) -> tuple[Floats, Floats]:
+        """The probabilities, and the scores ∂ log P / ∂θ, shape (n, D, p)."""
+        probabilities, scores = zip(*(each.with_scores(theta) for each in self.circuits), strict=True)
+        joined = np.hstack(probabilities)
+        return joined, np.hstack(scores).reshape(*joined.shape, len(self.domain))
+
+    def log_prior(self, theta: Floats) -> Floats:
+        """Shape (n,), and finite. On a circle the prior counts from its image that is nearest to θ."""
+        if self.prior is None:
+            return np.zeros(len(theta))
+        turn = self.domain.width * self.domain.circular
+        images = [self.prior.log_density(theta + turns * turn) for turns in (-1, 0, 1)]
+        return np.maximum(np.max(images, axis=0), -1e300)
+
+    def noise(self, theta: Floats) -> Floats:
+        """Each circuit's calibration variance, overdispersion and Fisher information, shape (3, n, C).
+
+        The information is the trace of the Fisher matrix, with each unknown in units of its range.
+        """
+        variance = np.column_stack([each.calibration_variance(theta) for each in self.circuits])
+        excess = np.column_stack([each.excess_variance(theta) for each in self.circuits])
+        probabilities, scores = self.with_scores(theta)
+        fisher = self.by_circuit(probabilities * (scores**2 @ self.domain.width**2))
+        return np.array([variance, np.maximum(excess - variance, 0), fisher])

@@ -1,0 +1,87 @@
+"""Accuracy and coverage round the circle of a GHZ ladder under device noise, calibrated from 500,000 shots.
+
+A score is the mean square error over the Cramér-Rao bound of the true response, for the shots as they were
+split.
+"""
+
+import argparse
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from calib_hw import Calibration, Dataset, calibrate
+from calib_hw.data.arrays import Floats, Seed
+from scripts.validation.networks import print_header, print_row
+from scripts.validation.sensors import simulated
+
+TURN = 2 * np.pi
+LIMIT = 1.10
+
+
+@dataclass(frozen=True)
+class KnownCircuits:
+    """A sensor of several circuits, each with its true probabilities (n, D) at phases (n,)."""
+
+    curves: Mapping[str, Callable[[Floats], Floats]]
+
+    def sweep_counts(self, *, points: int = 50, shots: int = 500_000, seed: Seed) -> Dataset:
+        rng, theta = np.random.default_rng(seed), np.linspace(0, TURN, points, endpoint=False)
+        each = shots // (points * len(self.curves))
+        counts = np.vstack([rng.multinomial(each, curve(theta)) for curve in self.curves.values()])
+        labels = np.repeat(list(self.curves), points)
+        return Dataset.from_counts(np.tile(theta, len(self.curves)), counts, circuit=labels, period=TURN)
+
+    def score(self, calibration: Calibration, theta: Floats, shots: Sequence[int], *, seed: Seed) -> Floats:
+        """The score, and the shares that are covered and flagged, with ``shots`` for each circuit."""
+        rng, counts, information = np.random.default_rng(seed), {}, 0
+        for (name, curve), own in zip(self.curves.items(), shots, strict=True):
+            if own:
+                counts[name] = rng.multinomial(own, curve(theta))
+                slopes = (curve(theta + 1e-6) - curve(theta - 1e-6)) / 2e-6
+                information += own * (slopes**2 / curve(theta)).sum(axis=1)
+        found = calibration.estimate(counts)
+        errors = (found.theta - theta + np.pi) % TURN - np.pi
+        covered = (theta - found.low) % TURN <= found.high - found.low
+        return np.mean([errors**2 * information, covered, found.flagged], axis=1)
+
+
+def ladder(largest: int, device: str) -> KnownCircuits:
+    """Each rung is the product's own GHZ sensor. Its sine quadrature is that fringe, a quarter period on."""
+    curves = {}
+    for size in 2 ** np.arange(largest.bit_length()):
+        rung = simulated("ghz" if size > 1 else "qubit", int(size), device)
+        for name, offset in (("cos", 0), ("sin", -np.pi / 2 / size)):
+            curves[f"{name}{size}"] = rung.miscalibrated(offset=offset).probabilities
+    return KnownCircuits(curves)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--seeds", type=int, nargs=2, default=(100, 110), help="the first, and one past the last"
+    )
+    parser.add_argument("--device", default="fake_torino")
+    options = parser.parse_args(argv)
+    sensor, rng = ladder(8, options.device), np.random.default_rng(options.seeds[0])
+    calibrations = [calibrate(sensor.sweep_counts(seed=seed), seed=seed) for seed in range(*options.seeds)]
+    cases = [(f"{shots:,} each", [shots] * 8, np.pi) for shots in (30, 100, 1000)] + [
+        ("100 each, within 0.05 rad of 0 = 2π", [100] * 8, 0.05),
+        ("30 each, and 1,000 for GHZ 8", [30] * 6 + [1000] * 2, np.pi),
+        ("700 for each cosine, 300 for each sine", [700, 300] * 4, np.pi),
+        ("100 each, without GHZ 8", [100] * 6 + [0] * 2, np.pi),
+    ]
+    print_header("Shots of an estimate, by circuit", "Score", "Covered", "Flagged")
+    passed = True
+    for name, shots, reach in cases:
+        found = [
+            sensor.score(each, rng.uniform(-reach, reach, 4000), shots, seed=rng) for each in calibrations
+        ]
+        score, covered, flagged = np.mean(found, axis=0)
+        print_row(name, score, covered, flagged)
+        passed &= score <= LIMIT and 0.93 <= covered <= 0.98
+    return int(not passed)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
