@@ -41,7 +41,7 @@ def test_a_killed_simulation_ends_with_the_counts_of_an_undisturbed_one(stand_in
     experiment = replace(known_experiment(1), settings=(Setting("sensor", (1.0, 2.0), 3000),))
     table = BackendTable(seed=3, shard_shots=1000)
     run(tmp_path / "calm", experiment, table)
-    for step in (6, 4):
+    for step in (8, 4):
         process = runner.start(
             stand_in, tmp_path / "killed", experiment, table, mishap=runner.kill, step=step
         )
