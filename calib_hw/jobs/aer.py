@@ -11,7 +11,7 @@ import numpy as np
 
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Ints
-from calib_hw.data.experiment import Experiment, Setting, wanted_shots
+from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.data.store.records import STREAM
 from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
@@ -78,7 +78,7 @@ def simulate(
     """Sample and store every missing shard. A shard's seed follows from its position in the store."""
     settings = store.settings()
     delivered = store.delivered()
-    shards = list(simulated_shards(wanted_shots(settings), store.missing(), table.shard_shots))
+    shards = list(simulated_shards(store.wanted(), store.missing(), table.shard_shots))
     simulator = Simulator(experiment, settings, backend)
     origin = provenance(backend and backend.target, experiment.qubits)
     first, stream = len(store.shards()), store.read(STREAM) or 0

@@ -43,7 +43,7 @@ class Collection:
 
     @classmethod
     def of(cls, store: Store, reason: str = "") -> Collection:
-        wanted, missing = wanted_shots(store.settings()).sum(), int(store.missing().sum())
+        wanted, missing = store.wanted().sum(), int(store.missing().sum())
         return cls(int(store.delivered().sum()), int(wanted), missing, reason if missing else "")
 
     @property

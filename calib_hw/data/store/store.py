@@ -136,6 +136,11 @@ class Store(Database):
                 for identity, label, time, shots, provenance in rows
             )
 
+    def wanted(self) -> Ints:
+        """The shots asked for at each setting."""
+        rows = self.execute("SELECT shots FROM settings ORDER BY position")
+        return np.array([shots for (shots,) in rows], dtype=np.int64)
+
     def delivered(self) -> Ints:
         """The shots stored for each setting."""
         [(settings,)] = self.execute("SELECT count(*) FROM settings")
@@ -153,11 +158,11 @@ class Store(Database):
             settings: By default, the stored ones.
             ordered: Shots on their way, for each stored setting.
         """
-        stored, held = self.settings(), self.delivered() + ordered
-        if settings is not None:
-            by_key = {setting.key: shots for setting, shots in zip(stored, held, strict=True)}
-            stored, held = tuple(settings), np.array([by_key.get(each.key, 0) for each in settings])
-        return np.maximum(wanted_shots(stored) - held, 0)
+        held = self.delivered() + ordered
+        if settings is None:
+            return np.maximum(self.wanted() - held, 0)
+        by_key = {setting.key: shots for setting, shots in zip(self.settings(), held, strict=True)}
+        return np.maximum(wanted_shots(settings) - [by_key.get(each.key, 0) for each in settings], 0)
 
     def tallies(self, copy: int = 0) -> Iterator[Tally]:
         """One copy's counts, a shard at a time, each with a row for every setting."""

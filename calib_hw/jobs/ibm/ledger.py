@@ -121,7 +121,7 @@ class Ledger:
 
     def unordered(self, settings: Sequence[Setting] | None = None) -> Ints:
         """As `Store.missing`, without the shots that open jobs will bring."""
-        return self.store.missing(settings, ordered=ordered_shots(self.open, len(self.store.settings())))
+        return self.store.missing(settings, ordered=ordered_shots(self.open, len(self.store.wanted())))
 
     def add(self, **values: Any) -> DeviceJob:
         job = DeviceJob(**{**values, "position": len(self.jobs), **_now()})

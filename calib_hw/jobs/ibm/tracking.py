@@ -11,7 +11,6 @@ from datetime import UTC, datetime
 import numpy as np
 from qiskit_ibm_runtime import QiskitRuntimeService
 
-from calib_hw.data.experiment import wanted_shots
 from calib_hw.data.formats.runtime_json import RuntimeResult, decode_result
 from calib_hw.data.store.records import HALT, RUNTIME
 from calib_hw.data.tally import Tally
@@ -57,7 +56,7 @@ class Tracker:
 
     def cancel_surplus(self) -> list[ServiceFault]:
         """Cancel queued duplicates, and queued jobs of which no shot is wanted any more."""
-        wanted = wanted_shots(self._store.settings())
+        wanted = self._store.wanted()
         coming = [job for job in self._ledger.open if job.state is not State.CANCELLING]
         surplus = self._store.delivered() + ordered_shots(coming, len(wanted)) - wanted
         needless = []
