@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.linalg import block_diag, null_space
@@ -79,3 +81,16 @@ def test_the_periodogram_is_the_gain_of_a_least_squares_sinusoid():
     assert gains.max() == pytest.approx(
         (values**2).sum() - np.linalg.lstsq(design, values)[1].sum(), rel=0.02
     )
+
+
+def test_leaving_a_point_out_moves_the_curve_as_a_new_fit_without_it_would():
+    chance = 0.5 + 0.3 * np.cos(THETA)
+    observed = Observations.of(THETA, np.random.default_rng(0).multinomial(500, np.c_[chance, 1 - chance]))
+    model = LinearModel(BASIS, (0, 0, -3, -1, -4))
+    fit = Regression(BASIS, observed).solve(model)
+    _, moves = fit.leave_one_out(observed, np.tile([1.0, -1.0], (9, 1)))
+
+    # A point that expects a vast variance has no weight.
+    without = replace(observed, expected=np.where(THETA[:, None] == THETA[3], 1e12, observed.expected))
+    change = (fit.curves(THETA) - Regression(BASIS, without).solve(model).curves(THETA))[3, 0]
+    assert moves[3] == pytest.approx(change / np.sqrt(observed.expected[3].prod()))

@@ -1,0 +1,153 @@
+"""Whether intervals cover on a device that jitters or drifts, and how wide they are on a steady one.
+
+A calibration is 50 points of 10,000 shots. Errors of θ are given for a sensor whose Fisher information is 1,
+and are divided by √F for the others. The estimates are made as the calibration ends, on the same device.
+"""
+
+import argparse
+from dataclasses import dataclass
+
+import numpy as np
+
+from calib_hw import Calibration, Dataset, calibrate
+from calib_hw.data.arrays import Floats
+from scripts.validation.hard_sweeps import Curve, binary, ideal_twin_fock
+
+PI = np.pi
+SHOTS = (1_000, 10_000, 100_000)
+# Each sensor's response, and the end of its range.
+SENSORS = {
+    "GHZ 3": (binary(lambda theta: 0.52 + 0.41 * np.cos(3 * theta)), PI / 3),
+    "Noisy twin-Fock 6": (lambda theta: 0.85 * ideal_twin_fock(6)(theta) + 0.15 / 7, PI / 2),
+    "Noiseless twin-Fock 2": (lambda theta: ideal_twin_fock(2)(theta).clip(0, 1), PI / 2),
+}
+
+
+@dataclass(frozen=True)
+class Device:
+    """How a device misbehaves.
+
+    Attributes:
+        jitter: The standard deviation of θ, anew for each count vector.
+        wander: The same, anew for each shard.
+        drift: The change of θ from the start of the calibration to its end.
+        fade: The share of the contrast that is lost in that time.
+    """
+
+    shards: int = 1
+    jitter: float = 0.0
+    wander: float = 0.0
+    drift: float = 0.0
+    fade: float = 0.0
+
+    def assess(self, curve: Curve, end: float, *, calibrations: int, seed: int = 0) -> Floats:
+        """For each of `SHOTS`, the share covered and the width over the Cramér-Rao one; then F's coverage."""
+        rng, grid = np.random.default_rng(seed), np.linspace(0, end, 50)
+        unit, mean = np.median(fisher(curve, grid)) ** -0.5, curve(grid).mean(axis=0)
+
+        def draw(theta: Floats, shots: int, time: float, wander: Floats) -> np.ndarray:
+            error = self.jitter * rng.normal(size=len(theta)) + self.wander * wander + self.drift * time
+            return rng.multinomial(
+                shots, mean + (1 - self.fade * time) * (curve(theta + unit * error) - mean)
+            )
+
+        rows, times = [], (np.arange(self.shards) + 0.5) / self.shards
+        for _ in range(calibrations):
+            counts = np.vstack(
+                [draw(grid, 10_000 // self.shards, time, rng.normal(size=1)) for time in times]
+            )
+            data = Dataset.from_counts(
+                np.tile(grid, self.shards), counts, repeat=np.repeat(range(self.shards), 50), period=2 * PI
+            )
+            calibration, theta = calibrate(data, "mle", (0, end)), rng.uniform(0.15 * end, 0.85 * end, 200)
+            found = [calibration.estimate(draw(theta, shots, 1, rng.normal(size=200))) for shots in SHOTS]
+            truth = fisher(curve, theta)
+            widths = [
+                np.mean((e.high - e.low) * np.sqrt(n * truth)) / 3.92
+                for e, n in zip(found, SHOTS, strict=True)
+            ]
+            covered = [np.mean((e.low <= theta) & (theta <= e.high)) for e in found]
+            rows.append([*covered, *widths, fisher_covered(calibration, curve, theta)])
+        return np.mean(rows, axis=0)
+
+
+DEVICES = {
+    "Steady, one shard": Device(),
+    "Steady, three shards": Device(3),
+    "Steady, ten shards": Device(10),
+    "Jitter of 8 mrad, one shard": Device(jitter=0.008),
+    "Jitter of 25 mrad, one shard": Device(jitter=0.025),
+    "Jitter of 10 mrad, ten shards": Device(10, jitter=0.01),
+    "Ten shards that differ by 10 mrad": Device(10, wander=0.01),
+    "Three shards that differ by 20 mrad": Device(3, wander=0.02),
+    "Drift of 20 mrad over ten shards": Device(10, drift=0.02),
+    "3% of the contrast lost over ten shards": Device(10, fade=0.03),
+}
+
+
+def fisher(curve: Curve, theta: Floats) -> Floats:
+    slopes = (curve(theta + 1e-6) - curve(theta - 1e-6)) / 2e-6
+    return (slopes**2 / (curve(theta) + 1e-14)).sum(axis=1)
+
+
+def fisher_covered(calibration: Calibration, curve: Curve, theta: Floats) -> float:
+    """The share of the angles at which the Fisher information is within 1.96 of its standard errors."""
+    errors = calibration.fisher(theta) - fisher(curve, theta)
+    return float(np.mean(np.abs(errors) < 1.96 * calibration.response.fisher_stderr(theta)))
+
+
+def ramsey(shards: int, *, calibrations: int, seed: int = 0) -> Floats:
+    """A detuning of 7 rad/µs that varies by 1%, so that late delays scatter most. ν is 10,000.
+
+    Returns:
+        On the first half period and on the eighth: the share covered, and the stated error over the true one.
+    """
+    rng, delay, rows = np.random.default_rng(seed), np.linspace(0, 4, 81), []
+
+    def draw(delay: Floats, shots: int, detunings: int) -> np.ndarray:
+        phase = rng.normal(7, 0.07, detunings) * delay
+        return rng.multinomial(shots, binary(lambda t: 0.5 - 0.44 * np.exp(-t / 9) * np.cos(phase))(delay))
+
+    for _ in range(calibrations):
+        counts = np.vstack([draw(delay, 12_000 // shards, 1 if shards > 1 else 81) for _ in range(shards)])
+        data = Dataset.from_counts(
+            np.tile(delay, shards), counts, repeat=np.repeat(range(shards), 81), unit="us"
+        )
+        for start in (0, PI):
+            truth = start + rng.uniform(0.25, 0.75, 300) * PI / 7
+            found = calibrate(data, "mle", (start, start + PI / 7)).estimate(draw(truth, 10_000, 300))
+            ratio = np.sqrt(np.mean(found.stderr**2) / np.mean((found.theta - truth) ** 2))
+            rows.append([np.mean((found.low <= truth) & (truth <= found.high)), ratio])
+    return np.reshape(rows, (calibrations, 2, 2)).mean(axis=0)
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="4 calibrations a row and sensor, not 30")
+    calibrations = 4 if parser.parse_args(argv).quick else 30
+    print(f"Each cell gives {', '.join(SENSORS)}.\n")
+    print(
+        "| Device | Covered at ν = 1,000, % | 10,000 | 100,000 | Width at 10,000 | 100,000 | F covered, % |"
+    )
+    print("|---" * 7 + "|")
+    for seed, (name, device) in enumerate(DEVICES.items(), start=100):
+        columns = np.transpose(
+            [device.assess(*s, calibrations=calibrations, seed=seed) for s in SENSORS.values()]
+        )
+        cells = [
+            ", ".join(f"{v:.2f}" if i in (4, 5) else f"{100 * v:.0f}" for v in columns[i])
+            for i in (0, 1, 2, 4, 5, 6)
+        ]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    print("\n| Ramsey | Early: covered, % | Stated / true error | Late: covered, % | Stated / true |")
+    print("|---" + "|--:" * 4 + "|")
+    for shards in (1, 12):
+        cells = [
+            f"{100 * share:.0f} | {ratio:.2f}"
+            for share, ratio in ramsey(shards, calibrations=calibrations // 2)
+        ]
+        print(f"| {shards} shard{'s' * (shards > 1)} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
