@@ -159,11 +159,14 @@ def _kinds(at: Covariates) -> Floats:
 
 
 def _shrunk(test: ChiSquare, shrinkage: float) -> float:
-    """The moment estimate (value − freedom) / gain of one ε for all points, times z² / (z² + shrinkage)."""
-    if test.freedom < 0.5 or (excess := test.value - test.freedom) <= 0:
+    """The moment estimate (value − freedom) / gain of one ε for all points, times z² / (z² + shrinkage).
+
+    z² is twice the log-likelihood ratio against ε = 0, as in `_gamma_regression`.
+    """
+    if test.freedom < 0.5 or (ratio := test.value / test.freedom) <= 1 + 1e-6:
         return 0.0
-    z_squared = excess**2 / (2 * test.freedom + test.sparsity)
-    return float(excess / test.gain * z_squared / (z_squared + shrinkage))
+    z_squared = test.freedom**2 / (test.freedom + test.sparsity / 2) * (ratio - 1 - np.log(ratio))
+    return float((test.value - test.freedom) / test.gain * z_squared / (z_squared + shrinkage))
 
 
 def _along_sweep(test: ChiSquare, at: Covariates, shrinkage: float) -> Floats:
