@@ -48,7 +48,7 @@ def _on_few_points(data: Dataset, response: ResponseSurface) -> Iterator[str]:
 
 def _on_branches(data: Dataset, response: BaseResponse, theta_range: Range, named: bool) -> Iterator[str]:
     name, (low, high) = data.sweep.name, theta_range
-    if len(folds := find_branches(response, theta_range)) > 1:
+    if named and len(folds := find_branches(response, theta_range)) > 1:
         yield (
             f"The response turns back or repeats inside the named range, at {_turns(folds)}. Values on "
             "either side give the same counts, so their intervals span both. Name a range between turns."

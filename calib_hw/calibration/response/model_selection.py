@@ -102,7 +102,7 @@ def select_models(data: Dataset, *, overdispersed: bool = True) -> ModelAverage:
     kept = sorted((pair for pair in scored if pair[1] > best - _NEGLIGIBLE), key=lambda pair: -pair[1])
     del kept[_MOST_MODELS:]
     odds = np.exp([evidence - best for _, evidence in kept])
-    flat = _is_flat(observed, _relearn(kept[0][0], observed), best)
+    flat = _is_flat(observed, Regression(kept[0][0].basis, observed).solve(kept[0][0]), best)
     return ModelAverage(
         tuple(model for model, _ in kept),
         tuple((odds / odds.sum()).tolist()),

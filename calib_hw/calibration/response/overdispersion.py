@@ -199,9 +199,11 @@ def _gamma_regression(test: ChiSquare, columns: Floats) -> tuple[Floats, float]:
     weights = freedom**2 / (freedom + (test.sparsity * used)[used] / 2)
     design = columns[used] * (test.gain[used] / freedom)[:, None]
     units = design.max(axis=0) + 1e-300  # F has the unit of the sweep, and may be of any size
-    for step in range(5):
+    for step in range(4):
         root = np.sqrt(weights) / mean
         solution = nnls(design / units * root[:, None], (ratio - 1) * root)[0] / units
+        if not (step or solution.any()):
+            break
         beta = (beta + solution) / 2 if step else solution  # half steps, since whole ones can cycle
         mean = 1 + design @ beta
     return beta, float(weights @ (ratio - ratio / mean - np.log(mean)))

@@ -13,7 +13,7 @@ linear in the outcomes. The points enter only through Φ, so they may have any n
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -233,22 +233,27 @@ class Regression:
         volume = np.linalg.slogdet(precisions)[1].sum() - np.linalg.slogdet(coupling)[1]
         volume += size * (np.log(power).sum() - np.log(power.sum()))
         summary = determined, terms, chi_square, -float(misfit + penalty + volume) / 2
-        model = replace(model, basis=self.basis)
+        model = LinearModel(self.basis, model.hyperparameters, dispersion)
         return Posterior(model, scale, observed.mean, coefficients, covariances, coupling, *summary)
 
     def learn(self, start: LinearModel | None = None) -> Posterior:
         """The posterior under the hyperparameters and the dispersion of the greatest evidence."""
         power, freedom = self.observed.power, self.observed.freedom
         curves = len(power) - 1  # the last outcome follows from the others
+
+        @lru_cache(maxsize=1)  # the search starts and ends on models that were solved just before
+        def solve_once(h: tuple[float, ...], dispersion: float) -> Posterior:
+            return self.solve(LinearModel(self.basis, h, dispersion))
+
         if start is None:
-            start = LinearModel(self.basis, tuple(self._means))
-            start = replace(start, dispersion=max(self.solve(start).chi_square / freedom, 1))
+            means = tuple(self._means.tolist())
+            start = LinearModel(self.basis, means, max(solve_once(means, 1.0).chi_square / freedom, 1))
         # Steps are taken in rough standard errors, which spares the optimiser most of its iterations.
         units = np.r_[1 / np.sqrt(curves * (self._features**2).mean(axis=1) + 0.1), np.sqrt(2 / freedom)]
 
         def solve(point: Floats) -> Posterior:
-            *h, log_dispersion = (point * units).tolist()
-            return self.solve(LinearModel(self.basis, tuple(h), float(np.exp(log_dispersion))))
+            *h, log_dispersion = (point * units).round(12).tolist()
+            return solve_once(tuple(h), float(np.exp(log_dispersion)))
 
         def cost(point: Floats) -> tuple[float, Floats]:
             fit = solve(point)

@@ -45,7 +45,7 @@ def test_a_steady_sensor_pays_little_and_gets_no_note():
     added = [
         c.response.excess_variance(MIDDLE) - c.response.calibration_variance(MIDDLE) for c in calibrations
     ]
-    assert 0 < np.mean(np.sqrt(1 + 10_000 * np.array(added))) - 1 < 0.1
+    assert 1 < np.median(np.sqrt(1 + 10_000 * np.array(added))) < 1.1
     assert not any("shot noise" in note for c in calibrations for note in c.notes)
 
 

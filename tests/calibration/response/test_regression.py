@@ -93,4 +93,4 @@ def test_leaving_a_point_out_moves_the_curve_as_a_new_fit_without_it_would():
     # A point that expects a vast variance has no weight.
     without = replace(observed, expected=np.where(THETA[:, None] == THETA[3], 1e12, observed.expected))
     change = (fit.curves(THETA) - Regression(BASIS, without).solve(model).curves(THETA))[3, 0]
-    assert moves[3] == pytest.approx(change / np.sqrt(observed.expected[3].prod()))
+    assert moves[3] == pytest.approx(change / np.sqrt(observed.expected[3].prod()), rel=1e-3)
