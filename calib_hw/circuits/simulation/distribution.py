@@ -29,10 +29,10 @@ from calib_hw.errors import CalibError
 
 MAX_MIXED_QUBITS = 12
 MAX_PURE_QUBITS = 22
+# Past this degree, a grid usually has fewer points than the polynomial has nodes.
 _MAX_DEGREE = 100
-# Probabilities that are kept (512 MB), and amplitudes that are simulated at a time (64 MB).
-_TABLE_ENTRIES = 2**26
-_BATCH_ENTRIES = 2**22
+# Probabilities at the nodes (512 MB) and kept for single points (2 GB), and amplitudes in a batch (64 MB).
+_NODE_ENTRIES, _KEPT_ENTRIES, _BATCH_ENTRIES = 2**26, 2**28, 2**22
 
 
 def is_exact(circuit: QuantumCircuit, backend: BackendV2 | None) -> bool:
@@ -59,7 +59,8 @@ class Distribution:
     """
 
     def __init__(self, circuit: QuantumCircuit, clbits: Sequence[int], backend: BackendV2 | None) -> None:
-        self.bits = len(clbits)
+        # Every copy of the sensor has a distribution, and they share the memory.
+        self.bits, self._room = len(clbits), _KEPT_ENTRIES * len(clbits) // circuit.num_clbits
         self._circuit, self._backend, self._qubits = circuit, backend, active_qubits(circuit)
         self._noise, self._mixed = device_noise(backend, self._qubits), _is_mixed(circuit, backend)
         source = {s.clbits[0]: s.qubits[0] for s in placed(circuit) if s.instruction.name == "measure"}
@@ -73,7 +74,7 @@ class Distribution:
     def __call__(self, values: Floats, readout: Readout = "bitstring") -> Floats:
         """Shape (n, outcomes) for values of shape (n, parameters)."""
         found, outcomes = self._spectrum, 1 << self.bits if readout == "bitstring" else self.bits + 1
-        if found and found.degree <= _MAX_DEGREE and len(found.nodes) * outcomes <= _TABLE_ENTRIES:
+        if found and found.degree <= _MAX_DEGREE and len(found.nodes) * outcomes <= _NODE_ENTRIES:
             if readout not in self._at_nodes:
                 self._at_nodes[readout] = self._simulate(found.nodes[:, None], readout)
             probabilities = found.weights(values[:, 0]) @ self._at_nodes[readout]
@@ -91,12 +92,13 @@ class Distribution:
 
     def _remembered(self, values: Floats, readout: Readout) -> Floats:
         """Every shard asks for the same points, so keep them while they fit."""
-        if sum(map(len, self._known.values())) > _TABLE_ENTRIES:
-            self._known.clear()
         keys = [(readout, row.tobytes()) for row in values]
+        fresh: dict[tuple[Readout, bytes], Floats] = {}
         if new := {key: row for key, row in zip(keys, values, strict=True) if key not in self._known}:
-            self._known.update(zip(new, self._simulate(np.array([*new.values()]), readout), strict=True))
-        return np.array([self._known[key] for key in keys])
+            fresh.update(zip(new, self._simulate(np.array([*new.values()]), readout), strict=True))
+            if sum(map(len, [*self._known.values(), *fresh.values()])) <= self._room:
+                self._known |= fresh
+        return np.array([fresh[key] if key in fresh else self._known[key] for key in keys])
 
     def _simulate(self, values: Floats, readout: Readout) -> Floats:
         outcomes = self.outcome_map(readout)
