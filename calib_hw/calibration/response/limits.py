@@ -17,9 +17,9 @@ _MAX_COLUMNS = 200
 _MERGE = "merge outcomes with the readout 'excitation' or 'parity'"
 
 
-def max_columns(outcomes: int) -> int:
-    """The most columns K that a basis may have."""
-    return min(_MAX_COLUMNS, math.isqrt(_MAX_COVARIANCE_CELLS // outcomes))
+def max_columns(outcomes: int, most: int = _MAX_COLUMNS) -> int:
+    """The most columns K that a basis may have: ``most``, or fewer where memory requires it."""
+    return min(most, math.isqrt(_MAX_COVARIANCE_CELLS // outcomes))
 
 
 def check_sweep_size(points: int, outcomes: int) -> None:

@@ -13,6 +13,7 @@ from scipy.ndimage import map_coordinates
 
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.frequency_search import sample_outcomes
+from calib_hw.calibration.response.limits import check_fit_size, max_columns
 from calib_hw.calibration.response.overdispersion import Covariates, Overdispersion, fit_overdispersion
 from calib_hw.calibration.response.product_basis import ProductBasis
 from calib_hw.calibration.response.regression import (
@@ -152,7 +153,7 @@ def fit_surface(data: Dataset, domain: Domain) -> ResponseSurface:
     the prior that is learnt with it fades the terms that the counts do not call for.
     """
     observed = sample_outcomes(data.theta, data.counts, _SCREENING)
-    first, *larger = _bases(domain)
+    first, *larger = _bases(domain, len(data.outcomes))
     best = Regression(first, observed).learn()
     for basis in larger:
         observed = observed.reweighted(best)
@@ -164,12 +165,13 @@ def fit_surface(data: Dataset, domain: Domain) -> ResponseSurface:
     return _fit(data, best.model)
 
 
-def _bases(domain: Domain) -> list[ProductBasis]:
+def _bases(domain: Domain, outcomes: int) -> list[ProductBasis]:
     """Those of `_DEGREES` that have few enough columns, from the second if there is one."""
     bases = [
         ProductBasis(domain, degree) for degree in _DEGREES if degree ** len(domain) < 10 * _MOST_COLUMNS
     ]
-    allowed = [basis for basis in bases if len(basis.indices) <= _MOST_COLUMNS]
+    check_fit_size(outcomes, columns=len(bases[0].indices))
+    allowed = [basis for basis in bases if len(basis.indices) <= max_columns(outcomes, _MOST_COLUMNS)]
     return allowed[1:] or allowed
 
 
