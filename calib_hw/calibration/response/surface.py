@@ -117,7 +117,7 @@ class ResponseSurface(BaseResponse):
         cls, domain: Domain, points: Floats, probabilities: Floats, outcomes: tuple[str, ...]
     ) -> ResponseSurface:
         """A response known exactly, from probabilities (g, D) at a thousand or more points (g, p)."""
-        basis = _bases(domain)[-1]
+        basis = _bases(domain, outcomes=1)[-1]  # it holds no covariances, so no memory limit applies
         coefficients = np.linalg.lstsq(basis.columns(points), probabilities)[0].astype(float)
         error = np.abs(basis.columns(points) @ coefficients - probabilities).max(axis=0)
         exact = np.full((2,) * (len(domain) + 1), np.log(1e-15))
