@@ -139,7 +139,7 @@ def run(label, *arguments):
 
 
 def main(names):
-    for case in (case for case in CASES if not names or case.__name__ in names):
+    for case in [globals()[name] for name in names] or CASES:
         for extra, place in enumerate(("at", "past")):
             with tempfile.TemporaryDirectory() as folder:
                 path, out = Path(folder, "input"), Path(folder, "run")

@@ -43,6 +43,8 @@ _PAIRS = "0 1, even odd, dark bright, ground rydberg, ground excited, down up, f
 OPPOSITE = {a: b for pair in _PAIRS.split(", ") for a, b in (pair.split(), pair.split()[::-1])}
 _SPELT_OUT = {"zeros": "0", "ones": "1"}
 NUMBER = re.compile(r"[-+]?[\d.,]+(?:e[-+]?\d+)?", re.IGNORECASE)
+# A whole number as pandas and numpy.savetxt write it from a column of floats.
+_SAVED_AS_FLOAT = re.compile(r"\d+\.0|\d\.\d{18}e\+0\d")
 _DECORATED = re.compile(r"(?:counts?|probability|prob|population|n|p)[ _]?[(\[]?(.+?)[)\]]?", re.IGNORECASE)
 
 
@@ -178,9 +180,11 @@ def key_of(heading: str) -> str:
 
 def as_label(text: str) -> str:
     """Without the apostrophe that marks text in a spreadsheet, or the ".0" of a column of floats."""
-    if re.fullmatch(r"\d\.\d{18}e\+0\d", text) and float(text).is_integer():  # As numpy.savetxt writes it.
-        return f"{float(text):.0f}"
-    return text[1:] if text.startswith("'") else re.sub(r"^(\d+)\.0$", r"\1", text)
+    if text.startswith("'"):
+        return text[1:]
+    if "." in text and _SAVED_AS_FLOAT.fullmatch(text) and float(text).is_integer():
+        return f"{float(text):.0f}" if "e" in text else text[:-2]
+    return text
 
 
 def outcome_in(heading: str) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import io
 import json
+import math
 import re
 import zlib
 from collections import Counter
@@ -97,7 +98,9 @@ def _as_utf8(content: bytes) -> bytes:
     """The text in UTF-8, with a line feed at the end of each line."""
     from charset_normalizer import from_bytes
 
-    if (text := from_bytes(content, cp_isolation=_ENCODINGS).best()) is None:
+    # The library ranks encodings by how much like prose they read, and takes a lone θ in UTF-8 for "Î¸".
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    if (text := min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)) is None:
         raise InputError("The file is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV or .xlsx.")
     if b"\r" in (content := str(text).encode()):
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -281,3 +281,10 @@ def test_a_workbook_is_not_unpacked_past_its_limit(path, monkeypatch):
     monkeypatch.setattr(workbook, "MAX_WORKBOOK_BYTES", len(SAVED["xlsx"]))
     with pytest.raises(InputError, match="bytes in a workbook, once unpacked"):
         read_vectors(path)
+
+
+@pytest.mark.parametrize("heading", ["θ", "φ/π", "時間 (µs)"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_few_greek_letters_do_not_change_the_encoding(path, heading, encoding):
+    path.write_text(f"{heading},|0>,|1>\n0.000,0,5\n", encoding=encoding)
+    assert read_file(path, Hints(name=heading)).sweep["name"] == heading.split("/")[0].split()[0]
