@@ -34,6 +34,7 @@ DISTORTIONS: dict[str, tuple[Callable[[Floats], Floats], float]] = {
     "20% too far": (lambda theta: 1.2 * theta, 0.2),
     "0.02 sin 2θ": (lambda theta: theta + 0.02 * np.sin(2 * theta), 0.04),
     "0.03 sin(5θ + 1)": (lambda theta: theta + 0.03 * np.sin(5 * theta + 1), 0.15),
+    "0.05 sin 3θ": (lambda theta: theta + 0.05 * np.sin(3 * theta), 0.15),
     "7% and 0.08 cos θ": (lambda theta: 1.07 * theta + 0.08 * np.cos(theta), 0.15),
     "0.01 θ²": (lambda theta: theta + 0.01 * theta**2, 0.13),
 }
@@ -86,7 +87,7 @@ def misbehaving(runs: int) -> None:
     """Unentangled qubits under each distortion, with no tolerance and with the true one; then many copies."""
     for (name, (distort, slope)), stated in product(DISTORTIONS.items(), (False, True)):
         # With no tolerance, anything less than a turn is withheld whatever the counts.
-        theta = np.linspace(0, np.pi if stated else 2 * np.pi, 40)
+        theta = np.linspace(0, np.pi if stated else 2 * np.pi, 50)
         for qubits, shots in ((2, 300), (3, 30_000), (6, 3_000)):
             tolerance = slope if stated else None
             found = unentangled(
@@ -141,7 +142,7 @@ def main(argv: list[str] | None = None) -> None:
         for shots in (10, 200, 10_000):
             certificates = from_calibrations(name, shots=shots, runs=runs)
             print(row(f"{name} | calibration | {shots:,}", certificates, exact), flush=True)
-    misbehaving(runs // 5)
+    misbehaving(runs // 20)
 
 
 if __name__ == "__main__":

@@ -96,9 +96,9 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--only", choices=["devices", "tightness"], help="one of the two tables")
     only = parser.parse_args(argv).only
     if only != "devices":
-        tightness(runs=100)
+        tightness(runs=50)
     if only != "tightness":
-        on_every_device([each for each in FakeProviderForBackendV2().backends() if each.num_qubits >= 5], 4)
+        on_every_device([each for each in FakeProviderForBackendV2().backends() if each.num_qubits >= 5], 2)
 
 
 if __name__ == "__main__":

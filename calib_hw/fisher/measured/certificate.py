@@ -13,11 +13,11 @@ from scipy.special import ndtri
 from calib_hw.data.arrays import Floats, Ints, Seed
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Sweep
+from calib_hw.fisher.measured.chords import chord_information, polygon_length
 from calib_hw.fisher.measured.classical import (
     Bound,
     Sample,
     information_bound,
-    mean_root_information,
     most_promising,
     split_shots,
 )
@@ -119,27 +119,25 @@ def certify_sweep(data: Dataset, *, seed: Seed = 0, copies: int = 1) -> Certific
 def certify_rotation(theta: Floats, counts: Ints, sweep: Sweep, *, seed: Seed, copies: int) -> Certificate:
     """`certify_sweep` for counts of shape (angles, outcomes), with two shots or more at each angle."""
     assert sweep.sql is not None
-    tolerance, shots = sweep.angle_tolerance, counts.sum(axis=1)
+    order, tolerance = np.argsort(theta), sweep.angle_tolerance
     degree = round(sweep.sql) + (0 if tolerance == 0 else DISTORTION_HARMONICS)
-    fit = TrigFit(theta, degree, shots) if len(theta) else None
-    # A grid with few points to spare would take the harmonics of a distortion for lower ones.
-    spare = 2 if tolerance == 0 else len(theta) // 3
-    if fit is None or fit.surplus < max(spare, 2) or not candidate_angles(fit).size:
-        needed = angles_needed(round(sweep.sql), exact=tolerance == 0)
-        return _withhold(f"testing the fit takes {needed} distinct angles with two shots or more", sweep)
+    fit = TrigFit(theta, degree, counts.sum(axis=1)) if len(theta) else None
+    if fit is None or fit.surplus < 2 or not candidate_angles(fit).size:
+        return _withhold(
+            f"testing the fit takes {2 * degree + 3} distinct angles with two shots or more", sweep
+        )
+    if tolerance == 0:
+        (value, stderr, _), _ = best_bound(fit, *split_shots(counts, seed=seed))
+        return certify(value.item(), stderr.item(), fit.p_value(counts), sweep, copies=copies)
+    theta, counts = theta[order], counts[order]
     if tolerance is None:
         return _certify_full_turn(theta, counts, degree, sweep, seed=seed, copies=copies)
-    rate = 1.0
-    if tolerance and fit.p_value(counts) < FIT_LEVEL:
+    rate, fit = 1.0, TrigFit(theta, degree, counts.sum(axis=1))
+    if fit.p_value(counts) < FIT_LEVEL:
         rate, _ = fit_rate(theta, counts, degree, within=tolerance, level=FIT_LEVEL)
-        fit = TrigFit(rate * theta, degree, shots)
-    (value, stderr, _), _ = best_bound(fit, *split_shots(counts, seed=seed))
-    return certify(rate**2 * value.item(), rate**2 * stderr.item(), fit.p_value(counts), sweep, copies=copies)
-
-
-def angles_needed(qubits: int, *, exact: bool) -> int:
-    """The distinct angles on a turn that `certify_rotation` needs, by whether the angle is exact."""
-    return 2 * qubits + 3 if exact else 3 * (qubits + DISTORTION_HARMONICS) + 2
+        fit = TrigFit(rate * theta, degree, counts.sum(axis=1))
+    information, error = chord_information(fit, *split_shots(counts, seed=seed))
+    return certify(rate**2 * information, rate**2 * error, fit.p_value(counts), sweep, copies=copies)
 
 
 def certify(value: float, stderr: float, p_value: float, sweep: Sweep, *, copies: int) -> Certificate:
@@ -172,24 +170,22 @@ def best_bound(fit: TrigFit, training: Sample, held_out: Sample) -> tuple[Bound,
 def _certify_full_turn(
     theta: Floats, counts: Ints, degree: int, sweep: Sweep, *, seed: Seed, copies: int
 ) -> Certificate:
-    """F ≥ (mean of √I over a true turn)², where the counts show the turn by repeating themselves."""
+    """F ≥ (∮√I dθ / 2π)² over a true turn, where the counts show the turn by repeating themselves."""
     reason = angle_allowance(sweep).reason
     # The last step of a turn leads back to its first point, so a grid may leave it out.
-    reach = np.ptp(theta) + np.median(np.diff(np.sort(theta)))
+    reach = np.ptp(theta) + np.median(np.diff(theta))
     if reach < 2 * np.pi * (1 - 1e-6):
         return _withhold(f"{reason}, or sweep a full turn", sweep)
     rate, highest = fit_rate(
         theta, counts, degree, within=MAX_RATE_ERROR, level=FIT_LEVEL / copies, sigmas=_sigmas(copies)
     )
     fit = TrigFit(rate * theta, degree, counts.sum(axis=1))
-    # √I has a corner wherever I vanishes, so its mean takes several points for each fringe.
-    turn = np.linspace(0, 2 * np.pi, 16 * degree + 1, endpoint=False)
-    if highest * reach < 2 * np.pi or not fit.resolves(turn).all():
+    if highest * reach < 2 * np.pi:
         return _withhold(f"{reason}, or sweep further, since these counts do not show a full turn", sweep)
-    root, error = mean_root_information(
-        *split_shots(counts, seed=seed), fit.weights(turn), fit.weights(turn, derivative=1)
-    )
-    root, error = max(root, 0) * rate / highest, error * rate / highest
+    # Points that span less than a true turn are the corners of a polygon inside that turn's closed curve.
+    corners = np.flatnonzero(highest * np.abs(theta - theta[len(theta) // 2]) < np.pi)
+    length, error = polygon_length(fit, *split_shots(counts, seed=seed), corners)
+    root, error = max(length, 0) / (2 * np.pi), error / (2 * np.pi)
     assumption = (
         f"the true {sweep.name} rises with the programmed one, at a mean rate within "
         f"{MAX_RATE_ERROR:.0%} of it, since the bound is a mean over a full turn"

@@ -128,40 +128,18 @@ def information_bound(training: Sample, held_out: Sample, level: Floats, slope: 
     return Bound(mean, np.sqrt(variance), (miss * probabilities) @ miss.T)
 
 
-def mean_root_information(
-    training: Sample, held_out: Sample, levels: Floats, slopes: Floats
-) -> tuple[float, float]:
-    """A lower bound on the mean of √I over points, and its standard error.
-
-    ``levels`` and ``slopes`` have a row for each point. For any score s, with a = Σ s ∂p and b = Σ p s²,
-    √I ≥ a/√b ≥ 2a/(1 + b). The training counts supply a score for which b is near 1, and both steps tight.
-    """
-    padded = _padded_probabilities(training, levels)
-    scores = slopes @ training.frequencies / padded
-    scores /= np.sqrt(np.sum(padded * scores**2, axis=1, keepdims=True) + np.finfo(float).tiny)
-
-    frequencies = held_out.frequencies
-    a = np.sum(scores * (slopes @ frequencies), axis=1, keepdims=True)
-    b = np.maximum(np.sum(scores**2 * (levels @ frequencies), axis=1, keepdims=True), 0)
-    # The mean's derivative with respect to each held-out frequency, for the delta method.
-    gradient = 2 * (slopes.T @ (scores / (1 + b)) - levels.T @ (a * (scores / (1 + b)) ** 2)) / len(a)
-    smoothed = _smoothed(held_out.counts)
-    variances = np.sum(smoothed * gradient**2, axis=1) - np.sum(smoothed * gradient, axis=1) ** 2
-    return float(np.mean(2 * a / (1 + b))), float(np.sqrt(np.sum(variances / held_out.shots)))
-
-
 def most_promising(sample: Sample, levels: Floats, slopes: Floats) -> int:
     """Which row of ``levels`` and ``slopes``, shape (candidates, settings), promises the highest limit."""
     shots = sample.shots
     derivatives, noise = slopes @ sample.frequencies, (slopes**2 / shots) @ sample.squares
-    padded = _padded_probabilities(sample, levels)
+    padded = padded_probabilities(sample, levels)
     squares = (derivatives / padded) ** 2
     spread = 4 * slopes**2 * (squares @ sample.squares.T) + levels**2 * (squares**2 @ sample.squares.T)
     promise = np.sum((derivatives**2 - 2 * noise) / padded, axis=1) - 2 * np.sqrt(spread @ (1 / shots))
     return int(np.argmax(promise))
 
 
-def _padded_probabilities(sample: Sample, level: Floats) -> Floats:
+def padded_probabilities(sample: Sample, level: Floats) -> Floats:
     """Probabilities raised by their standard error and two shots, so that no rare outcome scores wildly."""
     per_shot = level**2 / sample.shots
     error = np.sqrt(per_shot @ sample.squares)
@@ -170,14 +148,14 @@ def _padded_probabilities(sample: Sample, level: Floats) -> Floats:
 
 def _score(sample: Sample, level: Floats, slope: Floats) -> Floats:
     """∂p/p, shape (parameters, outcomes), shrunk as far as it is shot noise."""
-    derivatives, padded = slope @ sample.frequencies, _padded_probabilities(sample, level)
+    derivatives, padded = slope @ sample.frequencies, padded_probabilities(sample, level)
     seen = derivatives**2 @ (1 / padded)
     noise = (slope**2 / sample.shots) @ (sample.squares - sample.frequencies**2) @ (1 / padded)
     signal = np.maximum(1 - noise / np.maximum(seen, np.finfo(float).tiny ** 0.5), 0.05)
     return signal[:, None] * derivatives / padded
 
 
-def _smoothed(counts: Ints) -> Floats:
+def smoothed_frequencies(counts: Ints) -> Floats:
     """Frequencies for error bars, with half a shot added to each outcome so that unseen ones count too."""
     return (counts + 0.5) / np.sum(counts + 0.5, axis=-1, keepdims=True)
 
@@ -193,7 +171,7 @@ def _payoff(sample: Sample, score: Floats, level: Floats, slope: Floats) -> tupl
     if sample.unfolding is not None:
         linear, square = score @ sample.unfolding.T, (score[:, None] * score) @ sample.unfolding.T
     for smoothed, shots, weight, gradient in zip(
-        _smoothed(sample.counts), sample.shots, level, slope.T, strict=True
+        smoothed_frequencies(sample.counts), sample.shots, level, slope.T, strict=True
     ):
         if sample.unfolding is None:
             # A shot pays u sᵀ + s uᵀ, for its outcome's score s and lever u. That form needs no third axis.

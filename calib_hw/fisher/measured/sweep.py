@@ -11,7 +11,6 @@ from calib_hw.data.arrays import Floats
 from calib_hw.data.tally import Readout, Tally
 from calib_hw.fisher.measured.certificate import (
     FIT_LEVEL,
-    angles_needed,
     best_bound,
     certify,
     certify_rotation,
@@ -76,11 +75,10 @@ class SweepRecipe:
         collective = sensor.collective and len(groups.steps) == 1
         lines = []
         for step, degree in zip(groups.steps, groups.degrees.tolist(), strict=True):
-            # An angle that may be distorted takes a finer sweep to certify.
+            # A certificate for an angle that may be distorted rests on chords, which must be short. At this
+            # spacing, a convention, the fastest harmonic moves by less than a radian along each.
             finer = single and not request.exact_angle
-            shifts = sweep_shifts(
-                angles_needed(degree, exact=False) // 2 if finer else degree, surplus=single
-            )
+            shifts = sweep_shifts(3 * degree + 1 if finer else degree, surplus=single)
             rows = [planner.shifted(request.angles + shift * step) for shift in shifts]
             lines.append(Line(rows, shifts.tolist(), degree))
         if request.measures_only_at_end:
