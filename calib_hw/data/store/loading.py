@@ -1,7 +1,7 @@
 """From a store to the counts that analyses read."""
 
 from collections.abc import Iterator, Sequence
-from itertools import tee
+from itertools import accumulate, chain, tee
 from pathlib import Path
 
 import numpy as np
@@ -24,41 +24,54 @@ def load(folder: str | Path, *, copy: int = 0) -> Dataset:
 
 
 def read_dataset(store: Store, *, copy: int = 0) -> Dataset:
-    """As `load`, from a store that is open. The sweep is the settings of the circuit named `SENSOR`."""
+    """As `load`, from a store that is open."""
     shards = stored_shards(store)
     if (sweep := read_sweep(store)) is None:
         raise InputError(
             f"{store.folder} holds a Fisher job, which has no sweep; use 'replay' to analyse it."
         )
     check_copy(store, copy)
-    rows, theta = sweep_rows(store)
-    if not len(rows):
+    circuits = circuit_rows(store)
+    if not circuits or not all(len(rows) for rows, _ in circuits.values()):
+        lacking = "every circuit" if len(circuits) > 1 else "the sweep"
         raise IncompleteError(
-            f"{store.folder} holds no counts of the sweep yet; run its job to collect them."
+            f"{store.folder} holds no counts of {lacking} yet; run its job to collect them."
         )
     # Jobs on a device can finish in any order, and drift is read along the shards.
     order = list(range(len(shards)))
     if sweep.source == "measured":
         order.sort(key=lambda position: str(shards[position].time))
 
-    def reduced() -> Iterator[Tally]:
-        return (tally.select(rows).reduce(sweep.readout) for tally in store.tallies(copy))
+    def reduced() -> Iterator[list[Tally]]:
+        for tally in store.tallies(copy):
+            yield [tally.select(rows).reduce(sweep.readout) for rows, _ in circuits.values()]
 
     # Bitstrings are read twice, so that only one shard's are in memory at a time.
     first, second = (reduced(), reduced()) if sweep.readout == "bitstring" else tee(reduced())
-    outcomes = in_order({outcome for tally in first for outcome in tally.outcomes.tolist()})
-    check_cells(shape := (len(shards), len(rows), len(outcomes)))
+    seen: list[set[str]] = [set() for _ in circuits]
+    for parts in first:
+        for labels, part in zip(seen, parts, strict=True):
+            labels.update(part.outcomes.tolist())
+    outcomes = [in_order(labels) for labels in seen]
+    theta, point = np.unique(np.concatenate([at for _, at in circuits.values()]), axis=0, return_inverse=True)
+    points = np.split(point, np.cumsum([len(rows) for rows, _ in circuits.values()])[:-1])
+    columns = [0, *accumulate(map(len, outcomes))]
+    check_cells(shape := (len(shards), len(theta), columns[-1]))
     shard_counts = np.zeros(shape, dtype=np.int64)
-    for place, tally in zip(np.argsort(order), second, strict=True):
-        shard_counts[place] = tally.over(outcomes).toarray()
+    for place, parts in zip(np.argsort(order), second, strict=True):
+        for index, part in enumerate(parts):
+            own = slice(columns[index], columns[index + 1])
+            shard_counts[place, points[index], own] = part.over(outcomes[index]).toarray()
+    names = [name for name, labels in zip(circuits, outcomes, strict=True) for _ in labels]
     return Dataset(
-        theta=theta,
-        outcomes=tuple(outcomes),
+        theta=theta if sweep.axes else theta[:, 0],
+        outcomes=tuple(chain(*outcomes)),
         shard_counts=shard_counts,
         shard_labels=tuple(shards[position].label for position in order),
         shard_times=tuple(shards[position].time for position in order),
         sweep=sweep,
         ideal_response=store.read(IDEAL_RESPONSE),
+        circuits=tuple(names) if len(circuits) > 1 else (),
     )
 
 
@@ -69,12 +82,36 @@ def stored_shards(store: Store) -> tuple[ShardRecord, ...]:
     return shards
 
 
+def stored_name(circuit: str) -> str:
+    """A sensor's circuit in a store: ``sensor`` if it is the only one, and else ``sensor:NAME``."""
+    return SENSOR if circuit == SENSOR else f"{SENSOR}:{circuit}"
+
+
+def sensor_circuit(stored: str) -> str | None:
+    """The inverse of `stored_name`. None for a circuit of a Fisher job."""
+    kind, _, name = stored.partition(":")
+    return (name or SENSOR) if kind == SENSOR else None
+
+
+def circuit_rows(store: Store) -> dict[str, tuple[Ints, Floats]]:
+    """For each circuit of the sensor, its settings that have shots: positions, and sorted points (d, p)."""
+    settings, delivered = store.settings(), store.delivered().tolist()
+    positions: dict[str, list[int]] = {}
+    for position, setting in enumerate(settings):
+        if name := sensor_circuit(setting.circuit):
+            positions.setdefault(name, []).extend([position] if delivered[position] else [])
+    for rows in positions.values():
+        rows.sort(key=lambda row: settings[row].values)
+    return {
+        name: (np.array(rows, dtype=np.int64), np.array([settings[row].values for row in rows], dtype=float))
+        for name, rows in positions.items()
+    }
+
+
 def sweep_rows(store: Store) -> tuple[Ints, Floats]:
-    """The positions of the sweep's settings that have shots, and their θ, in increasing θ."""
-    settings = store.settings()
-    rows = np.flatnonzero(store.delivered() * [setting.circuit == SENSOR for setting in settings])
-    theta = np.array([settings[row].values[0] for row in rows])
-    return rows[np.argsort(theta)], np.sort(theta)
+    """As `circuit_rows`, for a sensor with one circuit and one unknown."""
+    rows, points = circuit_rows(store).get(SENSOR, (np.zeros(0, dtype=np.int64), np.zeros(0)))
+    return rows, points.ravel()
 
 
 def check_copy(store: Store, copy: int | None) -> int:
