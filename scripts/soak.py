@@ -34,6 +34,7 @@ from qiskit_ibm_runtime.decoders.defaults import DEFAULT_DECODERS
 
 import calib_hw
 from calib_hw.cli import main as command_line
+from calib_hw.workflow.run_folder.paths import is_started
 from tests.stand_in import runner
 from tests.stand_in.commands import Command, execute
 from tests.stand_in.fixtures import QUICK, skip_drawing
@@ -85,6 +86,7 @@ class Lab:
         self.runs_allowed, self.measurements_allowed, self.imported = 1, 1, set[str]()
         self.history: list[str] = []
         self._started: list[Path] = []
+        self._emptied: set[Path] = set()
         ibm.jobs.clear()
         shutil.rmtree(Path.home() / ".calib-hw", ignore_errors=True)
         (root / "cron").mkdir(parents=True)
@@ -142,8 +144,7 @@ class Lab:
         # A folder that is named yields to an unfinished one of its series, so the dated ones go first.
         for folder in sorted(self._run_folders(), key=lambda folder: not folder.name.endswith("Z")):
             job = self.root / "j.toml"
-            lost = (folder / "tags.json").exists() and not (folder / "counts.sqlite").stat().st_size
-            if lost:
+            if not is_started(folder):
                 calib_hw.run(job, folder, rebuild=True)
             result = calib_hw.run(job, folder)
             assert result.complete and result.folder == folder, result
@@ -207,6 +208,7 @@ class Lab:
             return False
         time.sleep(LISTING_DELAY)
         (self.first / "counts.sqlite").write_bytes(b"")
+        self._emptied.add(self.first)
         self.history.append(f"emptied {self.first}")
         return True
 
@@ -219,7 +221,7 @@ class Lab:
         runs, unsettled = self.bought_runs(), set()
         for directory in (self.root, self.root / "cron"):
             own = [folder for folder in self._started if folder.parent.parent == directory]
-            if own and own[-1].name != "renamed" and (own[-1] / "counts.sqlite").stat().st_size:
+            if own and own[-1].name != "renamed" and own[-1] not in self._emptied:
                 jobs = runs.get(json.loads((own[-1] / "tags.json").read_text())["run"], [])
                 if any(job.open for job in jobs) or (jobs and not (own[-1] / "summary.json").exists()):
                     unsettled.add(directory)

@@ -23,8 +23,9 @@ from calib_hw.parallel import spread
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
-# Wider states would fill the memory if each core held one, and Aer's own threads share them out well.
-_WORKERS_MAX_QUBITS = 22
+# A wider simulation keeps up to 2 GB of probabilities, too much to copy to each worker. Aer's own threads
+# share it out well.
+_WIDEST_FOR_WORKERS = 18
 
 log = logging.getLogger(__name__)
 
@@ -98,4 +99,4 @@ def _sampled(
         # This shard also computes the distributions, which workers then get ready-made.
         yield simulator.sample(shards[0], seeds[0])
         shards, seeds = shards[1:], seeds[1:]
-    yield from (spread if simulator.qubits <= _WORKERS_MAX_QUBITS else map)(simulator.sample, shards, seeds)
+    yield from (spread if simulator.qubits <= _WIDEST_FOR_WORKERS else map)(simulator.sample, shards, seeds)
