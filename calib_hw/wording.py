@@ -1,10 +1,11 @@
 """Numbers as they stand in sentences."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from calib_hw.data.domain import Sweep
+from calib_hw.data.domain import Axis, Domain, Sweep
 
 
 def chance(p_value: float) -> str:
@@ -12,7 +13,7 @@ def chance(p_value: float) -> str:
     return "p < 1e-6" if p_value < 1e-6 else f"p = {p_value:.2g}"
 
 
-def with_unit(amount: str, sweep: Sweep) -> str:
+def with_unit(amount: str, sweep: Sweep | Axis) -> str:
     """An amount of the swept quantity, which may have no unit."""
     return f"{amount} {sweep.unit}".rstrip()
 
@@ -53,3 +54,19 @@ def listed(items: Iterable[object], most: int = 6) -> str:
     """Such as ``1, 2, 3 and 9 more``."""
     words = [str(item) for item in items]
     return ", ".join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)
+
+
+def region(domain: Domain, within: Domain | None = None) -> str:
+    """Such as ``a from 0.6 to 1.4 rad and b round the whole circle``, in digits that suit ``within``."""
+    return " and ".join(
+        f"{axis.name} round the whole circle"
+        if axis.circular
+        else f"{axis.name} from {with_unit(between(*axis.range, width), axis)}"
+        for axis, width in zip(domain.axes, (within or domain).width, strict=True)
+    )
+
+
+def place(point: Any, domain: Domain) -> str:
+    """Such as ``a = 0.6 rad, b = 1.4 rad``."""
+    pairs = zip(domain.axes, np.ravel(point), strict=True)
+    return ", ".join(f"{axis.name} = {with_unit(position(value, axis.width), axis)}" for axis, value in pairs)

@@ -1,12 +1,12 @@
 from .calibration import Calibration as Calibration
 from .calibration import calibrate as calibrate
 from .diagnostics.blind_spots import blind_spots as blind_spots
+from .diagnostics.check_design import deciding_angles as deciding_angles
 from .diagnostics.compare_estimators import evaluate as evaluate
 from .diagnostics.compare_runs import compare_runs as compare_runs
 from .diagnostics.regimes import regime_advice as regime_advice
 from .diagnostics.shard_drift import shard_drift as shard_drift
 from .diagnostics.spot_check import check_calibration as check_calibration
-from .diagnostics.spot_check import deciding_angles as deciding_angles
 from .estimators.base import Estimator as Estimator
 from .estimators.base import MaximumLikelihood as MaximumLikelihood
 from .estimators.direct import DirectNetwork as DirectNetwork

@@ -13,7 +13,11 @@ from math import ceil, log10
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy, Trials, angles_across, middle
+from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy, Trials
+from calib_hw.calibration.diagnostics.tested_points import (
+    angles_across,
+    middle,
+)
 from calib_hw.calibration.response.fitting import fit_response
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats

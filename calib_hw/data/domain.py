@@ -153,6 +153,7 @@ class Sweep:
         mirror: An angle about which the ideal circuit's response is symmetric, if there is one.
         axes: Where several quantities were swept, each one's name, unit and period. The fields ``name``,
             ``unit``, ``period`` and ``theta_range`` then say nothing.
+        circuit_sql: Where there are several circuits, each one's name and its own ``sql``, if all are known.
     """
 
     name: str = "theta"
@@ -168,6 +169,7 @@ class Sweep:
     least_period: float | None = None
     mirror: float | None = None
     axes: tuple[Axis, ...] = ()
+    circuit_sql: tuple[tuple[str, float], ...] = ()
 
     def __post_init__(self) -> None:
         if self.angle_tolerance is not None:
@@ -180,7 +182,8 @@ class Sweep:
         """The inverse of ``dataclasses.asdict`` after a trip through JSON."""
         limits = fields.get("theta_range")
         axes = Domain.from_json(fields.get("axes", ())).axes
-        return cls(**{**fields, "theta_range": limits and tuple(limits), "axes": axes})
+        each = tuple(map(tuple, fields.get("circuit_sql", ())))
+        return cls(**{**fields, "theta_range": limits and tuple(limits), "axes": axes, "circuit_sql": each})
 
     @property
     def names(self) -> tuple[str, ...]:

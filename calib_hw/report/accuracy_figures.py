@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from calib_hw.calibration.diagnostics.accuracy import Accuracy, middle
+from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy
 from calib_hw.calibration.diagnostics.assessment import Assessment
+from calib_hw.calibration.diagnostics.tested_points import (
+    middle,
+)
 from calib_hw.report.calibration_verdict import estimator_name
 from calib_hw.report.sensor_figures import axis_label, theta_label
 from calib_hw.report.style import BLUE, GREY, ORANGE, PURPLE, add_legend, new_figure, plain_log_ticks
@@ -35,28 +38,36 @@ def against_theta(assessment: Assessment) -> Figure:
 
 
 def against_shots(assessment: Assessment) -> Figure:
-    """Over the middle of the range."""
+    """Over the middle of the range: the bias of one unknown or the weighted error of several, and MSE/CRB."""
     figure, (left, right) = new_figure(2, height=3.2, sharex=True)
-    evaluation = assessment.evaluation
+    evaluation, several = assessment.evaluation, len(assessment.calibration.domain) > 1
+    weight = assessment.data.domain.width**-2
     for name, style in _styles(assessment).items():
         predicted, measured = (evaluation.series(name, measured=flag) for flag in (False, True))
-        shots = [each.shots for each in predicted]
-        bias = [_rms_bias(assessment, each) for each in predicted]
-        left.plot(shots, bias, **style["line"])
-        right.plot(shots, [each.score for each in predicted], **style["line"])
+        values = [weight @ each.mse if several else _rms_bias(assessment, each) for each in predicted]
+        left.plot(SHOTS, values, **style["line"])
+        right.plot(SHOTS, [each.score for each in predicted], **style["line"])
         if measured:
             right.errorbar(
                 *zip(*((m.shots, m.score, m.score_stderr) for m in measured), strict=True), **style["dot"]
             )
-    left.plot(
-        shots,
-        (np.array(shots) * assessment.sensitivity.mean) ** -0.5,
-        "--",
-        color=GREY,
-        linewidth=1,
-        label="√CRB",
-    )
-    left.set(xscale="log", yscale="log", ylabel=axis_label("RMS bias", assessment.data.sweep))
+    bounds, reference = assessment.weighted_error, {"color": GREY, "linewidth": 1}
+    if several:
+        left.plot(SHOTS, bounds.classical / np.array(SHOTS), "--", label="CRB", **reference)
+        if least := bounds.holevo or bounds.quantum:
+            left.plot(
+                SHOTS,
+                least / np.array(SHOTS),
+                ":",
+                label="Holevo" if bounds.holevo else "quantum CRB",
+                **reference,
+            )
+    else:
+        left.plot(
+            SHOTS, (np.array(SHOTS) * assessment.sensitivity.mean) ** -0.5, "--", label="√CRB", **reference
+        )
+    label = "Weighted error" if several else axis_label("RMS bias", assessment.data.sweep)
+    left.set(xscale="log", yscale="log", ylabel=label)
     _finish_ratio(right)
     for axes in (left, right):
         axes.set_xlabel("Shots for one estimate, ν")
@@ -70,7 +81,7 @@ def _rms_bias(assessment: Assessment, predicted: Accuracy) -> float:
     """A prediction takes the fit for the truth, so the fit's own error, which is a bias too, is added."""
     response, central = (
         assessment.calibration.response,
-        middle(predicted.theta, assessment.evaluation.tested_range),
+        middle(predicted.theta, assessment.evaluation.tested),
     )
     theta = predicted.theta[central]
     of_fit = response.calibration_variance(theta) / response.fisher(theta)

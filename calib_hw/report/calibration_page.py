@@ -8,20 +8,27 @@ from matplotlib.figure import Figure
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import SHOTS
 from calib_hw.calibration.diagnostics.assessment import Assessment, assess
+from calib_hw.calibration.diagnostics.sensitivity import sql_per_shot
+from calib_hw.calibration.diagnostics.tested_points import (
+    dispersion,
+)
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Sweep
 from calib_hw.fisher.measured.certificate import angle_allowance
-from calib_hw.report import accuracy_figures, sensor_figures
+from calib_hw.report import accuracy_figures, sensor_figures, surface_figures
 from calib_hw.report.calibration_verdict import estimator_name, fisher_unit
 from calib_hw.report.page import Section, Table
 from calib_hw.wording import between, listed, position, with_error, with_unit
 
+_DOTS_AND_LINES = "Dots are measured on held-out shots, and lines are predicted from the fitted response."
 _TRAINING = {
     "mlp": "The estimator is a neural network, a subclass of scikit-learn's MLPRegressor. It was trained by "
     "the Levenberg-Marquardt method on count vectors drawn from that response, each labelled by its "
     "maximum-likelihood estimate.",
     "direct": "The estimator is a scikit-learn MLPRegressor, trained on frequencies cut from the counts, "
     "after Nolan, Pezzè and Smerzi.",
+    "regressor": "The estimator is a scikit-learn regressor, trained by its own fit on count vectors drawn "
+    "from that response, each labelled by its maximum-likelihood estimate.",
     "mle": "The estimator is the maximum of the likelihood under that response.",
     "map": "The estimator is the maximum of the posterior under that response and the stated prior.",
 }
@@ -35,42 +42,103 @@ def figures(data: Dataset, calibration: Calibration) -> dict[str, Figure]:
 
 def calibration_sections(assessment: Assessment) -> Iterator[Section]:
     data, calibration, drift = assessment.data, assessment.calibration, assessment.drift
-    response, evaluation = calibration.response, assessment.evaluation
-    caption = (
-        f"Dots are the shares of the shots. Lines are the fit: {response.description}. Its chi-square "
-        f"per degree of freedom is {response.dispersion:.2f}, where shot noise alone gives 1."
-    )
-    if len(data.outcomes) > sensor_figures.MAX_CURVES:
-        caption += f" The {sensor_figures.MAX_CURVES} commonest of {len(data.outcomes):,} outcomes are drawn."
-    if (pooled := sensor_figures.points_in_a_dot(data)) > 1:
-        caption += f" Each dot pools {pooled} neighbouring points."
-    yield Section("Response", [caption], {"response": sensor_figures.response_figure(data, calibration)})
-    fisher = sensor_figures.fisher_figure(assessment)
-    yield Section("Fisher information", list(_on_fisher(assessment)), {"fisher": fisher})
-    ideal = " The ideal model is the MLE on the noiseless response, with no calibration."
-    yield Section(
-        "Accuracy",
-        [
-            "Dots are measured on held-out shots, and lines are predicted from the fitted response. The "
-            f"upper figure is at ν = {evaluation.headline.shots:,}; the lower one and the table average the "
-            "middle of the range. An end of the range limits the error, so MSE/CRB can fall below 1 there."
-            + ideal
-            * ("ideal" in evaluation.estimators)
-        ],
-        {
-            "accuracy_by_angle": accuracy_figures.against_theta(assessment),
-            "accuracy_by_shots": accuracy_figures.against_shots(assessment),
-        },
-        [_comparison(assessment)],
-    )
+    yield from (_curve_sections if len(calibration.domain) == 1 else _surface_sections)(assessment)
     tested = np.isfinite(drift.shift).any()
     yield Section(
         "Drift and limits",
         [drift.statement, *assessment.advice],
-        {"drift": sensor_figures.drift_figure(drift, data.sweep)} if tested else {},
+        {"drift": sensor_figures.drift_figure(drift, data)} if tested else {},
     )
     yield Section("Terms", tables=[Table((), _terms(data.sweep))])
     yield Section("Methods", [methods(assessment)])
+
+
+def _curve_sections(assessment: Assessment) -> Iterator[Section]:
+    data, calibration, evaluation = assessment.data, assessment.calibration, assessment.evaluation
+    caption = f"Dots are the shares of the shots. Lines are the fit: {_on_fit(calibration)}"
+    circuits = data.by_circuit().values()
+    if len(circuits) > sensor_figures.MAX_CIRCUITS:
+        caption += f" The first {sensor_figures.MAX_CIRCUITS} circuits are drawn."
+    if (outcomes := max(len(own.outcomes) for own in circuits)) > sensor_figures.MAX_CURVES:
+        caption += f" The {sensor_figures.MAX_CURVES} commonest of {outcomes:,} outcomes are drawn."
+    if (pooled := max(sensor_figures.points_in_a_dot(own.measured()) for own in circuits)) > 1:
+        caption += f" Each dot pools {pooled} neighbouring points."
+    yield Section("Response", [caption], {"response": sensor_figures.response_figure(data, calibration)})
+    fisher = sensor_figures.fisher_figure(assessment)
+    yield Section("Fisher information", list(_on_fisher(assessment)), {"fisher": fisher})
+    caption = (
+        f"{_DOTS_AND_LINES} The upper figure is at ν = {evaluation.headline.shots:,}; the lower one and the "
+        "table average the middle of the range, or the whole of a circle. An end of the range limits the "
+        "error, so MSE/CRB can fall below 1 there."
+    )
+    if "ideal" in evaluation.estimators:
+        caption += " The ideal model is the MLE on the noiseless response, with no calibration."
+    figures = {
+        "accuracy_by_angle": accuracy_figures.against_theta(assessment),
+        "accuracy_by_shots": accuracy_figures.against_shots(assessment),
+    }
+    yield Section("Accuracy", [caption], figures, [_comparison(assessment)])
+    if assessment.weighted_error.van_trees:
+        yield _bounds_section(assessment)
+
+
+def _surface_sections(assessment: Assessment) -> Iterator[Section]:
+    data, calibration = assessment.data, assessment.calibration
+    caption = f"The maps show the outcomes that vary most. The upper row is the fit: {_on_fit(calibration)}"
+    caption += " The lower row is each point's distance from the fit, which should show no pattern."
+    if others := calibration.domain.names[2:]:
+        caption += f" The fit is drawn at the centre of {listed(others)}, and the points at all values."
+    yield Section("Response", [caption], {"response": surface_figures.response_maps(data, calibration)})
+    caption = (
+        f"Each ellipse holds 95% of the estimates from ν = {assessment.evaluation.headline.shots:,} shots, "
+        f"as predicted from the fitted response. {_DOTS_AND_LINES} For errors e of p "
+        "unknowns and the Fisher matrix F, MSE/CRB is the mean of ν eᵀFe / p."
+    )
+    figures = {
+        "error_ellipses": surface_figures.error_ellipses(assessment),
+        "accuracy_by_shots": accuracy_figures.against_shots(assessment),
+    }
+    yield Section("Accuracy", [caption], figures, [_comparison(assessment)])
+    yield _bounds_section(assessment)
+
+
+def _on_fit(calibration: Calibration) -> str:
+    return (
+        f"{calibration.response.description}. Its chi-square per degree of freedom is "
+        f"{dispersion(calibration.response):.2f}, where shot noise alone gives 1."
+    )
+
+
+def _bounds_section(assessment: Assessment) -> Section:
+    found, measured = assessment.weighted_error, assessment.evaluation.headline.measured
+    bounds = (
+        ("Cramér-Rao bound", found.classical, "The least for unbiased estimates, with this readout."),
+        (
+            "Holevo bound",
+            found.holevo,
+            "The least with any readout of the noiseless probe.",
+        ),
+        ("Quantum Cramér-Rao bound", found.quantum, "Lower still if the unknowns need different readouts."),
+        (
+            "Van Trees bound",
+            found.van_trees,
+            "The least for any estimates, as a mean over the whole prior. It takes the prior to fade "
+            "before the ends of the range.",
+        ),
+    )
+    rows = [
+        (
+            "Achieved",
+            with_error(found.achieved, found.stderr),
+            "Measured on held-out shots." if measured else "Predicted.",
+        )
+    ]
+    rows += [(name, f"{value:.3g}", meaning) for name, value, meaning in bounds if value]
+    text = (
+        "The weighted error is ν times the sum, over the unknowns, of the mean square error over the squared "
+        f"width of the sweep. Here ν = {found.shots:,}."
+    )
+    return Section("Bounds", [text], tables=[Table((), rows)])
 
 
 def _on_fisher(assessment: Assessment) -> Iterator[str]:
@@ -85,7 +153,7 @@ def _on_fisher(assessment: Assessment) -> Iterator[str]:
     if gain and gain.ranges:
         ranges = listed((between(*each, width) for each in gain.ranges), 40)
         yield f"With 95% confidence it beats the SQL from {with_unit(ranges, sweep)}."
-    if sweep.sql and not gain:
+    if sql_per_shot(assessment.calibration) and not gain:
         yield f"A curve above the SQL shows no gain here: {angle_allowance(sweep).reason}."
     if assessment.certificate:
         yield assessment.certificate.statement
@@ -97,7 +165,7 @@ def _on_fisher(assessment: Assessment) -> Iterator[str]:
 
 
 def _terms(sweep: Sweep) -> list[tuple[str, str]]:
-    name = sweep.name
+    name = listed(sweep.names)
     return [
         ("±", "One standard error. The 95% interval is about twice as wide on each side."),
         ("ν", "The number of shots behind one estimate."),
@@ -118,7 +186,12 @@ def _terms(sweep: Sweep) -> list[tuple[str, str]]:
 def methods(assessment: Assessment) -> str:
     """How the numbers were made, as a paragraph for a paper."""
     data, calibration = assessment.data, assessment.calibration
-    sweep, shards = data.sweep, len(data.shard_labels)
+    sweep, shards, name = data.sweep, len(data.shard_labels), listed(data.sweep.names)
+    intervals = (
+        "likelihood-ratio intervals"
+        if len(calibration.domain) == 1
+        else "intervals from the inverse Fisher matrix"
+    )
     origin = {
         "simulated": "simulated without noise"
         if sweep.device == "aer"
@@ -127,19 +200,19 @@ def methods(assessment: Assessment) -> str:
         "imported": "imported",
     }[sweep.source]
     return (
-        f"{data.shots.sum():,} shots at {len(data.theta):,} values of {sweep.name} were {origin}, in "
+        f"{data.shots.sum():,} shots at {len(data.theta):,} values of {name} were {origin}, in "
         f"{shards:,} shard{'s' * (shards > 1)}, and read as {len(data.outcomes):,} outcomes with no readout "
-        f"mitigation. The response P(outcome | {sweep.name}) was fitted to every point as "
+        f"mitigation. The response P(outcome | {name}) was fitted to every point as "
         f"{calibration.response.description}, a form chosen from the counts. The Fisher information per shot "
-        f"is Σ (∂P/∂{sweep.name})² / P of that fit. {_TRAINING[calibration.method]} Intervals are 95% "
-        "likelihood-ratio intervals, widened for the calibration's own uncertainty and for scatter beyond "
+        f"is Σ (∂P/∂θ)² / P of that fit. {_TRAINING[calibration.method]} Intervals are 95% "
+        f"{intervals}, widened for the calibration's own uncertainty and for scatter beyond "
         "shot noise. "
         f"{assessment.evaluation.methods}"
     )
 
 
 def _comparison(assessment: Assessment) -> Table:
-    evaluation, unit = assessment.evaluation, assessment.data.sweep.unit
+    evaluation, axes = assessment.evaluation, assessment.calibration.domain.axes
     rows = []
     for shots in SHOTS:
         results = [evaluation.at(name, shots) for name in evaluation.estimators]
@@ -148,8 +221,12 @@ def _comparison(assessment: Assessment) -> Table:
             with_error(r.score, r.score_stderr) if r.measured else f"{r.score:,.{2 if r.score < 100 else 0}f}"
             for r in results
         ]
-        rows.append([f"{shots:,}", f"{results[0].rms_error:.2g}", *scores, basis])
-    first, *others = (estimator_name(name) for name in evaluation.estimators)
-    return Table(
-        ["ν", f"RMS error ({unit})" if unit else "RMS error", f"MSE/CRB: {first}", *others, "Basis"], rows
+        rows.append(
+            [f"{shots:,}", *(f"{error:.2g}" for error in np.ravel(results[0].rms_error)), *scores, basis]
+        )
+    errors = (
+        "RMS error" + f" in {axis.name}" * (len(axes) > 1) + f" ({axis.unit})" * bool(axis.unit)
+        for axis in axes
     )
+    first, *others = (estimator_name(name) for name in evaluation.estimators)
+    return Table(["ν", *errors, f"MSE/CRB: {first}", *others, "Basis"], rows)

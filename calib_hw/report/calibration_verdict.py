@@ -4,8 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy, middle_range
+from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy
 from calib_hw.calibration.diagnostics.assessment import Assessment
+from calib_hw.calibration.diagnostics.sensitivity import sql_per_shot
+from calib_hw.calibration.diagnostics.tested_points import (
+    middle_domain,
+)
 from calib_hw.data.domain import Sweep
 from calib_hw.fisher.measured.certificate import angle_allowance
 from calib_hw.likelihood.likelihood import Z_95
@@ -34,15 +38,23 @@ def calibration_verdict(assessment: Assessment, probe: str) -> Verdict:
 
 
 def _headline(assessment: Assessment, probe: str) -> str:
-    result, sweep, gain = assessment.evaluation.headline, assessment.data.sweep, assessment.gain
-    error = with_unit(two_digits(result.rms_error), sweep)
-    # Always guessing the centre of the range errs by this much.
-    if result.rms_error > np.ptp(middle_range(assessment.calibration.theta_range)) / np.sqrt(12):
-        return (
-            f"{probe} cannot read {sweep.name}: estimates from {result.shots:,} shots err by {error}, which "
-            "is no better than a guess."
-        )
-    reads = f"{probe} reads {sweep.name} to {error} from {result.shots:,} shots"
+    result, gain = assessment.evaluation.headline, assessment.gain
+    domain, errors = assessment.calibration.domain, np.ravel(result.rms_error)
+    amounts = [with_unit(two_digits(error), axis) for error, axis in zip(errors, domain.axes, strict=True)]
+    # A guess at the centre errs by the width of the tested values over √12.
+    for axis, amount, useless in zip(
+        domain.axes, amounts, errors > middle_domain(domain).width / np.sqrt(12), strict=True
+    ):
+        if useless:
+            return (
+                f"{probe} cannot read {axis.name}: estimates from {result.shots:,} shots err by {amount}, "
+                "which is no better than a guess."
+            )
+    each = (
+        f"{axis.name}{' anywhere on the circle' * axis.circular} to {amount}"
+        for axis, amount in zip(domain.axes, amounts, strict=True)
+    )
+    reads = f"{probe} reads {' and '.join(each)} from {result.shots:,} shots"
     if gain is None:
         return f"{reads}."
     if gain.significant:
@@ -51,24 +63,51 @@ def _headline(assessment: Assessment, probe: str) -> str:
 
 
 def _on_precision(assessment: Assessment) -> Iterator[Row]:
-    result, sweep, found = assessment.evaluation.headline, assessment.data.sweep, assessment.sensitivity
-    limits, tested = assessment.calibration.theta_range, middle_range(assessment.evaluation.tested_range)
-    averaged = f"the figures below are means from {between(*tested, np.ptp(limits))}"
-    yield Row(f"Range of {sweep.name}", with_unit(between(*limits), sweep), averaged)
-    estimator = estimator_name(result.estimator)
-    if result.measured:
-        error, score = (
-            with_error(result.rms_error, result.rms_stderr),
-            with_error(result.score, result.score_stderr),
+    result, domain, found = (
+        assessment.evaluation.headline,
+        assessment.calibration.domain,
+        assessment.sensitivity,
+    )
+    for axis, tested in zip(domain.axes, middle_domain(assessment.evaluation.tested).axes, strict=True):
+        averaged = (
+            "round the whole circle" if tested.circular else f"from {between(*tested.range, axis.width)}"
         )
-        basis = f"root mean square of the {estimator}, on held-out shots"
+        yield Row(
+            f"Range of {axis.name}",
+            with_unit(between(*axis.range), axis),
+            f"the figures below are means {averaged}",
+        )
+    if (circuits := len(assessment.calibration.response.circuits)) > 1:
+        yield Row("Circuits", str(circuits), "they share an estimate's shots as they shared the sweep's")
+
+    def figure(value: float, stderr: float) -> str:
+        return with_error(value, stderr) if result.measured else f"about {two_digits(value)}"
+
+    basis = "on held-out shots" if result.measured else "predicted from the fit"
+    for axis, error, stderr in zip(
+        domain.axes, np.ravel(result.rms_error), np.ravel(result.rms_stderr), strict=True
+    ):
+        quantity = f"Error in {axis.name}" if len(domain) > 1 else f"Error from {result.shots:,} shots"
+        meaning = f"root mean square of the {estimator_name(result.estimator)}, {basis}"
+        yield Row(quantity, with_unit(figure(error, stderr), axis), meaning)
+    if len(domain) == 1:
+        fisher = f"{with_error(found.mean, found.stderr)} {fisher_unit(assessment.data.sweep)}".rstrip()
+        yield Row("Fisher information F", fisher, "per shot; the Cramér-Rao bound is 1/(shots x F)")
     else:
-        error, score = f"about {two_digits(result.rms_error)}", f"about {two_digits(result.score)}"
-        basis = f"root mean square of the {estimator}, predicted from the fit"
-    yield Row(f"Error from {result.shots:,} shots", with_unit(error, sweep), basis)
-    fisher = f"{with_error(found.mean, found.stderr)} {fisher_unit(sweep)}".rstrip()
-    yield Row("Fisher information F", fisher, "per shot; the Cramér-Rao bound is 1/(shots x F)")
-    yield Row("Squared error / bound", score, _against_the_bound(result))
+        weighted = assessment.weighted_error
+        yield Row(
+            "Weighted error",
+            figure(weighted.achieved, weighted.stderr),
+            "shots x Σ (error / width of its sweep)²",
+        )
+        yield Row(
+            "Cramér-Rao bound", f"{weighted.classical:.3g}", "the least weighted error with this readout"
+        )
+        if weighted.holevo:
+            yield Row(
+                "Holevo bound", f"{weighted.holevo:.3g}", "the least with any readout of the noiseless probe"
+            )
+    yield Row("Squared error / bound", figure(result.score, result.score_stderr), _against_the_bound(result))
 
 
 def _against_the_bound(result: Accuracy) -> str:
@@ -81,22 +120,27 @@ def _against_the_bound(result: Accuracy) -> str:
 
 def _on_gain(assessment: Assessment) -> Iterator[Row]:
     sweep, gain, certificate = assessment.data.sweep, assessment.gain, assessment.certificate
-    if gain:
-        limit = f"the standard quantum limit (SQL) is F = {sweep.sql:g}"
+    if gain and (sql := sql_per_shot(assessment.calibration)):
+        limit = f"the standard quantum limit (SQL) is F = {sql:.4g}"
         yield Row("Gain over the SQL", f"{with_error(*gain.decibels)} dB", limit)
         width = np.ptp(assessment.calibration.theta_range)
         ranges = [with_unit(between(*each, width), sweep) for each in gain.ranges]
         others = f"and {listed(ranges[1:], 1)}, " * bool(ranges[1:]) + "with 95% confidence"
         yield Row("SQL beaten", *((ranges[0], others) if ranges else ("not shown", "anywhere in the range")))
+        if sweep.circuit_sql:
+            # π/N is the least error that N uses of a qubit allow, for a phase that may be anywhere.
+            uses, error = gain.shots * sql, np.sqrt(1 / (gain.value * gain.shots * sql))
+            meaning = f"that limit is π/N, for the N = {uses:,.0f} qubits used in all"
+            yield Row("Error / Heisenberg limit", two_digits(error * uses / np.pi), meaning)
     if certificate and certificate.depth and certificate.sql > 1:
         depth = f"{certificate.depth} of {certificate.sql:g} qubits" if certificate.beats_sql else "not shown"
         yield Row("Entangled", depth, "at least, with 95% confidence" * certificate.beats_sql)
 
 
-def _notes(assessment: Assessment) -> Iterator[str]:
-    sweep, evaluation, certificate = assessment.data.sweep, assessment.evaluation, assessment.certificate
+def _on_claims(assessment: Assessment) -> Iterator[str]:
+    sweep, certificate = assessment.data.sweep, assessment.certificate
     allowance = angle_allowance(sweep)
-    if sweep.sql is None:
+    if sql_per_shot(assessment.calibration) is None:
         remedy = "import again with --sql" if sweep.source == "imported" else "set sql under [sensor]"
         yield f"No comparison with the standard quantum limit, which is unknown here; {remedy}."
     elif allowance.factor is None:
@@ -105,6 +149,12 @@ def _notes(assessment: Assessment) -> Iterator[str]:
         yield f"The gain assumes that {allowance.reason}, and is lowered for that."
     if certificate and (certificate.withheld or allowance.factor is None):
         yield certificate.statement.replace(allowance.reason, "that takes the same tolerance")
+
+
+def _notes(assessment: Assessment) -> Iterator[str]:
+    evaluation = assessment.evaluation
+    if len(assessment.calibration.domain) == 1:
+        yield from _on_claims(assessment)
     for each in evaluation.series(evaluation.headline.estimator, measured=False):
         if evaluation.headline.shots < each.shots < SHOTS[-1] and each.score > _WASTEFUL:
             score = two_digits(each.score)

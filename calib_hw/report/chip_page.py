@@ -45,7 +45,7 @@ def chip_section(copies: Sequence[SensorCopy], chip: ChipLayout | None) -> Secti
         if copy.sensitivity and copy.calibration:
             figures = [
                 with_error(copy.sensitivity.mean, copy.sensitivity.stderr),
-                between(*copy.calibration.theta_range),
+                "; ".join(between(*axis.range) for axis in copy.calibration.domain.axes),
             ]
         remark = copy.failure or ", ".join(
             ["tied with the best"] * (copy in ties) + ["drifted"] * copy.drifted
@@ -55,6 +55,8 @@ def chip_section(copies: Sequence[SensorCopy], chip: ChipLayout | None) -> Secti
         "Copies are ranked by the lower confidence limit of their Fisher information in mid-range, so a "
         "precise figure can outrank a higher one. Each error here is that of one copy alone."
     ]
+    if any(copy.calibration and len(copy.calibration.domain) > 1 for copy in copies):
+        text[0] += " For p unknowns, the figure is the pth root of the Fisher matrix's determinant."
     if chip:
         text[0] += " On the map, each qubit bears the number of its copy."
     table = Table(["Rank", "Copy", "Qubits", "Fisher information", "Range", "Remarks"], rows)

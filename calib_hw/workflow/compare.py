@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calib_hw.calibration.diagnostics.compare_runs import Comparison, compare_runs
+from calib_hw.calibration.diagnostics.compare_runs import compare_runs
+from calib_hw.calibration.diagnostics.comparison import Comparison
 from calib_hw.data.store.loading import check_copy, read_dataset
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import IDENTITY, QUBITS
@@ -45,7 +46,7 @@ def compare(earlier: str | Path, later: str | Path, *, copy: int | None = None) 
             *_differences(old, new, copy or 0),
         ]
     saved = any(calibration_file(Path(earlier), index).is_file() for index in (None, copy))
-    theta_range = load_calibration(earlier, copy=copy).theta_range if saved else None
+    theta_range = load_calibration(earlier, copy=copy).domain if saved else None
     return Compared(compare_runs(*datasets, theta_range=theta_range), tuple(notes))
 
 

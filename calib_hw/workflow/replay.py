@@ -13,12 +13,12 @@ from calib_hw.calibration.copies import calibrate_copies, ranked
 from calib_hw.calibration.diagnostics.assessment import assess
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.store.loading import (
-    SENSOR,
     check_copy,
+    circuit_rows,
     count_copies,
     read_dataset,
+    sensor_circuit,
     stored_shards,
-    sweep_rows,
 )
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import CHIP, CIRCUIT_SIZES, JOB, QUBITS, Qubits
@@ -100,20 +100,23 @@ def analyse_store(
         if store.read(RECIPE):
             fisher = analyse_fisher(store, copy=result.copy, shards=chosen, seed=options["seed"])
             result = replace(result, fisher=fisher)
-        points, wanted = len(sweep_rows(store)[0]), sum(each.circuit == SENSOR for each in store.settings())
-        if points:
+        points = [len(rows) for rows, _ in circuit_rows(store).values()]
+        wanted = sum(bool(sensor_circuit(setting.circuit)) for setting in store.settings())
+        if points and all(points):
             datasets = [_chosen(read_dataset(store, copy=index), selection) for index in range(copies)]
     try:
         if datasets:
             result = _calibrated(result, datasets, qubits, options, best=copy is None and not result.fisher)
     except InputError as error:
         # The first shots of a run may show no response, or not reach its range. Only that is waited out.
-        too_few = isinstance(error, TooFewShotsError) or points < wanted
+        too_few = isinstance(error, TooFewShotsError) or sum(points) < wanted
         if result.complete or estimator or not too_few:
             raise
         result = replace(result, awaiting=str(error))
     used = {
-        name: str(value) if name == "prior" else value for name, value in options.items() if value is not None
+        name: str(value) if name in ("prior", "method") else value
+        for name, value in options.items()
+        if value is not None
     }
     shards = [stored[position] for position in chosen]
     return replace(

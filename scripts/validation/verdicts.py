@@ -14,8 +14,11 @@ from scipy.stats import binom, sem
 
 from calib_hw import Dataset, calibrate
 from calib_hw.calibration.copies import calibrate_copies, ranked
-from calib_hw.calibration.diagnostics.accuracy import SHOTS, middle_range
+from calib_hw.calibration.diagnostics.accuracy import SHOTS
 from calib_hw.calibration.diagnostics.assessment import Assessment, assess
+from calib_hw.calibration.diagnostics.tested_points import (
+    middle_range,
+)
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Sweep
 from calib_hw.report.sensor_figures import achieved_fisher

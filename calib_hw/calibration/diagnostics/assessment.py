@@ -10,8 +10,12 @@ from calib_hw.calibration.diagnostics.accuracy import Accuracy
 from calib_hw.calibration.diagnostics.blind_spots import blind_spots
 from calib_hw.calibration.diagnostics.compare_estimators import EstimatorComparison, evaluate
 from calib_hw.calibration.diagnostics.regimes import regime_advice
-from calib_hw.calibration.diagnostics.sensitivity import Gain, Sensitivity, gain_over_sql
+from calib_hw.calibration.diagnostics.sensitivity import Gain, Sensitivity, gain_over_sql, sql_per_shot
 from calib_hw.calibration.diagnostics.shard_drift import Drift, shard_drift
+from calib_hw.calibration.diagnostics.tested_points import (
+    dispersion,
+)
+from calib_hw.calibration.diagnostics.weighted_bounds import WeightedError
 from calib_hw.data.dataset import Dataset
 from calib_hw.fisher.measured.certificate import Certificate, certify_sweep
 
@@ -23,7 +27,7 @@ class Assessment:
     Attributes:
         evaluation: The estimator's accuracy, beside that of its references.
         gain: None where the SQL is unknown, or the angle is not known well enough to claim one.
-        certificate: None unless the encoding is a known collective rotation.
+        certificate: None unless the encoding is a known collective rotation, in one circuit.
         advice: The regime conditions that apply, and the drifts that the sensor cannot see.
     """
 
@@ -32,6 +36,7 @@ class Assessment:
     sensitivity: Sensitivity
     evaluation: EstimatorComparison
     gain: Gain | None
+    weighted_error: WeightedError
     drift: Drift
     certificate: Certificate | None
     advice: tuple[str, ...]
@@ -43,17 +48,20 @@ class Assessment:
             "method": self.calibration.method,
             "name": sweep.name,
             "unit": sweep.unit,
+            "unknowns": [asdict(axis) | {"circular": axis.circular} for axis in self.calibration.domain.axes],
+            "circuits": list(self.calibration.response.circuits),
             "theta_range": self.calibration.theta_range,
             "fisher": asdict(found),
             "precision_per_shot": found.mean**-0.5,
-            "sql": sweep.sql,
+            "sql": sql_per_shot(self.calibration),
             "gain_over_sql": self.gain and self.gain.summary(),
             "mse_over_crb": _scores(self.evaluation.headline),
+            "weighted_error": asdict(self.weighted_error),
             "accuracy": [_scores(result) for result in self.evaluation.results],
             "certificate": self.certificate and asdict(self.certificate),
             "drift": self.drift.summary(),
             "response": self.calibration.response.description,
-            "dispersion": self.calibration.response.dispersion,
+            "dispersion": dispersion(self.calibration.response),
             "notes": self.calibration.notes,
             "advice": self.advice,
         }
@@ -62,14 +70,19 @@ class Assessment:
 def assess(data: Dataset, calibration: Calibration, *, seed: int = 0, copies: int = 1) -> Assessment:
     """Test a calibration on the dataset that it was made from, as one chosen from this many ``copies``."""
     options = calibration.estimator.get_params()
-    regimes = regime_advice(
-        calibration.response,
-        data.theta,
-        data.shots,
-        theta_range=calibration.theta_range,
-        method=calibration.method,
-        prior=options["prior"],
-        vector_shots=options.get("vector_shots"),
+    single = len(calibration.domain) == 1
+    regimes = (
+        regime_advice(
+            calibration.response,
+            data.theta,
+            data.shots,
+            theta_range=calibration.theta_range,
+            method=calibration.method,
+            prior=options["prior"],
+            vector_shots=options.get("vector_shots"),
+        )
+        if single
+        else ()
     )
     sensitivity, evaluation = (
         Sensitivity.of(calibration, copies=copies),
@@ -81,8 +94,9 @@ def assess(data: Dataset, calibration: Calibration, *, seed: int = 0, copies: in
         sensitivity=sensitivity,
         evaluation=evaluation,
         gain=gain_over_sql(calibration, evaluation.headline, sensitivity, copies=copies),
+        weighted_error=WeightedError.of(calibration, evaluation.headline, evaluation.tested, data.domain),
         drift=shard_drift(data, calibration.response),
-        certificate=certify_sweep(data, seed=seed, copies=copies),
+        certificate=certify_sweep(data, seed=seed, copies=copies) if single and not data.circuits else None,
         advice=(*regimes, *blind_spots(calibration)),
     )
 

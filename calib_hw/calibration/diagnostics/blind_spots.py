@@ -15,9 +15,11 @@ _HIDDEN = 2.0
 
 def blind_spots(calibration: Calibration) -> tuple[str, ...]:
     """The drifts that would bias this sensor's estimates without raising a flag, in sentences."""
-    response, name = calibration.response, calibration.sweep.name
+    response, name = calibration.response, " or ".join(calibration.sweep.names)
     how = ": use 'measure'" * (calibration.sweep.source != "imported")
     remedy = f"Only fresh shots at a known {name} reveal that{how}."
+    if len(response.circuits) > 1 or len(calibration.domain) > 1:
+        return (f"A drift that mimics a change of {name}, such as an offset, raises no flag. {remedy}",)
     if len(calibration.outcomes) == 2:
         return (f"With two outcomes, any drift of the device passes for a change of {name}. {remedy}",)
     theta = np.linspace(*calibration.theta_range, 23)[1:-1]

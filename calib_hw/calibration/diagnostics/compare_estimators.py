@@ -12,24 +12,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.accuracy import (
-    SHOTS,
-    Accuracy,
-    Predict,
-    Trials,
-    angles_across,
-    measured_accuracy,
-    middle,
-    middle_range,
-)
+from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy, Predict, Trials
 from calib_hw.calibration.diagnostics.cross_fitting import halve, held_out_vectors, refit
+from calib_hw.calibration.diagnostics.held_out_accuracy import measured_accuracy
+from calib_hw.calibration.diagnostics.regimes import prior_quantiles
+from calib_hw.calibration.diagnostics.tested_points import (
+    angles_across,
+    diagonal,
+    information,
+    middle,
+    middle_domain,
+    split_shots,
+)
 from calib_hw.calibration.estimators.base import Estimator
-from calib_hw.calibration.inference.priors import Prior
+from calib_hw.calibration.inference.priors import JointPrior
+from calib_hw.calibration.response.joint import JointResponse
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Domain, Range
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
-from calib_hw.wording import between
+from calib_hw.wording import region
 
 # A mean square error from n estimates has the relative error √(2/n): a third from 20, and a tenth from 200.
 LEAST_ESTIMATES, _PLENTY = 20, 200
@@ -45,14 +48,18 @@ class EstimatorComparison:
         results: For every estimator, a prediction at each of `SHOTS`, and a measurement where there is one.
         held_out: What each half of the cross-fit was, in words. None if nothing could be measured.
         headline: The chosen estimator's result to quote.
-        tested_range: The calibration's range, or the part of it that a prior believes in.
+        tested: The calibration's domain, or the part of it that a prior believes in.
     """
 
     estimators: tuple[str, ...]
     results: tuple[Accuracy, ...]
     held_out: str | None
     headline: Accuracy
-    tested_range: tuple[float, float]
+    tested: Domain
+
+    @property
+    def tested_range(self) -> Range:
+        return self.tested.ranges
 
     def series(self, estimator: str, *, measured: bool) -> tuple[Accuracy, ...]:
         """One estimator's measurements or predictions, by increasing ν. There may be no measurements."""
@@ -75,10 +82,10 @@ class EstimatorComparison:
             if self.held_out
             else "There were too few shots to hold any out, so every figure is a prediction."
         )
-        tested = between(*middle_range(self.tested_range))
+        tested = region(middle_domain(self.tested))
         return (
             "Accuracy is the mean square error over the Cramér-Rao bound 1/(νF) of the fitted response, "
-            f"averaged over true values from {tested}. {measured} Predictions come from "
+            f"averaged over {tested}. {measured} Predictions come from "
             "counts drawn from the fitted response between the points, with its own variance and any scatter "
             "beyond shot noise added."
         )
@@ -87,9 +94,9 @@ class EstimatorComparison:
 def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> EstimatorComparison:
     """Compare a calibration's estimator with the MLE and the ideal model, on the data it was made from."""
     rng = np.random.default_rng(seed)
-    ideal = _ideal_estimator(data, calibration.theta_range)
+    ideal = _ideal_estimator(data, calibration.domain)
     estimators = _with_references(calibration.method, calibration.estimator) | ideal
-    tested = _tested_range(calibration)
+    tested = _tested_domain(calibration)
     predicted = tuple(_predict(calibration.response, tested, estimators, rng))
     held_out, halves = halve(data, rng)
     expected = {(each.estimator, each.shots): each for each in predicted}
@@ -103,22 +110,28 @@ def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> Estim
     )
 
 
-def _tested_range(calibration: Calibration) -> tuple[float, float]:
-    """The range whose middle three fifths hold the middle three fifths of the prior."""
-    low, high = calibration.theta_range
-    if not isinstance(prior := calibration.estimator.prior, Prior):
-        return low, high
-    edges = np.linspace(low, high, 4097)
-    below = np.r_[0, np.cumsum(prior.shares((edges[1:] + edges[:-1]) / 2))]
-    first, last = np.interp((0.2, 0.8), below, edges)
-    return max(low, first - (last - first) / 3), min(high, last + (last - first) / 3)
+def _tested_domain(calibration: Calibration) -> Domain:
+    """The domain whose middle three fifths hold the middle three fifths of the prior."""
+    domain, prior = calibration.domain, calibration.estimator.prior
+    if prior is None:
+        return domain
+    axes = []
+    for axis, own in zip(
+        domain.axes, prior.priors if isinstance(prior, JointPrior) else [prior], strict=True
+    ):
+        first, last = prior_quantiles(own, axis.range, (0.2, 0.8))
+        ends = max(axis.low, first - (last - first) / 3), min(axis.high, last + (last - first) / 3)
+        axes.append(axis if own.kind == "flat" else axis.over(*ends))
+    return Domain(tuple(axes))
 
 
-def _headline(results: list[Accuracy], response: Response, tested: tuple[float, float]) -> Accuracy:
+def _headline(results: list[Accuracy], response: Response, tested: Domain) -> Accuracy:
     """The result at 1,000 shots or failing that 100, measured if possible, and never a flattering one."""
     measured, predicted = ({r.shots: r for r in results if r.measured == flag} for flag in (True, False))
     # Where a standard error is not small against the range, the range lets any estimator beat the CRB.
-    least = 1 / (np.median(response.fisher(angles_across(tested))) * (np.ptp(tested) / 10) ** 2)
+    bounds = np.median(diagonal(np.linalg.inv(information(response, angles_across(tested)))), axis=0)
+    # With under about thirty shots for each circuit, rare leaps to another fringe are most of the error.
+    least = max((bounds / (tested.width / 10) ** 2).max(), 30 * len(response.circuits))
     fair = [shots for shots in SHOTS[1:] if shots >= least] or [SHOTS[-1]]
     shots = 1_000 if 1_000 in fair and 1_000 in measured and measured[1_000].estimates >= _PLENTY else fair[0]
     # Held-out shots lie on the grid, and cannot show an estimator that is wrong between its points.
@@ -137,46 +150,51 @@ def _reaching(measured: Accuracy, predicted: Accuracy) -> Accuracy:
     return replace(
         measured,
         score_stderr=max(measured.score_stderr, (predicted.score - measured.score) / 1.5),
-        rms_stderr=max(measured.rms_stderr, (predicted.rms_error - measured.rms_error) / 1.5),
+        mse_stderr=np.maximum(measured.mse_stderr, (predicted.mse - measured.mse) / 1.5),
     )
 
 
 def _with_references(method: str, estimator: Estimator) -> dict[str, Predict]:
-    return {method: estimator.predict, "mle": Likelihood(estimator.response_, estimator.theta_range_).peak}
+    return {method: estimator.predict, "mle": Likelihood(estimator.response_, estimator.domain_).peak}
 
 
-def _ideal_estimator(data: Dataset, theta_range: tuple[float, float]) -> dict[str, Predict]:
-    """The MLE on the noiseless response, if that is known. Outcomes that it rules out are ignored."""
-    if data.ideal_response is None:
+def _ideal_estimator(data: Dataset, domain: Domain) -> dict[str, Predict]:
+    """For one unknown, the MLE on the noiseless response. Outcomes that it rules out are ignored."""
+    if data.ideal_response is None or len(domain) > 1:
         return {}
-    ideal = data.ideal_response
-    column = {outcome: index for index, outcome in enumerate(ideal.outcomes)}
-    padded = np.c_[ideal.probabilities, np.zeros(len(ideal.theta))]
-    table = padded[:, [column.get(outcome, -1) for outcome in data.outcomes]]
-    possible = table.max(axis=0) > 1e-9
-    span = max(theta_range[0], ideal.theta[0]), min(theta_range[1], ideal.theta[-1])
-    if possible.sum() < 2 or span[0] >= span[1]:
+    theta, parts, possible = data.ideal_response.theta, {}, []
+    for name, own in data.by_circuit().items():
+        assert own.ideal_response
+        column = {outcome: index for index, outcome in enumerate(own.ideal_response.outcomes)}
+        padded = np.c_[own.ideal_response.probabilities, np.zeros(len(theta))]
+        table = padded[:, [column.get(outcome, -1) for outcome in own.outcomes]]
+        possible.append(kept := table.max(axis=0) > 1e-9)
+        if kept.sum() < 2:
+            return {}
+        parts[name] = Response.from_table(theta, table[:, kept], tuple(np.array(own.outcomes)[kept]))
+    span = domain.over(np.maximum(domain.low, theta[0]), np.minimum(domain.high, theta[-1]))
+    # A table that stops short of a full turn would be blamed for the angles that it lacks.
+    if span.width[0] <= 0 or span.circular[0] != domain.circular[0]:
         return {}
-    response = Response.from_table(ideal.theta, table[:, possible], tuple(np.array(data.outcomes)[possible]))
-    likelihood = Likelihood(response, span)
-    return {"ideal": lambda counts: likelihood.peak(counts[:, possible])}
+    likelihood = Likelihood(JointResponse(parts, (1 / len(parts),) * len(parts)), span)
+    return {"ideal": lambda counts: likelihood.peak(counts[:, np.concatenate(possible)])}
 
 
 def _predict(
-    response: Response, tested: tuple[float, float], estimators: dict[str, Predict], rng: np.random.Generator
+    response: Response, tested: Domain, estimators: dict[str, Predict], rng: np.random.Generator
 ) -> Iterator[Accuracy]:
     for shots in SHOTS:
         trials = Trials.draw(response, tested, shots=shots, rng=rng)
         for name, predict in estimators.items():
             # The ideal model has no calibration to be wrong: its errors show as bias in the draws.
             yield trials.accuracy(
-                name, predict, variance=response.calibration_variance(trials.theta) * (name != "ideal")
+                name, predict, variance=trials.response.calibration_variance(trials.theta) * (name != "ideal")
             )
 
 
 def _measure(
     calibration: Calibration,
-    theta_range: tuple[float, float],
+    theta_range: Domain,
     halves: tuple[Dataset, ...],
     ideal: dict[str, Predict],
     rng: np.random.Generator,
@@ -188,7 +206,7 @@ def _measure(
         ]
         truth = np.concatenate([theta for _, theta in cuts])
         central = truth[middle(truth, theta_range)]
-        if len(central) >= LEAST_ESTIMATES and np.ptp(central) > 0:
+        if len(central) >= LEAST_ESTIMATES and np.ptp(central, axis=0).any():
             tests[shots] = [counts for counts, _ in cuts], truth
     if not tests:
         return
@@ -202,6 +220,7 @@ def _measure(
     for shots, (counts, truth) in tests.items():
         for name in folds[0]:
             estimates = np.concatenate([fold[name](part) for fold, part in zip(folds, counts, strict=True)])
+            response, _ = split_shots(calibration.response, shots)
             yield measured_accuracy(
-                name, estimates, truth, shots=shots, response=calibration.response, theta_range=theta_range
+                name, estimates, truth, shots=shots, response=response, theta_range=theta_range
             )

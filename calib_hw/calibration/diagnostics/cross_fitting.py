@@ -8,11 +8,17 @@ import numpy as np
 from sklearn.base import clone
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.accuracy import SHOTS, middle, vectors_to_test
+from calib_hw.calibration.diagnostics.accuracy import SHOTS, vectors_to_test
+from calib_hw.calibration.diagnostics.tested_points import (
+    circuit_columns,
+    middle,
+    split_shots,
+)
 from calib_hw.calibration.estimators.base import Estimator
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Domain
 from calib_hw.data.resampling import cut_vectors, deal
 
 
@@ -57,7 +63,7 @@ def refit(calibration: Calibration, half: Dataset) -> Estimator:
 def held_out_vectors(
     half: Dataset,
     response: Response,
-    theta_range: tuple[float, float],
+    domain: Domain,
     *,
     shots: int,
     rng: np.random.Generator,
@@ -66,19 +72,30 @@ def held_out_vectors(
 
     A point so near an end that the end would limit its error is left out. A vector comes from one shard, as
     a user's own would come from one job. Shards too small for that are pooled only if they show no scatter,
-    which pooling would hide.
+    which pooling would hide. Several circuits share a vector's shots as they shared the calibration's.
     """
-    clearance = np.minimum(half.theta - theta_range[0], theta_range[1] - half.theta)
-    clear = clearance * np.sqrt(shots * response.fisher(half.theta)) >= 2
-    (points,) = np.nonzero(clear | middle(half.theta, theta_range))
-    rows, most = half.shard_counts, vectors_to_test(len(half.outcomes)) // 2
-    too_small = 2 * (rows.sum(axis=2) // shots).sum() < (half.shots // shots).sum()
-    if too_small and not response.overdispersion.significant:
+    usable = middle(half.theta, domain)
+    if len(domain) == 1:
+        clearance = np.minimum(half.theta - domain.low, domain.high - half.theta)
+        usable |= clearance * np.sqrt(shots * response.fisher(half.theta)) >= 2
+    circuits = list(zip(circuit_columns(response), split_shots(response, shots)[1], strict=True))
+
+    def capacity(counts: Ints) -> Ints:
+        """How many vectors each row of counts (..., D) can give."""
+        return np.min([counts[..., own].sum(axis=-1) // each for own, each in circuits if each], axis=0)
+
+    (points,), rows, most = np.nonzero(usable), half.shard_counts, vectors_to_test(len(half.outcomes)) // 2
+    steady = not any(circuit.overdispersion.significant for circuit in response.circuits.values())
+    if steady and 2 * capacity(rows).sum() < capacity(half.counts).sum():
         rows = half.counts[None]
-    available = rows.sum(axis=2)[:, points].ravel() // shots
+    available = capacity(rows)[:, points].ravel()
     # The same number from every row, as far as each can give it; a random few rows if even one is too many.
     vectors = np.minimum(available, max(most // max(int(np.count_nonzero(available)), 1), 1))
     chosen = rng.permutation(np.flatnonzero(vectors))[:most]
     shard, point = np.divmod(chosen, max(len(points), 1))
-    counts, row = cut_vectors(rows[shard, points[point]], shots=shots, vectors=vectors[chosen], rng=rng)
-    return counts, half.theta[points[point[row]]]
+    source = rows[shard, points[point]]
+    # The order of the cuts depends only on how many each row gives, so the circuits' cuts line up.
+    cuts = [
+        cut_vectors(source[:, own], shots=each, vectors=vectors[chosen], rng=rng) for own, each in circuits
+    ]
+    return np.hstack([counts for counts, _ in cuts]), half.theta[points[point[cuts[0][1]]]]

@@ -31,6 +31,14 @@ def prior_information(prior: Prior, theta_range: tuple[float, float]) -> float:
     return float(4 * np.sum(np.diff(np.sqrt(prior.shares(theta))) ** 2) / (theta[1] - theta[0]) ** 2)
 
 
+def prior_quantiles(prior: Prior, theta_range: tuple[float, float], shares: ArrayLike) -> Floats:
+    """The values below which lie these shares of the prior, within the range."""
+    edges = np.linspace(*theta_range, 4097)
+    return np.interp(
+        np.asarray(shares), np.r_[0, np.cumsum(prior.shares((edges[1:] + edges[:-1]) / 2))], edges
+    )
+
+
 def regime_advice(
     response: Response,
     theta: ArrayLike,

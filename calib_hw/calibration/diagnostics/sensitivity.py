@@ -10,7 +10,14 @@ from scipy.ndimage import median_filter
 from scipy.special import ndtri
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.accuracy import Accuracy, middle, touches_zero
+from calib_hw.calibration.diagnostics.accuracy import Accuracy, touches_zero
+from calib_hw.calibration.diagnostics.tested_points import (
+    middle,
+    middle_domain,
+    most_terms,
+    relative_fisher_error,
+)
+from calib_hw.calibration.response.joint import JointResponse
 from calib_hw.data.arrays import Bools, Floats
 from calib_hw.fisher.measured.certificate import angle_allowance
 from calib_hw.likelihood.likelihood import Z_95
@@ -27,8 +34,10 @@ def joint_sigmas(figures: float) -> float:
 class Sensitivity:
     """The Fisher information per shot of a fitted response.
 
+    For p unknowns only ``mean`` and ``stderr`` are given, and they are of (det F)^(1/p).
+
     Attributes:
-        mean: Over the middle three fifths of the range.
+        mean: Over the middle three fifths of the range, or the whole of a circle.
         stderr: Of the mean. Errors along the range are taken to add up, which overstates it a little.
         peak: The value at ``best_theta``, where the lower 95% limit is highest.
         peak_stderr: Large enough that the 95% interval reaches the highest value of the fit.
@@ -38,20 +47,24 @@ class Sensitivity:
 
     mean: float
     stderr: float
-    peak: float
-    peak_stderr: float
-    best_theta: float
-    good_range: tuple[float, float]
-    dips: tuple[float, ...]
+    peak: float = np.nan
+    peak_stderr: float = np.nan
+    best_theta: float = np.nan
+    good_range: tuple[float, float] = (np.nan, np.nan)
+    dips: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, calibration: Calibration, *, copies: int = 1) -> Sensitivity:
         """With ``copies`` to choose from, the errors are widened to hold for all of them at once."""
+        domain, widening = calibration.domain, joint_sigmas(copies) / Z_95
+        if len(domain) > 1:
+            points = middle_domain(domain).centres([5] * len(domain))
+            mean = float(np.mean(np.abs(np.linalg.det(calibration.fisher(points))) ** (1 / len(domain))))
+            return cls(mean, mean * widening * relative_fisher_error(calibration.response, points))
         theta = np.linspace(*calibration.theta_range, _NODES)
         fisher = calibration.fisher(theta)
-        widening = joint_sigmas(copies) / Z_95
         errors = widening * calibration.response.fisher_stderr(theta)
-        central = middle(theta, calibration.theta_range)
+        central = middle(theta, domain)
         # Where a probability nears zero the fit has narrow spikes, which their own errors discount.
         best = int(np.argmax(fisher - Z_95 * errors))
         # The peak is a choice among a few independent places, so its error is widened as for four.
@@ -106,16 +119,28 @@ class Gain:
         return {**vars(self), "stderr": self.stderr, "significant": self.significant}
 
 
+def sql_per_shot(calibration: Calibration) -> float | None:
+    """The SQL for one unknown. For several circuits it is the mean number of qubits that a shot uses."""
+    sweep, response = calibration.sweep, calibration.response
+    if len(calibration.domain) > 1:
+        return None
+    if isinstance(response, JointResponse) and (each := dict(sweep.circuit_sql)):
+        return float(np.dot(response.shares, [each[name] for name in response.circuits]))
+    return sweep.sql
+
+
 def gain_over_sql(
     calibration: Calibration, accuracy: Accuracy, sensitivity: Sensitivity, *, copies: int = 1
 ) -> Gain | None:
     """The gain at ``accuracy.shots``. None if the SQL is unknown, or the angle is not known well enough."""
-    factor, sql = angle_allowance(calibration.sweep).factor, calibration.sweep.sql
+    factor, sql = angle_allowance(calibration.sweep).factor, sql_per_shot(calibration)
     if sql is None or factor is None:
         return None
     # Unbiased estimates cannot beat the mean of F. What seems to is luck, a prior or an end of the range.
-    achieved = sensitivity.mean / max(accuracy.shots * accuracy.rms_error**2 * sensitivity.mean, 1)
-    relative = max(2 * accuracy.rms_stderr / (accuracy.rms_error or 1), sensitivity.stderr / sensitivity.mean)
+    achieved = sensitivity.mean / max(accuracy.shots * float(accuracy.mse[0]) * sensitivity.mean, 1)
+    relative = max(
+        float(accuracy.mse_stderr[0] / (accuracy.mse[0] or 1)), sensitivity.stderr / sensitivity.mean
+    )
     value = achieved * factor / sql
     ranges = _ranges_above(calibration, sql / factor, shots=accuracy.shots, copies=copies)
     return Gain(value, relative, accuracy.shots, accuracy.measured, ranges)
@@ -137,7 +162,7 @@ def _ranges_above(
     """Where the lower confidence limit of F / (1 + ν · excess variance) is above ``limit``."""
     response, theta = calibration.response, np.linspace(*calibration.theta_range, _NODES)
     # F is quadratic in the fit, so it can stray in about twice as many places as the fit has terms.
-    sigmas = joint_sigmas(copies * 2 * max(response.terms, 1))
+    sigmas = joint_sigmas(copies * 2 * max(most_terms(response), 1))
     least = response.fisher(theta) - sigmas * response.fisher_stderr(theta)
     above = _stretches(least / (1 + shots * response.excess_variance(theta)) > limit)
     # A stretch no wider than an estimate's own error is of no use.

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
-from calib_hw.calibration.diagnostics.shift_and_contrast import ShiftAndContrast
+from calib_hw.calibration.diagnostics.shift_and_contrast import ShiftAndContrast, circuit_totals
+from calib_hw.calibration.diagnostics.tested_points import (
+    circuit_columns,
+)
 from calib_hw.calibration.response.chi_square import centre_scores, homogeneity
 from calib_hw.calibration.response.fitting import fit_response
 from calib_hw.calibration.response.response import Response
-from calib_hw.data.arrays import Floats
+from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset
 from calib_hw.wording import chance, with_unit
 
@@ -32,7 +36,7 @@ class Drift:
     Attributes:
         labels: The shards' names.
         times: When they were taken, where known.
-        shift: The change of θ that each shard's counts suggest.
+        shift: The change of θ that each shard's counts suggest. For p unknowns it has shape (s, p).
         shift_stderr: Its shot noise.
         contrast: The relative change in how far the probabilities swing.
         contrast_stderr: Its shot noise.
@@ -76,28 +80,34 @@ def shard_drift(data: Dataset, response: Response | None = None) -> Drift:
         response: The run's response, which is fitted here if not given.
     """
     labels, times = data.shard_labels, data.shard_times
-    shots = data.shard_counts.sum(axis=2)
-    shared = np.count_nonzero(shots, axis=0) > 1
+    shared = np.count_nonzero(data.shard_counts.any(axis=2), axis=0) > 1
     if not shared.any():
         unknown = np.full(len(labels), np.nan)
         statement = "Drift was not tested: that takes two or more shards at the same points."
         return Drift(labels, times, unknown, unknown, unknown, unknown, 1.0, None, statement)
 
-    mean = data.counts.sum(axis=0) / data.shots.sum()
-    model = ShiftAndContrast(response or fit_response(data), data.theta, mean)
+    fitted = response or fit_response(data)
+    totals = data.counts.sum(axis=0)
+    mean = totals / circuit_totals(fitted, totals)
+    model = ShiftAndContrast(fitted, data.theta, mean)
     commonest = np.argsort(-mean)[: min(_WATCHED_OUTCOMES, len(mean) - 1)]
     indicators = [np.broadcast_to(np.arange(len(mean)) == each, data.counts.shape) for each in commonest]
+    directions = np.array([*model.scores, *indicators])
     counts = data.shard_counts if shared.all() else data.shard_counts * shared[:, None]
-    centred, pooled = centre_scores(counts, np.array([*model.scores, *indicators]))
-    moves = np.array([centred.reshape(len(centred), -1) @ shard.ravel() for shard in counts])
-    covariances = np.tensordot(shots, np.einsum("mio,nio->imn", centred * pooled, centred), 1)
-    changes, variances = np.array([model.fit(shard, pooled) for shard in counts]).transpose(1, 2, 0)
-    (shift, contrast), (shift_stderr, contrast_stderr) = changes, np.sqrt(variances)
+    circuits = [(counts[..., own], directions[..., own]) for own in circuit_columns(fitted)]
+    moves, covariances = (np.sum(each, axis=0) for each in zip(*starmap(_moves, circuits), strict=True))
+    pooled = data.counts / np.maximum(circuit_totals(fitted, data.counts), 1)
+    changes, variances = np.array([model.fit(shard, pooled) for shard in counts]).transpose(1, 0, 2)
+    shift, shift_stderr = (
+        each[:, :-1].reshape(-1, *data.theta.shape[1:]) for each in (changes, np.sqrt(variances))
+    )
+    contrast, contrast_stderr = changes[:, -1], np.sqrt(variances[:, -1])
+    any_count = min(homogeneity(own).p_value for own, _ in circuits) * len(circuits)
 
     squares, ranks = _chi_squares(moves, covariances)
     whole = chdtrc(max(ranks.sum() - ranks.max(), 1), squares.sum())
     step, split = _best_step(moves, covariances)
-    p_value = float(min(3 * min(homogeneity(data.shard_counts).p_value, whole, step), 1))
+    p_value = float(min(3 * min(any_count, whole, step), 1))
     change_at = split if 3 * step < DRIFT_LEVEL else None
     if p_value >= 10 * DRIFT_LEVEL:
         statement = f"The {len(labels)} shards agree within shot noise ({chance(p_value)})."
@@ -107,17 +117,26 @@ def shard_drift(data: Dataset, response: Response | None = None) -> Drift:
         statement = f"The shards differ beyond shot noise ({chance(p_value)}); the calibration pools them."
     if change_at is not None:
         before, after = (model.fit(part.sum(axis=0), pooled)[0] for part in np.split(counts, [split]))
-        statement += " " + _describe_step(data, split, *(after - before))
+        statement += " " + _describe_step(data, split, after - before)
     return Drift(labels, times, shift, shift_stderr, contrast, contrast_stderr, p_value, change_at, statement)
 
 
-def _describe_step(data: Dataset, position: int, shift: float, contrast: float) -> str:
+def _moves(counts: Ints, directions: Floats) -> tuple[Floats, Floats]:
+    """How far each shard of one circuit lies from them all along m directions (s, m), with its covariance."""
+    centred, pooled = centre_scores(counts, directions)
+    moves = np.array([centred.reshape(len(centred), -1) @ shard.ravel() for shard in counts])
+    return moves, np.tensordot(counts.sum(axis=2), np.einsum("mio,nio->imn", centred * pooled, centred), 1)
+
+
+def _describe_step(data: Dataset, position: int, change: Floats) -> str:
     time = data.shard_times[position]
     when = f" ({time:%Y-%m-%d %H:%M} UTC)" if time else ""
+    shifts = zip(data.domain.axes, change, strict=False)
+    moves = ", ".join(f"{axis.name} moves by {with_unit(f'{shift:+.2g}', axis)}" for axis, shift in shifts)
+    contrast = "" if np.isnan(change[-1]) else f" and the contrast by {change[-1]:+.1%}"
     return (
-        f"The largest change comes with shard {data.shard_labels[position]}{when}: {data.sweep.name} moves "
-        f"by {with_unit(f'{shift:+.2g}', data.sweep)} and the contrast by {contrast:+.1%}. To keep shards "
-        "apart, choose among them with 'replay'."
+        f"The largest change comes with shard {data.shard_labels[position]}{when}: {moves}{contrast}. To "
+        "keep shards apart, choose among them with 'replay'."
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -111,7 +112,7 @@ class Result:
         verdict = calibration_verdict(assessment, self._subject)
         if self.copies:
             verdict = with_copies(verdict, self.copies, self.copy)
-        rows, notes = verdict.rows, verdict.notes
+        rows, notes = verdict.rows, verdict.notes + self._unsaved
         if fisher:
             rows, notes = rows + fisher.rows, notes + fisher.notes
         return Verdict(
@@ -156,9 +157,9 @@ class Result:
     def write(self) -> None:
         """Save the calibrations, the summary and the report."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        if self.assessment and not self.copies:
+        if self.assessment and not self.copies and not self._unsaved:
             self.calibration.save(calibration_file(self.folder))
-        for copy in self.copies:
+        for copy in () if self._unsaved else self.copies:
             path = calibration_file(self.folder, copy.index)
             path.unlink(missing_ok=True)
             if copy.calibration:
@@ -181,12 +182,26 @@ class Result:
             raise InputError(f"{self.folder} has no calibration: {cause}.")
         return self.assessment
 
+    @cached_property
+    def _unsaved(self) -> tuple[str, ...]:
+        """Why the calibration cannot be saved, if it cannot. Its report is still worth having."""
+        try:
+            if self.assessment and self.calibration.method == "regressor":
+                self.calibration.estimator.to_json()
+        except InputError as error:
+            return (f"{error} Any calibration that was saved here before is left as it was.",)
+        return ()
+
     @property
     def _subject(self) -> str:
         """The probe, as the subject of a sentence."""
         sensor = self.provenance.job.get("sensor", {}) if self.provenance else {}
         probe, qubits = str(sensor.get("probe", "")), sensor.get("qubits") or 1
-        if kind := _PROBES.get(as_keyword(probe)):
+        if as_keyword(probe) == "ghz_ladder":
+            name = f"ladder of GHZ states up to {qubits} qubits"
+        elif isinstance(sensor.get("probe"), list | tuple):
+            name = f"sensor of '{self.name}'"
+        elif kind := _PROBES.get(as_keyword(probe)):
             name = "single qubit" if (kind, qubits) == ("unentangled", 1) else f"{qubits}-qubit {kind} probe"
         else:
             # Qiskit numbers a circuit that has no name.
@@ -208,7 +223,7 @@ class Result:
             yield self.provenance.section()
 
     def _achieved_by_network(self, theta: float) -> tuple[float, float] | None:
-        if not self.assessment or self.calibration.method not in ("mlp", "direct"):
+        if not self.assessment or self.calibration.method not in ("mlp", "direct") or self.data.sweep.axes:
             return None
         # One angle has too few held-out estimates, so the network's efficiency is taken over the range.
         efficiency, response = self.assessment.evaluation.headline, self.calibration.response

@@ -5,7 +5,8 @@ import pytest
 
 from calib_hw import Dataset, calibrate
 from calib_hw.calibration import MaximumLikelihood, Prior, Response, evaluate
-from calib_hw.calibration.diagnostics.accuracy import SHOTS, Trials, measured_accuracy
+from calib_hw.calibration.diagnostics.accuracy import SHOTS, Trials
+from calib_hw.calibration.diagnostics.held_out_accuracy import measured_accuracy
 from calib_hw.data.domain import ResponseTable
 from scripts.validation.sensors import simulated
 

@@ -1,0 +1,70 @@
+"""The weighted mean square error Σ MSE / width² of an estimator, beside the bounds on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.diagnostics.accuracy import Accuracy
+from calib_hw.calibration.diagnostics.regimes import prior_information, prior_quantiles
+from calib_hw.calibration.diagnostics.tested_points import diagonal, information, middle_domain
+from calib_hw.calibration.inference.priors import JointPrior
+from calib_hw.data.arrays import Floats
+from calib_hw.data.domain import Domain
+
+_NODES = 400  # over which the information is averaged
+
+
+@dataclass(frozen=True)
+class WeightedError:
+    """Values of ν tr(W C), for the errors' second moments C and the weight W = diag(1 / width²) of the sweep.
+
+    Attributes:
+        shots: ν.
+        achieved: By the estimator, over the middle of the ranges, with its ``stderr``.
+        classical: The Cramér-Rao bound of the fitted response, the mean of tr(W F⁻¹) over the middle.
+        van_trees: With a prior, ν tr(W (ν ⟨F⟩ + I)⁻¹), for the prior's own information I. It bounds the error
+            of any estimator, as a mean over the prior, if the prior fades before the ends of the ranges.
+        holevo: The least that any measurement on the probe allows, where the circuit is known.
+        quantum: tr(W Q⁻¹) for the quantum Fisher matrix Q. It is at most ``holevo``.
+    """
+
+    shots: int
+    achieved: float
+    stderr: float
+    classical: float
+    van_trees: float | None = None
+    holevo: float | None = None
+    quantum: float | None = None
+
+    @classmethod
+    def of(cls, calibration: Calibration, accuracy: Accuracy, tested: Domain, swept: Domain) -> WeightedError:
+        weight, shots = swept.width**-2, accuracy.shots
+        fisher = information(calibration.response, _nodes(middle_domain(tested)))
+        return cls(
+            shots=shots,
+            achieved=float(shots * weight @ accuracy.mse),
+            # The unknowns' errors may be correlated, so they are added up.
+            stderr=float(shots * weight @ accuracy.mse_stderr),
+            classical=float(weight @ diagonal(np.linalg.inv(fisher)).mean(axis=0)),
+            van_trees=_van_trees(calibration, weight, shots),
+        )
+
+
+def _nodes(domain: Domain) -> Floats:
+    return domain.centres([round(_NODES ** (1 / len(domain)))] * len(domain))
+
+
+def _van_trees(calibration: Calibration, weight: Floats, shots: int) -> float | None:
+    if (prior := calibration.estimator.prior) is None:
+        return None
+    priors, axes = prior.priors if isinstance(prior, JointPrior) else (prior,), calibration.domain.axes
+    # Points at even quantiles of the prior, so that a plain mean is one over the prior however narrow it is.
+    shares, columns = _nodes(Domain.of([(0, 1)] * len(axes))).reshape(-1, len(axes)), []
+    for own, axis, quantiles in zip(priors, axes, shares.T, strict=True):
+        columns.append(prior_quantiles(own, axis.range, quantiles))
+    mean = information(calibration.response, np.column_stack(columns).squeeze()).mean(axis=0)
+    own_information = [prior_information(own, axis.range) for own, axis in zip(priors, axes, strict=True)]
+    return float(shots * weight @ diagonal(np.linalg.inv(shots * mean + np.diag(own_information))))

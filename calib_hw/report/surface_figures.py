@@ -1,0 +1,91 @@
+"""Figures of a sensor with several unknowns: maps of its response, and the ellipses of its errors."""
+
+from itertools import combinations
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.special import chdtri
+
+from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.diagnostics.assessment import Assessment
+from calib_hw.calibration.diagnostics.tested_points import information
+from calib_hw.data.arrays import Floats
+from calib_hw.data.dataset import Dataset
+from calib_hw.report.calibration_verdict import estimator_name
+from calib_hw.report.sensor_figures import outcome_label, residuals, theta_label
+from calib_hw.report.style import BLUE, GREY, ORANGE, add_legend, new_figure, plain
+
+MAX_MAPS = 4
+_SIDE, _MAX_DOTS = 41, 2000
+
+
+def response_maps(data: Dataset, calibration: Calibration) -> Figure:
+    """The outcomes that vary most, over the first two unknowns: the fit, and the points' residuals."""
+    swept = data.domain
+    shares = np.full((_SIDE**2, len(swept)), 0.5)
+    shares[:, :2] = np.indices((_SIDE, _SIDE)).reshape(2, -1).T / (_SIDE - 1)
+    nodes, maps = swept.at(shares), []
+    for name, own in data.by_circuit().items():
+        response = calibration.response.circuits[name]
+        for column, fitted in enumerate(response.probabilities(nodes).T):
+            # Of two outcomes, the second is the first upside down.
+            if len(own.outcomes) > 2 or column == 0:
+                maps.append((name, own, column, fitted))
+    maps = sorted(maps, key=lambda each: -np.ptp(each[-1]))[:MAX_MAPS]
+    figure, panels = new_figure(len(maps), rows=2, height=5, sharex=True, sharey=True, squeeze=False)
+    x, y = (nodes[:, axis].reshape(_SIDE, _SIDE) for axis in (0, 1))
+    for (top, bottom), (name, own, column, fitted) in zip(panels.T, maps, strict=True):
+        levels = np.linspace(0, max(each[-1].max() for each in maps), 17)
+        filled = top.contourf(x, y, fitted.reshape(x.shape), levels)
+        top.set_title(plain(f"{name}: " * bool(data.circuits)) + outcome_label(own, column), size=10)
+        rows = np.flatnonzero(own.shots)[:: -(-np.count_nonzero(own.shots) // _MAX_DOTS)]
+        expected = (
+            own.shots[rows] * calibration.response.circuits[name].probabilities(own.theta[rows])[:, column]
+        )
+        misses = residuals(own.counts[rows, column], expected, own.shots[rows])
+        size = np.clip(5000 / len(rows), 2, 60)
+        dots = bottom.scatter(*own.theta[rows, :2].T, c=misses, s=size, cmap="RdBu_r", vmin=-4, vmax=4)
+        bottom.set_xlabel(theta_label(swept.axes[0]))
+    for axes in panels[:, 0]:
+        axes.set_ylabel(theta_label(swept.axes[1]))
+    figure.colorbar(filled, ax=panels[0], label="Probability", format="%.2g")
+    figure.colorbar(dots, ax=panels[1], label="Residual (σ)")
+    return figure
+
+
+def error_ellipses(assessment: Assessment) -> Figure:
+    """At the headline's ν, for each pair of unknowns: the predicted 95% ellipses, and those at the bound."""
+    calibration, evaluation = assessment.calibration, assessment.evaluation
+    predicted = next(
+        each
+        for each in evaluation.series(calibration.method, measured=False)
+        if each.shots == evaluation.headline.shots
+    )
+    assert predicted.moments is not None
+    bounds = np.linalg.inv(predicted.shots * information(calibration.response, predicted.theta))
+    pairs = list(combinations(range(len(calibration.domain)), 2))
+    figure, panels = new_figure(min(len(pairs), 3), rows=-(-len(pairs) // 3), height=4.4, squeeze=False)
+    for axes, pair in zip(panels.flat, map(list, pairs), strict=True):
+        # One point for each place in this pair's plane, so that the ellipses do not pile up.
+        for row in np.unique(predicted.theta[:, pair], axis=0, return_index=True)[1]:
+            centre, block = predicted.theta[row, pair], np.ix_(pair, pair)
+            axes.plot(
+                *_ellipse(centre, bounds[row][block]), color=ORANGE, linewidth=3, label="Cramér-Rao bound"
+            )
+            label = estimator_name(calibration.method)
+            axes.plot(
+                *_ellipse(centre, predicted.moments[row][block]), color=BLUE, linewidth=1.1, label=label
+            )
+            axes.plot(*centre, "+", color=GREY, markersize=4)
+        across, up = (calibration.domain.axes[each] for each in pair)
+        axes.set(xlabel=theta_label(across), ylabel=theta_label(up), xlim=across.range, ylim=up.range)
+    add_legend(figure)
+    return figure
+
+
+def _ellipse(centre: Floats, covariance: Floats) -> Floats:
+    """The outline (2, m) that holds 95% of a normal distribution."""
+    variances, directions = np.linalg.eigh(covariance)
+    turn = np.linspace(0, 2 * np.pi, 49)
+    radii = np.sqrt(chdtri(2, 0.05) * np.abs(variances))
+    return centre[:, None] + directions * radii @ np.array([np.cos(turn), np.sin(turn)])
