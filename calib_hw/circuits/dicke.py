@@ -3,8 +3,6 @@
 D(n, k) is the equal superposition of all n-bit strings with k ones.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from functools import cache

@@ -3,28 +3,16 @@
 import gc
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 import typer
 
+from calib_hw.cli.analysing import compare, estimate, export, import_, replay
+from calib_hw.cli.collecting import cancel, init, measure, plan, run, status
+from calib_hw.cli.fisher import design, fisher
 from calib_hw.errors import CalibError, IncompleteError, InputError
 
-# Each is a module of this package with a function of the same name. They import the library only when called.
-VERBS = [
-    "init",
-    "plan",
-    "run",
-    "status",
-    "cancel",
-    "measure",
-    "compare",
-    "replay",
-    "estimate",
-    "import_",
-    "export",
-    "fisher",
-    "design",
-]
+# They import the library only when called.
+VERBS = (init, plan, run, status, cancel, measure, compare, replay, estimate, import_, export, fisher, design)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         rich_markup_mode=None,
     )
     for verb in VERBS:
-        app.command(verb.rstrip("_"))(getattr(import_module(f"calib_hw.cli.{verb}"), verb))
+        app.command(verb.__name__.rstrip("_"))(verb)
     try:
         app(args=argv, prog_name="calib-hw")
     except SystemExit as stop:

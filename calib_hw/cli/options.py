@@ -1,25 +1,26 @@
 """Arguments that several verbs share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+
+def option(text: str, metavar: str) -> Any:
+    return typer.Option(help=text, metavar=metavar)
+
+
 JobFile = Annotated[Path, typer.Argument(help="A job file.", metavar="JOB")]
 Folder = Annotated[Path, typer.Argument(help="A run folder.", metavar="DIR")]
-Out = Annotated[Path | None, typer.Option(help="The run folder; by default runs/<job name>.", metavar="DIR")]
+Out = Annotated[Path | None, option("The run folder; by default runs/<job name>.", "DIR")]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Submit and exit. Run again to collect.")]
-Copy = Annotated[int | None, typer.Option(help="Which copy of the sensor, where several ran.", metavar="K")]
+Copy = Annotated[int | None, option("Which copy of the sensor, where several ran.", "K")]
 Figures = Annotated[
     Literal["pdf", "svg", "png"] | None,
     typer.Option(help="Also save each figure in the folder's figures/.", case_sensitive=False),
 ]
-Scheduler = Annotated[
-    str | None, typer.Option(help="Send parallel work to this Dask scheduler.", metavar="ADDRESS")
-]
+Scheduler = Annotated[str | None, option("Send parallel work to this Dask scheduler.", "ADDRESS")]
 Columns = Annotated[
     str | None,
-    typer.Option(
-        help="Rename columns, as 'N=shots,depth=ignore', or name all if there is no header.", metavar="LIST"
-    ),
+    option("Rename columns, as 'N=shots,depth=ignore', or name all if there is no header.", "LIST"),
 ]

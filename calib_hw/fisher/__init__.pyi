@@ -23,12 +23,12 @@ from .measured.certificate import certify_sweep as certify_sweep
 from .measured.certificate import entanglement_depth as entanglement_depth
 from .measured.measurement import Measurement as Measurement
 from .measured.result import FisherResult as FisherResult
-from .noisy_bounds import fisher_series as fisher_series
-from .noisy_bounds import sub_fisher as sub_fisher
-from .noisy_bounds import truncated_fisher as truncated_fisher
 from .probe_design.optimiser import optimise_probe as optimise_probe
 from .squeezing import spin_squeezing as spin_squeezing
 from .states import fidelity as fidelity
+from .states import fisher_series as fisher_series
 from .states import optimal_measurement as optimal_measurement
 from .states import sld as sld
 from .states import state_fisher as state_fisher
+from .states import sub_fisher as sub_fisher
+from .states import truncated_fisher as truncated_fisher

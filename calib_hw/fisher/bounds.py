@@ -1,7 +1,5 @@
 """Cramér-Rao bounds from a Fisher matrix, classical or quantum (Meyer's Eq. 58 to 62)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 

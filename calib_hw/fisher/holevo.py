@@ -1,7 +1,5 @@
 """The Holevo bound: the least weighted variance that measurements on many copies together can reach."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The ``fisher`` verb: exact Fisher matrices of a circuit, and the bounds that follow from them."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass

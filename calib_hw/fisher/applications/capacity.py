@@ -1,7 +1,5 @@
 """How much a parametrised circuit can express, as a learning model (Meyer, section 7.3)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from calib_hw.data.arrays import Floats, Seed
 from calib_hw.data.tally import Readout
-from calib_hw.errors import InputError, suggest
+from calib_hw.errors import InputError
 from calib_hw.fisher.bounds import checked_matrix, cramer_rao
 from calib_hw.fisher.exact.circuit_model import Circuit, Noise, Values, as_model
 from calib_hw.fisher.exact.matrices import classical_fisher, quantum_fisher
@@ -43,11 +41,7 @@ def sample_fisher(
             ``input_samples`` standard normal draws of them. All other parameters are weights.
     """
     model = as_model(circuit, noise)
-    names = {str(each) for each in inputs}
-    if unknown := names.difference(model.names):
-        raise InputError(
-            f"The circuit has no parameter '{min(unknown)}'; {suggest(min(unknown), model.names)}"
-        )
+    names = {model.name_of(each) for each in inputs}
     weights = np.array([name not in names for name in model.names])
     if not weights.any() or min(samples, input_samples) < 1:
         raise InputError(

@@ -1,7 +1,5 @@
 """Quantum natural gradient descent (Meyer's Eq. 70), as a method of ``scipy.optimize.minimize``."""
 
-from __future__ import annotations
-
 import inspect
 from collections import defaultdict
 from collections.abc import Callable

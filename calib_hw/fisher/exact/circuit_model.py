@@ -23,6 +23,7 @@ from calib_hw.fisher.exact.channels import Channels
 from calib_hw.fisher.exact.circuit_steps import Reading, on_density_matrix
 from calib_hw.fisher.exact.linear_steps import Channel
 from calib_hw.fisher.exact.propagation import CACHE_SIZE, Propagator
+from calib_hw.wording import listed
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -113,20 +114,22 @@ class CircuitModel:
         except (TypeError, ValueError) as error:
             raise InputError("Parameter values must be real numbers, one for each parameter.") from error
         if array.shape[-1] != len(self.names) or not array.size:
-            listed = ", ".join(self.names[:6]) + (", ..." if len(self.names) > 6 else "")
             raise InputError(
-                f"Values of shape {array.shape} do not fit the circuit's parameters ({listed}); "
+                f"Values of shape {array.shape} do not fit the circuit's parameters ({listed(self.names)}); "
                 f"give {len(self.names)}, or shape (points, {len(self.names)})."
             )
         if not np.isfinite(array).all():
             raise InputError("A parameter value is NaN or infinite; give finite numbers.")
         return array.reshape(-1, len(self.names)), array.shape[:-1]
 
+    def name_of(self, parameter: object) -> str:
+        """The name of one of the circuit's parameters, given as itself or by that name."""
+        if (name := str(parameter)) not in self.names:
+            raise InputError(f"The circuit has no parameter '{name}'; {suggest(name, self.names)}")
+        return name
+
     def _in_order(self, values: Mapping[Any, ArrayLike]) -> ArrayLike:
-        named = {getattr(key, "name", key): value for key, value in values.items()}
-        for name in named:
-            if name not in self.names:
-                raise InputError(f"The circuit has no parameter '{name}'; {suggest(str(name), self.names)}")
+        named = {self.name_of(key): value for key, value in values.items()}
         for name in self.names:
             if name not in named:
                 raise InputError(f"The parameter '{name}' has no value; give one for every parameter.")

@@ -1,7 +1,5 @@
 """Read a Qiskit circuit, and the noise on it, as linear steps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple

@@ -21,8 +21,7 @@ from calib_hw.fisher.measured.classical import (
     most_promising,
     split_shots,
 )
-from calib_hw.fisher.measured.rotation_rate import fit_rate
-from calib_hw.fisher.measured.trig_fit import TrigFit
+from calib_hw.fisher.measured.trig_fit import TrigFit, fit_rate
 from calib_hw.wording import chance
 
 # Both are conventions: the confidence of a certificate, and the p-value below which a fit is rejected.

@@ -5,8 +5,12 @@ trigonometric polynomial of degree K in the angle, whatever noise there is, so l
 depend on the angle. Derivatives taken from the polynomial have no step-size bias and no noise floor.
 """
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import brentq, minimize_scalar
 from scipy.special import chdtrc
 
 from calib_hw.data.arrays import Bools, Floats, Ints
@@ -80,3 +84,40 @@ def _pearson(design: Floats, counts: Ints) -> float:
         spread = np.sqrt(np.maximum(expected, 0) + 1)
         expected = design @ np.linalg.lstsq(design / spread[:, None], counts / spread)[0]
     return float(np.sum((counts - expected) ** 2 / (np.maximum(expected, counts / 2) + 1)))
+
+
+def fit_rate(
+    theta: Floats, counts: Ints, degree: int, *, within: float, level: float, sigmas: float = 1.0
+) -> tuple[float, float]:
+    """The true rate r, and the upper limit at which χ² has risen by ``sigmas``², both in 1 ± ``within``.
+
+    If the true angle is r·θ, the probabilities are a polynomial in r·θ, so r is found by minimising that
+    fit's χ². This takes a sweep of about a turn or more: on less, any smooth curve fits.
+
+    Several rates can fit, as when eight fringes may be seven that come too fast. The highest whose p-value
+    reaches ``level`` is then taken, because it leaves the least information for each true radian.
+    """
+    shots = counts.sum(axis=1)
+
+    @cache
+    def chi_square(rate: float) -> float:
+        return TrigFit(rate * theta, degree, shots).chi_square(counts)[0]
+
+    # From one rate to the next, the fastest harmonic slips by one radian over the whole sweep.
+    rates = np.linspace(1 - within, 1 + within, 3 + int(2 * within * degree * np.ptp(theta)))
+    scan = np.array([chi_square(rate) for rate in rates])
+    padded = np.pad(scan, 1, constant_values=np.inf)
+    dips = np.flatnonzero((scan <= padded[:-2]) & (scan <= padded[2:]))
+    minima = [_minimum(chi_square, rates[max(dip - 1, 0) : dip + 2]) for dip in dips]
+    fitting = [rate for rate in minima if TrigFit(rate * theta, degree, shots).p_value(counts) >= level]
+    rate = max(fitting) if fitting else min(minima, key=chi_square)
+
+    limit = chi_square(rate) + sigmas**2
+    beyond = rates[(rates > rate) & (scan > limit)]
+    if not beyond.size:
+        return rate, 1 + within
+    return rate, brentq(lambda trial: chi_square(trial) - limit, rate, beyond[0], xtol=1e-7)
+
+
+def _minimum(chi_square: Callable[[float], float], rates: Floats) -> float:
+    return float(minimize_scalar(chi_square, bounds=(rates[0], rates[-1]), options={"xatol": 1e-7}).x)

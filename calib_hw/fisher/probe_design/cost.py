@@ -1,7 +1,5 @@
 """What a probe is tuned to minimise: its worst Cramér-Rao cost over a range, aliases included."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import logsumexp
 

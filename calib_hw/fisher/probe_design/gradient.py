@@ -5,8 +5,6 @@ state is its real coefficients on the Pauli strings, with one axis of length 4 f
 share the work up to the first swept gate. That is ten times as fast for a probe of 4 to 8 qubits.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator
 from functools import cache, reduce
 from typing import NamedTuple

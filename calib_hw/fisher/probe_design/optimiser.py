@@ -18,7 +18,7 @@ from calib_hw.circuits.lowering import to_plain_gates
 from calib_hw.circuits.simulation.spectrum import Spectrum, spectrum
 from calib_hw.data.arrays import Floats
 from calib_hw.data.tally import Readout
-from calib_hw.errors import InputError, suggest
+from calib_hw.errors import InputError
 from calib_hw.fisher.bounds import checked_weight, cramer_rao
 from calib_hw.fisher.exact.circuit_model import CircuitModel, Noise
 from calib_hw.fisher.exact.matrices import classical_fisher
@@ -96,7 +96,7 @@ class Tuning:
     ) -> None:
         self._ansatz, self._noise, self._readout = ansatz, noise, readout
         self._model = CircuitModel(ansatz, noise=noise)
-        ranges = _checked_ranges(sensed, self._model.names)
+        ranges = _checked_ranges(sensed, self._model)
         given = [self._model.names.index(name) for name in ranges]
         order = np.argsort(given)
         self._sensed = sorted(given)
@@ -145,12 +145,10 @@ class Tuning:
         return one if one == other else None
 
 
-def _checked_ranges(sensed: Sensed, names: Sequence[str]) -> dict[str, Floats]:
-    ranges = {}
+def _checked_ranges(sensed: Sensed, model: CircuitModel) -> dict[str, Floats]:
+    ranges, names = {}, model.names
     for key, limits in sensed.items():
-        if (name := getattr(key, "name", key)) not in names:
-            raise InputError(f"The ansatz has no parameter '{name}'; {suggest(str(name), names)}")
-        ends = np.ravel(limits)
+        name, ends = model.name_of(key), np.ravel(limits)
         if (
             ends.dtype.kind not in "fi"
             or len(ends) not in (1, 2)
@@ -160,7 +158,7 @@ def _checked_ranges(sensed: Sensed, names: Sequence[str]) -> dict[str, Floats]:
             raise InputError(
                 f"{limits!r} is no range for '{name}'; give (low, high) or one value, as numbers."
             )
-        ranges[str(name)] = ends[[0, -1]].astype(float)
+        ranges[name] = ends[[0, -1]].astype(float)
     if not 0 < len(ranges) < len(names):
         raise InputError(
             f"{len(ranges)} of the ansatz's {len(names)} parameters are sensed; sense at least one, "

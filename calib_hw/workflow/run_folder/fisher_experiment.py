@@ -18,6 +18,7 @@ from calib_hw.fisher.measured.planner import Planner, Request
 from calib_hw.fisher.measured.recipe import Recipe, References, plan_method
 from calib_hw.job_file.fisher import FisherTable
 from calib_hw.job_file.job import Tables
+from calib_hw.wording import listed
 
 # The exact values are a courtesy, and must not hold up a job: up to these widths they take seconds at most.
 _MAX_EXACT_QUBITS = {"noiseless": 16, "noisy": 8}
@@ -116,7 +117,7 @@ def _direction(sensor: Sensor, table: FisherTable) -> Floats | None:
 def _one_each(key: str, values: tuple[float, ...], sensor: Sensor) -> Floats:
     names = [parameter.name for parameter in sensor.circuit.parameters]
     if len(values) != len(names):
-        listed = ", ".join(names[:6]) + ", ..." * (len(names) > 6)
         cause = f"It has {len(values)} numbers, not {len(names)}" if values else "This is missing"
-        raise InputError(f"fisher.{key}: {cause}; give one number for each parameter, in the order {listed}.")
+        order = listed(names)
+        raise InputError(f"fisher.{key}: {cause}; give one number for each parameter, in the order {order}.")
     return np.array(values)
