@@ -1,11 +1,13 @@
+import io
+
 import pytest
-from qiskit import QuantumCircuit
+from qiskit import QuantumCircuit, qpy
 from qiskit.circuit import Parameter
 
 from calib_hw.data.domain import Sweep
 from calib_hw.data.experiment import Experiment
 from calib_hw.data.store.angle_tolerance import read_sweep
-from calib_hw.data.store.records import JOB, SWEEP, VIRTUAL_ANGLES, StoredJob
+from calib_hw.data.store.records import JOB, SWEEP, StoredJob
 from calib_hw.data.store.store import Store
 from calib_hw.workflow.run_folder.experiment import keep_experiment
 
@@ -29,9 +31,11 @@ def test_only_a_virtual_or_simulated_angle_is_exact(tmp_path, recorded, gate, so
     getattr(circuit, gate)(Parameter("theta"), *range(1 + (gate == "rzz")))
     circuit.measure_all()
     with Store(tmp_path, create=True) as store:
-        keep_experiment(store, Experiment({"sensor": circuit}, (), ((0, 1),)), 0)
+        if recorded:
+            keep_experiment(store, Experiment({"sensor": circuit}, (), ((0, 1),)), 0)
+        else:
+            qpy.dump(circuit, file := io.BytesIO())
+            store.add_circuit("sensor", file.getvalue())
         store.write(JOB, StoredJob("job", source, "device", {"sensor": sensor}))
         store.write(SWEEP, Sweep(source=source))
-        if not recorded:
-            store.write(VIRTUAL_ANGLES, None)
         assert read_sweep(store).angle_tolerance == tolerance
