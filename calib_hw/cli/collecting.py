@@ -117,11 +117,18 @@ def measure(
     folder: Folder,
     at: Annotated[
         str | None,
-        option("The angles: '0.3,pi/5' or 'start:stop:points'. By default, five that decide.", "VALUES"),
+        option(
+            "The angles: '0.3,pi/5' or 'start:stop:points'. For several unknowns, points: "
+            "'0.5,0.7; 1,1.2'. By default, a few that decide.",
+            "VALUES",
+        ),
     ] = None,
-    shots: Annotated[int, option("At each angle.", "N")] = 10_000,
+    shots: Annotated[int, option("At each point, for each circuit.", "N")] = 10_000,
     tolerance: Annotated[
-        str | None, option("The bias that matters. By default, about 5 standard errors.", "BIAS")
+        str | None,
+        option(
+            "The bias that matters, or one for each unknown. By default, about 5 standard errors.", "BIAS"
+        ),
     ] = None,
     copy: Copy = None,
     max_qpu_seconds: Annotated[float | None, option("Its budget, which a device requires.", "S")] = None,

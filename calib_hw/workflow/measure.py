@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,28 +12,29 @@ import numpy as np
 from qiskit.providers import BackendV2
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.spot_check import (
+from calib_hw.calibration.diagnostics.check_design import (
     DEFAULT_SHOTS,
-    Check,
-    check_calibration,
     checkable_angles,
     choose_tolerance,
     deciding_angles,
 )
+from calib_hw.calibration.diagnostics.spot_check import Check, check_calibration
 from calib_hw.data.angles import parse_angle, refuse_possible_degrees
+from calib_hw.data.arrays import Floats
 from calib_hw.data.atomic_write import replacing
+from calib_hw.data.domain import Domain, by_unknown
 from calib_hw.data.experiment import Setting
-from calib_hw.data.store.loading import SENSOR, pooled_tally
+from calib_hw.data.store.loading import pooled_tally, sensor_circuit
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
 from calib_hw.data.strict_json import to_json
 from calib_hw.data.swept_quantity import parse_grid
+from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 from calib_hw.job_file.base import MAX_SHOTS
 from calib_hw.job_file.grid import MAX_POINTS
 from calib_hw.jobs.collect import Collection
-from calib_hw.wording import with_unit
 from calib_hw.workflow.estimate import Estimates, load_calibration
 from calib_hw.workflow.run_folder.measurements import measurement
 from calib_hw.workflow.run_folder.paths import calibrated_copies
@@ -97,9 +98,12 @@ class Measured:
             ]
         elif len(self.checks) > 1:
             held = sum(check.outcome == "holds" for check in self.checks.values())
-            sweep = self.calibrations[min(self.checks)].sweep
-            widest = max((check.tolerance for check in self.checks.values() if check.holds), default=None)
-            within = f", within a tolerance of {with_unit(f'{widest:g}', sweep)}" if widest else ""
+            within = ""
+            if tolerances := [np.ravel(check.tolerance) for check in self.checks.values() if check.holds]:
+                axes = self.calibrations[min(self.checks)].domain.axes
+                widest = zip(np.max(tolerances, axis=0), axes, strict=True)
+                amounts = (f"{amount:g} {axis.unit}".rstrip() for amount, axis in widest)
+                within = f", within a tolerance of {' and '.join(amounts)}"
             lines = [f"The calibrations of {held} of {len(self.checks)} copies still hold{within}."]
             lines += [
                 f"Copy {copy}: {check.statement}" for copy, check in self.checks.items() if not check.holds
@@ -110,15 +114,16 @@ class Measured:
 
     def _estimates(self, copy: int) -> Estimates:
         check = self.checks[copy]
-        return Estimates([f"{at:.6g}" for at in check.theta], check.estimate, self.calibrations[copy])
+        labels = [", ".join(f"{value:.6g}" for value in np.ravel(point)) for point in check.theta]
+        return Estimates(labels, check.estimate, self.calibrations[copy])
 
 
 def measure(
     folder: str | Path,
-    at: str | float | Sequence[float | str] | None = None,
+    at: Any = None,
     shots: int = DEFAULT_SHOTS,
     *,
-    tolerance: float | str | None = None,
+    tolerance: Any = None,
     copy: int | None = None,
     max_qpu_seconds: float | None = None,
     service: Any = None,
@@ -133,11 +138,12 @@ def measure(
     angles and shots is resumed, until it has given its verdict.
 
     Args:
-        at: The angles, as numbers or as text such as ``"0.3,pi/5"`` or ``"start:stop:points"``. By
-            default there are five, which suffice to decide.
-        shots: At each angle.
-        tolerance: The bias that matters, in the unit of θ. By default it is the least that a sound sensor
-            meets with the default angles and shots.
+        at: The angles, as numbers or as text such as ``"0.3,pi/5"`` or ``"start:stop:points"``. For p
+            unknowns: points of shape (n, p), a list for each unknown by name, or text such as
+            ``"0.5,0.7; 1,1.2"``. By default they are a few that suffice to decide.
+        shots: At each point, for each circuit of the sensor.
+        tolerance: The bias that matters, in the unit of θ, or one for each unknown. By default it is the
+            least that a sound sensor meets with the default angles and shots.
         copy: Check only this copy of the sensor.
         max_qpu_seconds: This measurement's budget, which a device requires.
         service: For an IBM device, in place of the saved account.
@@ -146,20 +152,22 @@ def measure(
         new: Take fresh shots, where a call that does not wait would repeat the last verdict.
         progress: As for `run`.
     """
-    folder, allowed = Path(folder), None if tolerance is None else parse_angle(tolerance)
+    folder, allowed = Path(folder), _tolerance(tolerance)
     with Store(folder) as store:
-        if store.read(JOB) is None or SENSOR not in store.circuits():
+        circuits = [name for name in store.circuits() if sensor_circuit(name)]
+        if store.read(JOB) is None or not circuits:
             raise InputError(
                 f"{folder} holds no sensor circuit to run; give the folder of a calibration job."
             )
     calibrations = _calibrations(folder, copy)
     # Copies share their angles. The copy with the median range is not an odd one out.
-    typical = sorted(calibrations.values(), key=lambda each: sum(each.theta_range))[len(calibrations) // 2]
-    settings = _settings(deciding_angles(typical) if at is None else at, shots, typical.sweep.unit)
+    typical = sorted(calibrations.values(), key=lambda each: np.sum(each.theta_range))[len(calibrations) // 2]
+    points = _points(deciding_angles(typical) if at is None else at, typical.domain)
+    settings = _settings(circuits, points, shots)
     # What would be refused is refused before shots are spent.
     choose_tolerance(typical, allowed)
     for calibration in calibrations.values():
-        checkable_angles(calibration, [setting.values[0] for setting in settings])
+        checkable_angles(calibration, points[:, 0] if points.shape[1] == 1 else points)
 
     with measurement(
         folder,
@@ -171,12 +179,10 @@ def measure(
         new=new,
         progress=progress,
     ) as (store, collection):
-        theta = [setting.values[0] for setting in store.settings()]
         checks = {
             index: check_calibration(
                 calibration,
-                theta,
-                pooled_tally(store, copy=index),
+                *_measured(store, index),
                 tolerance=allowed,
                 copies=len(calibrations),
             )
@@ -189,21 +195,67 @@ def measure(
     return measured
 
 
-def _settings(at: Any, shots: int, unit: str) -> tuple[Setting, ...]:
-    for value in re.split("[,:]", at)[: 2 if ":" in at else None] if isinstance(at, str) else np.ravel(at):
-        if unit == "rad":
+def _points(at: Any, domain: Domain) -> Floats:
+    """Shape (n, p), from any of the ways in which ``at`` may be given."""
+    columns: Sequence[Any]
+    if isinstance(at, Mapping) or len(domain) == 1:
+        columns = by_unknown(at, domain.names, "list of values")
+    else:
+        rows = [point.split(",") for point in at.strip("; ").split(";")] if isinstance(at, str) else at
+        table = np.array(rows, dtype=object, ndmin=2)
+        columns = table.T.tolist() if table.ndim == 2 else []
+    given = zip(columns, domain.axes, strict=False)
+    values = [_values(column, axis.unit) for column, axis in given if column is not None]
+    if not len(columns) == len(values) == len(domain) or len({len(column) for column in values}) > 1:
+        example = "; ".join(",".join(f"{value:.3g}" for value in end) for end in (domain.low, domain.high))
+        raise InputError(
+            f"Each point needs a value of {', '.join(domain.names)}, in that order; "
+            f"write the points as in --at '{example}'."
+        )
+    return np.column_stack(values)
+
+
+def _values(given: Any, unit: str) -> Floats:
+    if unit == "rad":
+        # In start:stop:points, the last number is no angle.
+        typed = re.split("[,:]", given)[: 2 if ":" in given else None] if isinstance(given, str) else given
+        for value in np.array(typed, dtype=object).ravel():
             refuse_possible_degrees(value)
-    theta = parse_grid(at)
-    if not 1 <= len(theta) <= MAX_POINTS:
-        raise InputError(f"There are {len(theta):,} angles to measure at; give 1 to {MAX_POINTS:,}.")
+    return parse_grid(given)
+
+
+def _tolerance(given: Any) -> Any:
+    """A number, or several as a list or by name."""
+    if isinstance(given, Mapping):
+        return {name: parse_angle(value) for name, value in given.items()}
+    if given is None:
+        return None
+    values = parse_grid(given).tolist()
+    return values[0] if len(values) == 1 else values
+
+
+def _settings(circuits: Sequence[str], points: Floats, shots: int) -> tuple[Setting, ...]:
+    if not 1 <= len(points) <= MAX_POINTS:
+        raise InputError(f"There are {len(points):,} angles to measure at; give 1 to {MAX_POINTS:,}.")
     if not 1 <= shots <= MAX_SHOTS or shots != int(shots):
         raise InputError(
             f"A measurement cannot take {shots} shots; give a whole number from 1 to {MAX_SHOTS:,}."
         )
-    settings = tuple(Setting(SENSOR, (float(value),), int(shots)) for value in theta)
+    settings = tuple(
+        Setting(name, tuple(point), int(shots)) for name in circuits for point in points.tolist()
+    )
     if len({setting.key for setting in settings}) < len(settings):
         raise InputError("An angle is given twice; give each once, with more shots if need be.")
     return settings
+
+
+def _measured(store: Store, copy: int) -> tuple[Floats, Tally | dict[str, Tally]]:
+    """The points as they ran, which for a delay is rounded, and one copy's counts there by circuit."""
+    settings, pooled = store.settings(), pooled_tally(store, copy=copy)
+    names = np.array([sensor_circuit(setting.circuit) for setting in settings])
+    counts = {name: pooled.select(np.flatnonzero(names == name)) for name in dict.fromkeys(names.tolist())}
+    points = np.array([setting.values for setting in settings])[names == names[0]]
+    return points[:, 0] if points.shape[1] == 1 else points, counts if len(counts) > 1 else pooled
 
 
 def _calibrations(folder: Path, copy: int | None) -> dict[int, Calibration]:
