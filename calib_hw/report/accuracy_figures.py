@@ -66,7 +66,7 @@ def against_shots(assessment: Assessment) -> Figure:
         left.plot(
             SHOTS, (np.array(SHOTS) * assessment.sensitivity.mean) ** -0.5, "--", label="√CRB", **reference
         )
-    label = "Weighted error" if several else axis_label("RMS bias", assessment.data.sweep)
+    label = "Weighted error / ν" if several else axis_label("RMS bias", assessment.data.sweep)
     left.set(xscale="log", yscale="log", ylabel=label)
     _finish_ratio(right)
     for axes in (left, right):

@@ -89,10 +89,10 @@ def _surface_sections(assessment: Assessment) -> Iterator[Section]:
     if others := calibration.domain.names[2:]:
         caption += f" The fit is drawn at the centre of {listed(others)}, and the points at all values."
     yield Section("Response", [caption], {"response": surface_figures.response_maps(data, calibration)})
+    shots = surface_figures.drawn_as_ellipses(assessment).shots
     caption = (
-        f"Each ellipse holds 95% of the estimates from ν = {assessment.evaluation.headline.shots:,} shots, "
-        f"as predicted from the fitted response. {_DOTS_AND_LINES} For errors e of p "
-        "unknowns and the Fisher matrix F, MSE/CRB is the mean of ν eᵀFe / p."
+        f"Each ellipse is predicted to hold 95% of the estimates from ν = {shots:,} shots. {_DOTS_AND_LINES} "
+        "For errors e of p unknowns and the Fisher matrix F, MSE/CRB is the mean of ν eᵀFe / p."
     )
     figures = {
         "error_ellipses": surface_figures.error_ellipses(assessment),

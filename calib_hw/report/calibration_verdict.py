@@ -50,11 +50,11 @@ def _headline(assessment: Assessment, probe: str) -> str:
                 f"{probe} cannot read {axis.name}: estimates from {result.shots:,} shots err by {amount}, "
                 "which is no better than a guess."
             )
-    each = (
+    *others, last = (
         f"{axis.name}{' anywhere on the circle' * axis.circular} to {amount}"
         for axis, amount in zip(domain.axes, amounts, strict=True)
     )
-    reads = f"{probe} reads {' and '.join(each)} from {result.shots:,} shots"
+    reads = f"{probe} reads {', '.join(others)}{' and ' * bool(others)}{last} from {result.shots:,} shots"
     if gain is None:
         return f"{reads}."
     if gain.significant:

@@ -51,6 +51,9 @@ def response_figure(data: Dataset, calibration: Calibration) -> Figure:
     for (name, own), top, bottom in zip(circuits, panels[::2].flat, panels[1::2].flat, strict=False):
         _draw_response(top, bottom, own.measured(), calibration.response.circuits[name], _fine(calibration))
         _shade_unused(top, calibration)
+        bottom.set_ylabel(
+            "Residual\n(σ)" if data.circuits else "Residual (σ)", size=8 if data.circuits else None
+        )
         top.set_title(plain(name) if data.circuits else "", size=10)
     for unused in panels[-2:, -1] if len(circuits) % columns else ():
         unused.set_visible(False)
@@ -106,7 +109,6 @@ def _draw_response(top: Any, bottom: Any, data: Dataset, response: Response, fin
         top.plot([], [], ":", color=GREY, label="noiseless")
     bottom.axhspan(-2, 2, color=GREY, alpha=0.15, linewidth=0)
     top.set(ylabel="Probability less its mean" if weak else "Probability", ylim=(None if weak else 0, None))
-    bottom.set(ylabel="Residual (σ)")
 
 
 def achieved_fisher(assessment: Assessment) -> Accuracy:

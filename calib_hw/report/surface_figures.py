@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 from scipy.special import chdtri
 
 from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.diagnostics.accuracy import Accuracy
 from calib_hw.calibration.diagnostics.assessment import Assessment
-from calib_hw.calibration.diagnostics.tested_points import information
+from calib_hw.calibration.diagnostics.tested_points import diagonal, information
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.report.calibration_verdict import estimator_name
@@ -37,7 +38,9 @@ def response_maps(data: Dataset, calibration: Calibration) -> Figure:
     for (top, bottom), (name, own, column, fitted) in zip(panels.T, maps, strict=True):
         levels = np.linspace(0, max(each[-1].max() for each in maps), 17)
         filled = top.contourf(x, y, fitted.reshape(x.shape), levels)
-        top.set_title(plain(f"{name}: " * bool(data.circuits)) + outcome_label(own, column), size=10)
+        top.set_title(
+            plain(f"{name}: " if data.circuits else "Outcome ") + outcome_label(own, column), size=10
+        )
         rows = np.flatnonzero(own.shots)[:: -(-np.count_nonzero(own.shots) // _MAX_DOTS)]
         expected = (
             own.shots[rows] * calibration.response.circuits[name].probabilities(own.theta[rows])[:, column]
@@ -53,14 +56,21 @@ def response_maps(data: Dataset, calibration: Calibration) -> Figure:
     return figure
 
 
-def error_ellipses(assessment: Assessment) -> Figure:
-    """At the headline's ν, for each pair of unknowns: the predicted 95% ellipses, and those at the bound."""
-    calibration, evaluation = assessment.calibration, assessment.evaluation
-    predicted = next(
-        each
-        for each in evaluation.series(calibration.method, measured=False)
-        if each.shots == evaluation.headline.shots
+def drawn_as_ellipses(assessment: Assessment) -> Accuracy:
+    """The prediction with the fewest shots whose ellipses at the bound would not run into each other."""
+    predicted = assessment.evaluation.series(assessment.calibration.method, measured=False)
+    theta = predicted[0].theta
+    steps = np.array([np.diff(np.unique(values)).min() for values in theta.T])
+    variances = np.median(
+        diagonal(np.linalg.inv(information(assessment.calibration.response, theta))), axis=0
     )
+    least = (chdtri(2, 0.05) * variances / (0.6 * steps) ** 2).max()
+    return next((each for each in predicted if each.shots >= least), predicted[-1])
+
+
+def error_ellipses(assessment: Assessment) -> Figure:
+    """For each pair of unknowns: the predicted 95% ellipses, and those at the bound."""
+    calibration, predicted = assessment.calibration, drawn_as_ellipses(assessment)
     assert predicted.moments is not None
     bounds = np.linalg.inv(predicted.shots * information(calibration.response, predicted.theta))
     pairs = list(combinations(range(len(calibration.domain)), 2))

@@ -16,6 +16,9 @@ from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Domain
 from calib_hw.wording import about_shots, chance, place, with_error, with_unit
 
+# A change of this many standard errors is significant with five shards a run. Fewer earn a warning.
+_PLAIN = 5
+
 
 @dataclass(frozen=True)
 class Change:
@@ -39,6 +42,11 @@ class Change:
     @property
     def significant(self) -> bool:
         return self.p_value < DRIFT_LEVEL / self.tests
+
+    @property
+    def undecided(self) -> bool:
+        """Whether it is not significant only because its error rests on few shards."""
+        return not self.significant and abs(self.value) > _PLAIN * self.stderr
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +101,8 @@ def describe(found: Comparison, domain: Domain, old: BaseResponse, peak: float |
     """The verdict. ``peak`` is where the Fisher information was compared."""
     contrast, fisher = found.contrast, found.fisher
     finding = "The sensor has changed" if found.changed else "No change shows between the two runs"
+    if not found.changed and any(each.undecided for each in (*found.shifts, contrast)):
+        finding = "Inconclusive: the runs differ, but their shards are too few to tell that from noise"
     yield f"{finding} ({chance(found.p_value)})."
     if abs(contrast.value) > 1 or np.isinf(found.shift.stderr):
         yield "The response has another shape, which no offset or change of contrast describes."
@@ -110,7 +120,7 @@ def describe(found: Comparison, domain: Domain, old: BaseResponse, peak: float |
         yield _on_bias(found, domain, old)
     if np.isinf(contrast.freedom):
         yield "Neither run has shards to show its own phase noise, which would pass here for a change."
-    elif (needed := -stdtrit(contrast.freedom, DRIFT_LEVEL / contrast.tests / 2)) > 5:
+    elif (needed := -stdtrit(contrast.freedom, DRIFT_LEVEL / contrast.tests / 2)) > _PLAIN:
         yield (
             f"The runs have too few shards to measure their own noise well, so a change counts only from "
             f"{needed:.0f} standard errors. More shards would lower that to about 3."
@@ -137,4 +147,5 @@ def _signed(value: float, stderr: float) -> str:
 
 
 def _judged(text: str, change: Change) -> str:
-    return f"{text} ({'significant' if change.significant else 'within noise'})."
+    finding = "significant" if change.significant else "undecided" if change.undecided else "within noise"
+    return f"{text} ({finding})."

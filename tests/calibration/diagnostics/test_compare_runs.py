@@ -50,6 +50,13 @@ def test_the_verdict_says_when_the_shards_cannot_show_the_noise(shards, words):
     assert words in compare_runs(*runs).verdict[-1]
 
 
+def test_a_plain_difference_between_runs_of_two_shards_is_not_called_no_change():
+    rng, offset = np.random.default_rng(0), yardstick().miscalibrated(offset=0.008)
+    found = compare_runs(Noise(2).run(yardstick(), rng), Noise(2).run(offset, rng))
+    assert not found.changed
+    assert found.verdict[0].startswith("Inconclusive")
+
+
 def test_outcomes_are_matched_by_name():
     sensor = simulated("qubit", 1, "fake_torino")
     later = sensor.sweep_counts(seed=1)
