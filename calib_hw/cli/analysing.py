@@ -90,7 +90,7 @@ def import_(
     shots: Annotated[int | None, option("Shots at each point, for files of fractions.", "N")] = None,
     outcomes: Annotated[str | None, option("The columns of counts in a wide table.", "LIST")] = None,
     columns: Columns = None,
-    name: Annotated[str | None, option("What was swept, and its column.", "TEXT")] = None,
+    name: Annotated[str | None, option("What was swept, and its column; 'a,b' for several.", "TEXT")] = None,
     unit: Annotated[
         str | None, option("The unit of the settings and the period, such as deg.", "TEXT")
     ] = None,
@@ -138,11 +138,12 @@ def export(
         typer.Option("--curves", help="Write the fitted response and Fisher information, not the counts."),
     ] = False,
     copy: Copy = None,
+    circuit: Annotated[str | None, option("Which circuit, where the sensor has several.", "NAME")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     as_json: Json = False,
 ) -> None:
     """Write a folder's counts, compiled circuit or fitted curves to a file."""
     from calib_hw.workflow.export import export
 
-    path = export(folder, file, curves=curves, copy=copy, force=force)
+    path = export(folder, file, curves=curves, copy=copy, circuit=circuit, force=force)
     emit({"file": path}, f"Wrote {path}.", as_json)

@@ -14,15 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.domain import Domain, ResponseTable, Sweep
+from calib_hw.data.domain import SENSOR, Domain, ResponseTable, Sweep
 from calib_hw.data.formats.labelled_rows import read_points, split_rows
 from calib_hw.data.formats.objects import as_vectors
-from calib_hw.data.formats.vectors import Hints
+from calib_hw.data.formats.vectors import Hints, Vectors, distinct_points
 from calib_hw.data.outcomes import tidy_outcomes
 from calib_hw.data.swept_quantity import parse_settings, radians_in
 from calib_hw.errors import InputError
 
-SENSOR = "sensor"  # the name of a sensor's circuit, where it has only one
 MAX_CELLS = 250_000_000
 
 
@@ -69,8 +68,8 @@ class Dataset:
     ) -> Dataset:
         """A dataset from one count vector for each value in ``theta``, in any order.
 
-        A data frame that has a column for the swept quantity, long or wide, is given alone, as is a
-        dictionary from settings to count dictionaries.
+        A data frame that has columns for the swept quantities, and perhaps for the circuit, is given alone.
+        So is a dictionary from settings to count dictionaries.
 
         Args:
             theta: Shape (n,): numbers, or text such as ``"pi/4"``. Vectors with one value and repeat add up.
@@ -102,7 +101,7 @@ class Dataset:
                     for name, (points, own, again) in split_rows(circuit, theta, counts, repeat).items()
                 }
             )
-        if names is not None or (counts is not None and np.shape(theta)[1:] > (1,)):
+        if counts is not None and (names is not None or np.shape(theta)[1:] > (1,)):
             points, axes = read_points(theta, names, sweep.pop("unit", None), sweep.pop("period", None))
             if len(axes) > 1:
                 distinct, index = np.unique(points, axis=0, return_inverse=True)
@@ -112,19 +111,24 @@ class Dataset:
         if counts is None:
             theta, counts = None, theta
         columns = None if outcomes is None else [*map(str, outcomes)]
-        hints = Hints(sweep.get("name"), sweep.get("unit"), columns, shots, pubs, register)
+        hints = Hints(sweep.get("name"), sweep.get("unit"), columns, shots, pubs, register, names=names or ())
         found = as_vectors(counts, hints)
         if theta is not None:
             found = found.at(parse_settings(theta, scale=radians_in(hints.unit) or 1.0))
         if repeat is not None:
             found = found.repeated(repeat)
         description = found.describe(sweep)
+        return cls.join({name: cls._of(part, description, bits) for name, part in found.by_circuit().items()})
+
+    @classmethod
+    def _of(cls, found: Vectors, description: Sweep, bits: int | None) -> Dataset:
         tally = tidy_outcomes(found.tally, bits=bits).reduce(description.readout)
-        grid, labels, grouped = replace(found, tally=tally).by_shard_and_point()
+        grid, point = distinct_points(found.points)
+        labels, grouped = replace(found, tally=tally).by_shard_and_point(point, len(grid))
         shape = (len(labels), len(grid), len(tally.outcomes))
         check_cells(shape)
         return cls(
-            theta=grid,
+            theta=grid if description.axes else grid[:, 0],
             outcomes=tuple(tally.outcomes.tolist()),
             shard_counts=grouped.counts.toarray().reshape(shape),
             shard_labels=tuple(label or "0" for label in labels),

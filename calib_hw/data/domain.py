@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Range = tuple[float, float]
 MAX_UNKNOWNS = 4
+SENSOR = "sensor"  # the name of a sensor's circuit, where it has only one
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from numbers import Real
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 
 from calib_hw.data.angles import angle_or_nan
 from calib_hw.data.arrays import Floats
-from calib_hw.data.domain import Sweep
+from calib_hw.data.domain import Axis, Sweep, by_unknown
 from calib_hw.data.tally import READOUTS
 from calib_hw.errors import InputError, suggest
 
@@ -71,6 +71,21 @@ def parse_grid(grid: Any, *, scale: float = 1.0) -> Floats:
         raise InputError(f"{grid[:40]!r} is not a grid; write start:stop:points, such as 0:pi:50.")
     start, stop = parse_settings(ends, scale=scale)
     return np.linspace(start, stop, int(points))
+
+
+def for_each_unknown(given: Any, names: Sequence[str], what: str) -> list[Any]:
+    """A value for each unknown, from one for all, a mapping by name, a list, or text such as ``"ns,V"``."""
+    if isinstance(given, str) and "," in given:
+        given = [part.strip() or None for part in given.split(",")]
+    if np.iterable(given) and not isinstance(given, str):
+        return by_unknown(given, names, what)
+    return [given] * len(names)
+
+
+def describe_axis(values: Floats, name: str, unit: str | None, period: float | None) -> Axis:
+    """One of several swept quantities, checked as `describe_sweep` checks one."""
+    checked = describe_sweep({"name": name, "unit": unit, "period": period})
+    return Axis(float(values.min()), float(values.max()), name, checked.unit, checked.period)
 
 
 def describe_sweep(given: Mapping[str, Any]) -> Sweep:

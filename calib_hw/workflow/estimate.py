@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import isnan
@@ -14,8 +15,9 @@ from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.inference.intervals import Estimate
 from calib_hw.data.experiment import choose_copy
 from calib_hw.data.formats.files import read_file
-from calib_hw.data.formats.vectors import Hints
-from calib_hw.errors import naming
+from calib_hw.data.formats.vectors import Hints, Vectors
+from calib_hw.data.tally import Tally
+from calib_hw.errors import InputError, naming
 from calib_hw.workflow.run_folder.paths import calibrated_copies, calibration_file
 
 
@@ -29,10 +31,10 @@ class Estimates:
 
     def summary(self) -> dict[str, Any]:
         sweep, found = self.calibration.sweep, self.estimate
-        columns = ("theta", "stderr", "low", "high", "flagged", "p_value")
+        columns = ("theta", "stderr", "low", "high", "truncated", "covariance", "flagged", "p_value")
         return {
-            "name": sweep.name,
-            "unit": sweep.unit,
+            "name": sweep.names if sweep.axes else sweep.name,
+            "unit": [axis.unit for axis in sweep.axes] or sweep.unit,
             "calibration_source": sweep.source,
             "theta_range": self.calibration.theta_range,
             "notes": self.calibration.notes,
@@ -43,28 +45,33 @@ class Estimates:
 
     def table(self, heading: str = "row") -> Iterator[str]:
         """One line for each estimate, with as many decimals as the errors justify."""
-        sweep, found = self.calibration.sweep, self.estimate
-        smallest = np.min(found.stderr, where=found.stderr > 0, initial=1.0)
-        decimals, first = (
-            int(np.clip(1 - np.floor(np.log10(smallest)), 1, 12)),
-            max(map(len, [heading, *self.labels])),
-        )
-        name = f"{sweep.name} ({sweep.unit})" if sweep.unit else sweep.name
-        width = max(len(name), decimals + 6, 8)
-        yield f"{heading:<{first}}" + "".join(
-            f"  {title:>{width}}" for title in (name, "stderr", "95% low", "95% high")
-        )
-        remarks = [""] * len(self.labels)
+        found, axes = self.estimate, self.calibration.domain.axes
+        numbers = np.stack([found.theta, found.stderr, found.low, found.high]).reshape(4, -1, len(axes))
+        first = max(map(len, [heading, *self.labels]))
+        titles, line = f"{heading:<{first}}", f"%-{first}s"
+        for axis, stderr in zip(axes, numbers[1].T, strict=True):
+            smallest = np.min(stderr, where=stderr > 0, initial=1.0)
+            decimals = int(np.clip(1 - np.floor(np.log10(smallest)), 1, 12))
+            name = f"{axis.name} ({axis.unit})" if axis.unit else axis.name
+            width = max(len(name), decimals + 6, 8)
+            titles += "".join(f"  {title:>{width}}" for title in (name, "stderr", "95% low", "95% high"))
+            line += f"  %{width}.{decimals}f" * 4
+        yield titles
+        columns = numbers.transpose(2, 0, 1).reshape(4 * len(axes), -1).tolist()
+        yield from map(f"{line}%s".__mod__, zip(self.labels, *columns, self._remarks(decimals), strict=True))
+
+    def _remarks(self, decimals: int) -> list[str]:
+        found, remarks = self.estimate, [""] * len(self.labels)
+        for row in np.flatnonzero(found.truncated.reshape(len(remarks), -1).any(axis=1)):
+            remarks[row] = "  may lie beyond the end of the range"
         for row in np.flatnonzero(~np.isnan(found.aliases).all(axis=1)):
-            aliases = [
+            aliases = (
                 f"{alias:.{decimals}f}" for alias in found.aliases[row, :6].tolist() if not isnan(alias)
-            ]
-            remarks[row] = f"  or {', '.join(aliases)}"
+            )
+            remarks[row] = f"  or {', '.join(aliases)}{';' * bool(remarks[row])}{remarks[row][1:]}"
         for row in np.flatnonzero(found.flagged):
             remarks[row] = "  FLAGGED: fits no value in the range"
-        line = f"%-{first}s" + f"  %{width}.{decimals}f" * 4 + "%s"
-        columns = (column.tolist() for column in (found.theta, found.stderr, found.low, found.high))
-        yield from map(line.__mod__, zip(self.labels, *columns, remarks, strict=True))
+        return remarks
 
     def __repr__(self) -> str:
         sweep = self.calibration.sweep
@@ -94,18 +101,49 @@ def estimate(
         columns: As for `import_counts`.
     """
     calibration = load_calibration(folder, copy=copy)
+    circuits = [*calibration.response.circuits]
     hints = Hints(
         shots=shots,
         pubs=pubs,
         register=register,
         columns=columns or (),
         known=calibration.outcomes,
+        circuits=circuits if len(circuits) > 1 else (),
         settings=False,
     )
     found = read_file(Path(counts), hints)
-    labels = found.labels or [*map(str, range(len(found)))]
     with naming(counts):
-        return Estimates(labels, calibration.estimate(found.tally), calibration)
+        if hints.circuits:
+            labels, tallies = _by_estimate(found, circuits)
+            return Estimates(labels, calibration.estimate(tallies), calibration)
+        return Estimates(
+            found.labels or [*map(str, range(len(found)))], calibration.estimate(found.tally), calibration
+        )
+
+
+def _by_estimate(found: Vectors, circuits: Sequence[str]) -> tuple[list[str], dict[str, Tally]]:
+    """The labels of the estimates, and each circuit's counts with a row for each of them.
+
+    Vectors of different circuits make one estimate if they have the same label. Where a circuit has several
+    with one label, or there are no labels, the k-th of each circuit go together.
+    """
+    if found.circuit is None:
+        raise InputError(
+            f"The sensor has the circuits {', '.join(circuits[:8])}; name them in a column 'circuit'."
+        )
+    seen: Counter[tuple[str, str]] = Counter()
+    estimates: dict[tuple[str, int], int] = {}
+    position = np.empty(len(found), dtype=np.int64)
+    for row, (label, name) in enumerate(
+        zip(found.labels or [""] * len(found), found.circuit.tolist(), strict=True)
+    ):
+        position[row] = estimates.setdefault((label, seen[label, name]), len(estimates))
+        seen[label, name] += 1
+    tallies = {}
+    for name in dict.fromkeys(found.circuit.tolist()):
+        rows = np.flatnonzero(found.circuit == name)
+        tallies[name] = found.tally.select(rows).regroup(position[rows], rows=len(estimates))
+    return [label or str(number) for label, number in estimates], tallies
 
 
 def load_calibration(folder: str | Path, *, copy: int | None = None) -> Calibration:

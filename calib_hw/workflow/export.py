@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import TextIO
 
@@ -10,11 +11,12 @@ import numpy as np
 from calib_hw.data.atomic_write import replacing
 from calib_hw.data.formats.export import write_counts, write_curves
 from calib_hw.data.store.angle_tolerance import read_sweep
-from calib_hw.data.store.loading import SENSOR, check_copy, stored_shards
+from calib_hw.data.store.loading import check_copy, sensor_circuit, stored_shards
 from calib_hw.data.store.store import Store
-from calib_hw.errors import InputError
+from calib_hw.errors import InputError, suggest
 
-CURVE_POINTS = 501
+# The points of exported curves along each axis, for one to four unknowns.
+CURVE_POINTS = (501, 71, 21, 11)
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
@@ -24,6 +26,7 @@ def export(
     *,
     curves: bool = False,
     copy: int | None = None,
+    circuit: str | None = None,
     force: bool = False,
 ) -> Path:
     """Write counts (.csv, .tsv) or the compiled sensor (.qasm, .qpy), by the extension of ``file``.
@@ -31,6 +34,7 @@ def export(
     Args:
         curves: Write the saved calibration's response and Fisher information in place of the counts.
         copy: Which copy of the sensor, where several ran side by side.
+        circuit: Which circuit to write, where the sensor has several.
         force: Replace ``file`` if it exists.
     """
     path = Path(file)
@@ -47,7 +51,7 @@ def export(
     with replacing(path) as draft:
         if suffix not in _SEPARATORS:
             with Store(folder) as store:
-                draft.write_bytes(_circuit(store, suffix))
+                draft.write_bytes(_circuit(store, circuit, suffix))
         elif curves:
             with draft.open("w", encoding="utf-8", newline="") as stream:
                 _curves(folder, stream, copy, _SEPARATORS[suffix])
@@ -69,23 +73,34 @@ def _curves(folder: str | Path, stream: TextIO, copy: int | None, separator: str
     from calib_hw.workflow.estimate import load_calibration
 
     calibration = load_calibration(folder, copy=copy)
-    response, (low, high) = calibration.response, calibration.theta_range
-    theta = np.linspace(*response.span, CURVE_POINTS)
-    probabilities = zip(response.outcomes, response.probabilities(theta).T, strict=True)
-    columns = {
-        "in_range": ((low <= theta) & (theta <= high)).astype(int),
-        "fisher": response.fisher(theta),
-        "fisher_stderr": response.fisher_stderr(theta),
-        **{f"P({outcome})": curve for outcome, curve in probabilities},
-    }
+    response, domain, names = calibration.response, calibration.domain, calibration.sweep.names
+    sides = [CURVE_POINTS[len(names) - 1]] * len(names)
+    theta = response.domain.at(np.indices(sides).reshape(len(sides), -1).T / (sides[0] - 1))
+    points, fisher = theta.reshape(len(theta), -1), response.fisher(theta)
+    inside = ((domain.low <= points) & (points <= domain.high)) | domain.circular
+    columns = {"in_range": inside.all(axis=1).astype(int)}
+    if len(names) == 1:
+        columns |= {"fisher": fisher, "fisher_stderr": response.fisher_stderr(theta)}
+    else:
+        pairs = combinations_with_replacement(range(len(names)), 2)
+        columns |= {f"fisher({names[i]} {names[j]})": fisher[:, i, j] for i, j in pairs}
+    for name, part in response.circuits.items():
+        given = f" | {name}" * (len(response.circuits) > 1)
+        curves = zip(part.outcomes, part.probabilities(theta).T, strict=True)
+        columns |= {f"P({outcome}{given})": curve for outcome, curve in curves}
     write_curves(calibration.sweep, theta, columns, stream, separator=separator)
 
 
-def _circuit(store: Store, suffix: str) -> bytes:
-    if (stored := store.circuits().get(SENSOR)) is None:
+def _circuit(store: Store, chosen: str | None, suffix: str) -> bytes:
+    circuits = {name: qpy for key, qpy in store.circuits().items() if (name := sensor_circuit(key))}
+    if not circuits:
         raise InputError(
             f"{store.folder} holds no sensor circuit; export one from a calibration made by 'run'."
         )
+    if chosen is None and len(circuits) > 1:
+        raise InputError(f"The sensor has several circuits; with --circuit, {suggest('', circuits)}")
+    if (stored := circuits.get(chosen or next(iter(circuits)))) is None:
+        raise InputError(f"The sensor has no circuit {chosen!r}; {suggest(chosen or '', circuits)}")
     if suffix == ".qpy":
         return stored
     from qiskit import qasm3

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from calib_hw.data.angles import refuse_possible_degrees
 from calib_hw.data.arrays import Floats
-from calib_hw.data.domain import Sweep
+from calib_hw.data.domain import SENSOR, Axis, Sweep
 from calib_hw.data.formats.duplicate_shots import repeated_rows
 from calib_hw.data.formats.files import JobDescriptionError, read_file, read_json
 from calib_hw.data.formats.merge import Merge, Source
@@ -35,7 +35,8 @@ class Imported:
     """What a folder holds after `import_counts`.
 
     Attributes:
-        span: The lowest and the highest setting.
+        span: The lowest and the highest setting. Where several quantities were swept, it is the first one's.
+        circuits: Their names, where the counts give any.
         added_shots: The shots that were new.
         repeated_shots: The shots that were already there, and were left out.
         ignored_columns: The columns of tables that were not read.
@@ -51,16 +52,20 @@ class Imported:
     repeated_shots: int
     folder: Path
     ignored_columns: tuple[str, ...]
+    circuits: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         totals = {"shot": self.shots, "point": self.points, "shard": self.shards, "outcome": self.outcomes}
         held = ", ".join(f"{number:,} {noun}{'s' * (number != 1)}" for noun, number in totals.items())
         repeated = f" Left out {self.repeated_shots:,} that were already there." * bool(self.repeated_shots)
-        span = f"{self.span[0]:g} to {self.span[1]:g} {self.sweep.unit}".strip()
+        axes = self.sweep.axes or [Axis(*self.span, self.sweep.name, self.sweep.unit)]
+        spans = (f"{axis.name} runs from {axis.low:g} to {axis.high:g} {axis.unit}".strip() for axis in axes)
         lines = [
             f"Imported {self.added_shots:,} shots.{repeated}",
-            f"{self.folder} holds {held}; {self.sweep.name} runs from {span}.",
+            f"{self.folder} holds {held}; {', and '.join(spans)}.",
         ]
+        if self.circuits:
+            lines.append(f"Circuits: {', '.join(self.circuits)}.")
         if self.ignored_columns:
             lines.append(f"Columns not read: {', '.join(map(repr, self.ignored_columns))}.")
         if self.points > 1:
@@ -107,7 +112,8 @@ def import_counts(
         outcomes: The columns of a wide table that hold counts.
         columns: New headings for a table's columns, such as ``["N=shots", "depth=ignore"]``, or all its
             headings if it has none.
-        name: What was swept, and its column in a table.
+        name: What was swept, and its column in a table. Several are parted by commas, as are then their
+            units and periods.
         unit: The unit of the settings and of ``period``. Degrees are converted to radians.
         readout: How to merge bitstrings. The folder keeps them in full.
         period: The response's period, where it is known.
@@ -116,10 +122,12 @@ def import_counts(
             Without it no gain over the SQL is claimed.
     """
     paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
+    names = [part.strip() for part in name.split(",")] if name and "," in name else []
+    name = None if names else name
     said = {"name": name, "unit": unit, "readout": readout and readout.lower(), "period": period, "sql": sql}
     said["angle_tolerance"] = angle_tolerance
     describe_sweep({**said, "period": None})
-    hints = Hints(name, unit, outcomes, shots, pubs, register, columns or ())
+    hints = Hints(name, unit, outcomes, shots, pubs, register, columns or (), names)
     theta = None if at is None else parse_grid(at, scale=radians_in(unit) or 1.0)
     sources = [*_read_files(paths, hints), *(_read_job(job, service, hints) for job in jobs)]
     if not sources:
@@ -137,10 +145,11 @@ def import_counts(
     assert merge.sweep is not None
     return Imported(
         merge.sweep,
-        span=(float(merge.theta.min()), float(merge.theta.max())),
-        points=int(np.count_nonzero(merge.shots)),
+        span=(float(merge.theta[:, 0].min()), float(merge.theta[:, 0].max())),
+        points=len({point for (_, point), shots in zip(merge.rows, merge.shots, strict=True) if shots}),
         shards=merge.prints.shape[1],
-        outcomes=len(merge.outcomes),
+        outcomes=sum(map(len, merge.outcomes.values())),
+        circuits=tuple(name for name in merge.outcomes if name != SENSOR),
         shots=int(merge.shots.sum()),
         added_shots=merge.added,
         repeated_shots=merge.repeated,
@@ -150,12 +159,14 @@ def import_counts(
 
 
 def _refuse_degrees_without_unit(source: Source, name: str | None, unit: str | None) -> None:
-    stated, largest = source.vectors.sweep, float(np.abs(np.asarray(source.vectors.theta)).max())
-    is_angle = (name or stated.get("name", "theta")).casefold() in ANGLE_NAMES
-    # Multiples of π are written with more decimals than degrees are.
-    if is_angle and unit is None and stated.get("unit") is None and round(largest, 3) == largest:
-        with naming(source.name):
-            refuse_possible_degrees(round(largest), "give --unit deg or --unit rad")
+    found = source.vectors
+    quantities = found.sweep.get("axes") or [{"name": name or "theta", **found.sweep}]
+    for stated, largest in zip(quantities, np.abs(found.points).max(axis=0).tolist(), strict=True):
+        is_bare = stated["name"].casefold() in ANGLE_NAMES and unit is None and stated.get("unit") is None
+        # Multiples of π are written with more decimals than degrees are.
+        if is_bare and round(largest, 3) == largest:
+            with naming(source.name):
+                refuse_possible_degrees(round(largest), "give --unit deg or --unit rad")
 
 
 def _read_files(paths: list[Path], hints: Hints) -> list[Source]:

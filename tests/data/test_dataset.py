@@ -102,7 +102,7 @@ def test_a_sweep_of_something_else_keeps_its_name_and_unit():
     [
         (([0, np.nan], DICTIONARIES), {}, "Setting 1 is nan"),
         (([0, 1, 2], DICTIONARIES), {}, "3 settings for 2 count vectors"),
-        ((np.zeros((2, 5)), DICTIONARIES), {}, "5 unknowns, and the limit is 4"),
+        ((np.zeros((2, 5)), DICTIONARIES), {}, "limit of 4 swept quantities"),
         (([], []), {}, "no count vectors"),
         ((DICTIONARIES,), {}, "no settings"),
         (([0, np.pi], LONG), {}, "other settings than those given"),

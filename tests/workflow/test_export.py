@@ -135,6 +135,17 @@ def test_the_circuit_reads_back(fringe, tmp_path, name):
     assert Operator(written.assign_parameters([0.3])) == Operator(circuit.assign_parameters([0.3]))
 
 
+def test_one_of_several_circuits_is_chosen_by_name(fringe, tmp_path, capsys):
+    with Store(fringe) as store:
+        for name in ("cos", "sin"):
+            store.add_circuit(f"sensor:{name}", name.encode())
+    command = ["export", str(fringe), str(tmp_path / "sensor.qpy")]
+    assert main(command) == 2
+    assert "--circuit, choose from cos, sin" in capsys.readouterr().err
+    assert main([*command, "--circuit", "sin"]) == 0
+    assert (tmp_path / "sensor.qpy").read_bytes() == b"sin"
+
+
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [

@@ -237,14 +237,11 @@ def test_every_measured_sweep_imports(shared, tmp_path):
     for number, path in enumerate(paths):
         frame, out = pd.read_csv(path, dtype={"outcome": str}), tmp_path / str(number)
         swept = [name for name in frame if name not in ("outcome", "count", "repeat")]
-        if len(swept) > 1:
-            with pytest.raises(InputError, match=f"{swept[-1]}.*--name"):
-                import_counts(path, out)
-            continue
         import_counts(path, out)
         data = load(out)
-        expected = frame.pivot_table("count", swept[0], "outcome", aggfunc="sum", fill_value=0)
+        expected = frame.pivot_table("count", swept, "outcome", aggfunc="sum", fill_value=0)
         assert (data.outcomes, data.counts.tolist()) == (tuple(expected), expected.to_numpy().tolist())
+        assert data.theta.tolist() == np.array(expected.index.tolist()).tolist()
         assert len(data.shard_labels) == (frame["repeat"].nunique() if "repeat" in frame else 1)
 
 

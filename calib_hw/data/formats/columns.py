@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -64,6 +65,7 @@ class Columns:
     swept: list[str]
     label: str | None
     repeat: str | None
+    circuit: str | None
     outcome: str | None
     counts: list[str]
     shots: str | None
@@ -73,7 +75,7 @@ class Columns:
     @property
     def keys(self) -> list[str]:
         """The columns in which rows must agree for their counts to add up."""
-        return [name for name in (*self.swept, self.label, self.repeat) if name]
+        return [name for name in (*self.swept, self.label, self.repeat, self.circuit) if name]
 
 
 def find_columns(table: Table, hints: Hints) -> Columns:
@@ -81,7 +83,10 @@ def find_columns(table: Table, hints: Hints) -> Columns:
     for old, _, new in (entry.rpartition("=") for entry in hints.columns):
         if old and new.strip() not in (*table.frame, "ignore", "counts"):
             raise InputError(f"There is no column {old!r}; {suggest(old, free)}")
-    named = _take(free, _swept_keys(hints))
+    named = [_take_named(free, name) for name in hints.names] or [
+        *filter(None, [_take(free, _swept_keys(hints))])
+    ]
+    circuit = _take(free, ["circuit"]) if hints.settings or hints.circuits else None
     repeat, outcome = _take(free, REPEAT), _take(free, OUTCOME)
     count = _take(free, COUNT) if outcome else None
     shots = _take(free, SHOTS)
@@ -91,23 +96,38 @@ def find_columns(table: Table, hints: Hints) -> Columns:
     counts = [count] if count else []
     if not outcome:
         counts = _outcome_columns(
-            table, [name for name in free if name not in bookkeeping], named, shots, hints
+            table, [name for name in free if name not in bookkeeping], bool(named), shots, hints
         )
     others = [name for name in free if name not in counts]
-    varying = [named] if named else [name for name in others if _tells_vectors_apart(table, name, outcome)]
+    varying = named or [name for name in others if _tells_vectors_apart(table, name, outcome)]
     numeric = (name for name in varying if name not in bookkeeping and table.is_numeric(name))
     swept = [*(varying if named else numeric)] if hints.settings else []
+    if len(swept) > 1 and not hints.names and not _form_a_grid(table, swept):
+        raise InputError(
+            f"The columns {', '.join(map(repr, swept[:8]))} all vary, and form no grid; "
+            f"name those that were swept, as in --name '{swept[0]}' or --name '{swept[0]},{swept[1]}'."
+        )
+    if circuit and hints.settings and not _shares_settings(table, circuit, swept):
+        if (
+            not swept
+            and (table.of_records or not outcome)
+            and 1 < len(table.texts[circuit]) < table.frame.index.nunique()
+        ):
+            raise InputError("The counts are of several circuits and have no settings; add a column 'theta'.")
+        # It numbers the circuits of a job, one for each setting.
+        others, bookkeeping, circuit = [*others, circuit], [*bookkeeping, circuit], None
+        varying = varying or others[-1:]
     # Of the columns that could label the vectors, a time says most, even of a single vector.
     times = [name for name in others if key_of(name) in _TIME and (name in varying or not varying)]
     label = None if swept else next(iter(times + varying), None)
     unread = [name for name in others if name not in (*swept, label)]
     harmless = bookkeeping if swept else [name for name in bookkeeping if key_of(name) in _ROW_NUMBER]
     suspects = [name for name in unread if name not in harmless]
-    return Columns(swept, label, repeat, outcome, counts, shots, unread, suspects)
+    return Columns(swept, label, repeat, circuit, outcome, counts, shots, unread, suspects)
 
 
 def _swept_keys(hints: Hints) -> list[str]:
-    names = [key_of(hints.name), *ANGLE_NAMES] if hints.name else ANGLE_NAMES
+    names = [key_of(hints.name), *ANGLE_NAMES] if hints.name else [*map(key_of, hints.names), *ANGLE_NAMES]
     return [name + ending for name in names for ending in ("", "s")]
 
 
@@ -119,6 +139,28 @@ def _take(free: list[str], keys: Sequence[str]) -> str | None:
     if found.count(key) > 1:
         raise InputError(f"Two columns are named {key!r}; delete or rename one.")
     return free.pop(found.index(key))
+
+
+def _take_named(free: list[str], name: str) -> str:
+    """The column of one of several swept quantities. An export may head it ``theta.NAME``."""
+    if (heading := next((each for each in (f"theta.{name}", name) if each in free), None)) is not None:
+        return free.pop(free.index(heading))
+    if (heading := _take(free, [key_of(name)])) is None:
+        raise InputError(f"There is no column {name!r}; {suggest(name, free)}")
+    return heading
+
+
+def _form_a_grid(table: Table, names: list[str]) -> bool:
+    """Whether the values meet in at least half of their combinations, as logged ones do not."""
+    sizes = [len(table.texts[name]) for name in names]
+    points = len(table.frame[names].drop_duplicates())
+    return points > max(sizes) and 2 * points >= math.prod(sizes)
+
+
+def _shares_settings(table: Table, circuit: str, swept: list[str]) -> bool:
+    """Whether some circuit has several settings, or some setting has several circuits, as in a sensor."""
+    frame = table.frame[[circuit, *swept]].drop_duplicates()
+    return bool(swept) and (frame.duplicated(circuit).any() or frame.duplicated(swept).any())
 
 
 def _tells_vectors_apart(table: Table, name: str, outcome: str | None) -> bool:
@@ -135,7 +177,7 @@ def _is_bookkeeping(table: Table, name: str) -> bool:
 
 
 def _outcome_columns(
-    table: Table, free: list[str], swept: str | None, shots: str | None, hints: Hints
+    table: Table, free: list[str], is_named: bool, shots: str | None, hints: Hints
 ) -> list[str]:
     """Those that the user names, that are headed by an outcome, or that add up to one total in every row."""
     if hints.outcomes:
@@ -145,8 +187,9 @@ def _outcome_columns(
     sure = [name for name in free if outcome_in(name) or name in hints.known]
     sure = sure or [name for name in free if key_of(name) in ("count", "counts", "p", *FRACTION)][:1]
     possible = [name for name in free if name in sure or _may_be_counts(table, name)]
-    # Where no heading says what was swept, the first column does.
-    doubtful = [name for name in possible if name not in sure and (swept or name != free[0])]
+    # Where no heading says what was swept, the columns before the counts do.
+    leading = [] if is_named else free[: max(1, free.index(sure[0])) if sure and hints.settings else 1]
+    doubtful = [name for name in possible if name not in sure and name not in leading]
     if not doubtful and (len(sure) > 1 or (sure and (shots or hints.shots))):
         return sure
     for names in (sure, [name for name in free if name in sure + doubtful], possible):
@@ -200,7 +243,7 @@ def outcome_in(heading: str) -> str | None:
 def has_role(heading: str, hints: Hints) -> bool:
     """Whether a heading says that its column is something other than the counts of one outcome."""
     key, has_unit = key_of(heading), split_heading(heading)[1] is not None
-    return has_unit or key in (*_swept_keys(hints), *OUTCOME, *COUNT, *REPEAT, *_BOOKKEEPING)
+    return has_unit or key in (*_swept_keys(hints), *OUTCOME, *COUNT, *REPEAT, *_BOOKKEEPING, "circuit")
 
 
 def names_counts(names: list[str], hints: Hints) -> bool:

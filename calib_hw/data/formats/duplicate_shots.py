@@ -52,7 +52,7 @@ def unseen_points(tally: Tally, stored: Ints, rows: Ints, theta: Floats) -> Bool
         tally: The new counts, with the point running fastest.
         stored: The fingerprints of the stored shards, shape (settings, shards).
         rows: Each point's row in ``stored``.
-        theta: The setting of each row.
+        theta: The point of each row, shape (settings, p).
     """
     prints = fingerprints(tally).reshape(-1, len(rows))
     evidence = surprisal(tally.counts).reshape(prints.shape)
@@ -70,13 +70,13 @@ def unseen_points(tally: Tally, stored: Ints, rows: Ints, theta: Floats) -> Bool
         # A file that grew may have left shards too small to convince on their own.
         fresh = unseen[repeat, filled] = ~(equal[:, original].any(axis=1) | (contained & original.any()))
         if len(changed := theta[rows[filled[fresh & unequal[:, original].any(axis=1)]]]):
+            setting = ", ".join(f"{value:g}" for value in changed[0])
             raise InputError(
-                f"These counts are already stored, but differ at the setting {changed[0]:g}; "
+                f"These counts are already stored, but differ at the setting {setting}; "
                 "import a corrected file into another folder."
             )
         for shard in stored.T[(totals == ours.sum()) & fresh.any()]:
-            before = shard[np.argsort(theta)]
-            before = before[before != 0]
+            before = shard[shard != 0]
             orders = 0 if np.array_equal(before, ours) else math.lgamma(len(ours) + 1)
             if weight.sum() - orders > needed and np.array_equal(np.sort(before), np.sort(ours)):
                 raise InputError("These counts are already stored at other settings; use another folder.")

@@ -13,10 +13,12 @@ from typing import Any, TextIO
 import numpy as np
 
 from calib_hw.data.arrays import Floats
-from calib_hw.data.domain import Sweep
-from calib_hw.data.formats.vectors import SWEEP_PREFIX, TIME_HEADING
-from calib_hw.data.store.loading import sweep_rows
+from calib_hw.data.domain import SENSOR, Sweep
+from calib_hw.data.formats.columns import has_role
+from calib_hw.data.formats.vectors import SWEEP_PREFIX, TIME_HEADING, Hints
+from calib_hw.data.store.loading import circuit_rows
 from calib_hw.data.store.store import Store
+from calib_hw.data.swept_quantity import ANGLE_NAMES
 from calib_hw.data.tally import Tally, are_bitstrings
 
 # Words that a spreadsheet converts, or that `import` takes for a row of totals.
@@ -26,26 +28,39 @@ _KEPT_AS_IT_IS = re.compile(rf"0|[1-9]\d{{0,14}}|(?!{_CONVERTED_WORDS})[^\W\d_].
 
 def write_counts(store: Store, sweep: Sweep, stream: TextIO, *, copy: int = 0, separator: str = ",") -> None:
     """A long table of every shard's full bitstring counts, a shard at a time."""
-    shards, (rows, theta) = store.shards(), sweep_rows(store)
-    timed = any(shard.time for shard in shards)
+    shards, circuits = store.shards(), circuit_rows(store)
+    timed, named = any(shard.time for shard in shards), [*circuits] != [SENSOR]
     described = _describe(sweep)
     writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
-    writer.writerow(["theta", "outcome", "count", "repeat", *[TIME_HEADING] * timed, *described])
+    headings = ["outcome", "count", *["circuit"] * named, "repeat", *[TIME_HEADING] * timed, *described]
+    writer.writerow([*_swept_headings(sweep), *headings])
     for shard, tally in zip(shards, store.tallies(copy), strict=True):
         time = [shard.time.isoformat() if shard.time else ""] * timed
-        constant = map(repeat, [as_text(shard.label), *time, *described.values()])
-        writer.writerows(zip(*_entries(tally.select(rows), theta), *constant, strict=False))
+        for name, (rows, points) in circuits.items():
+            constant = map(
+                repeat, [*[as_text(name)] * named, as_text(shard.label), *time, *described.values()]
+            )
+            writer.writerows(zip(*_entries(tally.select(rows), points), *constant, strict=False))
 
 
 def write_curves(
     sweep: Sweep, theta: Floats, curves: Mapping[str, Any], stream: TextIO, *, separator: str = ","
 ) -> None:
-    """A row for each of ``theta``, and a column for each curve, whose name starts with a letter."""
+    """A row for each point of ``theta``, and a column for each curve, whose name starts with a letter."""
     described = _describe(sweep)
     writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
-    writer.writerow(["theta", *curves, *described])
-    columns = [np.asarray(curve).tolist() for curve in (theta, *curves.values())]
+    writer.writerow([*_swept_headings(sweep), *curves, *described])
+    columns = [np.asarray(curve).tolist() for curve in (*theta.reshape(len(theta), -1).T, *curves.values())]
     writer.writerows(zip(*columns, *map(repeat, described.values()), strict=False))
+
+
+def _swept_headings(sweep: Sweep) -> list[str]:
+    """``theta`` for one quantity. Several go by their names, after ``theta.`` where a name could mislead."""
+    names = [axis.name for axis in sweep.axes]
+    plain = (name.isidentifier() and (name in ANGLE_NAMES or not has_role(name, Hints())) for name in names)
+    return [name if is_plain else f"theta.{name}" for name, is_plain in zip(names, plain, strict=True)] or [
+        "theta"
+    ]
 
 
 def as_text(text: str) -> str:
@@ -63,16 +78,16 @@ def _describe(sweep: Sweep) -> dict[str, Any]:
     }
 
 
-def _entries(tally: Tally, theta: Floats) -> list[Any]:
-    """The columns theta, outcome and count of one shard."""
+def _entries(tally: Tally, points: Floats) -> list[Any]:
+    """The columns of settings, outcome and count, for one circuit in one shard."""
     counts = tally.counts.sorted_indices().tocoo()
     if not counts.nnz:
-        return [[], [], []]
+        return [[]]
     # The last point also lists the outcomes that it lacks, which shows a reader that the file is whole.
     zeros = np.setdiff1d(np.arange(len(tally.outcomes)), counts.col[counts.row == counts.row[-1]])
     row, column = np.append(counts.row, np.full(len(zeros), counts.row[-1])), np.append(counts.col, zeros)
     # 0b keeps leading zeros, and the digits of long bitstrings, from a spreadsheet and from pandas.
     wide_bits = are_bitstrings(tally.outcomes) and len(tally.outcomes[0]) > 1
     labels = np.array([f"0b{o}" if wide_bits else as_text(o) for o in tally.outcomes.tolist()], dtype=object)
-    settings = np.array([repr(value) for value in theta.tolist()], dtype=object)
-    return [settings[row], labels[column], counts.data.tolist() + [0] * len(zeros)]
+    settings = [np.array([*map(repr, values)], dtype=object)[row] for values in points.T.tolist()]
+    return [*settings, labels[column], counts.data.tolist() + [0] * len(zeros)]

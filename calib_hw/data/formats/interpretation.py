@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.domain import Domain
 from calib_hw.data.formats import table_checks
 from calib_hw.data.formats.columns import (
     FRACTION,
@@ -22,30 +24,50 @@ from calib_hw.data.formats.columns import (
     outcome_in,
 )
 from calib_hw.data.formats.table import Table, first_rows, numbered
-from calib_hw.data.formats.vectors import SWEEP_PREFIX, TIME_HEADING, Hints, Vectors, tally_of, whole_counts
+from calib_hw.data.formats.vectors import (
+    SWEEP_PREFIX,
+    TIME_HEADING,
+    Hints,
+    Vectors,
+    check_circuits,
+    check_unknowns,
+    tally_of,
+    whole_counts,
+)
 from calib_hw.data.parsing import utc_time
-from calib_hw.data.swept_quantity import ANGLE_NAMES, radians_in, split_heading
+from calib_hw.data.swept_quantity import ANGLE_NAMES, for_each_unknown, radians_in, split_heading
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 
 
 def interpret(table: Table, hints: Hints) -> Vectors:
     """The count vectors in a table, in the order of their first rows."""
-    columns = find_columns(table, hints)
+    sweep = _stated_sweep(table)
+    axes = sweep.get("axes", [])
+    columns = find_columns(
+        table,
+        replace(hints, names=hints.names or [axis["name"] for axis in axes]) if hints.settings else hints,
+    )
     table_checks.refuse_stray_rows(table, columns)
+    check_unknowns(len(columns.swept))
     if len(columns.swept) > 1:
-        raise InputError(
-            f"The columns {', '.join(map(repr, columns.swept[:8]))} all vary, and a sweep has one quantity; "
-            "choose it with --name, and split the file by any other that was swept."
-        )
-    sweep, scale, theta = _stated_sweep(table), 1.0, None
-    keys = {name: table.codes(name) for name in columns.keys}
-    for heading in columns.swept:
-        name, unit = _name_and_unit(heading, hints, sweep)
-        sweep |= {"name": name, "unit": "rad" if radians_in(unit) else unit}
-        scale = radians_in(unit) or 1.0
-        theta = table.settings(heading, scale=scale)
-        keys[heading] = numbered(theta)
+        units = for_each_unknown(hints.unit, [split_heading(name)[0] for name in columns.swept], "unit")
+        stated = axes if len(axes) == len(units) and not hints.names else [{}] * len(units)
+        quantities = [
+            _quantity(name, None, *said) for name, *said in zip(columns.swept, units, stated, strict=True)
+        ]
+        sweep["axes"] = [axis for axis, _ in quantities]
+    else:
+        quantities = [_quantity(name, hints.name, hints.unit, sweep) for name in columns.swept]
+        sweep = quantities[0][0] if quantities else sweep
+        sweep.pop("axes", None)
+    scales = [scale for _, scale in quantities]
+    settings = {
+        name: table.settings(name, scale=scale) for name, scale in zip(columns.swept, scales, strict=True)
+    }
+    keys = {
+        name: numbered(settings[name]) if name in settings else table.codes(name) for name in columns.keys
+    }
     group = np.zeros(len(table.frame), dtype=np.int64)
     for codes in keys.values():
         group = numbered(group * (codes.max() + 1) + codes)
@@ -62,12 +84,17 @@ def interpret(table: Table, hints: Hints) -> Vectors:
     tally, first = _tally(table, columns, vector, hints), first_rows(vector)
     if columns.counts:
         table_checks.refuse_cut_end(table, columns.outcome if is_long else None, tally, vector)
+    found = Vectors(tally, sweep=sweep, scales=scales or [1.0], ignored=columns.unread)
+    if columns.circuit:
+        check_circuits(len(table.texts[columns.circuit]))
+        names = np.array([as_label(text)[:200] for text in table.texts[columns.circuit]])
+        found = replace(found, circuit=names[table.codes(columns.circuit)[first]])
     if not hints.settings:
-        cells = [table.cells(name, first) for name in columns.keys]
-        return Vectors(tally, labels=[*map(", ".join, zip(*cells, strict=True))] or None)
-    found = Vectors(
-        tally, None if theta is None else theta[first], sweep=sweep, scale=scale, ignored=columns.unread
-    )
+        cells = [table.cells(name, first) for name in columns.keys if name != columns.circuit]
+        return replace(found, labels=[*map(", ".join, zip(*cells, strict=True))] or None)
+    if settings:
+        points = np.column_stack([values[first] for values in settings.values()])
+        found = replace(found, theta=points if len(settings) > 1 else points[:, 0])
     if not columns.repeat:
         return found
     labels = np.array([*map(as_label, table.texts[columns.repeat])], dtype=object)
@@ -87,7 +114,8 @@ def _tally(table: Table, columns: Columns, vector: Ints, hints: Hints) -> Tally:
     else:
         labels = [outcome_in(name) or name for name in columns.counts]
         # A pivot table leaves a blank for zero. In a table that writes its zeros, a blank is a missing value.
-        blank = np.nan if any("0" in table.texts[name] for name in columns.counts) else 0
+        writes_zeros = not columns.circuit and any("0" in table.texts[name] for name in columns.counts)
+        blank = np.nan if writes_zeros else 0
         values = np.stack([table.counts(name, blank=blank) for name in columns.counts], axis=1)
     if len({*labels}) < (width := len(labels)):
         raise InputError(
@@ -124,18 +152,33 @@ def _with_remainder(table: Table, heading: str, shots: Floats | int | None) -> t
     return [label for label, _ in pair], np.stack([column for _, column in pair], axis=1)
 
 
-def _name_and_unit(heading: str, hints: Hints, stated: dict[str, Any]) -> tuple[str, str | None]:
-    name, unit = split_heading(heading)
-    name = angle if (angle := name.casefold().removesuffix("s")) in ANGLE_NAMES else name
-    unit = stated.get("unit", unit)
-    if unit and hints.unit and (radians_in(unit) or unit) != (radians_in(hints.unit) or hints.unit):
-        raise InputError(f"The table gives its unit as {unit!r}, not {hints.unit!r}; leave out --unit.")
-    named = hints.name if hints.name and hints.name != heading else stated.get("name", name)
-    return named, unit if hints.unit is None else hints.unit
+def _quantity(
+    heading: str, name: str | None, unit: str | None, stated: dict[str, Any]
+) -> tuple[dict[str, Any], float]:
+    """``stated`` with a swept column's name and unit, and the factor that takes an angle to radians.
+
+    Args:
+        name: As the user gives it, if at all.
+        unit: The same.
+    """
+    own_name, own_unit = split_heading(heading)
+    own_name = angle if (angle := own_name.casefold().removesuffix("s")) in ANGLE_NAMES else own_name
+    own_unit = stated.get("unit", own_unit)
+    if own_unit and unit and (radians_in(own_unit) or own_unit) != (radians_in(unit) or unit):
+        raise InputError(f"The table gives its unit as {own_unit!r}, not {unit!r}; leave out --unit.")
+    name = name if name and name != heading else stated.get("name", own_name)
+    scale = radians_in(unit := own_unit if unit is None else unit)
+    return stated | {"name": name, "unit": "rad" if scale else unit}, scale or 1.0
 
 
 def _stated_sweep(table: Table) -> dict[str, Any]:
     """The description that `export` writes in columns such as ``sweep.period``."""
+    readers: dict[str, Callable[[str], Any]] = {
+        **dict.fromkeys(("name", "unit", "readout", "device", "source"), str),
+        "collective": lambda text: bool(json.loads(text.lower())),
+        "theta_range": lambda text: tuple(json.loads(text)),
+        "axes": _axes,
+    }
     stated: dict[str, Any] = {}
     for name in (name for name in table.frame if name.lower().startswith(SWEEP_PREFIX)):
         key = name.lower().removeprefix(SWEEP_PREFIX)
@@ -143,15 +186,19 @@ def _stated_sweep(table: Table) -> dict[str, Any]:
             if key in stated:
                 raise table.refusal(name, text, "differs from the rows above; give one sweep a file.")
             try:
-                if key in ("name", "unit", "readout", "device", "source"):
-                    stated[key] = as_label(text)
-                elif key in ("period", "sql", "angle_tolerance"):
-                    stated[key] = float(text.replace(",", "."))
-                else:
-                    stated[key] = {"collective": bool, "theta_range": tuple}[key](json.loads(text.lower()))
-            except (ValueError, KeyError, TypeError):
+                stated[key] = readers.get(key, _number)(as_label(text))
+            except (ValueError, TypeError):
                 raise table.refusal(name, text, "is not as 'export' writes it; delete the column.") from None
     return stated
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", "."))
+
+
+def _axes(text: str) -> list[dict[str, Any]]:
+    axes = Domain.from_json(json.loads(text)).axes
+    return [vars(axis.over(axis.low, axis.high)) | {"name": str(axis.name)} for axis in axes]
 
 
 def _times(table: Table, repeat: str) -> dict[str, datetime]:

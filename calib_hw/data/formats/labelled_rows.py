@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from calib_hw.data.angles import parse_angle
 from calib_hw.data.arrays import Floats
-from calib_hw.data.domain import MAX_UNKNOWNS, Axis, by_unknown
-from calib_hw.data.swept_quantity import describe_sweep, parse_settings, radians_in
+from calib_hw.data.domain import Axis
+from calib_hw.data.formats.vectors import check_circuits, check_unknowns
+from calib_hw.data.swept_quantity import describe_axis, for_each_unknown, parse_settings, radians_in
 from calib_hw.errors import InputError
-
-MAX_CIRCUITS = 64
 
 
 def split_rows(circuit: Any, *columns: Any) -> dict[str, list[Any]]:
@@ -26,10 +26,7 @@ def split_rows(circuit: Any, *columns: Any) -> dict[str, list[Any]]:
             f"There are {len(labels)} circuit labels; give as many settings, and the counts as a list or an "
             "array with one row for each label."
         )
-    if len(names := dict.fromkeys(labels.tolist())) > MAX_CIRCUITS:
-        raise InputError(
-            f"There are {len(names):,} circuits, and the limit is {MAX_CIRCUITS}; check the labels."
-        )
+    check_circuits(len(names := dict.fromkeys(labels.tolist())))
     return {name: [_rows(column, np.flatnonzero(labels == name)) for column in columns] for name in names}
 
 
@@ -57,23 +54,12 @@ def read_points(
         raise InputError(
             f"The points have {cells.shape[1]} columns, and the names are {names}; name each once."
         )
-    if len(names) > MAX_UNKNOWNS:
-        raise InputError(
-            f"There are {len(names)} unknowns, and the limit is {MAX_UNKNOWNS}; hold some fixed."
-        )
-    units, periods = (
-        by_unknown(given, names, what)
-        if np.iterable(given) and not isinstance(given, str)
-        else [given] * len(names)
-        for given, what in ((unit, "unit"), (period, "period"))
-    )
+    check_unknowns(len(names))
+    units, periods = for_each_unknown(unit, names, "unit"), for_each_unknown(period, names, "period")
     axes, columns = [], []
     for name, own_unit, own_period, column in zip(names, units, periods, cells.T, strict=True):
-        checked = describe_sweep(
-            {"name": name, "unit": "rad" if own_unit is None else own_unit, "period": own_period}
-        )
         scale = radians_in(own_unit) or 1.0
         columns.append(values := parse_settings(column, scale=scale))
-        turn = checked.period and checked.period * scale
-        axes.append(Axis(float(values.min()), float(values.max()), name, checked.unit, turn))
+        turn = None if own_period is None else parse_angle(own_period, scale=scale)
+        axes.append(describe_axis(values, name, "rad" if own_unit is None else own_unit, turn))
     return np.column_stack(columns), tuple(axes)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, repeat
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.domain import SENSOR, Axis, Sweep
 from calib_hw.data.formats.duplicate_shots import fingerprints, unseen_points
-from calib_hw.data.formats.vectors import Vectors, check_grid
+from calib_hw.data.formats.vectors import Vectors, check_circuits, check_grid, distinct_points
 from calib_hw.data.outcomes import tidy_outcomes
-from calib_hw.data.store.loading import SENSOR
+from calib_hw.data.store.loading import sensor_circuit, stored_name
 from calib_hw.data.store.records import IDENTITY, SWEEP
 from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally, are_bitstrings, reduce_outcomes
@@ -23,6 +23,7 @@ from calib_hw.errors import InputError, naming
 
 # A spreadsheet saves about ten digits. A setting this near a stored one, as a share of the span, was rounded.
 _SAVED_PRECISION = 1e-8
+_NONE = np.array([], dtype=np.str_)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,9 @@ class Merge:
     """What a store holds, and the shards that are about to join it. Nothing is stored until `write`.
 
     Attributes:
-        theta: The settings, in the store's order.
+        theta: The point of each setting, in the store's order, shape (settings, p).
+        rows: The position of each setting, by its circuit and its point.
+        outcomes: Of each circuit.
         shots: At each setting, new shots included.
         prints: The fingerprint of each setting's counts in each shard, shape (settings, shards).
         added: The shots that are new.
@@ -50,13 +53,19 @@ class Merge:
             raise InputError(f"{store.folder} holds a run of its own circuit; import into another folder.")
         settings, shards = (store.settings(), store.shards()) if store else ((), ())
         self.sweep = store.read(SWEEP) if store else None
-        self.theta = np.array([setting.values[0] for setting in settings], dtype=float)
+        self.theta = np.array([setting.values for setting in settings], dtype=float)
+        circuits = [sensor_circuit(setting.circuit) or SENSOR for setting in settings]
+        self.rows = {
+            (name, each.values): row for row, (name, each) in enumerate(zip(circuits, settings, strict=True))
+        }
         self.shots = np.array([setting.shots for setting in settings], dtype=np.int64)
         self.prints = np.zeros((len(settings), len(shards)), dtype=np.int64)
-        self.outcomes = np.array([], dtype=np.str_)
+        self.outcomes: dict[str, NDArray[np.str_]] = {}
+        own_rows = {name: np.flatnonzero(np.equal(circuits, name)) for name in dict.fromkeys(circuits)}
         for shard, tally in enumerate(store.tallies() if store else ()):
             self.prints[:, shard] = fingerprints(tally)
-            self.outcomes = np.union1d(self.outcomes, tally.outcomes)
+            for name, rows in own_rows.items():
+                self.outcomes[name] = np.union1d(self.outcomes.get(name, _NONE), tally.select(rows).outcomes)
         self.added = self.repeated = 0
         self._labels = {shard.label for shard in shards}
         self._new: list[tuple[Tally, dict[str, Any]]] = []
@@ -68,30 +77,53 @@ class Merge:
             said: The fields of `Sweep` that the user gives. They replace stored ones if that mixes nothing.
             bits: The width of outcomes that do not show theirs.
         """
-        width = _width(self.outcomes)
+        widths, split = {name: _width(outcomes) for name, outcomes in self.outcomes.items()}, []
         for source in sources:
             with naming(source.name):
-                width = max(width, _width(tidy_outcomes(source.vectors.tally, bits=bits).outcomes))
-        for source in sources:
+                split.append(source.vectors.by_circuit())
+                for name, part in split[-1].items():
+                    widths[name] = max(
+                        widths.get(name, 1), _width(tidy_outcomes(part.tally, bits=bits).outcomes)
+                    )
+        for source, parts in zip(sources, split, strict=True):
             with naming(source.name):
-                tally = tidy_outcomes(source.vectors.tally, bits=bits, least_bits=width)
                 self._accept_sweep(source.vectors, said)
-                self._accept_outcomes(tally.outcomes)
-                self._add_shards(source, replace(source.vectors, tally=tally))
+                for name, part in parts.items():
+                    parts[name] = replace(
+                        part, tally=tidy_outcomes(part.tally, bits=bits, least_bits=widths[name])
+                    )
+                    self._accept_outcomes(name, parts[name].tally.outcomes)
+                self._add_shards(source, parts)
         return self
 
     def write(self, store: Store) -> None:
         store.write(SWEEP, self.sweep)
         if self._new:
             # `Store.want` would take ten times as long to find that these settings are distinct.
-            values = (f"[{theta!r}]" for theta in self.theta.tolist())
-            store.put_settings(zip(count(), repeat(SENSOR), values, self.shots.tolist()))
+            rows = zip(self.rows, self.shots.tolist(), strict=True)
+            store.put_settings(
+                (row, stored_name(name), repr([*point]), shots)
+                for row, ((name, point), shots) in enumerate(rows)
+            )
         for position, (tally, record) in enumerate(self._new, self.prints.shape[1] - len(self._new)):
             store.add_shard(f"import-{position}", [tally], **record)
 
-    def _add_shards(self, source: Source, found: Vectors) -> None:
-        grid, repeats, tally = found.by_shard_and_point()
-        rows = self._place(grid)
+    def _add_shards(self, source: Source, parts: Mapping[str, Vectors]) -> None:
+        rows, point = np.zeros(0, dtype=np.int64), []
+        for name, part in parts.items():
+            grid, position = distinct_points(part.points)
+            check_grid(1, len(rows) + len(grid))
+            point.append(len(rows) + position)
+            rows = np.append(rows, self._place(name, grid))
+        found, *others = parts.values()
+        if others:
+            repeat = (
+                None
+                if found.repeat is None
+                else np.hstack([np.asarray(part.repeat) for part in parts.values()])
+            )
+            found = replace(found, tally=Tally.stack([part.tally for part in parts.values()]), repeat=repeat)
+        repeats, tally = found.by_shard_and_point(np.concatenate(point), len(rows))
         shots = tally.shots.reshape(len(repeats), -1)
         fresh = unseen_points(tally, self.prints, rows, self.theta) if self.prints.size else shots > 0
         shards = np.flatnonzero(fresh.any(axis=1)).tolist()
@@ -105,16 +137,19 @@ class Merge:
         self.prints = np.hstack([self.prints, fingerprints(placed).reshape(-1, size).T])
         # A shard keeps only its own outcomes, but the first also those that are named and never occur.
         never = tally.counts.sum(axis=0) == 0
-        for position, shard in enumerate(shards):
-            counts = placed.counts[position * size : (position + 1) * size]
-            used = np.bincount(counts.indices, minlength=len(never)).astype(bool) | (never & (position == 0))
-            part = Tally(tally.outcomes[used], counts if used.all() else counts[:, used])
+        for place, shard in enumerate(shards):
+            counts = placed.counts[place * size : (place + 1) * size]
+            used = np.bincount(counts.indices, minlength=len(never)).astype(bool) | (never & (place == 0))
+            own = Tally(tally.outcomes[used], counts if used.all() else counts[:, used])
             label = self._free_label(repeats[shard], Path(source.name).stem)
             record = {"label": label, "time": found.time_of(repeats[shard]), "provenance": source.provenance}
-            self._new.append((part, record))
+            self._new.append((own, record))
 
     def _accept_sweep(self, found: Vectors, said: Mapping[str, Any]) -> None:
         sweep = found.describe(said)
+        if self.sweep and (sweep.axes or self.sweep.axes):
+            sweep = replace(sweep, axes=_widened(self.sweep, sweep))
+            said = {key: value for key, value in said.items() if key not in ("unit", "period")}
         if self.sweep:
             stated = {
                 key for fields in (found.sweep, said) for key, value in fields.items() if value is not None
@@ -133,35 +168,34 @@ class Merge:
             sweep = replace(self.sweep, **{key: getattr(sweep, key) for key in stated})
         self.sweep = sweep
 
-    def _accept_outcomes(self, outcomes: NDArray[np.str_]) -> None:
+    def _accept_outcomes(self, circuit: str, outcomes: NDArray[np.str_]) -> None:
         assert self.sweep is not None
-        both_bits = are_bitstrings(outcomes) and are_bitstrings(self.outcomes)
-        alike = (
-            _width(outcomes) == _width(self.outcomes) if both_bits else np.isin(outcomes, self.outcomes).any()
-        )
-        if self.outcomes.size and not alike:
+        if len(circuits := {*self.outcomes, circuit}) > 1 and SENSOR in circuits:
+            raise InputError(
+                "Counts that name their circuit would mix with counts that do not; give every file a column "
+                "'circuit', or leave it out with --columns circuit=ignore."
+            )
+        check_circuits(len(circuits))
+        before = self.outcomes.get(circuit, _NONE)
+        both_bits = are_bitstrings(outcomes) and are_bitstrings(before)
+        alike = _width(outcomes) == _width(before) if both_bits else np.isin(outcomes, before).any()
+        if before.size and not alike:
             raise InputError(
                 f"Its outcomes, such as {str(outcomes[-1])[:40]!r}, are not like those before it, such as "
-                f"{str(self.outcomes[-1])[:40]!r}; import it into another folder."
+                f"{str(before[-1])[:40]!r}; import it into another folder."
             )
-        self.outcomes = np.union1d(self.outcomes, outcomes)
-        reduce_outcomes(self.outcomes, self.sweep.readout)
+        self.outcomes[circuit] = np.union1d(before, outcomes)
+        reduce_outcomes(self.outcomes[circuit], self.sweep.readout)
 
-    def _place(self, grid: Floats) -> Ints:
-        """The row of each setting. New ones join the end."""
-        rows = np.full(len(grid), -1)
-        if len(self.theta):
-            order = np.argsort(self.theta)
-            known = self.theta[order]
-            nearest = order[np.searchsorted((known[1:] + known[:-1]) / 2, grid)]
-            tolerance = _SAVED_PRECISION * (max(np.ptp(known), np.ptp(grid)) or np.abs(grid))
-            rows = np.where(np.abs(self.theta[nearest] - grid) <= tolerance, nearest, -1)
-        new = rows < 0
-        rows[new] = len(self.theta) + np.arange(new.sum())
-        self.theta = np.append(self.theta, grid[new])
-        self.shots = np.pad(self.shots, (0, new.sum()))
-        self.prints = np.pad(self.prints, ((0, new.sum()), (0, 0)))
-        return rows
+    def _place(self, circuit: str, grid: Floats) -> Ints:
+        """The row of each of a circuit's points. New ones join the end."""
+        if known := len(self.rows):
+            grid = np.column_stack([_unrounded(*values) for values in zip(grid.T, self.theta.T, strict=True)])
+        rows = [self.rows.setdefault((circuit, (*point,)), len(self.rows)) for point in grid.tolist()]
+        self.theta = np.array([point for _, point in self.rows])
+        self.shots = np.pad(self.shots, (0, len(self.rows) - known))
+        self.prints = np.pad(self.prints, ((0, len(self.rows) - known), (0, 0)))
+        return np.array(rows)
 
     def _free_label(self, name: str, source: str) -> str:
         position = len(self._labels)
@@ -169,6 +203,27 @@ class Merge:
         label = next((label for label in choices if label not in self._labels), choices[-1])
         self._labels.add(label)
         return label
+
+
+def _unrounded(values: Floats, stored: Floats) -> Floats:
+    """``values``, with the stored one in place of each that a spreadsheet rounded."""
+    known = np.unique(stored)
+    nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, values)]
+    tolerance = _SAVED_PRECISION * (max(np.ptp(known), np.ptp(values)) or np.abs(values))
+    return np.where(np.abs(nearest - values) <= tolerance, nearest, values)
+
+
+def _widened(before: Sweep, after: Sweep) -> tuple[Axis, ...]:
+    """The axes that hold the points of both sweeps, which must be of the same quantities."""
+    if len({tuple((axis.name, axis.unit) for axis in sweep.axes) for sweep in (before, after)}) > 1:
+        raise InputError(
+            f"It sweeps {', '.join(after.names)}, and the counts before it {', '.join(before.names)}; "
+            "give the same quantities in the same units, with --name in that order, or use another folder."
+        )
+    return tuple(
+        replace(new.over(min(old.low, new.low), max(old.high, new.high)), period=new.period or old.period)
+        for old, new in zip(before.axes, after.axes, strict=True)
+    )
 
 
 def _width(outcomes: NDArray[np.str_]) -> int:

@@ -115,7 +115,11 @@ def _from_mapping(mapping: Mapping[Any, Any], hints: Hints) -> Vectors:
         return _from_table([mapping], hints)
     if any(isinstance(value, list | np.ndarray) for value in mapping.values()):
         return _from_table(mapping, hints)
-    if mapping and all(isinstance(value, Mapping) for value in mapping.values()):
+    if (
+        mapping
+        and all(isinstance(value, Mapping) for value in mapping.values())
+        and not mapping.keys() & hints.circuits
+    ):
         if (
             any(has_role(str(key), hints) for key in mapping)
             and len({(*cells,) for cells in mapping.values()}) == 1
@@ -141,6 +145,8 @@ def _from_dictionaries(dictionaries: list[Any], hints: Hints) -> Vectors:
         raise InputError(
             f"Count vector {dictionaries.index({})} is empty; give a dictionary of counts for each."
         )
+    if dictionaries[0].keys() & hints.circuits:
+        return _from_table(_by_circuit(dictionaries, hints.circuits), hints)
     keys = [key for dictionary in dictionaries for key in dictionary]
     position = {key: code for code, key in enumerate(dict.fromkeys(keys))}
     labels = [*map(str, position)]
@@ -159,6 +165,20 @@ def _from_dictionaries(dictionaries: list[Any], hints: Hints) -> Vectors:
     )
     codes = np.fromiter(map(position.__getitem__, keys), dtype=np.int64, count=len(keys))
     return Vectors(tally_of(row, codes, counts, labels))
+
+
+def _by_circuit(estimates: list[Mapping[str, Any]], circuits: Sequence[str]) -> list[dict[str, Any]]:
+    """A record for each circuit, from records such as ``{"time": ..., "cos": counts, "sin": counts}``."""
+    records = []
+    for position, fields in enumerate(estimates):
+        counts = {
+            key: value for key, value in fields.items() if key in circuits or isinstance(value, Mapping)
+        }
+        label = next(
+            (fields[key] for key in fields if "time" in str(key).lower() and key not in counts), position
+        )
+        records += [{"label": label, "circuit": name, "counts": own} for name, own in counts.items()]
+    return records
 
 
 def _from_array(counts: Any, hints: Hints) -> Vectors:

@@ -70,10 +70,13 @@ def refuse_mixtures(table: Table, columns: Columns, cell: Ints) -> None:
         codes = table.codes(name) if name else np.arange(len(cell))
         if (differs := codes != codes[earlier]).any():
             row = int(differs.argmax())
+            swept = f"--name '{','.join([*columns.swept, name or ''])}' if it was swept, or " * bool(
+                columns.swept
+            )
             rows = f"{table.place(earlier[row])} and {table.place(row).lower()}"
             raise InputError(
-                f"{rows} would be added up, but differ in {name!r}; split the file by it, or give "
-                f"--columns '{name}=repeat' if it numbers repeats, or '{name}=ignore' if it does not matter."
+                f"{rows} would be added up, but differ in {name!r}; give {swept}"
+                f"--columns '{name}=repeat', '{name}=circuit' or '{name}=ignore' to say what it is."
                 if name
                 else f"{rows} hold the same outcome; add a column 'theta', or choose one with --name."
             )

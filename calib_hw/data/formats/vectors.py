@@ -9,22 +9,29 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from calib_hw.data.angles import parse_angle
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.bit_arrays import check_labels
-from calib_hw.data.domain import Sweep
+from calib_hw.data.domain import MAX_UNKNOWNS, SENSOR, Sweep
 from calib_hw.data.experiment import setting_key
 from calib_hw.data.outcomes import in_order
 from calib_hw.data.parsing import positions_named
-from calib_hw.data.swept_quantity import describe_sweep, parse_settings, radians_in
+from calib_hw.data.swept_quantity import (
+    describe_axis,
+    describe_sweep,
+    for_each_unknown,
+    parse_settings,
+    radians_in,
+)
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 
 MAX_COUNT = 10**12
 MAX_POINTS = 100_000
+MAX_CIRCUITS = 64
 MAX_REPEATS = 10_000
 MAX_VECTORS = 20_000_000
 # The columns in which an exported table describes its sweep and dates its repeats.
@@ -45,8 +52,10 @@ class Hints:
         pubs: The PUBs, or the entries of a list, to keep: positions, or text such as ``"0,4,72-79"``.
         register: The classical register to read. ``"a,b"`` joins two, with a on the right.
         columns: New headings for a table's columns, as ``"n=count"``, or all of them if it has none.
+        names: In place of ``name``, the columns of several swept quantities. ``unit`` may then be a list.
         from_file: Whether the counts are from a file, where a key that is not known may be anything.
         known: The outcomes of the calibration that the counts are for.
+        circuits: Its circuits, where it has several.
         settings: Whether the values of the swept quantity are wanted. If not, they only label the vectors.
     """
 
@@ -57,8 +66,10 @@ class Hints:
     pubs: str | Sequence[int] | None = None
     register: str | None = None
     columns: Sequence[str] = ()
+    names: Sequence[str] = ()
     from_file: bool = False
     known: Sequence[str] = ()
+    circuits: Sequence[str] = ()
     settings: bool = True
 
     def __post_init__(self) -> None:
@@ -83,24 +94,26 @@ class Vectors:
 
     Attributes:
         tally: A row for each vector. Outcomes are labelled as the source wrote them.
-        theta: Each vector's setting, where the source has them. Angles are in radians.
+        theta: Each vector's setting, where the source has them: shape (n,) or (n, p), with angles in radians.
+        circuit: Each vector's circuit, where the source names them.
         repeat: Each vector's position in ``repeats``, where the source has repeats.
         repeats: Their names.
         times: When each repeat was taken, by name. Under "", when the whole source was.
         labels: What the source calls each vector, where it has names.
-        sweep: The fields of `Sweep` that the source states.
-        scale: The factor that took the source's unit to the sweep's.
+        sweep: The fields of `Sweep` that the source states. Its axes are mappings of the fields of `Axis`.
+        scales: For each swept quantity, the factor that took the source's unit to the sweep's.
         ignored: The names of columns that were not read.
     """
 
     tally: Tally
     theta: Floats | None = None
+    circuit: NDArray[np.str_] | None = None
     repeat: Ints | None = None
     repeats: Sequence[str] = ()
     times: Mapping[str, datetime] = field(default_factory=dict)
     labels: Sequence[str] | None = None
     sweep: Mapping[str, Any] = field(default_factory=dict)
-    scale: float = 1.0
+    scales: Sequence[float] = (1.0,)
     ignored: Sequence[str] = ()
 
     def __len__(self) -> int:
@@ -127,7 +140,9 @@ class Vectors:
     def describe(self, given: Mapping[str, Any]) -> Sweep:
         """The sweep, from what the source states and what the user adds. Their numbers share a unit."""
         said = {key: value for key, value in given.items() if value is not None}
-        scale = radians_in(said.get("unit")) or self.scale
+        if "axes" in self.sweep:
+            return self._describe_axes(said)
+        scale = radians_in(said.get("unit")) or self.scales[0]
         if "period" in said:
             said["period"] = parse_angle(said["period"], scale=scale)
         if "theta_range" in said:
@@ -136,32 +151,63 @@ class Vectors:
         named = {"name": self.sweep["name"]} if "name" in self.sweep else {}
         return describe_sweep({**self.sweep, **said, **named})
 
+    def _describe_axes(self, said: dict[str, Any]) -> Sweep:
+        names = [axis["name"] for axis in self.sweep["axes"]]
+        periods = for_each_unknown(said.pop("period", None), names, "period")
+        axes = []
+        for axis, period, scale, values in zip(
+            self.sweep["axes"], periods, self.scales, self.points.T, strict=True
+        ):
+            turn = axis.get("period") if period is None else parse_angle(period, scale=scale)
+            ends = [axis[end] for end in ("low", "high") if end in axis]
+            axes.append(describe_axis(np.append(values, ends), axis["name"], axis["unit"], turn))
+        return describe_sweep({**self.sweep, **said, "name": None, "unit": None, "axes": tuple(axes)})
+
+    @property
+    def points(self) -> Floats:
+        """The settings with shape (n, p)."""
+        if self.theta is None:
+            raise InputError("The counts come with no settings; give one value of theta for each vector.")
+        return self.theta.reshape(len(self), -1)
+
+    def by_circuit(self) -> dict[str, Vectors]:
+        """The vectors that have shots, of each circuit. Circuits may differ in their outcomes."""
+        points = self.points
+        if not (filled := self.tally.shots > 0).any():
+            raise InputError("Every count is zero; give counts that hold shots.")
+        parts = {}
+        for name in [SENSOR] if self.circuit is None else dict.fromkeys(self.circuit[filled].tolist()):
+            rows = np.flatnonzero(filled if self.circuit is None else filled & (self.circuit == name))
+            tally = (
+                Tally(self.tally.outcomes, self.tally.counts[rows])
+                if self.circuit is None
+                else self.tally.select(rows)
+            )
+            repeat = None if self.repeat is None else self.repeat[rows]
+            parts[name] = replace(self, tally=tally, theta=points[rows], repeat=repeat, circuit=None)
+        return parts
+
     def time_of(self, repeat: str) -> datetime | None:
         return self.times.get(repeat, self.times.get(""))
 
-    def by_shard_and_point(self) -> tuple[Floats, list[str], Tally]:
-        """Arrange the vectors that have shots.
+    def by_shard_and_point(self, point: Ints, points: int) -> tuple[list[str], Tally]:
+        """Arrange the vectors, given which of d ``points`` each is at.
 
         Returns:
-            The d distinct settings, increasing; the names of the s repeats, which is [""] if there are none;
-            and s·d rows of counts, in which the setting runs fastest.
+            The names of the s repeats, which is [""] if there are none, and s·d rows of counts, in which the
+            point runs fastest.
         """
-        if self.theta is None:
-            raise InputError("The counts come with no settings; give one value of theta for each vector.")
-        if not len(filled := np.flatnonzero(self.tally.shots)):
-            raise InputError("Every count is zero; give counts that hold shots.")
-        grid, point = _distinct(self.theta[filled])
-        repeat = np.zeros(len(filled), dtype=np.int64) if self.repeat is None else self.repeat[filled]
-        names, used = self.repeats or [""], np.unique(repeat).tolist()
+        repeat = np.zeros(len(self), dtype=np.int64) if self.repeat is None else self.repeat
+        names, used = self.repeats or [""], np.flatnonzero(np.bincount(repeat)).tolist()
         # Numbered repeats go by number, except in an export, which lists shards in their order.
         if all(name.isdecimal() for name in names) and "source" not in self.sweep:
             used.sort(key=lambda position: int(names[position][:18]))
-        check_grid(len(used), len(grid))
+        check_grid(len(used), points)
         shard = np.zeros(len(names), dtype=np.int64)
         shard[used] = np.arange(len(used))
-        row = np.full(len(self), -1)
-        row[filled] = shard[repeat] * len(grid) + point
-        return grid, [names[i] for i in used], self.tally.regroup(row, rows=len(used) * len(grid))
+        return [names[i] for i in used], self.tally.regroup(
+            shard[repeat] * points + point, rows=len(used) * points
+        )
 
 
 def check_limit(size: int, limit: int, unit: str, remedy: str = "split the file by repeat") -> None:
@@ -173,6 +219,24 @@ def check_grid(shards: int, points: int) -> None:
     check_limit(points, MAX_POINTS, "settings", "round the settings, so that near ones are pooled")
     check_limit(shards, MAX_REPEATS, "repeats", "pool some of them")
     check_limit(shards * points, MAX_VECTORS, "settings times repeats", "round the settings, or pool repeats")
+
+
+def check_circuits(circuits: int) -> None:
+    check_limit(circuits, MAX_CIRCUITS, "circuits", "check their labels")
+
+
+def check_unknowns(unknowns: int) -> None:
+    check_limit(unknowns, MAX_UNKNOWNS, "swept quantities", "hold some fixed")
+
+
+def distinct_points(points: Floats) -> tuple[Floats, Ints]:
+    """The distinct rows of ``points`` (n, p), sorted, and each row's position among them."""
+    values, position = _distinct(points[:, 0])
+    grid = values[:, None]
+    for values, own in map(_distinct, points.T[1:]):
+        pairs, position = np.unique(position * len(values) + own, return_inverse=True)
+        grid = np.column_stack([grid[pairs // len(values)], values[pairs % len(values)]])
+    return grid, position
 
 
 def _distinct(theta: Floats) -> tuple[Floats, Ints]:

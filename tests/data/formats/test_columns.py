@@ -1,6 +1,7 @@
 """A column is a count only when that is certain, or when the user names it."""
 
 import json
+import math
 
 import pytest
 
@@ -136,9 +137,20 @@ def test_nor_are_records_that_hold_count_dictionaries(field):
         Dataset.from_counts(records)
 
 
-def test_two_swept_quantities_are_refused(read):
-    rows = [
-        (duration, amplitude, bit, 5) for duration in (1, 2) for amplitude in (0.4, 0.5) for bit in (0, 1)
+def test_several_columns_are_swept_if_they_form_a_grid_or_are_named(read):
+    grid = [(duration, amplitude, 5, 3) for duration in (1, 2) for amplitude in (30, 45)]
+    found = read("duration (ns),drive (deg),0,1", grid)
+    assert found.theta.tolist() == [[duration, math.radians(drive)] for duration, drive, *_ in grid]
+    assert [(axis.name, axis.unit) for axis in found.describe({}).axes] == [
+        ("duration", "ns"),
+        ("drive", "rad"),
     ]
-    with pytest.raises(InputError, match=r"'duration', 'amplitude' all vary, and a sweep has one quantity"):
-        read("duration,amplitude,outcome,count", rows)
+    logged = [(delay, 20 + delay / 8, 5, 3) for delay in range(4)]
+    with pytest.raises(InputError, match=r"form no grid; .* --name 'delay' or --name 'delay,kelvin'"):
+        read("delay,kelvin,0,1", logged)
+    assert read("delay,kelvin,0,1", logged, names=["kelvin", "delay"]).theta[1].tolist() == [20.125, 1]
+
+
+def test_a_column_that_numbers_a_jobs_circuits_does_not_split_the_sensor(read):
+    found = read("theta,circuit,0,1", [(theta, f"circuit-{theta}", 5, 3) for theta in THETA])
+    assert (found.circuit, found.ignored) == (None, ["circuit"])

@@ -126,7 +126,7 @@ EQUAL_TOTALS = LONG + "0,0,90\n0,1,10\n1,0,50\n1,1,50\n2,0,20\n"
         ("theta,00,n_00\n0,5,6\n", "Two columns hold the outcome '00'"),
         ("theta,bit,hits\n0,0,5\n0,1,6\n", "which of 'theta', 'bit', 'hits' hold counts"),
         ("theta,outcome,count,qubit\n0,0,5,a\n0,0,6,b\n", "Row 2 and row 3 .* differ in 'qubit'"),
-        ("t,amp,outcome,count\n1,3,0,5\n2,4,0,6\n", "choose .* with --name"),
+        ("t,amp,outcome,count\n1,3,0,5\n2,4,0,6\n", "form no grid"),
     ],
 )
 def test_refusals_give_the_cause_and_the_row(text, cause):
