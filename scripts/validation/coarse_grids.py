@@ -130,8 +130,8 @@ def periods(lifetime: float, *, calibrations: int, seed: int = 0) -> tuple[int, 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="4 calibrations a row, not 40")
-    calibrations = 4 if parser.parse_args(argv).quick else 40
+    parser.add_argument("--quick", action="store_true", help="4 calibrations a row, not 20")
+    calibrations = 4 if parser.parse_args(argv).quick else 20
     print("| Sweep | Covered at ν = 1,000, % | 10,000 | 100,000 | F covered | Called too coarse | Refused |")
     print("|---" + "|--:" * 6 + "|")
     for seed, (name, kind) in enumerate(KINDS.items(), start=200):

@@ -179,11 +179,11 @@ HARD_SWEEPS = {
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="3 calibrations a sweep, not 40")
+    parser.add_argument("--quick", action="store_true", help="10 calibrations a sweep, not 40")
     options = parser.parse_args(argv)
     print("| Sweep | MSE/CRB | Covered, % | Flagged, % | Called too coarse, % |\n|---|--:|--:|--:|--:|")
     for name, sweep in HARD_SWEEPS.items():
-        score, *shares = sweep.assess(calibrations=3 if options.quick else 40)
+        score, *shares = sweep.assess(calibrations=10 if options.quick else 40)
         print(
             f"| {name} | {score:.2f} | {' | '.join(f'{100 * share:.1f}' for share in shares)} |", flush=True
         )

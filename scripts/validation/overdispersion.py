@@ -6,6 +6,7 @@ and are divided by √F for the others. The estimates are made as the calibratio
 
 import argparse
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -45,19 +46,24 @@ class Device:
         rng, grid = np.random.default_rng(seed), np.linspace(0, end, 50)
         unit, mean = np.median(fisher(curve, grid)) ** -0.5, curve(grid).mean(axis=0)
 
+        def response(theta: Floats, error: Floats, time: float) -> Floats:
+            return mean + (1 - self.fade * time) * (curve(theta + unit * (error + self.drift * time)) - mean)
+
         def draw(theta: Floats, shots: int, time: float, wander: Floats) -> np.ndarray:
-            error = self.jitter * rng.normal(size=len(theta)) + self.wander * wander + self.drift * time
-            return rng.multinomial(
-                shots, mean + (1 - self.fade * time) * (curve(theta + unit * error) - mean)
-            )
+            error = self.jitter * rng.normal(size=len(theta)) + self.wander * wander
+            return rng.multinomial(shots, response(theta, error, time))
 
         rows, times = [], (np.arange(self.shards) + 0.5) / self.shards
         for _ in range(calibrations):
-            counts = np.vstack(
-                [draw(grid, 10_000 // self.shards, time, rng.normal(size=1)) for time in times]
-            )
+            wanders, counts = [], []
+            for time in times:
+                wanders.append(rng.normal(size=1))
+                counts.append(draw(grid, 10_000 // self.shards, time, wanders[-1]))
             data = Dataset.from_counts(
-                np.tile(grid, self.shards), counts, repeat=np.repeat(range(self.shards), 50), period=2 * PI
+                np.tile(grid, self.shards),
+                np.vstack(counts),
+                repeat=np.repeat(range(self.shards), 50),
+                period=2 * PI,
             )
             calibration, theta = calibrate(data, "mle", (0, end)), rng.uniform(0.15 * end, 0.85 * end, 200)
             found = [calibration.estimate(draw(theta, shots, 1, rng.normal(size=200))) for shots in SHOTS]
@@ -67,7 +73,10 @@ class Device:
                 for e, n in zip(found, SHOTS, strict=True)
             ]
             covered = [np.mean((e.low <= theta) & (theta <= e.high)) for e in found]
-            rows.append([*covered, *widths, fisher_covered(calibration, curve, theta)])
+            # The Fisher information is that of the device as it was, on average, during the calibration.
+            shift = self.wander * np.mean(wanders)
+            average = partial(response, error=shift, time=0.5)
+            rows.append([*covered, *widths, fisher_covered(calibration, average, theta)])
         return np.mean(rows, axis=0)
 
 

@@ -13,7 +13,7 @@ One fault shows in several of them, so ε(θ) is the largest of them and not the
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,9 @@ _SIGNIFICANCE = 0.005
 # The largest of several noisy estimates is too large, so one that stands z standard errors above zero is
 # scaled by z² / (z² + this). It trades coverage against width: see scripts/validation/overdispersion.py.
 _SHRINKAGE = 2.5
+# One shard gives only one estimate. It is raised by this many standard errors, because an ε that is too small
+# costs more coverage than one too large gives back. The same study checks it.
+_LONE_MARGIN = 0.3
 # A margin, as a share of an outcome's mean: below it, a change of contrast would rest on a few counts.
 _RARE = 0.05
 
@@ -118,6 +121,9 @@ def fit_overdispersion(shard_counts: Ints, at: Covariates, hat: Floats, terms: f
     fisher = float(np.average(at.fisher, weights=shots))
     everywhere = pearson(counts, at.probabilities, terms)
     tests = [about_curve := parallel_residuals(counts, at.probabilities, at.directions, hat)]
+    if shards == 1:
+        raised = _LONE_MARGIN * about_curve.freedom * np.sqrt(2 / max(about_curve.freedom.sum(), 1))
+        about_curve = replace(about_curve, value=about_curve.value + raised)
     # The curve itself has taken up the share ``hat`` of the points' overdispersion.
     estimates = [(1 + hat.mean()) * _along_sweep(about_curve, at, _SHRINKAGE * (shards > 1))]
     overall = _shrunk(everywhere, _SHRINKAGE)
