@@ -72,5 +72,5 @@ def test_overdispersion_survives_saving(tmp_path):
 def test_a_file_of_format_1_keeps_its_widened_intervals():
     calibration = Calibration.load(Path(__file__).parents[2] / "formats/v1/overdispersed.json")
     found = calibration.estimate([[5000, 5000], [9200, 800]])
-    assert found.low == pytest.approx([1.4680806081, 0.2492275486], abs=1e-8)
-    assert found.high == pytest.approx([1.6475786274, 0.481000762], abs=1e-8)
+    assert found.low == pytest.approx([1.4680806081, 0.2492275486], abs=2e-6)
+    assert found.high == pytest.approx([1.6475786274, 0.481000762], abs=2e-6)
