@@ -13,7 +13,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 from scipy.special import chdtri
 
-from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.likelihood.model import Model
 
 _SPACING = 0.15  # the Fisher distance between nodes, unless that would make too many
@@ -45,59 +45,21 @@ class FisherScoring:
         return self._nodes[self._heights(counts).argmax(axis=1)]
 
     def peak(self, counts: Floats) -> Floats:
-        theta = self.climb(counts, self.start(counts))
+        theta = climb(self._model, counts, self.start(counts))
         rows, rivals, leads = self._rivals(counts, theta)
         theta[rows[leads > 0]] = rivals[leads > 0]
         return theta
 
     def covariance(self, counts: Floats, theta: Floats) -> Floats:
         width = self._domain.width
-        covariance = np.linalg.inv(self._expansion(counts, theta, prior=False)[2]) * np.outer(width, width)
+        covariance = np.linalg.inv(_expansion(self._model, counts, theta, prior=False)[2]) * np.outer(
+            width, width
+        )
         rows, rivals, leads = self._rivals(counts, theta)
         near = leads > -chdtri(len(width), 0.05) / 2
         gaps = self._domain.difference(rivals[near], theta[rows[near]])
         covariance[rows[near]] += gaps[:, :, None] * gaps[:, None, :] / 2
         return covariance
-
-    def climb(self, counts: Floats, start: Floats) -> Floats:
-        """The local maximum that scoring reaches from ``start``. A step that goes downhill is halved."""
-        theta, steps = start.copy(), np.zeros_like(start)
-        best, rows = np.full(len(start), -np.inf), np.arange(len(start))
-        for _ in range(_MOST_STEPS):
-            trial = self._domain.confine(theta[rows] + steps[rows] * self._domain.width)
-            height, gradient, information = self._expansion(counts[rows], trial, prior=True)
-            # An unknown that presses against an end stays there, and the others move without it.
-            held = self._domain.at_end(trial, towards=gradient)
-            gradient[held] = 0
-            information *= ~(held[:, :, None] | held[:, None, :]) | np.eye(len(self._domain), dtype=bool)
-            step = np.linalg.solve(information, gradient[:, :, None])[:, :, 0]
-            uphill = height >= best[rows]
-            theta[rows[uphill]], best[rows[uphill]] = trial[uphill], height[uphill]
-            steps[rows] = step = np.where(uphill[:, None], step, steps[rows] / 2)
-            rows = rows[np.einsum("np,npq,nq->n", step, information, step) > _CONVERGED]
-            if not len(rows):
-                break
-        return self._domain.confine(theta + steps * self._domain.width)
-
-    def _expansion(self, counts: Floats, theta: Floats, *, prior: bool) -> tuple[Floats, Floats, Floats]:
-        """log L (n,), its gradient (n, p), and the information (n, p, p), which is kept invertible."""
-        model, width = self._model, self._domain.width
-        probabilities, scores = model.with_scores(theta)
-        scores *= width
-        expected = model.by_outcome(model.by_circuit(counts)) * probabilities
-        height = np.einsum("no,no->n", counts, np.log(probabilities))
-        gradient = np.einsum("no,nop->np", counts, scores)
-        information = (scores * expected[:, :, None]).transpose(0, 2, 1) @ scores
-        information += _UNIFORM * np.eye(len(width))
-        if prior and model.prior is not None:
-            height += (here := model.log_prior(theta))
-            for axis, nudge in enumerate(1e-4 * np.diag(width)):
-                # At the edge of a prior the logarithm falls off a cliff, which is no slope.
-                up, down = (np.nan_to_num(model.log_prior(theta + s * nudge) - here) for s in (1, -1))
-                up, down = (np.where(np.abs(change) < 1, change, 0) for change in (up, down))
-                gradient[:, axis] += (up - down) / 2e-4
-                information[:, axis, axis] += np.maximum(-(up + down) / 1e-8, 0)
-        return height, gradient, information
 
     def _rivals(self, counts: Floats, theta: Floats) -> tuple[Ints, Floats, Floats]:
         """Rows that may have a second peak, the best such peak of each, and its lead over θ in log L.
@@ -116,10 +78,59 @@ class FisherScoring:
         candidates = np.where(local & (apart * self._sides > 1.5).any(axis=2), heights, -np.inf)
         found = np.isfinite(candidates.max(axis=1))
         rows = rows[found]
-        rivals = self.climb(counts[rows], self._nodes[candidates[found].argmax(axis=1)])
-        there, here = (self._expansion(counts[rows], at, prior=True)[0] for at in (rivals, theta[rows]))
+        rivals = climb(self._model, counts[rows], self._nodes[candidates[found].argmax(axis=1)])
+        there, here = (
+            _expansion(self._model, counts[rows], at, prior=True)[0] for at in (rivals, theta[rows])
+        )
         return rows, rivals, there - here
 
     def _heights(self, counts: Floats) -> Floats:
         heights = counts @ self._logs
         return heights if self._model.prior is None else heights + self._prior
+
+
+def climb(model: Model, counts: Floats, start: Floats, fixed: Bools | None = None) -> Floats:
+    """The local maximum that scoring reaches from ``start``. A step that goes downhill is halved.
+
+    The unknowns that are ``fixed`` (n, p) keep their starting values.
+    """
+    domain = model.domain
+    fixed = np.zeros(start.shape, dtype=bool) if fixed is None else fixed
+    theta, steps = start.copy(), np.zeros_like(start)
+    best, rows = np.full(len(start), -np.inf), np.arange(len(start))
+    for _ in range(_MOST_STEPS):
+        trial = domain.confine(theta[rows] + steps[rows] * domain.width)
+        height, gradient, information = _expansion(model, counts[rows], trial, prior=True)
+        # An unknown that presses against an end stays there, and the others move without it.
+        held = domain.at_end(trial, towards=gradient) | fixed[rows]
+        gradient[held] = 0
+        information *= ~(held[:, :, None] | held[:, None, :]) | np.eye(len(domain), dtype=bool)
+        step = np.linalg.solve(information, gradient[:, :, None])[:, :, 0]
+        uphill = height >= best[rows]
+        theta[rows[uphill]], best[rows[uphill]] = trial[uphill], height[uphill]
+        steps[rows] = step = np.where(uphill[:, None], step, steps[rows] / 2)
+        rows = rows[np.einsum("np,npq,nq->n", step, information, step) > _CONVERGED]
+        if not len(rows):
+            break
+    return domain.confine(theta + steps * domain.width)
+
+
+def _expansion(model: Model, counts: Floats, theta: Floats, *, prior: bool) -> tuple[Floats, Floats, Floats]:
+    """log L (n,), its gradient (n, p), and the information (n, p, p), which is kept invertible."""
+    width = model.domain.width
+    probabilities, scores = model.with_scores(theta)
+    scores *= width
+    expected = model.by_outcome(model.by_circuit(counts)) * probabilities
+    height = np.einsum("no,no->n", counts, np.log(probabilities))
+    gradient = np.einsum("no,nop->np", counts, scores)
+    information = (scores * expected[:, :, None]).transpose(0, 2, 1) @ scores
+    information += _UNIFORM * np.eye(len(width))
+    if prior and model.prior is not None:
+        height += (here := model.log_prior(theta))
+        for axis, nudge in enumerate(1e-4 * np.diag(width)):
+            # At the edge of a prior the logarithm falls off a cliff, which is no slope.
+            up, down = (np.nan_to_num(model.log_prior(theta + s * nudge) - here) for s in (1, -1))
+            up, down = (np.where(np.abs(change) < 1, change, 0) for change in (up, down))
+            gradient[:, axis] += (up - down) / 2e-4
+            information[:, axis, axis] += np.maximum(-(up + down) / 1e-8, 0)
+    return height, gradient, information

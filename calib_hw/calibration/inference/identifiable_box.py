@@ -10,7 +10,7 @@ from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Domain
 from calib_hw.errors import InputError, TooFewShotsError
 from calib_hw.likelihood.model import Model
-from calib_hw.likelihood.scoring import FisherScoring
+from calib_hw.likelihood.scoring import climb
 
 _TRIALS = 1500  # pairs of a point and a start, from which its twin is sought
 _CUTS = np.linspace(0.02, 0.8, 40)  # the shares of a side that one step may cut away
@@ -50,7 +50,7 @@ def find_twins(response: BaseResponse, domain: Domain) -> Floats:
     """
     model = Model(tuple(response.circuits.values()), domain)
     points, starts = domain.at(np.random.default_rng(0).random((2, _TRIALS, len(domain))))
-    twins = FisherScoring(model).climb(1e4 * model.probabilities(points), starts)
+    twins = climb(model, 1e4 * model.probabilities(points), starts)
     line = points + np.linspace(0, 1, 9)[:, None, None] * domain.difference(twins, points)
     roots = np.array([2 * np.sqrt(response.probabilities(domain.confine(step))) for step in line])
     along = np.linalg.norm(np.diff(roots, axis=0), axis=2).sum(axis=0)

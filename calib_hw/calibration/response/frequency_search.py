@@ -77,13 +77,18 @@ def tune_frequency(observed: Observations, guess: float, ceiling: float) -> Harm
 
 
 def periodogram(
-    observed: Observations, low: float, high: float, values: Floats | None = None
+    observed: Observations,
+    low: float,
+    high: float,
+    values: Floats | None = None,
+    phases: Floats | None = None,
 ) -> tuple[Floats, Floats]:
     """Frequencies from ``low`` to ``high``, and the chi-square that one sinusoid of each explains.
 
     This is the Lomb-Scargle periodogram with a free mean, so grids and totals may be uneven. Points are
     moved to the nearest of many bins, a tenth of a radian at most, so that its sums are Fourier transforms.
-    ``values`` (d, D) are whitened residuals, to be searched in place of the frequencies.
+    ``values`` (d, D) are whitened residuals, to be searched in place of the frequencies. With ``phases``
+    (d,), the sinusoid is cos(ωθ − phase + any constant).
     """
     width = np.ptp(observed.points)
     step = min(0.2 / high, width / 64)
@@ -94,7 +99,12 @@ def periodogram(
     bins = np.rint((observed.points - observed.points[0]) / step).astype(int)
 
     def transform(values: Floats, multiple: int = 1) -> np.ndarray:
-        return rfft(np.bincount(bins, values), length)[multiple * wanted]
+        def real(part: Floats) -> np.ndarray:
+            return rfft(np.bincount(bins, part), length)[multiple * wanted]
+
+        if phases is None:
+            return real(values)
+        return real(values * np.cos(multiple * phases)) + 1j * real(values * np.sin(multiple * phases))
 
     share = observed.shots[:, 0] / observed.shots.sum()
     mean = transform(share)
