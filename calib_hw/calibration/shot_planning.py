@@ -7,6 +7,7 @@ rest on that fit ("mlp", "mle" and "map"); `regime_advice` gives the limits of "
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, log10
 
@@ -14,14 +15,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy, Trials
-from calib_hw.calibration.diagnostics.tested_points import (
-    angles_across,
-    middle,
-)
+from calib_hw.calibration.diagnostics.tested_points import angles_across, middle, most_terms
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.fitting import fit_response
-from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Domain, Range
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
 
@@ -31,6 +30,8 @@ _LEAST_POINTS, _LEAST_SHOTS = 12, 100
 _MARGIN = 2  # on the shots: one calibration's error is often above the average
 _MOST_SHOTS = 10**10
 
+Periods = float | Sequence[float | None] | None
+
 
 @dataclass(frozen=True)
 class ShotPlan:
@@ -38,7 +39,7 @@ class ShotPlan:
 
     Attributes:
         points: Evenly spaced over the range. None if no calibration reaches the target.
-        shots: For each point. None with ``points``.
+        shots: For each point and circuit. None with ``points``.
         least_estimate_shots: The ν that the target needs even of a perfect calibration.
         statement: The same in a sentence.
     """
@@ -50,22 +51,22 @@ class ShotPlan:
 
 
 def forecast(
-    response: Response,
+    response: BaseResponse,
     theta: ArrayLike,
     shots: ArrayLike,
     *,
-    theta_range: tuple[float, float],
-    period: float | None = None,
+    theta_range: Domain | Range,
+    period: Periods = None,
     seed: int = 0,
 ) -> tuple[Accuracy, ...]:
     """The accuracy to expect of a calibration, at each ν of `SHOTS`. Empty if it would find no response.
 
     Args:
         response: The predicted response.
-        theta: The grid, shape (d,).
-        shots: At each point, or one number for all.
-        theta_range: The range of the estimates.
-        period: What the fit will be told of the response's period.
+        theta: The grid, shape (d,), or (d, p) for p unknowns.
+        shots: At each point for each circuit, or one number for all.
+        theta_range: The range of the estimates, or their domain.
+        period: What the fit will be told of the response's period, or of each unknown's.
         seed: For the rehearsals.
     """
     rng = np.random.default_rng(seed)
@@ -76,19 +77,22 @@ def forecast(
 
 
 def plan_purchase(
-    response: Response,
+    response: BaseResponse,
     *,
     precision: float,
     estimate_shots: int,
-    theta_range: tuple[float, float],
+    theta_range: Domain | Range,
     period: float | None = None,
+    least_points: int = _LEAST_POINTS,
     seed: int = 0,
 ) -> ShotPlan:
     """The grid after which estimates from ``estimate_shots`` shots (ν) are right to ``precision``.
 
     The precision is a root-mean-square error in units of θ, over the middle three fifths of the range. The
-    other arguments are those of `forecast`.
+    grid has at least ``least_points``. The other arguments are those of `forecast`.
     """
+    if len(domain := Domain.of(theta_range)) > 1:
+        raise InputError("A target precision is for one unknown; leave it out, and read the forecast.")
     if not 1e-30 < precision < 1e30:
         raise InputError(f"The precision cannot be {precision}; give a positive error, such as 0.005.")
     if not 1 <= estimate_shots <= _MOST_SHOTS:
@@ -102,20 +106,23 @@ def plan_purchase(
     target = f"a precision of {precision:.3g} from {estimate_shots:,} shots"
     if (allowance := precision**2 - floor**2) > 0:
         # The calibration's variance falls as 1/shots, but for the terms that more shots bring to light.
-        points, total = 4 * _LEAST_POINTS, 10 * one_shot.mean() / allowance
+        points, total = max(4 * _LEAST_POINTS, least_points), 10 * one_shot.mean() / allowance
         for attempt in range(8):
             if (shots := _round_up(max(total / points, _LEAST_SHOTS))) > _MOST_SHOTS:
                 break
-            grid = np.linspace(*theta_range, points)
+            grid = np.linspace(*domain.ranges, points)
             variance, terms = _rehearse(response, grid, shots, theta_range, period, rng)
             needed = _MARGIN * np.mean(variance[central] * one_shot) / allowance
             if attempt and needed <= 1 and (needed > 0.7 or shots == _LEAST_SHOTS or attempt > 2):
+                circuits = len(response.circuits)
+                each = f" for each of the {circuits} circuits" * (circuits > 1)
                 statement = (
-                    f"For {target}, take {points} points of {shots:,} shots ({points * shots:,} in all)."
+                    f"For {target}, take {points} points of {shots:,} shots{each} "
+                    f"({points * shots * circuits:,} in all)."
                 )
                 return ShotPlan(points, shots, least, statement)
             total = points * shots * min(1.1 * needed, 10)
-            points = max(ceil(_POINTS_A_TERM * terms), points if attempt else _LEAST_POINTS)
+            points = max(ceil(_POINTS_A_TERM * terms), points if attempt else least_points)
     statement = (
         f"No calibration gives {target}: shot noise alone leaves {floor:.3g}. Take about "
         f"{_round_up(2 * max(least, estimate_shots)):,} shots for each estimate."
@@ -124,29 +131,32 @@ def plan_purchase(
 
 
 def _rehearse(
-    response: Response,
+    response: BaseResponse,
     grid: Floats,
     shots: ArrayLike,
-    theta_range: tuple[float, float],
-    period: float | None,
+    domain: Domain | Range,
+    period: Periods,
     rng: np.random.Generator,
 ) -> tuple[Floats, float]:
     """The calibration's variance at `angles_across` (infinite if a fit is flat), and the terms fitted."""
-    variances, terms = [], []
+    tested, variances, terms = angles_across(domain), [], []
+    names = response.domain.names if grid.ndim > 1 else None
     for _ in range(_REHEARSALS):
-        counts = rng.multinomial(np.asarray(shots, dtype=np.int64), response.probabilities(grid))
-        seen = counts.any(axis=0)
-        if seen.sum() < 2:
-            return np.full_like(angles_across(theta_range), np.inf), 0.0
-        fit = fit_response(Dataset.from_counts(grid, counts[:, seen], period=period), covering=theta_range)
-        variances.append(fit.calibration_variance(angles_across(theta_range)) + (np.inf if fit.flat else 0))
-        terms.append(fit.terms)
+        drawn = {}
+        for name, circuit in response.circuits.items():
+            counts = rng.multinomial(np.asarray(shots, dtype=np.int64), circuit.probabilities(grid))
+            if (seen := counts.any(axis=0)).sum() < 2:
+                return np.full(len(tested), np.inf), 0.0
+            drawn[name] = Dataset.from_counts(grid, counts[:, seen], names=names, period=period)
+        fit = fit_response(Dataset.join(drawn), covering=domain)
+        variances.append(fit.calibration_variance(tested) + (np.inf if fit.flat else 0))
+        terms.append(most_terms(fit))
     return np.mean(variances, axis=0), float(np.mean(terms))
 
 
 def _accuracy(
-    response: Response,
-    theta_range: tuple[float, float],
+    response: BaseResponse,
+    theta_range: Domain | Range,
     shots: int,
     variance: Floats,
     rng: np.random.Generator,

@@ -4,7 +4,7 @@ A device binds angles by itself, but neither of these, so each value becomes a c
 is compiled once, and `bind` then writes a value into it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite, lcm
 
 import numpy as np
@@ -50,13 +50,19 @@ def is_swept(step: CircuitInstruction) -> bool:
     return step.name == REPEAT or (step.name == "delay" and step.is_parameterized())
 
 
-def parameter_unit(circuit: QuantumCircuit) -> str:
-    """The unit of the parameter: that of the delays which it sets, none for a count, and otherwise "rad"."""
-    units = {"" if step.name == REPEAT else step.operation.unit for step in walk(circuit) if is_swept(step)}
-    if len(units) > 1:
-        named = " and ".join(sorted(unit or "repetitions" for unit in units))
-        raise InputError(f"The parameter is counted in {named}; write the circuit with one of them.")
-    return units.pop() if units else "rad"
+def parameter_units(circuits: Iterable[QuantumCircuit]) -> dict[str, str]:
+    """The unit of each parameter, by name: that of the delays which it sets, none for a count, else "rad"."""
+    units: dict[str, set[str]] = {}
+    for circuit in circuits:
+        units |= {each.name: units.get(each.name, set()) for each in circuit.parameters}
+        for step in filter(is_swept, walk(circuit)):
+            for parameter in getattr(step.params[0], "parameters", ()):
+                units[parameter.name].add("" if step.name == REPEAT else step.operation.unit)
+    for name, own in units.items():
+        if len(own) > 1:
+            named = " and ".join(sorted(unit or "repetitions" for unit in own))
+            raise InputError(f"The parameter {name} is counted in {named}; write it with one of them.")
+    return {name: min(own, default="rad") for name, own in units.items()}
 
 
 def on_clock(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
@@ -80,19 +86,22 @@ def on_clock(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
     return clocked
 
 
-def runnable_values(circuit: QuantumCircuit, values: Floats) -> Floats:
-    """The nearest values of a compiled circuit's parameter at which its counts and ticks are whole.
+def runnable_values(circuit: QuantumCircuit, points: Floats) -> Floats:
+    """The nearest points (n, p) at which a compiled circuit's repetitions and clock ticks are whole.
 
     Delays with no common measure, as in Uhrig's sequence, have no such values. `bind` rounds each by itself.
     """
-    swept = [step for step in walk(circuit) if is_swept(step)]
-    if any(step.name == REPEAT for step in swept):
-        return np.round(values)
-    rates = [constant_rate(step.params[0]) for step in swept if step.operation.unit == "dt"]
-    if not (rate := None if None in rates else common_rate([each for each in rates if each])):
-        return values
-    spacing = circuit.metadata.get(_TICK, 1) / rate
-    return spacing * np.round(values / spacing)
+    swept, rounded = list(filter(is_swept, walk(circuit))), points.astype(float)
+    for values, parameter in zip(rounded.T, circuit.parameters, strict=True):
+        own = [step for step in swept if parameter in getattr(step.params[0], "parameters", ())]
+        if any(step.name == REPEAT for step in own):
+            values[:] = np.round(values)
+            continue
+        rates = [constant_rate(step.params[0]) for step in own if step.operation.unit == "dt"]
+        if None not in rates and (rate := common_rate([each for each in rates if each])):
+            spacing = circuit.metadata.get(_TICK, 1) / rate
+            values[:] = spacing * np.round(values / spacing)
+    return rounded
 
 
 def bind(circuit: QuantumCircuit, values: Sequence[float] | Floats) -> QuantumCircuit:
@@ -123,18 +132,18 @@ def bind(circuit: QuantumCircuit, values: Sequence[float] | Floats) -> QuantumCi
     return rewritten(circuit, written_out).assign_parameters(given, strict=False)
 
 
-def check_values(circuit: QuantumCircuit, values: Floats) -> None:
-    """Refuse values of the one parameter at which the circuit could not run."""
-    (parameter,) = circuit.parameters
+def check_values(circuit: QuantumCircuit, points: Floats) -> None:
+    """Refuse points (n, p) at which the circuit could not run."""
     angles = {each for step in walk(circuit) for each in step.params if isinstance(each, ParameterExpression)}
-    ends = [values.min(), values.max()]
+    ends = np.array([points.min(axis=0), points.max(axis=0)])
     for angle in angles:
-        if angle.parameters == {parameter}:
-            for value in values if constant_rate(angle) is None else ends:
-                evaluated(angle, {parameter: float(value)})
+        # Other expressions hold a loop's counter. One with a constant rate is at its worst at an end.
+        if angle.parameters <= set(circuit.parameters):
+            for point in (points if constant_rate(angle) is None else ends).tolist():
+                evaluated(angle, dict(zip(circuit.parameters, point, strict=True)))
     if needs_binding(circuit):
-        for value in ends:
-            bind(circuit, [value])
+        for point in ends:
+            bind(circuit, point)
 
 
 def evaluated(expression: ParameterExpression | float, values: Mapping[Parameter, float]) -> float:

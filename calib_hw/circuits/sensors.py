@@ -22,6 +22,8 @@ from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest
 
 PROBES = ("qubit", "dicke", "twin_fock", "ghz")
+# A built-in sensor of several circuits, which `several_circuits` builds.
+LADDER = "ghz_ladder"
 MAX_PROBE_QUBITS = 200
 
 
@@ -67,6 +69,8 @@ def build_sensor(
         sql: Declares the standard quantum limit of a circuit for which it cannot be proved.
     """
     name = probe_name(probe)
+    if name == LADDER:
+        raise InputError(f"{LADDER} has several circuits; give it as a job's only probe, or call ghz_ladder.")
     if excitations is not None and name != "dicke":
         raise InputError('Only probe = "dicke" takes excitations; remove that key, or change the probe.')
     sensor = _built_in(name, qubits, excitations) if name else _own(probe, qubits)
@@ -82,8 +86,8 @@ def probe_name(probe: str | Path | QuantumCircuit) -> str | None:
     if not isinstance(probe, str) or Path(probe).suffix or len(Path(probe).parts) > 1:
         return None
     name = as_keyword(probe)
-    if name not in PROBES:
-        remedy = suggest(name, [*PROBES, "or the path of a .qasm or .qpy file"])
+    if name not in (*PROBES, LADDER):
+        remedy = suggest(name, [*PROBES, LADDER, "or the path of a .qasm or .qpy file"])
         raise InputError(f"There is no probe called '{probe}'; {remedy}")
     return name
 

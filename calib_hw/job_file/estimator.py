@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from calib_hw.calibration.estimators.methods import check_options
 from calib_hw.calibration.inference.priors import Prior
@@ -51,13 +53,27 @@ class PriorTable(JobTable):
         return makers[self.kind](*(getattr(self, key) for key in _PRIOR_KEYS[self.kind]))
 
 
+def _form(value: Any) -> str:
+    """Whether a value is for the one unknown, or a table by the unknowns' names."""
+    named = isinstance(value, Mapping) and not any(isinstance(each, str | Real) for each in value.values())
+    return "by name" if named else "just one"
+
+
+_ONE, _BY_NAME = Tag("just one"), Tag("by name")
+Ends = tuple[Angle, Angle]
+Range = Annotated[Annotated[Ends, _ONE] | Annotated[dict[str, Ends], _BY_NAME], Discriminator(_form)]
+Priors = Annotated[
+    Annotated[PriorTable, _ONE] | Annotated[dict[str, PriorTable], _BY_NAME], Discriminator(_form)
+]
+
+
 class EstimatorTable(JobTable):
     """Which estimator to fit. The keys from ``vector_shots`` on are those of `DirectNetwork`."""
 
     method: Literal["mlp", "direct", "mle", "map"] = "mlp"
-    range: tuple[Angle, Angle] | None = None
+    range: Range | None = None
     seed: Annotated[int, Field(ge=0)] = 0
-    prior: PriorTable | None = None
+    prior: Priors | None = None
     vector_shots: ShotCount | None = None
     vectors: int | None = None
     bootstrap: bool | None = None
@@ -69,16 +85,19 @@ class EstimatorTable(JobTable):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> EstimatorTable:
-        if self.range and self.range[0] >= self.range[1]:
-            raise InputError(
-                f"The range runs from {self.range[0]:g} to {self.range[1]:g}; put the low end first."
-            )
+        for low, high in self.range.values() if isinstance(self.range, dict) else filter(None, [self.range]):
+            if low >= high:
+                raise InputError(f"The range runs from {low:g} to {high:g}; put the low end first.")
         own = self.model_dump(exclude={"method", "range", "seed", "prior"}, exclude_none=True)
         check_options(self.method, self.options()["prior"], own)
         return self
 
     def options(self) -> dict[str, Any]:
         """Keywords for `calibrate`."""
-        prior = self.prior.build() if self.prior else None
+        prior: Prior | dict[str, Prior] | None
+        if isinstance(self.prior, dict):
+            prior = {name: table.build() for name, table in self.prior.items()}
+        else:
+            prior = self.prior.build() if self.prior else None
         given = self.model_dump(exclude={"range", "prior"}, exclude_none=True)
         return given | {"theta_range": self.range, "prior": prior}

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from calib_hw.data.dataset import SENSOR
 from calib_hw.data.domain import checked_angle_tolerance
 from calib_hw.data.tally import Readout
+from calib_hw.errors import InputError
 from calib_hw.job_file.base import JobTable
 
 if TYPE_CHECKING:
@@ -22,6 +26,7 @@ class SensorTable(JobTable):
 
     Attributes:
         probe: A built-in probe's name, the path of a circuit file, or from Python a ``QuantumCircuit``.
+            Several circuits are a list of those, or a table of them by name.
         qubits: The size of a built-in probe.
         excitations: For the Dicke probe.
         readout: How bitstrings are merged into outcomes, in place of the probe's own way.
@@ -43,10 +48,11 @@ class SensorTable(JobTable):
     @field_validator("probe")
     @classmethod
     def _name_path_or_circuit(cls, probe: Any) -> Any:
-        if not (isinstance(probe, str | Path) or hasattr(probe, "num_qubits")):
-            raise ValueError(
-                f"{probe!r} is not a probe; give a name, the path of a circuit file, or a circuit."
-            )
+        for each in _listed(probe):
+            if not (isinstance(each, str | Path) or hasattr(each, "num_qubits")):
+                raise ValueError(
+                    f"{each!r} is not a probe; give a name, the path of a circuit file, or a circuit."
+                )
         return probe
 
     @field_validator("copies", mode="before")
@@ -58,13 +64,38 @@ class SensorTable(JobTable):
             raise ValueError(f'{copies!r} is not a number of copies; give 1 to {MAX_COPIES}, or "all".')
         return int(copies)
 
-    def build(self, folder: str | Path = ".") -> Sensor:
-        """The sensor. A circuit file's path is relative to ``folder``, which holds the job file."""
-        from calib_hw.circuits.sensors import build_sensor, probe_name
+    @property
+    def built_in(self) -> str | None:
+        """The name of the built-in probe, if that is what ``probe`` is."""
+        from calib_hw.circuits.sensors import probe_name
 
-        probe = self.probe
-        if isinstance(probe, str | Path) and not probe_name(probe):
-            probe = Path(folder) / Path(probe).expanduser()
-        return build_sensor(
-            probe, qubits=self.qubits, excitations=self.excitations, readout=self.readout, sql=self.sql
-        )
+        return probe_name(self.probe)
+
+    def build(self, folder: str | Path = ".") -> dict[str, Sensor]:
+        """The sensor's circuits by name. Paths are relative to ``folder``, which holds the job file."""
+        from calib_hw.circuits.sensors import LADDER, build_sensor, probe_name
+        from calib_hw.circuits.several_circuits import ghz_ladder, named_circuits, sharing_unknowns
+
+        def built(probe: Any) -> Sensor:
+            if isinstance(probe, str | Path) and not probe_name(probe):
+                probe = Path(folder) / Path(probe).expanduser()
+            return build_sensor(
+                probe, qubits=self.qubits, excitations=self.excitations, readout=self.readout, sql=self.sql
+            )
+
+        if self.built_in == LADDER:
+            if self.qubits is None or self.excitations is not None or self.sql is not None:
+                raise InputError(f"{LADDER} takes its size, such as qubits = 8, and no excitations or sql.")
+            rungs = ghz_ladder(self.qubits).items()
+            return {name: replace(rung, readout=self.readout or rung.readout) for name, rung in rungs}
+        if isinstance(self.probe, Mapping):
+            sensors = {str(name): built(probe) for name, probe in self.probe.items()}
+        else:
+            sensors = named_circuits([*map(built, _listed(self.probe))])
+        return {SENSOR: next(iter(sensors.values()))} if len(sensors) == 1 else sharing_unknowns(sensors)
+
+
+def _listed(probe: Any) -> Iterable[Any]:
+    if isinstance(probe, Mapping):
+        return probe.values()
+    return probe if isinstance(probe, list | tuple) else [probe]

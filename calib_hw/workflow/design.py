@@ -15,7 +15,7 @@ from qiskit.providers import BackendV2
 from calib_hw.calibration.inference.branches import find_branches
 from calib_hw.calibration.response.response import Response
 from calib_hw.circuits.device.compilation import compile_circuits
-from calib_hw.circuits.sensors import Sensor, build_sensor, probe_name
+from calib_hw.circuits.sensors import PROBES, Sensor, build_sensor
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.atomic_write import replacing
 from calib_hw.data.store.loading import SENSOR
@@ -137,14 +137,14 @@ def _refuse_to_replace(paths: tuple[Path, ...]) -> None:
 
 def _request(job: Job) -> tuple[int, Range]:
     """The number of qubits, and the range of θ."""
-    if not probe_name(job.tables.sensor.probe):
+    if job.tables.sensor.built_in not in PROBES:
         raise InputError(
             'design builds its own circuit; give a built-in probe and a size, such as probe = "ghz" and '
             "qubits = 6, or tune your own ansatz with calib_hw.fisher.optimise_probe."
         )
     if job.tables.sweep is None:
         raise InputError("design needs a range of θ; add a [grid] table with start and stop.")
-    sensor = job.tables.sensor.build(job.folder)
+    [sensor] = job.tables.sensor.build(job.folder).values()
     theta = [setting.values[0] for setting in job.tables.sweep.settings(SENSOR, sensor.theta_range)]
     if max(theta) - min(theta) >= 2 * np.pi:
         raise InputError("No probe can tell θ from θ + 2π; make the grid narrower than that.")
@@ -203,7 +203,7 @@ def _job_text(job: Job, circuit_name: str, theta_range: Range, qubits: tuple[int
     kept = {key: value for key, value in tables["sensor"].items() if key in ("readout", "copies", "spacing")}
     tables["sensor"] = {"probe": circuit_name, **kept}
     grid = tables.setdefault("grid", {})
-    if not grid.get("theta"):
+    if not (grid.get("theta") or grid.get("axes")):
         grid |= {"start": theta_range[0], "stop": theta_range[1]}
     if qubits:
         tables.setdefault("backend", {})["qubits"] = list(qubits)

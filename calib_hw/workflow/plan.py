@@ -2,34 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from qiskit.providers import BackendV2
 
 from calib_hw.calibration.diagnostics.accuracy import Accuracy
 from calib_hw.calibration.diagnostics.regimes import regime_advice
-from calib_hw.calibration.inference.identifiable_range import choose_range
-from calib_hw.calibration.response.response import Response
+from calib_hw.calibration.inference.priors import Prior, prior_on
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.shot_planning import ShotPlan, forecast, plan_purchase
-from calib_hw.circuits.binding import needs_binding, parameter_unit
+from calib_hw.calibration.shot_sharing import ShotShares, share_among_circuits
 from calib_hw.circuits.device.gate_counts import circuit_sizes
-from calib_hw.circuits.simulation.sampling import MAX_SIMULATED_QUBITS, Simulation
-from calib_hw.data.experiment import CircuitSize, Experiment
-from calib_hw.data.store.loading import SENSOR
+from calib_hw.data.domain import Axis, Domain, Range
+from calib_hw.data.experiment import CircuitSize, Setting, wanted_shots
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.job import JobSource, read_job
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.cost import Plan, plan_shards
-from calib_hw.workflow.run_folder.exact_response import can_tabulate, tabulate
-from calib_hw.workflow.run_folder.experiment import UncompiledExperiment, sweep_points
+from calib_hw.workflow.run_folder.exact_response import ExactResponse
+from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.paths import current_folder
+from calib_hw.workflow.run_folder.sweep import UncompiledSweep, as_theta
+
+_SHARED_SHOTS = [100, 1_000, 10_000]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,9 +41,10 @@ class Forecast:
         plan: The shards that are still to be taken, with their shots and QPU seconds.
         qubits: The physical qubits of each copy.
         circuits: The gates and depth of each compiled circuit, by name.
-        unit: Of the swept parameter.
-        theta_range: On which the sensor is expected to be identifiable.
-        accuracy: Of the first copy, for several numbers of shots in one estimate.
+        domain: On which the sensor is expected to be identifiable.
+        accuracy: Of the first copy, for several numbers of shots in one estimate, with equal shares of them
+            for each circuit.
+        shares: The best split of an estimate's shots, where there are several circuits and one unknown.
         purchase: What a target precision takes, if one was given.
     """
 
@@ -53,16 +55,21 @@ class Forecast:
     qubits: tuple[tuple[int, ...], ...]
     plan: Plan
     circuits: dict[str, CircuitSize]
-    unit: str = "rad"
-    theta_range: tuple[float, float] | None = None
+    domain: Domain | None = None
     accuracy: tuple[Accuracy, ...] = ()
+    shares: tuple[ShotShares, ...] = ()
     purchase: ShotPlan | None = None
     advice: tuple[str, ...] = ()
+
+    @property
+    def theta_range(self) -> Range | None:
+        """The ends of ``domain``: two numbers, or two for each unknown."""
+        return self.domain.ranges if self.domain else None
 
     def summary(self) -> dict[str, Any]:
         accuracy = [{"shots": a.shots, "rms_error": a.rms_error, "score": a.score} for a in self.accuracy]
         fields = {name: value for name, value in vars(self).items() if name != "plan"}
-        return fields | self.plan.summary() | {"accuracy": accuracy}
+        return fields | self.plan.summary() | {"accuracy": accuracy, "theta_range": self.theta_range}
 
     def __repr__(self) -> str:
         return "\n".join(self._lines())
@@ -85,14 +92,48 @@ class Forecast:
                 f"  {count} shard{'s' * (count > 1)} of {shard.shots:,} shots "
                 f"(up to {shard.shots_per_setting:,} a setting{seconds})"
             )
-        if self.accuracy and self.theta_range:
-            (low, high), error = self.theta_range, f"RMS error ({self.unit})" if self.unit else "RMS error"
-            span = f"{low:.4g} to {high:.4g} {self.unit}".rstrip()
-            yield f"Predicted accuracy in mid-range, for the range {span}:"
-            yield f"  shots an estimate  {error:>15}  MSE/CRB"
-            for each in self.accuracy:
-                yield f"  {each.shots:>17,}  {each.rms_error:>15.2g}  {each.score:>7.2f}"
+        if self.accuracy and self.domain:
+            yield from self._accuracy_table(self.domain)
+        if self.shares and self.domain:
+            yield from self._shares_table(self.domain)
         yield from (*plan.notes, *self.advice, *([self.purchase.statement] if self.purchase else ()))
+
+    def _accuracy_table(self, domain: Domain) -> Iterator[str]:
+        spans = [f"{axis.low:.4g} to {axis.high:.4g} {axis.unit}".rstrip() for axis in domain.axes]
+        if len(domain) > 1:
+            where = " and ".join(
+                f"{name} from {span}" for name, span in zip(domain.names, spans, strict=True)
+            )
+            yield f"Predicted accuracy in mid-range, for {where}:"
+        elif domain.circular.all():
+            yield f"Predicted accuracy round the circle, from {spans[0]}:"
+        else:
+            yield f"Predicted accuracy in mid-range, for the range {spans[0]}:"
+        errors = [_error_heading(axis, named=len(domain) > 1) for axis in domain.axes]
+        rows = [
+            [f"{each.shots:,}", *(f"{error:.2g}" for error in np.ravel(each.rms_error)), f"{each.score:.2f}"]
+            for each in self.accuracy
+        ]
+        yield from _table(["shots an estimate", *errors, "MSE/CRB"], rows)
+
+    def _shares_table(self, domain: Domain) -> Iterator[str]:
+        yield "That is for equal shares of an estimate's shots. The best split among the circuits is:"
+        header = ["shots", *self.shares[0].shots, _error_heading(domain.axes[0]), "if equal"]
+        rows = [
+            [f"{shots:,}" for shots in (sum(each.shots.values()), *each.shots.values())]
+            + [f"{each.rms_error:.2g}", f"{each.equal_rms_error:.2g}"]
+            for each in self.shares
+        ]
+        yield from _table(header, rows)
+
+
+def _error_heading(axis: Axis, *, named: bool = False) -> str:
+    return "RMS error" + f" of {axis.name}" * named + f" ({axis.unit})" * bool(axis.unit)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) + 2 for column in zip(header, *rows, strict=True)]
+    return ("".join(map(str.rjust, row, widths)) for row in (header, *rows))
 
 
 def plan(
@@ -118,56 +159,67 @@ def plan(
     with Store(folder) if stored else nullcontext() as store:
         shards = plan_shards(experiment, table, backend, store=store)
     settings, sizes = len(experiment.settings), circuit_sizes(experiment)
-    unit = parameter_unit(uncompiled.sensor.circuit)
-    expected = Forecast(
-        folder, table.device, table.simulated, settings, experiment.qubits, shards, sizes, unit
-    )
+    expected = Forecast(folder, table.device, table.simulated, settings, experiment.qubits, shards, sizes)
     target = None if precision is None or estimate_shots is None else (precision, estimate_shots)
-    if response := _predicted_response(uncompiled, experiment, backend):
-        return _with_forecast(expected, replace(uncompiled, settings=experiment.settings), response, target)
-    if target:
-        raise InputError("A target needs a [grid] whose response can be computed; leave out --precision.")
-    advice = ("The response is too large to compute, so no accuracy is predicted.",)
-    return replace(expected, advice=advice if SENSOR in uncompiled.circuits else ())
+    sweep, response = uncompiled.sweep, None
+    if sweep and (exact := ExactResponse.of(experiment, sweep.description.readout, backend)):
+        response = exact.on(sweep.domain(experiment.settings), experiment.settings)
+    if not (sweep and response):
+        if target:
+            raise InputError("A target needs a [grid] whose response can be computed; leave out --precision.")
+        advice = ("The response is too large to compute, so no accuracy is predicted.",)
+        return replace(expected, advice=advice if sweep else ())
+    try:
+        domain = sweep.identifiable(response, experiment.settings)
+    except InputError as error:
+        # A delay or a repetition is swept for what a device does not report, such as a detuning.
+        if table.simulated or not sweep.needs_binding:
+            raise
+        return replace(expected, advice=(f"The device's reported errors alone predict no accuracy. {error}",))
+    return _with_accuracy(replace(expected, domain=domain), sweep, experiment.settings, response, target)
 
 
-def _predicted_response(
-    uncompiled: UncompiledExperiment, experiment: Experiment, backend: BackendV2 | None
-) -> Response | None:
-    if SENSOR not in uncompiled.circuits or uncompiled.sensor.circuit.num_qubits > MAX_SIMULATED_QUBITS:
-        return None
-    simulation = Simulation(experiment.circuits[SENSOR], experiment.qubits, backend)
-    readout, points = uncompiled.sensor.readout, sweep_points(experiment.settings)
-    if needs_binding(simulation.circuit) and can_tabulate(simulation, readout):
-        outcomes, probabilities = simulation.response(points, readout)
-        return Response.from_table(points, probabilities, outcomes)
-    table = tabulate(simulation, readout, *uncompiled.span)
-    return Response.from_exact(table) if table else None
-
-
-def _with_forecast(
-    expected: Forecast, uncompiled: UncompiledExperiment, response: Response, target: tuple[float, int] | None
+def _with_accuracy(
+    expected: Forecast,
+    sweep: UncompiledSweep,
+    settings: Sequence[Setting],
+    response: BaseResponse,
+    target: tuple[float, int] | None,
 ) -> Forecast:
-    sensor, options = uncompiled.sensor, uncompiled.job.tables.estimator.options()
-    theta, shots = np.transpose([(s.values[0], s.shots) for s in uncompiled.settings if s.circuit == SENSOR])
-    chosen = choose_range(
-        response, options["theta_range"], prior=options["prior"], preferred=sensor.theta_range
-    )
-    accuracy = forecast(response, theta, shots, theta_range=chosen, period=sensor.period)
-    advice = regime_advice(
-        response,
-        theta,
-        shots,
-        theta_range=chosen,
-        method=options["method"],
-        prior=options["prior"],
-        vector_shots=options.get("vector_shots"),
-    )
+    assert expected.domain is not None
+    domain, options, several = expected.domain, sweep.tables.estimator.options(), len(sweep.sensors) > 1
+    own = [setting for setting in settings if setting.circuit == next(iter(sweep.sensors))]
+    theta, shots = as_theta(np.array([setting.values for setting in own])), wanted_shots(own)
+    period = sweep.description.period
+    periods = [axis.period for axis in sweep.description.axes] or period
+    accuracy = forecast(response, theta, shots, theta_range=domain, period=periods)
+    advice: tuple[str, ...] = ()
+    if len(domain) == 1:
+        advice = regime_advice(
+            response,
+            theta,
+            shots,
+            theta_range=domain.ranges,
+            method=options["method"],
+            prior=cast(Prior, prior_on(options["prior"], domain.names)),
+            vector_shots=options.get("vector_shots"),
+        )
     if options["method"] == "direct":
         advice = ("That accuracy is the MLE's, which 'direct' reaches only within these limits.", *advice)
     if not accuracy:
         advice += ("These shots are too few to show the response; raise 'shots' under [grid].",)
-    purchase = target and plan_purchase(
-        response, precision=target[0], estimate_shots=target[1], theta_range=chosen, period=sensor.period
-    )
-    return replace(expected, theta_range=chosen, accuracy=accuracy, purchase=purchase, advice=advice)
+    if several and len(domain) == 1:
+        expected = replace(expected, shares=tuple(share_among_circuits(response, domain, _SHARED_SHOTS)))
+    if target:
+        # A ladder's fringes are too fast for as few points as it has terms, so it keeps the job's.
+        least = {"least_points": len(own)} if several else {}
+        purchase = plan_purchase(
+            response,
+            precision=target[0],
+            estimate_shots=target[1],
+            theta_range=domain,
+            period=period,
+            **least,
+        )
+        expected = replace(expected, purchase=purchase)
+    return replace(expected, accuracy=accuracy, advice=advice)

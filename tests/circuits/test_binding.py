@@ -6,7 +6,7 @@ from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 
 from calib_hw import InputError
 from calib_hw.circuits import build_sensor, compile_circuits, fake_device, repeated
-from calib_hw.circuits.binding import bind, parameter_unit, runnable_values
+from calib_hw.circuits.binding import bind, parameter_units, runnable_values
 from calib_hw.circuits.circuit_files import read_qpy, write_qpy
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.fisher import quantum_fisher
@@ -43,7 +43,7 @@ def test_a_swept_delay_runs_for_exactly_its_rounded_value(name, tick):
     device = fake_device(name)
     circuit, _ = stored(echo(), device)
     wanted = np.array([0, 1.2345, 77.7777])
-    values = runnable_values(circuit, wanted)
+    values = runnable_values(circuit, wanted[:, None])[:, 0]
     assert np.abs(values - wanted).max() <= tick * device.dt * 1e6
     for value in values:
         bound = bind(circuit, [value])
@@ -66,7 +66,7 @@ def test_an_echo_decays_with_the_qubits_t2():
 def test_a_block_is_repeated_on_each_copy(name):
     device = name and fake_device(name)
     circuit, qubits = stored(ladder(2 * T + 1), device, copies=2)
-    assert runnable_values(circuit, np.array([0.4, 2.6])).tolist() == [0, 3]
+    assert runnable_values(circuit, np.array([[0.4], [2.6]])).tolist() == [[0], [3]]
     assert bind(circuit, [3]).num_nonlocal_gates() == 2 * 7
     assert not (device and is_isa_circuit(bind(circuit, [3]), device.target))
     counts = np.arange(4)
@@ -85,13 +85,10 @@ def test_a_stored_delay_keeps_its_unit_where_there_is_no_clock():
 
 
 def test_the_parameter_has_the_unit_of_what_it_sets():
-    assert [parameter_unit(each) for each in (echo("ns"), ladder(), build_sensor("qubit").circuit)] == [
-        "ns",
-        "",
-        "rad",
-    ]
+    assert parameter_units([echo("ns"), build_sensor("qubit").circuit]) == {"t": "ns", "theta": "rad"}
+    assert parameter_units([ladder()]) == {"t": ""}
     with pytest.raises(InputError, match="counted in ns and us"):
-        parameter_unit(echo("ns").compose(echo()))
+        parameter_units([echo("ns"), echo()])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from qiskit.quantum_info import Operator
 
 from calib_hw import InputError
 from calib_hw.circuits import build_sensor, compile_circuits, fake_device, load_circuit
-from calib_hw.circuits.binding import bind, parameter_unit
+from calib_hw.circuits.binding import bind, parameter_units
 
 HEAD = 'OPENQASM 3.0;\ninclude "stdgates.inc";\n'
 
@@ -53,7 +53,7 @@ def test_a_duration_is_swept_in_microseconds(load):
     )
     bound = bind(circuit, [3])
     delays = [(step.operation.duration, step.operation.unit) for step in bound.get_instructions("delay")]
-    assert parameter_unit(circuit) == "us"
+    assert parameter_units([circuit]) == {"wait": "us"}
     assert delays == [(pytest.approx(1.6), "us"), (16, "dt"), (3, "us"), (3, "us")]
     assert bound.get_instructions("rz")[0].params == pytest.approx([12 * np.pi])
 

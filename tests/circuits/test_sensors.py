@@ -105,7 +105,7 @@ def test_qpy_and_windows_text_give_the_same_circuit(tmp_path):
     (tmp_path / "saved.qasm").write_text(EXAMPLE.read_text(), encoding="utf-8-sig", newline="\r\n")
     expected = load_circuit(EXAMPLE).assign_parameters([0.3])
     for name in ("saved.qpy", "saved.qasm"):
-        assert SensorTable(probe=name).build(tmp_path).name == "saved"
+        assert SensorTable(probe=name).build(tmp_path)["sensor"].name == "saved"
         assert load_circuit(tmp_path / name).assign_parameters([0.3]) == expected
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw.calibration.inference.priors import Prior
-from calib_hw.calibration.response.response import Response
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.wording import about_shots, position
 
@@ -40,7 +40,7 @@ def prior_quantiles(prior: Prior, theta_range: tuple[float, float], shares: Arra
 
 
 def regime_advice(
-    response: Response,
+    response: BaseResponse,
     theta: ArrayLike,
     shots: ArrayLike,
     *,

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit, generate_preset_pass_manager
 from qiskit.circuit import Operation
 from qiskit.exceptions import QiskitError
@@ -39,7 +40,8 @@ def compile_circuits(
     copies: Copies = 1,
     spacing: int = 0,
     seed: int = 0,
-    largest: float = 1,
+    largest: ArrayLike = 1,
+    foremost: Collection[str] = (),
 ) -> tuple[Circuits, tuple[tuple[int, ...], ...]]:
     """Place circuits on the device's best qubits, and translate them into its gates.
 
@@ -54,7 +56,8 @@ def compile_circuits(
         copies: How many disjoint copies run side by side; "all" for as many as fit.
         spacing: The least number of idle qubits between two copies.
         seed: For routing.
-        largest: The value of a swept delay or repetition count at which its errors are weighed.
+        largest: The parameters' values at which the errors of swept delays and repetitions are weighed.
+        foremost: The circuits that choose the qubits, beside the narrowest.
 
     Returns:
         The circuits, each with one classical register in which the copies follow one another; and the
@@ -67,7 +70,7 @@ def compile_circuits(
         if backend is None:
             sites = _ideal_sites(width, copies)
         else:
-            load_of = partial(compiler.load, weights=_weights(circuits))
+            load_of = partial(compiler.load, weights=_weights(circuits, foremost))
             fenced, sites = _place(fenced, load_of, backend, qubits, copies, spacing, seed)
         compiled = {name: compiler.translated(circuit, sites) for name, circuit in fenced.items()}
     except QiskitError as error:
@@ -84,7 +87,7 @@ def compile_circuits(
 class _Compiler:
     """The steps before and after placement, between which a circuit's own gates are fenced in."""
 
-    def __init__(self, backend: BackendV2 | None, seed: int, largest: float) -> None:
+    def __init__(self, backend: BackendV2 | None, seed: int, largest: ArrayLike) -> None:
         self._backend, self._seed, self._largest = backend, seed, largest
         self._native = set(backend.target.operation_names if backend else ())
         self._fences = Fences(self._native)
@@ -101,7 +104,9 @@ class _Compiler:
         weighted = []
         for name, fenced in circuits.items():
             if needs_binding(circuit := self._fences.take_down(fenced)):
-                circuit = to_plain_gates(bind(circuit, [self._largest] * circuit.num_parameters))
+                circuit = to_plain_gates(
+                    bind(circuit, np.broadcast_to(self._largest, circuit.num_parameters))
+                )
             weighted.append((circuit, weights[name]))
         return Load.of(weighted, max(each.num_qubits for each in circuits.values()), self._backend.target.dt)
 
@@ -127,11 +132,11 @@ class _Compiler:
         return repeated(restrict(self.translated(self.fenced(block), np.array([qubits])), qubits), count)
 
 
-def _weights(circuits: Mapping[str, QuantumCircuit]) -> dict[str, float]:
+def _weights(circuits: Mapping[str, QuantumCircuit], foremost: Collection[str]) -> dict[str, float]:
     """The narrowest circuits hold the sensor itself, so they choose first. Wider ones take what is near."""
     narrowest = min(circuit.num_qubits for circuit in circuits.values())
     first = {name for name, each in without_auxiliary(circuits).items() if each.num_qubits == narrowest}
-    return {name: 1.0 if name in first else _WIDER_WEIGHT for name in circuits}
+    return {name: 1.0 if name in first or name in foremost else _WIDER_WEIGHT for name in circuits}
 
 
 def _ideal_sites(width: int, copies: Copies) -> Ints:

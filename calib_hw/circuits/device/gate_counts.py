@@ -1,5 +1,7 @@
 """How large an experiment's circuits are once compiled, which is what their noise follows."""
 
+import numpy as np
+
 from calib_hw.circuits.active_qubits import only_on
 from calib_hw.circuits.binding import bind, needs_binding
 from calib_hw.data.experiment import CircuitSize, Experiment
@@ -10,7 +12,9 @@ def circuit_sizes(experiment: Experiment) -> dict[str, CircuitSize]:
     sizes = {}
     for name, circuit in experiment.circuits.items():
         if needs_binding(circuit):
-            circuit = bind(circuit, max(each.values for each in experiment.settings if each.circuit == name))
+            circuit = bind(
+                circuit, np.max([s.values for s in experiment.settings if s.circuit == name], axis=0)
+            )
         own = only_on(circuit, experiment.qubits[0])
         gates = {gate: count for gate, count in sorted(own.count_ops().items()) if gate != "barrier"}
         layers = own.depth(lambda step: step.name != "barrier" and len(step.qubits) > 1)

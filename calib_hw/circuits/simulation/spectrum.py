@@ -9,6 +9,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterExpression
 
+from calib_hw.circuits.lowering import REPEAT, to_plain_gates
 from calib_hw.data.arrays import Floats
 from calib_hw.data.trigonometric import trig_basis
 
@@ -59,10 +60,27 @@ def spectrum(circuit: QuantumCircuit) -> Spectrum | None:
     return Spectrum(base, round(sum(largest for _, largest in gaps) / base)) if base else None
 
 
+def spectrum_in(circuit: QuantumCircuit, name: str) -> Spectrum | None:
+    """The `spectrum` in one of several parameters, unless the others change it."""
+    varying = QuantumCircuit(circuit.qubits)
+    for step in circuit.data:
+        if step.is_control_flow() or step.name == REPEAT:
+            return None
+        if step.is_parameterized():
+            varying.append(step)
+    plain = to_plain_gates(varying)
+    others = [each for each in plain.parameters if each.name != name]
+    # Two values in no special relation to anything, and whole, as a delay in samples must be.
+    one, other = (spectrum(plain.assign_parameters(dict.fromkeys(others, value))) for value in (7, 13))
+    return one if one == other else None
+
+
 def constant_rate(angle: ParameterExpression | float) -> float | None:
-    """|d(angle)/dθ| of an expression in at most one parameter θ, or None if that depends on θ."""
+    """|d(angle)/dθ| of an expression in one parameter θ. None if that depends on θ, or there are others."""
     if not isinstance(angle, ParameterExpression) or not angle.parameters:
         return 0.0
+    if len(angle.parameters) > 1:
+        return None
     try:
         rate = angle.gradient(*angle.parameters)
     except RuntimeError:  # Qiskit has no derivative for sign(θ).

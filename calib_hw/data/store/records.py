@@ -6,6 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+import numpy as np
+
+from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import ResponseTable, Sweep
 from calib_hw.data.experiment import CircuitSize
 
@@ -73,6 +76,33 @@ class RunTags:
     folder: str
 
 
+@dataclass(frozen=True, eq=False)
+class QuantumBounds:
+    """What one shot of the noiseless sensor allows, at m points of its p unknowns, circuits in equal shares.
+
+    Attributes:
+        points: Shape (m, p).
+        fisher: The quantum Fisher matrices, shape (m, p, p).
+        holevo: The Holevo bound on Tr(W Cov), for W = diag(1/width²) of the swept domain, shape (m,).
+        note: Why either is missing.
+    """
+
+    points: Floats
+    fisher: Floats | None = None
+    holevo: Floats | None = None
+    note: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> QuantumBounds:
+        given: dict[str, Any] = {
+            name: np.array(value) if isinstance(value, list) else value for name, value in fields.items()
+        }
+        return cls(**given)
+
+
 JOB = Record("job", lambda fields: StoredJob(**fields), asdict)
 # The fields of the job that may not change, by the names that a refusal shows.
 IDENTITY: Record[dict[str, Any]] = Record("identity", dict)
@@ -83,6 +113,7 @@ SWEEP = Record("sweep", Sweep.from_json, asdict)
 IDEAL_RESPONSE = Record("textbook", ResponseTable.from_json, ResponseTable.to_json)
 # Whether parameters reach the compiled circuits only through virtual rz gates, whose angles are exact.
 VIRTUAL_ANGLES = Record("virtual_angles", bool)
+QUANTUM_BOUNDS = Record("quantum_bounds", QuantumBounds.from_json, QuantumBounds.to_json)
 CIRCUIT_SIZES = Record(
     "circuit_sizes",
     lambda sizes: {name: CircuitSize(**fields) for name, fields in sizes.items()},

@@ -14,8 +14,7 @@ from qiskit.circuit import Parameter
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
-from calib_hw.circuits.lowering import to_plain_gates
-from calib_hw.circuits.simulation.spectrum import Spectrum, spectrum
+from calib_hw.circuits.simulation.spectrum import Spectrum, spectrum_in
 from calib_hw.data.arrays import Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError
@@ -105,9 +104,8 @@ class Tuning:
         self._weight = checked_weight(weight, len(given))[np.ix_(order, order)]
         if not self._weight.any():
             raise InputError("The weight is zero, which leaves nothing to tune for; give a positive one.")
-        self._points, self._nodes, self._stencil = _stencil(
-            np.array([*ranges.values()])[order], self._spectrum()
-        )
+        harmonics = spectrum_in(ansatz, *ranges) if len(ranges) == 1 else None
+        self._points, self._nodes, self._stencil = _stencil(np.array([*ranges.values()])[order], harmonics)
         self._cost = RangeCost(self._points, self._weight)
         self._adjoint = Adjoint(self._model, readout, swept=self._sensed, rows=len(self._nodes))
 
@@ -130,19 +128,6 @@ class Tuning:
         rows = np.empty((len(points), len(self._model.names)))
         rows[:, self._tuned], rows[:, self._sensed] = values, points
         return rows
-
-    def _spectrum(self) -> Spectrum | None:
-        """The harmonics of the one sensed parameter, unless the tuned ones change them."""
-        if len(self._sensed) > 1:
-            return None
-        varying = QuantumCircuit(self._ansatz.qubits)
-        for step in self._ansatz.data:
-            if step.is_parameterized() and not step.clbits:
-                varying.append(step)
-        plain, theta = to_plain_gates(varying), self._model.names[self._sensed[0]]
-        tuned = [each for each in plain.parameters if each.name != theta]
-        one, other = (spectrum(plain.assign_parameters(dict.fromkeys(tuned, value))) for value in (0.7, 1.3))
-        return one if one == other else None
 
 
 def _checked_ranges(sensed: Sensed, model: CircuitModel) -> dict[str, Floats]:

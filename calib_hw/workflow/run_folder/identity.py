@@ -15,25 +15,28 @@ from qiskit.circuit.classical import expr
 
 from calib_hw.circuits.device.noise import has_own_noise
 from calib_hw.circuits.device.properties import device_errors
-from calib_hw.circuits.sensors import Sensor, probe_name
+from calib_hw.circuits.sensors import Sensor
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.job import Tables
 
 _DIGEST = "sha256:"
-_WORDS = {"circuits": "list of circuits, which [grid] and fisher.methods decide,"}
+_WORDS = {"circuits": "list of circuits, which the probe, [grid] and fisher.methods decide,"}
 
 
-def identity(tables: Tables, sensor: Sensor, circuits: Mapping[str, QuantumCircuit]) -> dict[str, Any]:
+def identity(
+    tables: Tables, sensors: Mapping[str, Sensor], circuits: Mapping[str, QuantumCircuit]
+) -> dict[str, Any]:
     """The fields that may not change, by their names in the job file.
 
     A built-in probe counts by its name, so that a run outlives a release with a shorter circuit for it.
     A user's circuit counts by its gates, so that its file may move.
     """
     table = tables.sensor
+    gates = (step for _, own in sorted(sensors.items()) for step in _steps(own.circuit, own.circuit))
     fields = {
-        "sensor.probe": probe_name(table.probe) or _digest(list(_steps(sensor.circuit, sensor.circuit))),
-        "sensor.qubits": sensor.circuit.num_qubits,
+        "sensor.probe": table.built_in or _digest(list(gates)),
+        "sensor.qubits": max(sensor.circuit.num_qubits for sensor in sensors.values()),
         **{f"sensor.{key}": getattr(table, key) for key in ("excitations", "copies", "spacing")},
         **{f"backend.{key}": value for key, value in tables.backend.identity().items()},
         "backend.noise": _noise_digest(tables.backend),
