@@ -203,7 +203,8 @@ def _points(at: Any, domain: Domain) -> Floats:
     else:
         rows = [point.split(",") for point in at.strip("; ").split(";")] if isinstance(at, str) else at
         table = np.array(rows, dtype=object, ndmin=2)
-        columns = table.T.tolist() if table.ndim == 2 else []
+        rectangular = table.ndim == 2 and not any(map(np.ndim, table.flat))
+        columns = table.T.tolist() if rectangular else []
     given = zip(columns, domain.axes, strict=False)
     values = [_values(column, axis.unit) for column, axis in given if column is not None]
     if not len(columns) == len(values) == len(domain) or len({len(column) for column in values}) > 1:
