@@ -101,8 +101,11 @@ class Calibration:
     def __repr__(self) -> str:
         axes, simulated = self.domain.axes, ", from simulated counts" * (self.sweep.source == "simulated")
         points = self.domain.centres([round(200 ** (1 / len(axes)))] * len(axes))
-        bounds = np.linalg.pinv(self.fisher(points).reshape(-1, len(axes), len(axes)))
-        errors = np.sqrt(np.median(np.einsum("npp->np", bounds), axis=0))
+        width = self.domain.width
+        bounds = np.linalg.pinv(
+            self.fisher(points).reshape(-1, len(axes), len(axes)) * np.outer(width, width)
+        )
+        errors = np.sqrt(np.median(np.einsum("npp->np", bounds), axis=0)) * width
         best = (
             f"{error:.3g}/√ν {axis.unit}".rstrip() + f" for {axis.name}" * (len(axes) > 1)
             for error, axis in zip(errors, axes, strict=True)

@@ -119,7 +119,7 @@ class Likelihood:
         return counts * self.model.by_outcome(self.weights(self.model.by_circuit(counts), theta))
 
     def _blocks(self, counts: Floats | Ints) -> Iterator[slice]:
-        return blocks(max(len(counts), 1), counts.shape[1] + self._search.cost)
+        return blocks(len(counts), counts.shape[1] + self._search.cost)
 
 
 def blocks(rows: int, columns: int) -> Iterator[slice]:

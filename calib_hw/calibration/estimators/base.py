@@ -62,9 +62,7 @@ class Estimator(RegressorMixin, BaseEstimator):
     def predict(self, counts: Any) -> Floats:
         """θ for each count vector, shape (n,) or (n, p), inside the domain. Unknown outcomes are left out."""
         check_is_fitted(self)
-        if not len(matrix := self._matrix(counts)):
-            return self.domain_.at(np.empty((0, len(self.domain_))))
-        return self.domain_.confine(self._predict(matrix))
+        return self.domain_.confine(self._predict(self._matrix(counts)))
 
     @property
     def theta_range_(self) -> Any:

@@ -56,8 +56,8 @@ class Network(MixtureOfExperts):
         strict, cells = self.strict and self.layers is None, len(self.cells_)
         if strict and len(self.response_.circuits) > 1:
             raise NetworkFallsShort("no small network follows it for every split of the shots among circuits")
-        if strict and cells > MOST_CELLS / len(cell) ** 2:
-            raise NetworkFallsShort(f"the response has so many fringes that it would take {cells} networks")
+        if strict and cells > max(MOST_CELLS / len(cell) ** 2, 1):
+            raise NetworkFallsShort(f"the response is so intricate that it would take {cells} networks")
         # The check is of all cells together. One cell's own figure is noisier, and so has more slack.
         allowed, tried = 1 + (MOST_ERROR_RATIO - 1) * np.sqrt(cells), []
         for layers in self._sizes():

@@ -200,10 +200,11 @@ def _fit(data: Dataset, model: LinearModel) -> ResponseSurface:
         variances.append(fit.variance((columns, on_grid.directions)))
         extra.append(fitted[-1].at(on_grid))
     variance = np.mean(variances, axis=0)
-    # The largest of several noisy estimates is too large, so one axis alone counts only where it is
-    # significant.
-    plain = [own for own, each in zip(extra, fitted, strict=True) if each.significant]
-    excess = variance + np.max([np.mean(extra, axis=0), *plain], axis=0)
+    # One shard's estimates are not shrunk, so their largest is too large unless it is significant.
+    alone = [
+        own for own, each in zip(extra, fitted, strict=True) if each.significant or len(data.shard_counts) > 1
+    ]
+    excess = variance + np.max([np.mean(extra, axis=0), *alone], axis=0)
     return replace(
         surface,
         log_variances=np.log([variance, excess]).reshape(2, *sides),
