@@ -35,7 +35,7 @@ def _on_box(response: BaseResponse, domain: Domain, named: bool) -> Iterator[str
     pairs = zip(domain.axes, response.domain.axes, strict=True)
     if not named and (cut := [axis for axis, swept in pairs if axis.width < 0.999 * swept.width]):
         limits = " and ".join(f"{axis.name} from {between(*axis.range)}" for axis in cut)
-        yield f"Estimates are limited to {limits}, where the unknowns are identifiable and any prior allows them."
+        yield f"Estimates are limited to {limits}, where they are identifiable and any prior allows."
 
 
 def _on_few_points(data: Dataset, response: ResponseSurface) -> Iterator[str]:
