@@ -119,7 +119,7 @@ class Calibration:
 
     @cached_property
     def _error_bars(self) -> ErrorBars:
-        return ErrorBars(self.response, self.domain, self.sweep)
+        return ErrorBars(self.response, self.domain, self.sweep, self.estimator.prior)
 
 
 def calibrate(
@@ -171,8 +171,10 @@ def calibrate(
         return fitted(method, **options)
     try:
         return fitted(method, strict=True)
-    except NetworkFallsShort as cause:
-        notes += (f"The estimate is the likelihood's own peak and not a network's, because {cause}.",)
+    except NetworkFallsShort as shortfall:
+        notes += (
+            f"The estimate is the likelihood's own peak and not a network's, because {shortfall.cause}.",
+        )
         return fitted("mle" if prior is None else "map")
 
 

@@ -142,6 +142,11 @@ class Dataset:
         parts = list(circuits.values())
         if len(parts) == 1:
             return parts[0]
+        if (
+            len(swept := {" and ".join(f"{a.name} ({a.unit})" for a in part.domain.axes) for part in parts})
+            > 1
+        ):
+            raise InputError(f"The circuits sweep {', or '.join(sorted(swept))}; give all one name and unit.")
         theta, point = np.unique(np.concatenate([part.theta for part in parts]), axis=0, return_inverse=True)
         times = {
             label: time

@@ -194,7 +194,7 @@ class Sweep:
     def domain(self, points: Floats) -> Domain:
         """The swept quantities over the extent of ``points``.
 
-        Points that go round a stated period, and stop less than two steps short of their start, reach it.
+        A sweep that stops within two steps of a whole stated period is extended to it.
         """
         axes = []
         for axis, values in zip(

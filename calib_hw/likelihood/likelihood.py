@@ -101,8 +101,8 @@ class Likelihood:
     def covariance(self, counts: Ints, theta: Floats) -> Floats:
         """For several unknowns: (Σ_c w_c ν_c F_c(θ))⁻¹ at the peak θ, shape (n, p, p).
 
-        No variance exceeds that of a uniform draw from the domain. Where a second peak is about as likely,
-        the covariance reaches out to it.
+        A prior's information is added, and no standard error exceeds its unknown's range. Where a second peak
+        is about as likely, the covariance reaches out to it.
         """
         search = cast(FisherScoring, self._search)
         tempered = self._tempered(counts, theta)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Protocol
 
 import numpy as np
@@ -62,8 +63,10 @@ class Model:
         """Shape (n,), and finite. On a circle the prior counts from its image that is nearest to θ."""
         if self.prior is None:
             return np.zeros(len(theta))
-        turn = self.domain.width * self.domain.circular
-        images = [self.prior.log_density(theta + turns * turn) for turns in (-1, 0, 1)]
+        shifts = product(
+            *((-axis.width, 0, axis.width) if axis.circular else (0,) for axis in self.domain.axes)
+        )
+        images = [self.prior.log_density(theta + np.array(shift)) for shift in shifts]
         return np.maximum(np.max(images, axis=0), -1e300)
 
     def noise(self, theta: Floats) -> Floats:

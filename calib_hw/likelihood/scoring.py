@@ -20,7 +20,7 @@ _SPACING = 0.15  # the Fisher distance between nodes, unless that would make too
 _MOST_NODES, _LEAST_A_SIDE = 4096, 5
 _MOST_STEPS = 30
 _CONVERGED = 1e-2  # the squared length of a last step, in standard errors; the next would be far shorter
-_UNIFORM = 12.0  # the inverse variance of a uniform draw from a range of 1
+_UNIFORM = 12.0  # the inverse variance of a uniform draw from a range of 1, which damps the steps
 
 
 class FisherScoring:
@@ -52,9 +52,8 @@ class FisherScoring:
 
     def covariance(self, counts: Floats, theta: Floats) -> Floats:
         width = self._domain.width
-        covariance = np.linalg.inv(_expansion(self._model, counts, theta, prior=False)[2]) * np.outer(
-            width, width
-        )
+        information = _expansion(self._model, counts, theta)[2] - (_UNIFORM - 1) * np.eye(len(width))
+        covariance = np.linalg.inv(information) * np.outer(width, width)
         rows, rivals, leads = self._rivals(counts, theta)
         near = leads > -chdtri(len(width), 0.05) / 2
         gaps = self._domain.difference(rivals[near], theta[rows[near]])
@@ -64,7 +63,8 @@ class FisherScoring:
     def _rivals(self, counts: Floats, theta: Floats) -> tuple[Ints, Floats, Floats]:
         """Rows that may have a second peak, the best such peak of each, and its lead over θ in log L.
 
-        The domain is one on which all circuits together identify θ, so only rows that slight one are tried.
+        The domain is one on which all circuits together identify θ, so a row is tried only if
+        one circuit has under a quarter of the mean shots.
         """
         shots = self._model.by_circuit(counts)
         rows = np.flatnonzero(shots.min(axis=1) < shots.mean(axis=1) / 4)
@@ -79,9 +79,7 @@ class FisherScoring:
         found = np.isfinite(candidates.max(axis=1))
         rows = rows[found]
         rivals = climb(self._model, counts[rows], self._nodes[candidates[found].argmax(axis=1)])
-        there, here = (
-            _expansion(self._model, counts[rows], at, prior=True)[0] for at in (rivals, theta[rows])
-        )
+        there, here = (_expansion(self._model, counts[rows], at)[0] for at in (rivals, theta[rows]))
         return rows, rivals, there - here
 
     def _heights(self, counts: Floats) -> Floats:
@@ -100,7 +98,7 @@ def climb(model: Model, counts: Floats, start: Floats, fixed: Bools | None = Non
     best, rows = np.full(len(start), -np.inf), np.arange(len(start))
     for _ in range(_MOST_STEPS):
         trial = domain.confine(theta[rows] + steps[rows] * domain.width)
-        height, gradient, information = _expansion(model, counts[rows], trial, prior=True)
+        height, gradient, information = _expansion(model, counts[rows], trial)
         # An unknown that presses against an end stays there, and the others move without it.
         held = domain.at_end(trial, towards=gradient) | fixed[rows]
         gradient[held] = 0
@@ -115,7 +113,7 @@ def climb(model: Model, counts: Floats, start: Floats, fixed: Bools | None = Non
     return domain.confine(theta + steps * domain.width)
 
 
-def _expansion(model: Model, counts: Floats, theta: Floats, *, prior: bool) -> tuple[Floats, Floats, Floats]:
+def _expansion(model: Model, counts: Floats, theta: Floats) -> tuple[Floats, Floats, Floats]:
     """log L (n,), its gradient (n, p), and the information (n, p, p), which is kept invertible."""
     width = model.domain.width
     probabilities, scores = model.with_scores(theta)
@@ -125,7 +123,7 @@ def _expansion(model: Model, counts: Floats, theta: Floats, *, prior: bool) -> t
     gradient = np.einsum("no,nop->np", counts, scores)
     information = (scores * expected[:, :, None]).transpose(0, 2, 1) @ scores
     information += _UNIFORM * np.eye(len(width))
-    if prior and model.prior is not None:
+    if model.prior is not None:
         height += (here := model.log_prior(theta))
         for axis, nudge in enumerate(1e-4 * np.diag(width)):
             # At the edge of a prior the logarithm falls off a cliff, which is no slope.

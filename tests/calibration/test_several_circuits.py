@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from calib_hw import Calibration, Dataset, InputError, calibrate
 from calib_hw.calibration import Prior
+from calib_hw.data.domain import Sweep
 from scripts.validation.ladder import TURN, KnownCircuits
 
 
@@ -95,7 +98,10 @@ def test_one_circuit_that_holds_both_quadratures_is_a_circle_too():
     assert np.abs(np.sin((found.theta - theta) / 2)).max() < 0.35
 
 
-@pytest.mark.parametrize(("sensor", "turn"), [(rungs(1, gain=1.05), TURN / 1.05), (rungs(4), TURN / 4)])
+@pytest.mark.parametrize(
+    ("sensor", "turn"),
+    [(rungs(1, gain=1.05), TURN / 1.05), (rungs(1, gain=0.97), TURN / 0.97), (rungs(4), TURN / 4)],
+)
 def test_the_circle_is_as_long_as_the_counts_show(sensor, turn):
     [axis] = calibrate(sensor.sweep_counts(seed=0), "mle").domain.axes
     assert axis.circular
@@ -136,3 +142,21 @@ def test_counts_that_do_not_say_their_circuit_are_refused(pair, counts, message)
 def test_direct_says_that_it_is_for_one_circuit():
     with pytest.raises(InputError, match="one unknown from one circuit"):
         calibrate(PAIR.sweep_counts(seed=0), "direct")
+
+
+@pytest.mark.parametrize("prior", [Prior.step(-0.3, 0.3), Prior.gaussian(-0.5, 0.3)])
+def test_a_prior_that_lies_below_zero_keeps_the_angles_there(prior):
+    calibration = calibrate(PAIR.sweep_counts(seed=0), prior=prior)
+    assert PAIR.score(calibration, np.linspace(-0.28, 0, 500), [100, 100], seed=1)[1] > 0.92
+
+
+def test_a_sweep_that_stops_a_step_short_of_a_turn_needs_no_stated_period():
+    data = PAIR.sweep_counts(points=24, seed=0)
+    assert calibrate(replace(data, sweep=Sweep())).theta_range == (0, TURN)
+
+
+def test_circuits_may_be_numbered_and_an_empty_one_is_left_out():
+    data = PAIR.sweep_counts(seed=0)
+    calibration = calibrate(replace(data, circuits=("1", "1", "2", "2")))
+    alone, beside_nothing = (calibration.estimate({1: {"0": 70, "1": 30}} | more) for more in ({}, {2: {}}))
+    assert alone.high == beside_nothing.high

@@ -162,3 +162,30 @@ def test_a_poor_regressor_is_scored_and_its_intervals_still_cover():
     found = calibration.estimate(sensor.draw(np.full(1000, 0.7), shots=10**4, seed=1))
     assert calibration.estimator.error_ratio_ > 10
     assert np.mean((found.low < 0.7) & (found.high > 0.7)) > 0.93
+
+
+@pytest.mark.parametrize("gain", [0.97, 1.03])
+def test_a_stated_period_that_the_counts_deny_makes_no_circle(gain):
+    sensor = KnownSurface(
+        "", Domain.of([(0, 2 * np.pi), (0.5, 0.95)]), lambda x: unknown_contrast(x * [gain, 1])
+    )
+    flat = sensor.sweep_counts(seed=0)
+    calibration = calibrate(Dataset.from_counts(flat.theta, flat.counts, period=[2 * np.pi, None]), "mle")
+    assert not calibration.domain.circular.any()
+    (low, high), _ = calibration.theta_range
+    points = np.c_[np.linspace(low, high, 2000), np.full(2000, 0.7)]
+    found = calibration.estimate(sensor.draw(points, shots=3000, seed=1))
+    assert np.mean((found.low <= points) & (points <= found.high)) > 0.92
+
+
+def test_a_nuisance_that_few_shots_hardly_determine_is_covered():
+    sensor = KnownSurface("", Domain.of([(0.3, 2.6), (0.85, 0.95)]), unknown_contrast)
+    points = sensor.domain.at(np.random.default_rng(0).uniform(0.1, 0.9, (1000, 2)))
+    found = calibrate(sensor.sweep_counts(seed=0), "mle").estimate(sensor.draw(points, shots=100, seed=1))
+    assert (((found.low <= points) & (points <= found.high)).mean(axis=0) > 0.91).all()
+
+
+def test_what_is_known_of_one_unknown_narrows_its_error(data):
+    calibration = calibrate(data, "map", prior={"b": Prior.gaussian(1.0, 0.005)})
+    found = calibration.estimate(BELL.draw(np.array([[0.9, 1.0]]), shots=100, seed=1))
+    assert found.stderr[0, 1] == pytest.approx(0.005, rel=0.02)

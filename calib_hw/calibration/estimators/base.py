@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from calib_hw.calibration.inference.identifiable_range import choose_domain, fit_on_domain
 from calib_hw.calibration.inference.new_counts import count_columns
-from calib_hw.calibration.inference.priors import JointPrior, Prior, prior_from_json
+from calib_hw.calibration.inference.priors import JointPrior, Prior, prior_from_json, prior_on
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset
@@ -51,10 +51,13 @@ class Estimator(RegressorMixin, BaseEstimator):
     def fit(self, counts: Any, theta: ArrayLike) -> Self:
         """Learn from count vectors (an (n, D) array, or n dictionaries) taken at known θ."""
         if self.response is None:
-            response, domain = fit_on_domain(Dataset.from_counts(theta, counts), self.theta_range, self.prior)
+            data = Dataset.from_counts(theta, counts)
+            response, domain = fit_on_domain(data, self.theta_range, prior_on(self.prior, data.sweep.names))
         else:
             response = self.response
-            domain = choose_domain(response, self.theta_range, prior=self.prior)
+            domain = choose_domain(
+                response, self.theta_range, prior=prior_on(self.prior, response.domain.names)
+            )
         self._adopt(response, domain)
         self._train(self._matrix(counts), np.asarray(theta, dtype=float))
         return self
@@ -71,7 +74,7 @@ class Estimator(RegressorMixin, BaseEstimator):
     @cached_property
     def likelihood_(self) -> Likelihood:
         """On the response and the domain in use, with the prior."""
-        return Likelihood(self.response_, self.domain_, self.prior)
+        return Likelihood(self.response_, self.domain_, prior_on(self.prior, self.domain_.names))
 
     def notes(self) -> tuple[str, ...]:
         """Caveats about the training, in plain sentences."""

@@ -24,8 +24,14 @@ _METHODS = {
 }
 
 
-class NetworkFallsShort(Exception):
-    """The default network cannot follow the likelihood on this response. The message says how that showed."""
+class NetworkFallsShort(InputError):
+    """A network cannot follow the likelihood on this response, and ``cause`` says how that showed."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"A trained regressor cannot stand in for the likelihood, because {cause}; use 'mle'."
+        )
+        self.cause = cause
 
 
 def estimator_class(method: str) -> type[Estimator]:

@@ -18,7 +18,7 @@ from calib_hw.errors import InputError
 # Each is tried only if the one before it fell short. The first is for two outcomes, or a short cell.
 LAYERS = ((6, 6), (12, 8, 8), (20, 12, 8))
 MAX_WEIGHTS = 2_000
-MOST_CELLS = 12  # more would take over five seconds to train, and could only match the likelihood
+MOST_CELLS = 20  # more would take over five seconds to train, and could only match the likelihood
 # The network passes its check up to this ratio of its mean square error to the MLE's. The promise is 1.1, and
 # the gap allows for the check's own noise. `scripts/validate networks` measures what is kept.
 MOST_ERROR_RATIO = 1.06

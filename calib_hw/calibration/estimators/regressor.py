@@ -46,7 +46,8 @@ class Regressor(MixtureOfExperts):
                 f"when it is read; keep the counts and train it again, or use 'mlp' or an MLPRegressor."
             )
         fields = super().to_json()
-        plain = {**self.regressor.get_params(), "random_state": self.seed}
+        plain = self._unfitted().get_params()
+        plain["random_state"] = plain["random_state"] if isinstance(plain["random_state"], int) else None
         return fields | {"parameters": fields["parameters"] | {"regressor": plain}}
 
     def _restore(self, state: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from calib_hw.calibration.estimators.features import Features
+from calib_hw.calibration.estimators.methods import NetworkFallsShort
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import Domain
@@ -78,6 +79,8 @@ def draw_training_set(
     inputs, peaks, tolerances = map(np.concatenate, zip(*parts, strict=True))
     labels = middle + domain.difference(peaks, middle)
     inside = (np.abs(labels - middle) <= cell.width * (0.5 + 1e-9)).reshape(draws, -1).all(axis=1)
+    if inside.mean() < 0.5:
+        raise NetworkFallsShort("the estimates lie far from the true values in part of the range")
     variances = response.calibration_variance(domain.confine(theta))
     kept: list[Any] = [each[inside] for each in (inputs, labels, tolerances, theta, shots, variances)]
     return TrainingSet(features, *kept)

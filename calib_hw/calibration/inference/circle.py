@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from calib_hw.calibration.inference.branches import DEPTH, NEAR, confusable, fisher_path
 from calib_hw.calibration.response.base import BaseResponse
-from calib_hw.data.domain import Range
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Axis, Range
 from calib_hw.likelihood.likelihood import Likelihood
 
 _POINTS = 513
+# In expected periods: the shortest sweep that is extrapolated to a whole turn, and the longest such turn.
+_SHORTEST, _LONGEST = 0.85, 1.08
 
 
-def find_circle(response: BaseResponse, within: Range, stated: float | None) -> Range | None:
-    """One whole turn from the start of ``within``, or None.
+def find_circle(response: BaseResponse, axis: Axis) -> Axis | None:
+    """One whole turn from the start of ``axis``, or None.
 
-    Its length is the ``stated`` period, or a whole fraction of that, if the counts agree. Otherwise it is
+    Its length is the expected period, or a whole fraction of that, if the counts agree. Otherwise it is
     where the response comes round, as for a sensor that turns too far.
     """
+    within, stated = axis.range, _expected_period(axis)
     theta = np.linspace(*within, 4 * _POINTS)
     points, arc = fisher_path(response, theta)
     back = (arc > 1) & (np.linalg.norm(points - points[0], axis=1) < NEAR)
@@ -33,8 +40,27 @@ def find_circle(response: BaseResponse, within: Range, stated: float | None) -> 
     for turn in turns:
         circle = within[0], within[0] + turn
         if turn <= np.ptp(within) * (1 + 1e-9) and _closes(response, circle):
-            return circle if _meets_itself_nowhere(response, circle) else None
+            found = replace(axis.over(*circle), period=float(turn))
+            return found if _meets_itself_nowhere(response, circle) else None
     return None
+
+
+def closed_if_possible(response: Any, data: Dataset) -> Any:
+    """The response extrapolated to a whole turn, if the sweep stops just short of one that is a circle."""
+    [axis] = data.sweep.domain(data.measured().theta).axes
+    period = _expected_period(axis)
+    # One circuit of two outcomes can only go back the way it came.
+    if not period or len(response.outcomes) < 3 or not _SHORTEST <= axis.width / period < _LONGEST:
+        return response
+    if response.flat or find_circle(response, axis):
+        return response
+    further = axis.over(axis.low, axis.low + _LONGEST * period)
+    circle = find_circle(response.refit(data, further.range), further)
+    return response.refit(data, circle.range) if circle and circle.high > axis.high else response
+
+
+def _expected_period(axis: Axis) -> float | None:
+    return axis.period or (2 * np.pi if axis.unit == "rad" else None)
 
 
 def _closes(response: BaseResponse, circle: Range) -> bool:

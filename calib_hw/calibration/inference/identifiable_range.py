@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from calib_hw.calibration.inference.branches import find_branches, widest_branch
-from calib_hw.calibration.inference.circle import find_circle
+from calib_hw.calibration.inference.circle import closed_if_possible, find_circle
 from calib_hw.calibration.inference.identifiable_box import (
     describe_twins,
     find_twins,
@@ -22,7 +22,7 @@ from calib_hw.calibration.response.fitting import fit_response
 from calib_hw.data.angles import parse_angle
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.domain import Domain, Range, Sweep, by_unknown
+from calib_hw.data.domain import Axis, Domain, Range, Sweep, by_unknown
 from calib_hw.errors import InputError
 from calib_hw.wording import between, with_unit
 
@@ -79,6 +79,8 @@ def fit_on_domain(data: Dataset, theta_range: Any, prior: Prior | JointPrior | N
     """The response of a sweep, and the domain on which to estimate from it."""
     named = named_domain(theta_range, data.theta, data.sweep)
     response = fit_response(data, covering=named)
+    if named is None and len(data.domain) == 1:
+        response = closed_if_possible(response, data)
     return response, choose_domain(response, named, prior=prior, swept=data.domain, sweep=data.sweep)
 
 
@@ -104,30 +106,44 @@ def choose_domain(
     response.require_signal()
     if isinstance(named, Domain) and swept is None:
         return named
-    whole = response.domain if named is None else Domain.of(named)
+    asked = response.domain if named is None else Domain.of(named)
+    whole = _with_circles(response, (swept or response.domain).over(asked.low, asked.high), named is not None)
     priors = prior.priors if isinstance(prior, JointPrior) else [prior] * len(whole)
-    ends = [allowed_range(axis.range, own) for axis, own in zip(whole.axes, priors, strict=True)]
-    allowed = (swept or response.domain).over(*np.transpose(ends))
+    allowed = Domain(tuple(map(allowed_axis, whole.axes, priors)))
     if len(allowed) > 1:
-        allowed = allowed.keeping_circles_of(response.domain)
         refuse_blind_combination(response, allowed)
         if named is not None and len(twins := find_twins(response, allowed)):
             raise InputError(
                 f"Within the named ranges, {describe_twins(allowed, twins)}; name narrower ones."
             )
         return allowed if named is not None else widest_box(response, allowed)
+    if named is not None or allowed.circular[0]:
+        return allowed
+    preferred = sweep.theta_range if sweep else None
+    if isinstance(prior, Prior) and prior.kind == "gaussian":
+        preferred = prior.theta[0] - prior.theta[1], prior.theta[0] + prior.theta[1]
+    branch = widest_branch(response, find_branches(response, allowed.ranges), preferred)
+    return Domain((allowed.axes[0].over(*branch),))
 
-    [axis] = allowed.axes
-    circle = find_circle(response, axis.range, axis.period or (2 * np.pi if axis.unit == "rad" else None))
+
+def _with_circles(response: BaseResponse, domain: Domain, named: bool) -> Domain:
+    """``domain``, with a period on just those axes round which the counts show the response to close."""
+    if len(domain) > 1:
+        return domain.keeping_circles_of(response.domain)
+    [axis] = domain.axes
+    circle = find_circle(response, axis)
     # A named range is a circle only if it is one turn, give or take the rounding of its ends.
-    if circle and (named is None or np.ptp(circle) > 0.99 * axis.width):
-        return Domain((replace(axis.over(*circle), period=circle[1] - circle[0]),))
-    if named is None:
-        preferred = sweep.theta_range if sweep else None
-        if isinstance(prior, Prior) and prior.kind == "gaussian":
-            preferred = prior.theta[0] - prior.theta[1], prior.theta[0] + prior.theta[1]
-        axis = axis.over(*widest_branch(response, find_branches(response, axis.range), preferred))
+    if circle and (not named or circle.width > 0.99 * axis.width):
+        return Domain((circle,))
     return Domain((replace(axis, period=None),))
+
+
+def allowed_axis(axis: Axis, prior: Prior | None) -> Axis:
+    """The part of an axis that the prior allows. A circle stays whole if the prior crosses its ends."""
+    least, most = (prior or Prior()).support
+    if axis.circular and (least < axis.low or most > axis.high):
+        return axis
+    return axis.over(*allowed_range(axis.range, prior))
 
 
 def choose_range(

@@ -15,6 +15,7 @@ from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.domain import Domain, Sweep
 from calib_hw.likelihood.likelihood import Z_95, Likelihood, blocks
+from calib_hw.likelihood.model import Density
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +54,15 @@ class Estimate:
 
 
 class ErrorBars:
-    """Intervals and flags on one domain of one response."""
+    """Intervals and flags on one domain of one response.
 
-    def __init__(self, response: BaseResponse, domain: Domain, sweep: Sweep) -> None:
+    For one unknown they rest on the counts alone. For several they take in the prior, which is how a user
+    says what is known of a nuisance.
+    """
+
+    def __init__(self, response: BaseResponse, domain: Domain, sweep: Sweep, prior: Density | None) -> None:
         self._response, self._domain = response, domain
-        self._likelihood = Likelihood(response, domain)
+        self._likelihood = Likelihood(response, domain, prior if len(domain) > 1 else None)
         on_a_line = len(domain) == 1 and not domain.circular[0]
         self._folds = find_branches(response, domain.ranges) if on_a_line else []
         self._aliases = partial(find_aliases, response, sweep) if on_a_line else None

@@ -32,12 +32,15 @@ def count_columns(counts: Any, response: BaseResponse, readout: Readout) -> tupl
             f"such as {{'{next(iter(circuits))}': counts}}."
         )
     found = {}
-    for name, own in counts.items():
+    for label, own in counts.items():
+        name = str(label)
         if name not in circuits:
-            raise InputError(f"The sensor has no circuit '{name}'; {suggest(str(name), circuits)}")
+            raise InputError(f"The sensor has no circuit '{name}'; {suggest(name, circuits)}")
+        if isinstance(own, Mapping) and not own and len(counts) > 1:
+            continue
         with naming(f"Circuit '{name}'"):
             found[name] = count_matrix(own, circuits[name].outcomes, readout)
-    if len(rows := {len(matrix) for matrix, _ in found.values()}) > 1:
+    if len(rows := {len(matrix) for matrix, _ in found.values()}) != 1:
         raise InputError(f"The circuits have {sorted(rows)} count vectors; give each one for every estimate.")
     blocks = [
         found[name][0] if name in found else np.zeros((*rows, len(circuit.outcomes)), dtype=np.int64)

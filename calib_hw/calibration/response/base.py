@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw.data.arrays import Floats
-from calib_hw.data.domain import Domain
+from calib_hw.data.domain import Domain, Range
 from calib_hw.errors import TooFewShotsError
 
 if TYPE_CHECKING:
@@ -66,8 +66,12 @@ class BaseResponse(ABC):
         """The calibration's error plus overdispersion, shape (n,). An estimate's variance is (1/ν + it)/F."""
 
     @abstractmethod
-    def refit(self, data: Dataset) -> Self:
-        """The same models fitted to other counts of the same outcomes, at a fraction of a new fit's cost."""
+    def refit(self, data: Dataset, span: Range | None = None) -> Self:
+        """The same models fitted to other counts of the same outcomes, at a fraction of a new fit's cost.
+
+        Args:
+            span: For one unknown, another range to cover.
+        """
 
     @abstractmethod
     def to_json(self) -> dict[str, Any]: ...

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.domain import Domain
+from calib_hw.data.domain import Domain, Range
 from calib_hw.errors import InputError, TooFewShotsError, naming, suggest
 
 
@@ -43,7 +44,7 @@ class JointResponse(BaseResponse):
 
     @property
     def domain(self) -> Domain:
-        return next(iter(self.parts.values())).domain
+        return reduce(Domain.keeping_circles_of, (part.domain for part in self.parts.values()))
 
     @property
     def flat(self) -> bool:
@@ -84,9 +85,9 @@ class JointResponse(BaseResponse):
         together = np.sqrt(self._leverage(theta) * np.maximum(extra, 0)).sum(axis=0) ** 2
         return self.calibration_variance(theta) + together
 
-    def refit(self, data: Dataset) -> JointResponse:
+    def refit(self, data: Dataset, span: Range | None = None) -> JointResponse:
         return replace(
-            self, parts={name: self.parts[name].refit(own) for name, own in data.by_circuit().items()}
+            self, parts={name: self.parts[name].refit(own, span) for name, own in data.by_circuit().items()}
         )
 
     def to_json(self) -> dict[str, Any]:

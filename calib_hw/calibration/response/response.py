@@ -145,11 +145,11 @@ class Response(BaseResponse):
             else variance
         )
 
-    def refit(self, data: Dataset) -> Response:
+    def refit(self, data: Dataset, span: Range | None = None) -> Response:
         """The same models fitted to other counts of the same outcomes, at a fraction of a new fit's cost."""
         if self.average is None:
             raise InputError("An exact response has no model to fit again; use fit_response on the counts.")
-        return _fit(fittable(data), self.average, self.span)
+        return _fit(fittable(data), self.average, span or self.span)
 
     def to_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("outcomes", *_PLAIN)}

@@ -19,18 +19,21 @@ from calib_hw.calibration.response.product_basis import ProductBasis
 from calib_hw.calibration.response.regression import (
     LinearModel,
     Observations,
+    Posterior,
     Regression,
     normalised,
     positive_with_scores,
 )
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import SENSOR, Dataset
-from calib_hw.data.domain import Domain
+from calib_hw.data.domain import Domain, Range
 from calib_hw.errors import InputError
 
 _DEGREES, _MOST_COLUMNS = (2, 4, 6, 8, 11, 15, 20), 500
+_CLEAR_GAIN = 3.0  # in log evidence, which is odds of 20 to 1
 _TABLE_NODES = 2500  # at which the variances are tabulated
 _SCREENING = 8  # outcomes, which choose the degree and the prior for all
+_BY_POINT = ("probabilities", "scores", "profile")
 _ARRAYS = ("coefficients", "floor", "log_variances")
 
 
@@ -89,7 +92,7 @@ class ResponseSurface(BaseResponse):
     def excess_variance(self, theta: ArrayLike) -> Floats:
         return self._interpolated(self.log_variances[1], theta)
 
-    def refit(self, data: Dataset) -> ResponseSurface:
+    def refit(self, data: Dataset, span: Range | None = None) -> ResponseSurface:
         return _fit(data.measured(), self.model)
 
     def to_json(self) -> dict[str, Any]:
@@ -149,20 +152,53 @@ class ResponseSurface(BaseResponse):
 def fit_surface(data: Dataset, domain: Domain) -> ResponseSurface:
     """Fit P(outcome | θ) on ``domain`` to a dataset that has shots at every point.
 
-    The degree grows for as long as that adds to the evidence. A degree that is too high costs little, because
-    the prior that is learnt with it fades the terms that the counts do not call for.
+    An axis that spans its stated period is a circle only if harmonics fit better than polynomials, which they
+    do not on a device that turns too far or too little.
     """
     observed = sample_outcomes(data.theta, data.counts, _SCREENING)
-    first, *larger = _bases(domain, len(data.outcomes))
-    best = Regression(first, observed).learn()
+    fits = [_grown(domain, observed, len(data.outcomes))]
+    if domain.circular.any():
+        fits.append(
+            _grown(
+                Domain(tuple(replace(axis, period=None) for axis in domain.axes)),
+                observed,
+                len(data.outcomes),
+            )
+        )
+    observed = observed.reweighted(fits[-1])
+    relearnt = (Regression(fit.model.basis, observed).learn(fit.model) for fit in fits)
+    return _fit(data, max(relearnt, key=lambda fit: fit.evidence).model)
+
+
+def _grown(domain: Domain, observed: Observations, outcomes: int) -> Posterior:
+    """The fit of the first degree that adds little to the evidence.
+
+    A degree that is too high costs few shots, because its prior fades the terms that the counts do not call
+    for.
+    """
+    first, *larger = _bases(domain, outcomes)
+    best = _learnt(first, observed)
     for basis in larger:
         observed = observed.reweighted(best)
         # The weights have changed, so the smaller basis is judged again.
         smaller = Regression(best.model.basis, observed).solve(best.model)
-        best = Regression(basis, observed).learn(replace(best.model, dispersion=1.0))
-        if best.evidence < smaller.evidence + 3:
+        best = _learnt(basis, observed)
+        if best.evidence < smaller.evidence + _CLEAR_GAIN:
             break
-    return _fit(data, best.model)
+    return best
+
+
+def _learnt(basis: ProductBasis, observed: Observations) -> Posterior:
+    """From the usual prior and, if that leaves a misfit, from a flat one too.
+
+    The usual prior hides the high orders of a surface with several fringes, which then pass for
+    overdispersion.
+    """
+    regression = Regression(basis, observed)
+    fits = [regression.learn()]
+    if fits[0].model.dispersion > 1 + 3 * np.sqrt(2 / observed.freedom):
+        fits.append(regression.learn(LinearModel(basis, (0.0,) * len(fits[0].model.hyperparameters))))
+    return max(fits, key=lambda fit: fit.evidence)
 
 
 def _bases(domain: Domain, outcomes: int) -> list[ProductBasis]:
@@ -189,22 +225,28 @@ def _fit(data: Dataset, model: LinearModel) -> ResponseSurface:
     def along_each_axis(points: Floats) -> list[Covariates]:
         probabilities, scores = surface.with_scores(points)
         flat = np.ones((len(points), 1))
-        return [Covariates(probabilities, along, np.maximum(fit.mean, floor), flat) for along in scores.T.mT]
+        in_ranges = (scores * domain.width).T.mT
+        return [Covariates(probabilities, along, np.maximum(fit.mean, floor), flat) for along in in_ranges]
 
     sides = [round(_TABLE_NODES ** (1 / len(domain)))] * len(domain)
     grid = domain.at(np.indices(sides).reshape(len(sides), -1).T / (sides[0] - 1))
-    columns, variances, extra, fitted = fit.columns(grid), [], [], []
-    for at_points, on_grid in zip(along_each_axis(data.theta), along_each_axis(grid), strict=True):
-        hat, _ = fit.leave_one_out(observed, at_points.probabilities * at_points.scores)
-        fitted.append(fit_overdispersion(data.shard_counts, at_points, hat, fit.terms))
-        variances.append(fit.variance((columns, on_grid.directions)))
-        extra.append(fitted[-1].at(on_grid))
-    variance = np.mean(variances, axis=0)
-    # One shard's estimates are not shrunk, so their largest is too large unless it is significant.
-    alone = [
-        own for own, each in zip(extra, fitted, strict=True) if each.significant or len(data.shard_counts) > 1
+    at_points, on_grid, columns = along_each_axis(data.theta), along_each_axis(grid), fit.columns(grid)
+    variance = np.mean([fit.variance((columns, along.directions)) for along in on_grid], axis=0)
+    hats = [fit.leave_one_out(observed, along.probabilities * along.scores)[0] for along in at_points]
+    fitted = [
+        fit_overdispersion(data.shard_counts, *own, fit.terms) for own in zip(at_points, hats, strict=True)
     ]
-    excess = variance + np.max([np.mean(extra, axis=0), *alone], axis=0)
+    # Noise that is alike along all axes is seen best with their residuals pooled. The largest of the single
+    # axes' estimates is too large where one shard leaves them unshrunk, so there each counts only if it is
+    # significant.
+    stacked = {key: np.vstack([getattr(along, key) for along in at_points]) for key in _BY_POINT}
+    tiled = np.tile(data.shard_counts, (1, len(domain), 1))
+    pooled = fit_overdispersion(tiled, replace(at_points[0], **stacked), np.concatenate(hats), fit.terms)
+    extra = [np.mean([pooled.at(along) for along in on_grid], axis=0)]
+    extra += [
+        own.at(along) for own, along in zip(fitted, on_grid, strict=True) if own.significant or len(tiled) > 1
+    ]
+    excess = variance + np.max(extra, axis=0)
     return replace(
         surface,
         log_variances=np.log([variance, excess]).reshape(2, *sides),
