@@ -201,7 +201,9 @@ def _points(at: Any, domain: Domain) -> Floats:
     if isinstance(at, Mapping) or len(domain) == 1:
         columns = by_unknown(at, domain.names, "list of values")
     else:
-        rows = [point.split(",") for point in at.strip("; ").split(";")] if isinstance(at, str) else at
+        # Brackets part the points too, as in the advice of an inconclusive check.
+        typed = re.split(r";|\]\s*,", at.strip("; ")) if isinstance(at, str) else None
+        rows = [point.strip("[] ").split(",") for point in typed] if typed else at
         table = np.array(rows, dtype=object, ndmin=2)
         rectangular = table.ndim == 2 and not any(map(np.ndim, table.flat))
         columns = table.T.tolist() if rectangular else []

@@ -57,6 +57,8 @@ def test_two_unknowns_keep_their_order_and_are_measured_at_points(stand_in, tmp_
     jobs = len(stand_in.jobs)
     typed = ["--at", "0.5,1; 1,2", "--shots", "4000", "--tolerance", "0.1,0.2", "--max-qpu-seconds", "20"]
     assert main(["measure", str(tmp_path), *typed]) == 0
+    pasted = calib_hw.measure(tmp_path, "[0.5, 1.0], [1.0, 2.0]", 4000, max_qpu_seconds=20, wait=False)
+    assert pasted.folder == by_name.folder
     assert str(by_name.folder) in capsys.readouterr().out and len(stand_in.jobs) == jobs
 
     for at in ("0.5", "0.5,1,2", "0.5,1; 1", {"a": [0.5]}, [[[0.5, 1]]]):
