@@ -20,7 +20,10 @@ from calib_hw.report.calibration_verdict import estimator_name, fisher_unit
 from calib_hw.report.page import Section, Table
 from calib_hw.wording import between, listed, position, with_error, with_unit
 
-_DOTS_AND_LINES = "Dots are measured on held-out shots, and lines are predicted from the fitted response."
+_DOTS_AND_LINES = (
+    "Dots are measured on held-out shots. Lines are predicted from the fitted response, and at many shots "
+    "err on the high side, since they allow for scatter that the counts cannot rule out."
+)
 _TRAINING = {
     "mlp": "The estimator is a neural network, a subclass of scikit-learn's MLPRegressor. It was trained by "
     "the Levenberg-Marquardt method on count vectors drawn from that response, each labelled by its "
@@ -138,7 +141,7 @@ def _bounds_section(assessment: Assessment) -> Section:
         "The weighted error is ν times the sum, over the unknowns, of the mean square error over the squared "
         f"width of the sweep. Here ν = {found.shots:,}."
     )
-    return Section("Bounds", [text], tables=[Table((), rows)])
+    return Section("Bounds", [text, *[found.note] * bool(found.note)], tables=[Table((), rows)])
 
 
 def _on_fisher(assessment: Assessment) -> Iterator[str]:

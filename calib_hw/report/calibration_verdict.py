@@ -107,6 +107,10 @@ def _on_precision(assessment: Assessment) -> Iterator[Row]:
             yield Row(
                 "Holevo bound", f"{weighted.holevo:.3g}", "the least with any readout of the noiseless probe"
             )
+        elif weighted.quantum:
+            yield Row(
+                "Quantum bound", f"{weighted.quantum:.3g}", "no readout of the noiseless probe does better"
+            )
     yield Row("Squared error / bound", figure(result.score, result.score_stderr), _against_the_bound(result))
 
 

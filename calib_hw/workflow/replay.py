@@ -21,7 +21,15 @@ from calib_hw.data.store.loading import (
     stored_shards,
 )
 from calib_hw.data.store.origin import Origin
-from calib_hw.data.store.records import CHIP, CIRCUIT_SIZES, JOB, QUBITS, Qubits
+from calib_hw.data.store.records import (
+    CHIP,
+    CIRCUIT_SIZES,
+    JOB,
+    QUANTUM_BOUNDS,
+    QUBITS,
+    QuantumBounds,
+    Qubits,
+)
 from calib_hw.data.store.shard_selection import Selection
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError, TooFewShotsError
@@ -102,11 +110,14 @@ def analyse_store(
             result = replace(result, fisher=fisher)
         points = [len(rows) for rows, _ in circuit_rows(store).values()]
         wanted = sum(bool(sensor_circuit(setting.circuit)) for setting in store.settings())
+        bounds = store.read(QUANTUM_BOUNDS)
         if points and all(points):
             datasets = [_chosen(read_dataset(store, copy=index), selection) for index in range(copies)]
     try:
         if datasets:
-            result = _calibrated(result, datasets, qubits, options, best=copy is None and not result.fisher)
+            result = _calibrated(
+                result, datasets, qubits, options, bounds, best=copy is None and not result.fisher
+            )
     except InputError as error:
         # The first shots of a run may show no response, or not reach its range. Only that is waited out.
         too_few = isinstance(error, TooFewShotsError) or sum(points) < wanted
@@ -139,6 +150,7 @@ def _calibrated(
     datasets: list[Dataset],
     qubits: Qubits,
     options: Mapping[str, Any],
+    bounds: QuantumBounds | None,
     *,
     best: bool,
 ) -> Result:
@@ -158,7 +170,9 @@ def _calibrated(
             raise type(shown.error)(f"Copy {shown.index}: {shown.error}")
         assert shown.calibration
         calibration, result = shown.calibration, replace(result, copy=shown.index, copies=tuple(copies))
-    assessment = assess(datasets[result.copy], calibration, seed=options["seed"], copies=len(datasets))
+    assessment = assess(
+        datasets[result.copy], calibration, seed=options["seed"], copies=len(datasets), bounds=bounds
+    )
     return replace(result, assessment=assessment)
 
 

@@ -1,6 +1,7 @@
 """The tests, verdict and report of sensors that have several circuits or several unknowns."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,6 +127,14 @@ def test_a_shift_of_one_of_two_unknowns_is_found_between_runs_and_between_shards
     assert (first.significant, second.significant) == (True, False)
     assert not shard_drift(as_shards(*runs[:2])).detected
     assert shard_drift(as_shards(*runs)).change_at == 2
+
+
+def test_a_run_of_two_unknowns_sets_its_error_beside_the_quantum_bounds(tmp_path):
+    result = calib_hw.run(Path(__file__).parents[2] / "jobs" / "field.toml", tmp_path)
+    found = result.assessment.weighted_error
+    assert found.quantum < found.classical < found.achieved + 2 * found.stderr
+    assert found.holevo is None or found.quantum * 0.999 < found.holevo < found.classical
+    assert "Quantum Cramér-Rao bound" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_regressor_that_cannot_be_saved_is_still_scored_and_reported(tmp_path):

@@ -17,6 +17,7 @@ from calib_hw.calibration.diagnostics.tested_points import (
 )
 from calib_hw.calibration.diagnostics.weighted_bounds import WeightedError
 from calib_hw.data.dataset import Dataset
+from calib_hw.data.store.records import QuantumBounds
 from calib_hw.fisher.measured.certificate import Certificate, certify_sweep
 
 
@@ -67,8 +68,18 @@ class Assessment:
         }
 
 
-def assess(data: Dataset, calibration: Calibration, *, seed: int = 0, copies: int = 1) -> Assessment:
-    """Test a calibration on the dataset that it was made from, as one chosen from this many ``copies``."""
+def assess(
+    data: Dataset,
+    calibration: Calibration,
+    *,
+    seed: int = 0,
+    copies: int = 1,
+    bounds: QuantumBounds | None = None,
+) -> Assessment:
+    """Test a calibration on the dataset that it was made from, as one chosen from this many ``copies``.
+
+    ``bounds`` are those of the noiseless circuit, where it is known and has several unknowns.
+    """
     options = calibration.estimator.get_params()
     single = len(calibration.domain) == 1
     regimes = (
@@ -94,7 +105,9 @@ def assess(data: Dataset, calibration: Calibration, *, seed: int = 0, copies: in
         sensitivity=sensitivity,
         evaluation=evaluation,
         gain=gain_over_sql(calibration, evaluation.headline, sensitivity, copies=copies),
-        weighted_error=WeightedError.of(calibration, evaluation.headline, evaluation.tested, data.domain),
+        weighted_error=WeightedError.of(
+            calibration, evaluation.headline, evaluation.tested, data.domain, bounds
+        ),
         drift=shard_drift(data, calibration.response),
         certificate=certify_sweep(data, seed=seed, copies=copies) if single and not data.circuits else None,
         advice=(*regimes, *blind_spots(calibration)),

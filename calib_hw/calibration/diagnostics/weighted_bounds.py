@@ -13,6 +13,7 @@ from calib_hw.calibration.diagnostics.tested_points import diagonal, information
 from calib_hw.calibration.inference.priors import JointPrior
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Domain
+from calib_hw.data.store.records import QuantumBounds
 
 _NODES = 400  # over which the information is averaged
 
@@ -27,8 +28,9 @@ class WeightedError:
         classical: The Cramér-Rao bound of the fitted response, the mean of tr(W F⁻¹) over the middle.
         van_trees: With a prior, ν tr(W (ν ⟨F⟩ + I)⁻¹), for the prior's own information I. It bounds the error
             of any estimator, as a mean over the prior, if the prior fades before the ends of the ranges.
-        holevo: The least that any measurement on the probe allows, where the circuit is known.
+        holevo: The least that any measurement on the noiseless probe allows, over the middle of the sweep.
         quantum: tr(W Q⁻¹) for the quantum Fisher matrix Q. It is at most ``holevo``.
+        note: Why either of those two is missing, for a known circuit.
     """
 
     shots: int
@@ -38,11 +40,21 @@ class WeightedError:
     van_trees: float | None = None
     holevo: float | None = None
     quantum: float | None = None
+    note: str = ""
 
     @classmethod
-    def of(cls, calibration: Calibration, accuracy: Accuracy, tested: Domain, swept: Domain) -> WeightedError:
+    def of(
+        cls,
+        calibration: Calibration,
+        accuracy: Accuracy,
+        tested: Domain,
+        swept: Domain,
+        bounds: QuantumBounds | None,
+    ) -> WeightedError:
         weight, shots = swept.width**-2, accuracy.shots
         fisher = information(calibration.response, _nodes(middle_domain(tested)))
+        bounds = bounds or QuantumBounds(np.empty(0))
+        quantum = None if bounds.fisher is None else diagonal(np.linalg.pinv(bounds.fisher)).mean(axis=0)
         return cls(
             shots=shots,
             achieved=float(shots * weight @ accuracy.mse),
@@ -50,6 +62,9 @@ class WeightedError:
             stderr=float(shots * weight @ accuracy.mse_stderr),
             classical=float(weight @ diagonal(np.linalg.inv(fisher)).mean(axis=0)),
             van_trees=_van_trees(calibration, weight, shots),
+            holevo=None if bounds.holevo is None else float(bounds.holevo.mean()),
+            quantum=None if quantum is None else float(weight @ quantum),
+            note=bounds.note,
         )
 
 

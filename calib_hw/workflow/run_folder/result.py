@@ -199,7 +199,7 @@ class Result:
         probe, qubits = str(sensor.get("probe", "")), sensor.get("qubits") or 1
         if as_keyword(probe) == "ghz_ladder":
             name = f"ladder of GHZ states up to {qubits} qubits"
-        elif isinstance(sensor.get("probe"), list | tuple):
+        elif isinstance(sensor.get("probe"), list | tuple | dict):
             name = f"sensor of '{self.name}'"
         elif kind := _PROBES.get(as_keyword(probe)):
             name = "single qubit" if (kind, qubits) == ("unentangled", 1) else f"{qubits}-qubit {kind} probe"
