@@ -10,6 +10,7 @@ from calib_hw.cli.analysing import compare, estimate, export, import_, replay
 from calib_hw.cli.collecting import cancel, init, measure, plan, run, status
 from calib_hw.cli.fisher import design, fisher
 from calib_hw.errors import CalibError, IncompleteError, InputError
+from calib_hw.interrupts import OWNS_PROCESS
 
 # They import the library only when called.
 VERBS = (init, plan, run, status, cancel, measure, compare, replay, estimate, import_, export, fisher, design)
@@ -50,6 +51,7 @@ def console() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     # The libraries' objects live until the exit. Searching them for garbage took a fifth of a short run.
     gc.set_threshold(100_000)
+    OWNS_PROCESS.set()
     code = main()
     gc.freeze()
     sys.exit(code)

@@ -1,6 +1,7 @@
 """The exact outcome probabilities of a circuit whose measurements all come last, from Aer."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +27,7 @@ from calib_hw.circuits.simulation.spectrum import spectrum
 from calib_hw.data.arrays import Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import CalibError
+from calib_hw.interrupts import ended_by_interrupt
 
 MAX_MIXED_QUBITS = 12
 MAX_PURE_QUBITS = 22
@@ -33,6 +35,8 @@ MAX_PURE_QUBITS = 22
 _MAX_DEGREE = 100
 # Probabilities at the nodes (512 MB) and kept for single points (2 GB), and amplitudes in a batch (64 MB).
 _NODE_ENTRIES, _KEPT_ENTRIES, _BATCH_ENTRIES = 2**26, 2**28, 2**22
+# Updates of an amplitude that take Aer about a second.
+_QUICK_UPDATES = 1e8
 
 
 def is_exact(circuit: QuantumCircuit, backend: BackendV2 | None) -> bool:
@@ -150,7 +154,11 @@ class Distribution:
 
 def run_aer(simulator: AerSimulator, circuit: QuantumCircuit, **options: Any) -> Any:
     """Aer's result, or an error: Aer itself only logs a failure."""
-    result = simulator.run(circuit, **options).result()
+    # Aer holds Python's lock while it runs. At most, it updates a density matrix for each gate of each shot.
+    size = (4.0 if simulator.options.noise_model else 2.0) ** len(active_qubits(circuit))
+    is_long = size * len(circuit) * options["shots"] > _QUICK_UPDATES
+    with ended_by_interrupt() if is_long else nullcontext():
+        result = simulator.run(circuit, **options).result()
     if not result.success:
         raise CalibError(f"Aer could not simulate the circuit ({' '.join(result.status.split())}).")
     return result

@@ -1,3 +1,7 @@
+import signal
+import subprocess
+import sys
+import time
 from functools import reduce
 
 import numpy as np
@@ -182,3 +186,34 @@ def test_a_noise_model_of_ones_own_is_computed_exactly_on_its_physical_qubits():
     simulation = Simulation(circuit, [[20, 7]], AerSimulator(noise_model=noise))
     one = 0.1 + 0.7 * (0.25 + 0.5 * np.sin(0.5) ** 2)
     assert simulation.probabilities([1.0])[0] == pytest.approx(np.kron([0.5, 0.5], [1 - one, one]))
+
+
+def test_ctrl_c_ends_the_program_in_a_simulation_of_hours():
+    script = """
+import signal, numpy as np, qiskit_aer
+from calib_hw.circuits import ghz_state
+from calib_hw.circuits.simulation.sampling import Simulation
+from calib_hw.interrupts import OWNS_PROCESS
+
+def announced(*arguments, run=qiskit_aer.AerSimulator.run, **options):
+    print(flush=True)
+    return run(*arguments, **options)
+
+qiskit_aer.AerSimulator.run = announced
+circuit = ghz_state(16)
+for _ in range(2):
+    circuit.t(0)
+    circuit.measure_all()
+    circuit.h(range(16))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+OWNS_PROCESS.set()
+Simulation(circuit, [range(16)], None).sample([[]], [10**6], np.random.SeedSequence(0))
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as program:
+        try:
+            assert program.stdout.readline()
+            time.sleep(0.5)
+            program.send_signal(signal.SIGINT)
+            assert program.wait(timeout=30) == -signal.SIGINT
+        finally:
+            program.kill()
