@@ -14,6 +14,7 @@ from calib_hw.data.angles import parse_angle, refuse_possible_degrees
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Domain, Range, by_unknown
 from calib_hw.data.experiment import Setting
+from calib_hw.data.swept_quantity import SECONDS_IN
 from calib_hw.errors import InputError, naming
 from calib_hw.job_file.base import JobTable, ShotCount
 from calib_hw.job_file.estimator import PriorTable
@@ -22,8 +23,7 @@ MIN_POINTS, MAX_POINTS = 3, 20_000
 DEFAULT_POINTS = 50
 # Of a space-filling set, for each unknown. A convention: a few points for each term of a smooth surface.
 _FILLING_POINTS = 125
-_SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9, "ps": 1e-12}
-_TIME = re.compile(rf"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d\d?)?)\s*({'|'.join(_SECONDS_IN)})\s*")
+_TIME = re.compile(rf"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d\d?)?)\s*({'|'.join(SECONDS_IN)})\s*")
 
 
 def _as_far_as_known(value: Any) -> Any:
@@ -37,10 +37,10 @@ def _as_far_as_known(value: Any) -> Any:
 def _in_unit(value: float | str, unit: str) -> float:
     """A point of the grid as a value of a parameter that has this unit."""
     if time := _TIME.fullmatch(str(value)):
-        if unit not in _SECONDS_IN:
+        if unit not in SECONDS_IN:
             kind = {"rad": "an angle", "": "a number of repetitions"}.get(unit, f"a delay in {unit}")
             raise InputError(f"{value!r} is a time, but the circuit's parameter is {kind}; give a number.")
-        return float(time[1]) * (_SECONDS_IN[time[2]] / _SECONDS_IN[unit])
+        return float(time[1]) * (SECONDS_IN[time[2]] / SECONDS_IN[unit])
     if unit == "rad":
         refuse_possible_degrees(value)
     return float(value)

@@ -1,0 +1,106 @@
+"""A model on a sweep, as a response whose unknowns are the model's parameters.
+
+The counts of n points are one count vector of 2n outcomes, each with the probability (ν_i / Σν) · P_i or
+(ν_i / Σν) · (1 − P_i). Up to a constant, its multinomial likelihood is the product of the points'
+binomial ones.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import xlogy
+
+from calib_hw.data.arrays import Bools, Floats
+from calib_hw.data.domain import Axis, Domain
+from calib_hw.likelihood.model import Model
+from calib_hw.likelihood.scoring import climb
+from calib_hw.models.formulas import PhysicalModel, Ranges
+from calib_hw.models.points import Points
+
+_STEP = 1e-8  # of a finite difference, as a share of the range: about the root of the machine's precision
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """θ (m, p) holds the coordinates that are fitted: each unknown, or its reciprocal.
+
+    Attributes:
+        ranges: Of every unknown, in its own unit. One whose ends are equal is held there.
+    """
+
+    model: PhysicalModel
+    points: Points
+    ranges: Ranges
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for name, (low, high) in self.ranges.items() if low < high]
+
+    @cached_property
+    def reciprocal(self) -> Bools:
+        return np.array([self.model.unknowns[name].reciprocal for name in self.names])
+
+    @cached_property
+    def domain(self) -> Domain:
+        ends = np.sort(self.convert(np.array([self.ranges[name] for name in self.names]).T), axis=0)
+        periods = [self.model.unknowns[name].period for name in self.names]
+        return Domain(tuple(Axis(a, b, period=each) for a, b, each in zip(*ends, periods, strict=True)))
+
+    def convert(self, theta: Floats) -> Floats:
+        """From coordinates to the unknowns' values, or back."""
+        return np.divide(1, theta, out=theta.astype(float), where=self.reciprocal)
+
+    def formula(self, theta: Floats, settings: Floats, phases: Floats) -> Floats:
+        """Shape (m, n), as the formula gives it."""
+        values = {
+            name: np.full((len(theta), 1), low) for name, (low, high) in self.ranges.items() if low == high
+        }
+        values |= dict(zip(self.names, self.convert(theta).T[:, :, None], strict=True))
+        # A user's formula may overflow or be undefined in a corner of its ranges, which then fits badly.
+        with np.errstate(all="ignore"):
+            found = self.model.formula(*settings.T, analysis_phase=phases, **values)
+        return np.clip(np.where(np.isnan(found), -1, found), -10, 10)
+
+    def expected(self, theta: Floats) -> Floats:
+        """P at the points, shape (m, n). It bends smoothly, to stay a tenth of a count from 0 and 1."""
+        p = self.formula(theta, self.points.settings, self.points.phases)
+        bend = (0.2 / np.maximum(self.points.shots, 100)) ** 2
+        return np.clip((1 + np.sqrt(p**2 + bend) - np.sqrt((1 - p) ** 2 + bend)) / 2, 1e-15, 1 - 1e-15)
+
+    def with_slopes(self, theta: Floats) -> tuple[Floats, Floats]:
+        """P, and ∂P/∂θ, shape (m, n, p). Differences are taken towards the middle of each range."""
+        size, domain = len(self.names), self.domain
+        steps = (
+            theta + np.where(theta < domain.low + domain.width / 2, _STEP, -_STEP) * domain.width
+        ) - theta
+        nudged = theta[:, None] + np.eye(size + 1, size, -1) * steps[:, None]
+        p = self.expected(nudged.reshape(-1, size)).reshape(len(theta), size + 1, -1)
+        return p[:, 0], ((p[:, 1:] - p[:, :1]) / steps[:, :, None]).transpose(0, 2, 1)
+
+    def deviance(self, p: Floats) -> Floats:
+        """2 (log L of the frequencies themselves − log L of P), for P of shape (..., n)."""
+        (others, hits), shares = self.points.counts.T, self.points.shares
+        return 2 * (xlogy(hits, shares / p) + xlogy(others, (1 - shares) / (1 - p))).sum(axis=-1)
+
+    def maximise(self, starts: Floats, fixed: Bools) -> tuple[Floats, Floats]:
+        """The local maximum of the likelihood above each start, and its deviance."""
+        counts = np.tile(self.points.counts.T.ravel().astype(float), (len(starts), 1))
+        theta = climb(self._likelihood, counts, starts, fixed)
+        return theta, self.deviance(self.expected(theta))
+
+    @property
+    def outcomes(self) -> range:
+        return range(2 * len(self.points.shots))
+
+    def with_scores(self, theta: Floats) -> tuple[Floats, Floats]:
+        """As the likelihood reads a response: probabilities (m, 2n) and ∂ log P / ∂θ (m, 2n, p)."""
+        (p, slopes), share = self.with_slopes(theta), self.points.shots / self.points.shots.sum()
+        scores = np.hstack([slopes / (p - 1)[:, :, None], slopes / p[:, :, None]])
+        return np.hstack([share * (1 - p), share * p]), scores
+
+    @cached_property
+    def _likelihood(self) -> Model:
+        return Model((self,), self.domain)  # type: ignore[arg-type]  # a climb reads only the two above

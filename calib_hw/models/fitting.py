@@ -1,0 +1,194 @@
+"""Fitting a physical model to a sweep: the one path that every model takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from calib_hw.data.arrays import Floats
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Range
+from calib_hw.data.swept_quantity import parse_settings
+from calib_hw.errors import InputError, naming, suggest
+from calib_hw.likelihood.likelihood import Z_95
+from calib_hw.models.checks import doubt_of_fit, doubt_of_parameter
+from calib_hw.models.curve import Curve
+from calib_hw.models.formulas import MODELS, Ranges, from_function
+from calib_hw.models.misfit import SIGNIFICANCE, Misfit, measure_misfit
+from calib_hw.models.points import Points
+from calib_hw.models.result import Fit, Parameter
+from calib_hw.models.search import Maxima, find_maxima, profile_intervals
+from calib_hw.wording import listed, two_digits
+
+# Margins. A point is stray if it lies this many of the others' standard deviations off their curve. Only so
+# many points may be, and only in a sweep that has enough others to judge them by.
+_STRAY, _MOST_STRAYS, _ENOUGH = 6.0, 2, 15
+_MOST_POINTS = 100_000
+
+
+def fit(
+    data: Dataset,
+    model: str | Callable[..., Any],
+    *,
+    bounds: Mapping[str, Any] | None = None,
+    phases: Mapping[str, float | str] | None = None,
+    outcome: str | None = None,
+) -> Fit:
+    """Fit a physical model to the counts of a sweep, by maximum likelihood and with no starting values.
+
+    Args:
+        model: "ramsey", "rabi", "t1", "resonance", "ladder" or "chevron". Or a function that gives the
+            outcome's probability from the swept quantities and its own parameters, such as ``f(t, rate)``.
+        bounds: By parameter, the range ``(low, high)`` in which to seek it, or one number at which to hold
+            it. A function needs them for all its parameters.
+        phases: The analysis phase of each circuit in radians, unless its name gives it: x, y, cos, sin, pi/2.
+        outcome: The one whose probability is fitted. Of two, it is by default the later, such as "1".
+    """
+    given = {name: _range(name, value) for name, value in (bounds or {}).items()}
+    whole = curve = _curve(Points.of(data, outcome, phases), model, given)
+    kept = np.ones(len(whole.points.x), dtype=bool)
+    while True:
+        maxima = find_maxima(curve)
+        freedom = len(curve.points.x) - len(curve.names)
+        excess = maxima.excess(max(maxima.deviance.min() / freedom, 1))
+        misfit = measure_misfit(curve, maxima.theta[best := excess.argmin()], maxima.fixed[best])
+        if (~kept).sum() == _MOST_STRAYS or len(kept) < _ENOUGH or (stray := _stray(misfit, freedom)) is None:
+            break
+        kept[np.flatnonzero(kept)[stray]] = False
+        curve = replace(whole, points=whole.points.select(kept))
+    parameters, covariance = _parameters(curve, maxima, excess, misfit, given)
+    left_out = whole.points.select(~kept)
+    notes = tuple(_notes(curve, misfit, parameters, given, left_out))
+    name = model.lower() if isinstance(model, str) else getattr(model, "__name__", "<").partition("<")[0]
+    return Fit(
+        name or "custom", parameters, covariance, misfit.dispersion, misfit.residuals, notes, curve, left_out
+    )
+
+
+def _range(name: str, given: Any) -> Range:
+    with naming(f"The bounds of {name}"):
+        ends = parse_settings(given).tolist()
+        if len(ends) not in (1, 2) or ends[0] > ends[-1]:
+            raise InputError(f"{ends} is no range; give a low and a high end, or one value to hold.")
+    return ends[0], ends[-1]
+
+
+def _curve(points: Points, model: str | Callable[..., Any], bounds: Ranges) -> Curve:
+    swept = [axis.name for axis in points.axes]
+    if len(points.x) > _MOST_POINTS:
+        raise InputError(f"A fit takes at most {_MOST_POINTS:,} points, not {len(points.x):,}; keep fewer.")
+    if any(len(np.unique(column)) < 3 for column in points.settings.T):
+        raise InputError(f"A fit needs at least 3 values of {' and of '.join(swept)}; sweep more points.")
+    if callable(model):
+        physical = from_function(model, points, bounds)
+    elif (name := str(model).lower()) not in MODELS:
+        raise InputError(f"There is no model '{model}'; {suggest(name, MODELS)}")
+    elif len(swept) != (wanted := 1 + (name == "chevron")):
+        needs = ("one swept quantity", "two swept quantities, the duration first")[wanted - 1]
+        raise InputError(
+            f"The {name} model needs {needs}, but the counts have {listed(swept)}; choose another."
+        )
+    else:
+        physical = MODELS[name](points)
+    if np.ptp(points.phases) and not physical.phased:
+        raise InputError("This model has no analysis phase; fit each of data.by_circuit() alone.")
+    for name, (low, _) in bounds.items():
+        if name not in physical.unknowns:
+            raise InputError(f"The model has no parameter '{name}'; {suggest(name, physical.unknowns)}")
+        if physical.unknowns[name].reciprocal and low <= 0:
+            raise InputError(f"The bounds of {name} start at {low:g}; start them above zero.")
+    ranges = {name: bounds.get(name, (each.low, each.high)) for name, each in physical.unknowns.items()}
+    curve = Curve(physical, points, ranges)
+    if not 0 < len(curve.names) < len(points.x):
+        raise InputError(
+            f"{len(points.x)} points cannot test a model with {len(curve.names)} free parameters; "
+            "leave at least one free, and fewer than there are points."
+        )
+    return curve
+
+
+def _stray(misfit: Misfit, freedom: int) -> int | None:
+    """The point that the others contradict most, by its studentised residual, if they do so beyond doubt."""
+    squares = misfit.residuals**2 / np.maximum(1 - misfit.leverage, 1e-3)
+    worst = int(squares.argmax())
+    others = ((misfit.residuals**2).sum() - squares[worst]) / max(freedom - 1, 1)
+    return (
+        worst
+        if misfit.scatter.p_value < SIGNIFICANCE and squares[worst] > _STRAY**2 * max(others, 1)
+        else None
+    )
+
+
+def _parameters(
+    curve: Curve, maxima: Maxima, excess: Floats, misfit: Misfit, bounds: Ranges
+) -> tuple[dict[str, Parameter], Floats]:
+    """The parameters and their covariance.
+
+    A leading parameter's interval spans its likelihood-ratio intervals in every shape that the counts allow,
+    and its standard error is that interval's half width over 1.96. For the others it is the other way round.
+    """
+    domain, theta, names = curve.domain, maxima.theta[excess.argmin()], curve.names
+    errors = np.sqrt(misfit.covariance.diagonal() * misfit.factors)
+    ends = theta + Z_95 * np.outer([-1, 1], errors)
+    which = np.flatnonzero(np.isin(names, list(curve.model.leading)))
+    ends[:, which] = theta[which]
+    for shape in np.unique(maxima.shape[excess < Z_95**2]):
+        row = np.where(maxima.shape == shape, excess, np.inf).argmin()
+        low, high = profile_intervals(
+            curve, maxima.theta[row], maxima.fixed[row], which, misfit.factors[which]
+        )
+        ends[:, which] = np.minimum(ends[0, which], low), np.maximum(ends[1, which], high)
+    errors[which] = np.diff(ends[:, which], axis=0)[0] / (2 * Z_95)
+    slack = 1e-12 * domain.width
+    unbounded = np.array([ends[0] <= domain.low + slack, ends[1] >= domain.high - slack]) & ~domain.circular
+    ends = np.where(domain.circular, ends, np.clip(ends, domain.low, domain.high))
+    values, ends = curve.convert(theta), np.sort(curve.convert(ends), axis=0)
+    unbounded = np.where(curve.reciprocal, unbounded[::-1], unbounded)
+    # A reciprocal's error is multiplied by its slope, −value².
+    scale = (
+        np.where(curve.reciprocal, -(values**2), 1) * errors / np.sqrt(misfit.covariance.diagonal() + 1e-300)
+    )
+    fitted = np.isin(list(curve.ranges), names)
+    covariance = np.zeros((len(fitted), len(fitted)))
+    covariance[np.ix_(fitted, fitted)] = misfit.covariance * scale[:, None] * scale
+    doubt, parameters = doubt_of_fit(curve, maxima, misfit, bounds), {}
+    for (name, unknown), variance in zip(curve.model.unknowns.items(), covariance.diagonal(), strict=True):
+        value, (low, high), reason = curve.ranges[name][0], curve.ranges[name], doubt
+        if name in names:
+            value, (low, high) = float(values[j := names.index(name)]), ends[:, j].tolist()
+            high = np.inf if unknown.reciprocal and unbounded[1, j] and name not in bounds else high
+            if variance and (j in which or name == "decay_time"):
+                reason = doubt or doubt_of_parameter(curve, misfit, name, (low, high), unbounded[:, j])
+        unit = unknown.unit.format(
+            *(axis.unit or "unit" * ("per" in unknown.unit) for axis in curve.points.axes)
+        )
+        parameters[name] = Parameter(value, float(np.sqrt(variance)), low, high, unit, not reason, reason)
+    return parameters, covariance
+
+
+def _notes(
+    curve: Curve, misfit: Misfit, parameters: Mapping[str, Parameter], bounds: Ranges, left_out: Points
+) -> Iterator[str]:
+    points, model = curve.points, curve.model
+    if len(left_out.x):
+        where = listed(
+            f"({', '.join(f'{value:g}' for value in row)})".strip("()" * (len(row) == 1))
+            for row in left_out.settings
+        )
+        yield f"Left out, as far off the curve that the other points follow: {points.axes[0].name} = {where}."
+    for j, name in enumerate(curve.names):
+        if name in model.leading and parameters[name].ok:
+            if spread := misfit.drift[j] * (parameters[name].value ** 2 if curve.reciprocal[j] else 1):
+                amount = f"{two_digits(spread)} {parameters[name].unit}".rstrip()
+                yield f"The shards differ in {name} by {amount} (RMS). The value is their mean."
+            if (widening := np.sqrt(misfit.factors[j])) > 1.5:
+                yield f"The interval of {name} is widened {widening:.1f} times, for scatter or misfit."
+    for name, usual in model.shapes[0].items():
+        if name not in bounds and parameters[name].ok and parameters[name].value != usual:
+            yield f"The counts favour {name} = {parameters[name]} over the usual {usual}."
+    if model.fringe and (name := model.fringe[0]) not in bounds and parameters[name].ok:
+        limit = f"{2 * points.step:.4g} {points.axes[0].unit}".rstrip()
+        yield f"This assumes a period over {limit}, two steps. If it may be shorter, give bounds for {name}."

@@ -1,0 +1,275 @@
+"""The physical models. Each is a formula for one outcome's probability, its unknowns, and trial values.
+
+A formula takes the swept quantities (n,), then by name ``analysis_phase`` (n,) and m values of each unknown
+(m, 1). It gives the probabilities (m, n).
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import qmc
+
+from calib_hw.data.arrays import Floats
+from calib_hw.data.domain import Range
+from calib_hw.errors import InputError
+from calib_hw.models.points import Points
+
+TURN = 2 * np.pi
+_PEAKS = 24  # of the periodogram that are tried: a ladder of few lengths has many that are nearly as high
+_MOST_FRINGES = 50_000
+
+Ranges = Mapping[str, Range]
+Trials = Mapping[str, Floats | float]
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A parameter, and the range in which it is sought.
+
+    Attributes:
+        unit: With ``{0}`` and ``{1}`` for the units of the swept quantities.
+        reciprocal: Whether 1/value is fitted, as for a decay time, whose rate may well be zero.
+        period: Of an angle.
+    """
+
+    low: float
+    high: float
+    unit: str = ""
+    reciprocal: bool = False
+    period: float | None = None
+
+
+@dataclass(frozen=True)
+class PhysicalModel:
+    """A model, as it applies to one sweep.
+
+    Attributes:
+        leading: The parameters that the experiment is for, with what each means.
+        trials: From the unknowns' ranges to values worth trying, which broadcast with each other. If they
+            leave out ``offset`` and ``amplitude``, the formula is linear in those and they are solved for.
+        shapes: Rival forms of the formula, the usual one first, as the values at which each holds unknowns.
+        fringe: For a model that oscillates: the unknown that sets how fast, and from it the cycles per unit.
+        phased: Whether the formula reads the analysis phase φ, so that it can fit several circuits.
+    """
+
+    equation: str
+    formula: Callable[..., Floats]
+    unknowns: Mapping[str, Unknown]
+    leading: Mapping[str, str]
+    trials: Callable[[Ranges], Trials]
+    shapes: tuple[Mapping[str, float], ...] = ({},)
+    fringe: tuple[str, Callable[[float], float]] | None = None
+    phased: bool = False
+
+
+_LEVELS = {"offset": Unknown(-0.5, 1.5), "amplitude": Unknown(-1.5, 1.5)}
+_FRINGE = _LEVELS | {"amplitude": Unknown(0, 1), "phase": Unknown(-np.pi, np.pi, "rad", period=TURN)}
+_EXPONENT = {"exponent": Unknown(0.4, 4)}
+# An exponential decay, a Gaussian one, any other, and a baseline that moves as the qubit relaxes.
+_RAMSEY_SHAPES = ({"exponent": 1, "slope": 0}, {"exponent": 2, "slope": 0}, {"slope": 0}, {"exponent": 1})
+_PHASES = np.arange(-4, 4) * TURN / 8
+_ONE_OVER_E = "the time in which the signal falls to 1/e"
+
+
+def ramsey(points: Points) -> PhysicalModel:
+    def formula(t: Floats, analysis_phase: Floats, **p: Floats) -> Floats:
+        fringe = np.cos(TURN * p["frequency"] * t + p["phase"] - analysis_phase)
+        return p["offset"] + p["slope"] * t + p["amplitude"] * _decay(t, **p) * fringe
+
+    def trials(ranges: Ranges) -> Trials:
+        return _grid(frequency=_tones(points, *ranges["frequency"]), decay_time=_times(points), phase=_PHASES)
+
+    nyquist = 0.5 / points.step
+    slope = Unknown(-1 / points.span, 1 / points.span, "per {0}")
+    frequency = Unknown(-nyquist * points.signed, nyquist, "cycles per {0}")
+    return PhysicalModel(
+        "offset + slope · t "
+        "+ amplitude · exp(−(t / decay_time)^exponent) · cos(2π · frequency · t + phase − φ)",
+        formula,
+        {"frequency": frequency} | _decay_time(points) | _FRINGE | _EXPONENT | {"slope": slope},
+        {"frequency": "of the fringe", "decay_time": f"T2*, {_ONE_OVER_E}"},
+        trials,
+        _RAMSEY_SHAPES,
+        ("frequency", abs),
+        phased=True,
+    )
+
+
+def rabi(points: Points) -> PhysicalModel:
+    def formula(x: Floats, **p: Floats) -> Floats:
+        return p["offset"] + p["amplitude"] * _decay(x, **p) * np.cos(TURN * p["rate"] * (x - p["pi_pulse"]))
+
+    def trials(ranges: Ranges) -> Trials:
+        shares = np.linspace(0.3, 0.7, 5)
+        grid = _grid(rate=_tones(points, *ranges["rate"]), decay_time=_times(points), pi_pulse=shares)
+        return grid | {"pi_pulse": grid["pi_pulse"] / np.maximum(grid["rate"], 0.01 / points.span)}
+
+    pi_pulse, rate = Unknown(0, 4 * _reach(points), "{0}"), Unknown(0, 0.5 / points.step, "cycles per {0}")
+    return PhysicalModel(
+        "offset + amplitude · exp(−|x| / decay_time) · cos(2π · rate · (x − pi_pulse))",
+        formula,
+        {"pi_pulse": pi_pulse, "rate": rate} | _decay_time(points) | _LEVELS,
+        {"pi_pulse": "the setting that first inverts the qubit"},
+        trials,
+        fringe=("rate", abs),
+    )
+
+
+def t1(points: Points) -> PhysicalModel:
+    return PhysicalModel(
+        "offset + amplitude · exp(−(t / decay_time)^exponent)",
+        lambda t, **p: p["offset"] + p["amplitude"] * _decay(t, **p),
+        _decay_time(points) | _LEVELS | _EXPONENT,
+        {"decay_time": f"T1, {_ONE_OVER_E}"},
+        lambda _: {"decay_time": np.geomspace(points.step / 2, 4 * _reach(points), 16)},
+        ({"exponent": 1}, {}),
+    )
+
+
+def resonance(points: Points) -> PhysicalModel:
+    def formula(x: Floats, **p: Floats) -> Floats:
+        u2 = (2 * (x - p["centre"]) / p["width"]) ** 2
+        return p["offset"] + p["amplitude"] * ((1 - p["gaussian"]) / (1 + u2) + p["gaussian"] * 2**-u2)
+
+    def trials(_: Ranges) -> Trials:
+        farthest = np.argsort(-np.abs(points.shares - np.median(points.shares)))[:16]
+        centres = np.r_[points.x[farthest], np.linspace(points.x[0], points.x[-1], 24)]
+        return _grid(centre=centres, width=np.geomspace(points.step, points.span, 10))
+
+    return PhysicalModel(
+        "offset + amplitude · ((1 − gaussian) / (1 + u²) + gaussian · 2^(−u²)), u = 2 (x − centre) / width",
+        formula,
+        _line(points.x, "{0}") | _LEVELS | {"gaussian": Unknown(0, 1)},
+        {"centre": "of the line", "width": "the full width at half height"},
+        trials,
+        ({"gaussian": 0}, {"gaussian": 1}, {}),
+    )
+
+
+def ladder(points: Points) -> PhysicalModel:
+    def formula(n: Floats, analysis_phase: Floats, **p: Floats) -> Floats:
+        fringe = np.cos(p["angle"] * n + p["phase"] - analysis_phase)
+        return p["offset"] + p["amplitude"] * _decay(n, **p) * fringe
+
+    def trials(ranges: Ranges) -> Trials:
+        angles = TURN * _tones(points, *np.divide(ranges["angle"], TURN))
+        return _grid(angle=angles, decay_time=_times(points), phase=_PHASES)
+
+    if (fraction := points.x[points.x != np.rint(points.x)]).size:
+        raise InputError(f"A ladder sweeps whole numbers of repetitions, not {fraction[0]:g}; try 'ramsey'.")
+    return PhysicalModel(
+        "offset + amplitude · exp(−n / decay_time) · cos(angle · n + phase − φ)",
+        formula,
+        {"angle": Unknown(-np.pi * points.signed, np.pi, "rad", period=TURN)} | _decay_time(points) | _FRINGE,
+        {"angle": "of each repetition"},
+        trials,
+        phased=True,
+    )
+
+
+def chevron(points: Points) -> PhysicalModel:
+    def formula(t: Floats, y: Floats, **p: Floats) -> Floats:
+        speed = np.sqrt(1 + (u := 2 * (y - p["centre"]) / p["width"]) ** 2)
+        fringe = _decay(t, **p) * np.cos(TURN * speed * (t - p["dead_time"]) / p["period"])
+        return p["offset"] + p["amplitude"] * (1 + p["skew"] * u) * (1 - fringe) / (2 * speed**2)
+
+    def trials(ranges: Ranges) -> Trials:
+        # Every row of the chevron oscillates at least as fast as the one on resonance.
+        tones = _tones(points, 1 / ranges["period"][1], 1 / ranges["period"][0], most=2)
+        periods, extent = np.outer(1 / tones, [1, 1.1]).ravel(), np.ptp(y)
+        centres, widths = np.linspace(y.min(), y.max(), 13), np.geomspace(extent / 12, 2 * extent, 6)
+        grid = _grid(period=periods, centre=centres, width=widths, dead_time=np.array([0, 0.15]))
+        return grid | {"dead_time": grid["dead_time"] * grid["period"], "decay_time": 3 * _reach(points)}
+
+    y, reach = points.settings[:, -1], _reach(points)
+    period = Unknown(2 * points.step, 8 * reach, "{0}", reciprocal=True)
+    timing = {"dead_time": Unknown(-reach, reach, "{0}")} | _decay_time(points)
+    return PhysicalModel(
+        "offset + amplitude · (1 + skew · u) / (2v²) "
+        "· (1 − exp(−t / decay_time) · cos(2π v (t − dead_time) / period)), "
+        "u = 2 (y − centre) / width, v² = 1 + u²",
+        formula,
+        {"period": period} | _line(y, "{1}") | timing | _LEVELS | {"skew": Unknown(-1, 1)},
+        {"period": "of a full swap and back, on resonance", "centre": "where the two levels are resonant"},
+        trials,
+        ({"skew": 0}, {}),  # the edges of a flux pulse favour one side of the resonance
+        ("period", np.reciprocal),
+    )
+
+
+MODELS = {model.__name__: model for model in (ramsey, rabi, t1, resonance, ladder, chevron)}
+
+
+def from_function(function: Callable[..., Floats], points: Points, bounds: Ranges) -> PhysicalModel:
+    """A user's formula. It is called with one number for each unknown, and tried on a Sobol set of them."""
+    names = list(inspect.signature(function).parameters)[len(points.axes) :]
+    phased, names = "analysis_phase" in names, [name for name in names if name != "analysis_phase"]
+    if (missing := [name for name in names if name not in bounds]) or not names:
+        raise InputError(
+            f"Give a wide range for each parameter of the function, as bounds={{'{missing[0]}': (0, 1)}}."
+            if names
+            else "The function has no parameter; list them after the swept quantities, as in f(t, rate)."
+        )
+
+    def formula(*settings: Floats, **p: Floats) -> Floats:
+        more = {"analysis_phase": p["analysis_phase"]} if phased else {}
+        rows = [dict(zip(names, row, strict=True)) for row in np.hstack([p[name] for name in names])]
+        return np.array([function(*settings, **row, **more) + np.zeros(len(settings[0])) for row in rows])
+
+    def trials(ranges: Ranges) -> Trials:
+        shares = qmc.Sobol(len(names), rng=0).random_base2(12).T
+        return {name: _spread(*ranges[name], row) for name, row in zip(names, shares, strict=True)}
+
+    unknowns = {name: Unknown(*bounds[name]) for name in names}
+    equation = f"f({', '.join(names)})"
+    return PhysicalModel(equation, formula, unknowns, dict.fromkeys(names, ""), trials, phased=phased)
+
+
+def _spread(low: float, high: float, shares: Floats) -> Floats:
+    """Evenly over a range, or over its logarithm if it is positive and spans more than two decades."""
+    return low * (high / low) ** shares if 0 < 100 * low < high else low + (high - low) * shares
+
+
+def _decay(t: Floats, *, decay_time: Floats, exponent: Floats | float = 1, **_: Floats) -> Floats:
+    return np.exp(-((np.abs(t) / decay_time) ** exponent))
+
+
+def _reach(points: Points) -> float:
+    return float(np.abs(points.x).max())
+
+
+def _decay_time(points: Points) -> dict[str, Unknown]:
+    return {"decay_time": Unknown(points.step / 8, 1e4 * _reach(points), "{0}", reciprocal=True)}
+
+
+def _times(points: Points) -> Floats:
+    return _reach(points) * np.array([3, 0.5, 0.12])
+
+
+def _line(x: Floats, unit: str) -> dict[str, Unknown]:
+    width = Unknown(np.diff(np.unique(x)).min() / 4, 8 * np.ptp(x), unit)
+    return {"centre": Unknown(x.min(), x.max(), unit), "width": width}
+
+
+def _grid(**values: Floats) -> dict[str, Floats]:
+    return dict(zip(values, np.ix_(*values.values()), strict=True))
+
+
+def _tones(points: Points, low: float, high: float, most: int = _PEAKS) -> Floats:
+    """The periodogram's highest peaks, in cycles.
+
+    No point counts for more than the median one: those with few shots often tell one fringe from the next.
+    """
+    if max(-low, high) * points.span > _MOST_FRINGES:
+        raise InputError(f"The search would cover over {_MOST_FRINGES:,} fringes; give narrower bounds.")
+    weights = np.minimum(points.shots, np.median(points.shots))
+    frequencies, gains = points.spectrum(points.shares, weights, low, high)
+    padded = np.r_[-1, gains, -1]
+    peaks = np.flatnonzero((gains >= padded[:-2]) & (gains >= padded[2:]))
+    return (
+        frequencies[peaks[np.argsort(-gains[peaks])[:most]]] if len(peaks) else np.array([(low + high) / 2])
+    )

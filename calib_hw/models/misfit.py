@@ -1,0 +1,98 @@
+"""How far the counts stray from a fitted model, and by what factor that raises each parameter's variance.
+
+To first order a parameter's error is Σ a_i r_i, for the residuals r in standard errors and the parameter's
+influence a. Three statistics have the mean 1 under shot noise, and the largest sets the factor:
+
+- the scatter of all points about the curve;
+- the lowest cosine components of a_i r_i along the sweep, which see a smooth misfit and a stray point (the
+  equal-weighted cosine estimate of a long-run variance);
+- the differences in the parameter between shards.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from calib_hw.calibration.response.chi_square import ChiSquare, ShardResiduals, pearson
+from calib_hw.data.arrays import Bools, Floats
+from calib_hw.likelihood.likelihood import Z_95
+from calib_hw.models.curve import Curve
+from calib_hw.models.search import fisher_covariance
+
+SIGNIFICANCE = 0.01  # a convention: shot noise alone widens one interval in a hundred for each statistic
+_COSINES = (
+    6  # a margin: more would average a smooth misfit away, and fewer would call for a large Student's t
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    """Of n points about one maximum.
+
+    Attributes:
+        expected: The fitted probabilities, shape (n,).
+        residuals: In standard errors, shape (n,).
+        leverage: The weight of each point in the fit there, from 0 to 1.
+        covariance: Of the p coordinates, under shot noise alone.
+        factors: By which each one's variance exceeds that, shape (p,).
+        drift: Each one's standard deviation between shards, or zero where none is seen.
+    """
+
+    expected: Floats
+    residuals: Floats
+    leverage: Floats
+    scatter: ChiSquare
+    covariance: Floats
+    factors: Floats
+    drift: Floats
+
+    @property
+    def dispersion(self) -> float:
+        """Chi-square per degree of freedom, where shot noise gives 1."""
+        return _ratio(self.scatter)
+
+
+def measure_misfit(curve: Curve, theta: Floats, fixed: Bools) -> Misfit:
+    points, (covariance, design) = curve.points, fisher_covariance(curve, theta, fixed)
+    [p] = curve.expected(theta[None])
+    noise, influence = np.sqrt(p * (1 - p) / points.shots), design @ covariance
+    residuals, size = (points.shares - p) / noise, int((~fixed).sum())
+    scatter = pearson(points.counts, np.column_stack([1 - p, p]), size)
+    factors, drift = np.full(len(theta), max(_ratio(scatter), _factor(scatter))), np.zeros(len(theta))
+    orders = np.arange(1, min(_COSINES, len(p) - size) + 1)
+    cosines = np.cos(np.pi * np.outer(np.arange(len(p)) + 0.5, orders) / len(p))
+    for j in np.flatnonzero(~fixed):
+        basis = np.linalg.qr(np.hstack([design[:, ~fixed], influence[:, [j]] * cosines]))[0][:, size:]
+        factors[j] = max(factors[j], _factor(ChiSquare(((residuals @ basis) ** 2).sum(), len(orders), 0)))
+    if len(points.shard_counts) > 1:
+        shards = ShardResiduals.of(
+            points.shard_counts, np.column_stack([-p, 1 - p]) / np.sqrt(p * (1 - p))[:, None]
+        )
+        for j in np.flatnonzero(~fixed):
+            test = shards.common(influence[:, j] / covariance[j, j] / np.sqrt(points.shots))
+            if test.p_value < SIGNIFICANCE:
+                drift[j] = np.sqrt(max(test.value - test.freedom, 0) / test.gain)
+                factors[j] = max(factors[j], _factor(test))
+        # Pooling curves that differ blurs them: a frequency that drifts passes for a faster decay.
+        if drift[0]:
+            moved = curve.expected(
+                curve.domain.confine(theta + np.outer([-1, 1], np.eye(len(theta))[0] * drift))
+            )
+            bias = (moved.mean(axis=0) - p) / noise @ influence
+            factors += bias**2 / np.where(fixed, np.inf, covariance.diagonal())
+    leverage = (design * influence).sum(axis=1)
+    return Misfit(p, residuals, leverage, scatter, covariance, np.maximum(factors, 1), drift)
+
+
+def _ratio(test: ChiSquare) -> float:
+    return float(test.value / test.freedom) if test.freedom >= 0.5 else 1.0
+
+
+def _factor(test: ChiSquare) -> float:
+    """χ² per degree of freedom if it is significant, times (t/z)² for Student's t of that freedom."""
+    if test.p_value >= SIGNIFICANCE:
+        return 1.0
+    return _ratio(test) * float(stdtrit(max(test.freedom, 2), 0.975) / Z_95) ** 2

@@ -1,0 +1,126 @@
+"""The global search for a model's parameters, and their likelihood-ratio intervals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calib_hw.data.arrays import Bools, Floats, Ints
+from calib_hw.likelihood.likelihood import Z_95, blocks
+from calib_hw.models.curve import Curve
+
+_MOST_STARTS = 16
+# Charges on a shape's deviance. A free shape must beat the usual one at the 1% level (χ²₁ = 6.6). The charge
+# for another held shape is a margin that settles ties.
+_FREE_SHAPE, _OTHER_SHAPE = 6.6, 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Maxima:
+    """Local maxima of the likelihood, in all of a model's shapes.
+
+    Attributes:
+        theta: Shape (m, p).
+        fixed: The unknowns that each one's shape holds, shape (m, p).
+        shape: Its position in the model's list.
+        charge: What its shape adds to its deviance, in units of the dispersion, when shapes are compared.
+    """
+
+    theta: Floats
+    fixed: Bools
+    deviance: Floats
+    shape: Ints
+    charge: Floats
+
+    def excess(self, dispersion: float) -> Floats:
+        """How much worse each is than the best, on the scale of χ²."""
+        costs = self.deviance / dispersion + self.charge
+        return costs - costs.min()
+
+
+def find_maxima(curve: Curve) -> Maxima:
+    """Climb from the best trial values, in each of the model's shapes that the bounds allow."""
+    starts, shapes = _starts(curve), curve.model.shapes
+    held = np.array([[shape.get(name, np.nan) for name in curve.names] for shape in shapes], dtype=float)
+    allowed = np.flatnonzero(~((held < curve.domain.low) | (held > curve.domain.high)).any(axis=1))
+    if not len(allowed):  # The bounds exclude every held value, so those unknowns are free.
+        held[0], allowed = np.nan, np.array([0])
+    distinct = np.sort(np.unique(np.nan_to_num(held[allowed], nan=np.inf), axis=0, return_index=True)[1])
+    shape = np.repeat(allowed[distinct], len(starts))
+    fixed = np.isfinite(held[shape])
+    theta, deviance = curve.maximise(np.where(fixed, held[shape], np.resize(starts, fixed.shape)), fixed)
+    charge = np.where(fixed.sum(axis=1) < fixed[0].sum(), _FREE_SHAPE, _OTHER_SHAPE) * (shape != shape[0])
+    return Maxima(theta, fixed, deviance, shape, charge)
+
+
+def _starts(curve: Curve) -> Floats:
+    """The best trials by least squares, with one for each value of the first unknown."""
+    points, given = curve.points, curve.model.trials(curve.ranges)
+    usual = {"offset": 0.0, "amplitude": 1.0, **curve.model.shapes[0], **given}
+    trials = np.stack(np.broadcast_arrays(*(usual[name] for name in curve.names)), axis=-1)
+    trials = curve.convert(trials.reshape(-1, len(curve.names)))
+    levels = [
+        curve.names.index(name) for name in ("offset", "amplitude") if name in {*curve.names} - {*given}
+    ]
+    linear = np.isin(np.arange(len(curve.names)), levels)
+    trials = np.where(linear, trials, curve.domain.confine(trials))
+    weights, costs = points.shots / points.shots.sum(), np.empty(len(trials))
+    mean = weights @ points.shares
+    for rows in blocks(len(trials), len(weights)):
+        p = curve.formula(trials[rows], points.settings, points.phases)
+        if len(levels) == 2:
+            centred = p - (middle := p @ weights)[:, None]
+            amplitude = centred @ (weights * points.shares) / (centred**2 @ weights + 1e-30)
+            amplitude = np.clip(amplitude, *curve.ranges["amplitude"])
+            trials[rows, levels] = np.column_stack([mean - amplitude * middle, amplitude])
+            p = mean + amplitude[:, None] * centred
+        costs[rows] = (p - points.shares) ** 2 @ weights
+    order = np.argsort(costs, kind="stable")
+    order = order[np.sort(np.unique(trials[order, 0], return_index=True)[1])][:_MOST_STARTS]
+    if len(levels) == 2:  # A trial that explains under half of what the best one does will not overtake it.
+        halfway = (costs[order[0]] + (points.shares - mean) ** 2 @ weights) / 2
+        order = order[costs[order] <= max(halfway, costs[order[0]])]
+    return curve.domain.confine(trials[order])
+
+
+def fisher_covariance(curve: Curve, theta: Floats, fixed: Bools) -> tuple[Floats, Floats]:
+    """The inverse of the Fisher matrix AᵀA at θ (p,), and A (n, p): the slopes of P in standard errors.
+
+    An unknown that the counts say nothing of gets a standard error a hundred times its range.
+    """
+    [p], [slopes] = curve.with_slopes(theta[None])
+    design, width = np.sqrt(curve.points.shots / (p * (1 - p)))[:, None] * slopes * ~fixed, curve.domain.width
+    root = np.linalg.inv(np.linalg.qr(np.vstack([design * width, 0.01 * np.eye(len(width))]), mode="r"))
+    return root @ root.T * np.outer(width * ~fixed, width * ~fixed), design
+
+
+def profile_intervals(curve: Curve, theta: Floats, fixed: Bools, which: Ints, factors: Floats) -> Floats:
+    """The ends (2, k) of the 95% intervals of the coordinates ``which`` about the maximum θ.
+
+    At an end, the deviance with the other unknowns fitted anew has risen by 1.96² times the coordinate's
+    factor. The search starts at the Fisher matrix's guess, and takes secants on logarithmic scales.
+    """
+    domain, covariance = curve.domain, fisher_covariance(curve, theta, fixed)[0]
+    axis, side, wanted = np.tile(which, 2), np.repeat([-1, 1], len(which)), np.tile(Z_95**2 * factors, 2)
+    to_end = np.where(side < 0, (theta - domain.low)[axis], (domain.high - theta)[axis])
+    room = np.where(domain.circular[axis], domain.width[axis] / 2, to_end)
+    distance = np.minimum(np.sqrt(wanted * covariance[axis, axis]), room)
+    paths = side[:, None] * covariance[axis] / covariance[axis, axis, None]
+    held, least = fixed | np.eye(len(theta), dtype=bool)[axis], curve.deviance(curve.expected(theta[None]))
+    before, rows = np.full((2, len(axis)), np.nan), np.flatnonzero(distance > 0)
+    for _ in range(12):
+        if not len(rows):
+            break
+        # The others follow the Fisher matrix's valley, unless they are better off where they were.
+        moves = distance[rows, None] * paths[rows]
+        starts = domain.confine(theta + np.array([moves, moves * held[rows]]))
+        better = curve.deviance(curve.expected(np.concatenate(starts))).reshape(2, -1).argmin(axis=0)
+        rise = curve.maximise(starts[better, np.arange(len(rows))], held[rows])[1] - least
+        now = np.log([distance[rows], np.maximum(rise / wanted[rows], 1e-3)])
+        run, climb = now - before[:, rows]
+        power = np.clip(np.nan_to_num(climb / (run + 1e-300), nan=2), 0.5, 6)
+        before[:, rows] = now
+        distance[rows] = np.minimum(distance[rows] * np.exp(np.clip(-now[1] / power, -2, 1)), room[rows])
+        rows = rows[np.abs(np.log(distance[rows]) - now[0]) > 0.03]
+    return (theta[axis] + side * distance).reshape(2, -1)

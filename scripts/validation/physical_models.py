@@ -1,0 +1,205 @@
+"""How often the intervals of `calib_hw.fit` cover the truth, on qubits that behave and on ones that do not.
+
+Every repetition draws new truths. Coverage is among the values that are marked ok. Times are in µs.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from scipy.optimize import brentq
+
+from calib_hw import Dataset, fit
+from calib_hw.data.arrays import Floats
+
+TURN = 2 * np.pi
+DELAYS = np.linspace(0, 100, 51)
+
+
+@dataclass(frozen=True)
+class Trial:
+    data: Dataset
+    model: Any
+    truth: dict[str, float]
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def measured(
+    rng: Generator, x: Floats, excited: Floats, shots: Any = 1000, flips: Any = (0.01, 0.03), **labels: Any
+) -> Dataset:
+    """Counts of a qubit whose readout turns 0 into 1, and 1 into 0, with the chances ``flips``."""
+    ones = rng.binomial(shots, np.clip(flips[0] + (1 - sum(flips)) * excited, 0, 1))
+    return Dataset.from_counts(x, np.column_stack([shots - ones, ones]), **labels)
+
+
+def ramsey(
+    rng: Generator,
+    t: Floats = DELAYS,
+    *,
+    band: tuple[float, float] = (0.02, 0.15),
+    exponent: float = 1,
+    split: float = 0,
+    bounds: Any = None,
+    **readout: Any,
+) -> Trial:
+    """For two tones, up to ``split`` either side, the truths are their middle and the envelope's 1/e time."""
+    f, t2, phase, gap = (
+        rng.uniform(*band),
+        rng.uniform(25, 120),
+        rng.uniform(-0.5, 0.5),
+        rng.uniform(0, split),
+    )
+
+    def envelope(t: Any) -> Any:
+        return np.exp(-((t / t2) ** exponent)) * np.cos(TURN * gap * t)
+
+    data = measured(rng, t, (1 + envelope(t) * np.cos(TURN * f * t + phase)) / 2, **readout)
+    decay_time = brentq(lambda t: envelope(t) - 1 / np.e, 0, min(2 * t2, 0.25 / (gap + 1e-9)))
+    return Trial(data, "ramsey", {"frequency": f, "decay_time": decay_time}, {"bounds": bounds})
+
+
+def quadratures(rng: Generator) -> Trial:
+    """Delays that double, read in X and Y, for a detuning of either sign within 1 MHz."""
+    f, t2, t = rng.uniform(-1, 1), rng.uniform(50, 150), np.tile(0.25 * 2.0 ** np.arange(10), 2)
+    fringe = np.r_[np.cos(TURN * f * t[:10]), np.sin(TURN * f * t[:10])]
+    data = measured(rng, t, (1 + np.exp(-t / t2) * fringe) / 2, circuit=np.repeat(["x", "y"], 10))
+    return Trial(data, "ramsey", {"frequency": f, "decay_time": t2})
+
+
+def drifting(rng: Generator) -> Trial:
+    """Eight shards, whose frequency walks at random by up to 1 kHz a shard. The truth is its mean."""
+    f = rng.uniform(0.02, 0.15) + rng.normal(0, rng.uniform(0, 1e-3), 8).cumsum()
+    t2, t = rng.uniform(25, 120), np.tile(DELAYS, 8)
+    excited = (1 + np.exp(-t / t2) * np.cos(TURN * f.repeat(len(DELAYS)) * t)) / 2
+    data = measured(rng, t, excited, 125, repeat=np.arange(8).repeat(len(DELAYS)))
+    return Trial(data, "ramsey", {"frequency": f.mean(), "decay_time": t2})
+
+
+def uneven(rng: Generator) -> Trial:
+    return ramsey(rng, DELAYS + rng.uniform(0, 1.6, len(DELAYS)), band=(0.25, 1))
+
+
+def dead(rng: Generator) -> Trial:
+    model = str(rng.choice(["ramsey", "rabi", "t1", "resonance", "ladder"]))
+    return Trial(measured(rng, DELAYS, np.full(len(DELAYS), rng.choice([0, rng.uniform()]))), model, {})
+
+
+def rabi(rng: Generator, **readout: Any) -> Trial:
+    x, pi_pulse, decay = np.linspace(0, 1, 41), rng.uniform(0.1, 0.6), rng.choice([0, rng.uniform(0, 1)])
+    excited = (1 - np.exp(-decay * x) * np.cos(np.pi * x / pi_pulse)) / 2
+    return Trial(measured(rng, x, excited, **readout), "rabi", {"pi_pulse": pi_pulse})
+
+
+def t1(rng: Generator, spread: float = 0, **readout: Any) -> Trial:
+    """With a ``spread``, T1 differs by that share between five shards, and the truth is the mean rate's."""
+    t, times = np.arange(1, 450, 30), rng.uniform(40, 250) * np.exp(rng.normal(0, spread, 5))
+    shards = np.arange(5).repeat(len(t))
+    data = measured(rng, np.tile(t, 5), np.exp(-t / times[:, None]).ravel(), 200, repeat=shards, **readout)
+    return Trial(data, "t1", {"decay_time": 1 / np.mean(1 / times)})
+
+
+def resonance(rng: Generator, gaussian: bool = False) -> Trial:
+    x, centre, width = np.linspace(4.99e9, 5.01e9, 81), rng.uniform(4.994e9, 5.006e9), rng.uniform(6e5, 5e6)
+    line = (
+        0.5 ** (4 * ((x - centre) / width) ** 2)
+        if gaussian
+        else width**2 / (width**2 + 4 * (x - centre) ** 2)
+    )
+    data = measured(rng, x, rng.uniform(0.15, 0.5) * line, 500)
+    return Trial(data, "resonance", {"centre": centre, "width": width})
+
+
+def ladder(rng: Generator) -> Trial:
+    """The gate counts of qiskit-experiments' FineSXAmplitude, with an error within 0.3 rad."""
+    n = np.array([0, 1, 2, 3, 5, 7, 9, 11, 13, 15, 17, 21, 23, 25])
+    angle = np.pi / 2 + rng.uniform(-0.3, 0.3)
+    return Trial(measured(rng, n, (1 - 0.99943**n * np.cos(n * angle)) / 2), "ladder", {"angle": angle})
+
+
+def chevron(rng: Generator) -> Trial:
+    t, y = (each.ravel() for each in np.meshgrid(np.arange(4, 100, 6), np.linspace(0.45, 0.48, 15)))
+    period, centre = rng.uniform(25, 80), rng.uniform(0.457, 0.473)
+    coupling, detuning = TURN / period, TURN / period * (y - centre) / rng.uniform(0.004, 0.015)
+    speed = np.hypot(coupling, detuning)
+    swapped = (coupling / speed * np.sin(speed * (t - rng.uniform(0, 3)) / 2)) ** 2
+    data = measured(rng, np.column_stack([t, y]), swapped, 300, names=["duration", "amplitude"])
+    return Trial(data, "chevron", {"period": period, "centre": centre})
+
+
+def own_function(rng: Generator) -> Trial:
+    def echo(t: Floats, rate: float, depth: float, frequency: float) -> Floats:
+        return 0.5 + 0.45 * np.exp(-rate * t) * (1 - depth * np.sin(np.pi * frequency * t) ** 2)
+
+    truth = {
+        "rate": rng.uniform(0.005, 0.02),
+        "depth": rng.uniform(0.2, 0.8),
+        "frequency": rng.uniform(0.03, 0.2),
+    }
+    bounds = {"rate": (1e-4, 1), "depth": (0, 1), "frequency": (0, 0.25)}
+    return Trial(
+        measured(rng, DELAYS, echo(DELAYS, *truth.values()), flips=(0, 0)), echo, truth, {"bounds": bounds}
+    )
+
+
+CASES: dict[str, Callable[[Generator], Trial]] = {
+    "ramsey": ramsey,
+    "ramsey, X and Y": quadratures,
+    "ramsey, 30 shots": partial(ramsey, shots=30),
+    "rabi": rabi,
+    "rabi, perfect readout": partial(rabi, flips=(0, 0)),
+    "t1": t1,
+    "resonance": resonance,
+    "ladder": ladder,
+    "chevron": chevron,
+    "own function": own_function,
+    "drift of frequency": drifting,
+    "drift of T1": partial(t1, spread=0.2),
+    "Gaussian decay": partial(ramsey, exponent=2),
+    "decay exponent 1.4": partial(ramsey, exponent=1.4),
+    "Gaussian line": partial(resonance, gaussian=True),
+    "two tones": partial(ramsey, split=0.015),
+    "10% readout error": partial(ramsey, flips=(0.1, 0.1)),
+    "dead qubit": dead,
+    "undersampled, uneven": uneven,
+    "undersampled, even, with bounds": partial(ramsey, band=(0.25, 1), bounds={"frequency": (0, 1)}),
+    "undersampled, even, 1.5 to 2 points a period": partial(ramsey, band=(0.25, 0.33)),
+    "undersampled, even, 0.5 to 1.5 points a period": partial(ramsey, band=(0.34, 1)),
+}
+
+
+def study(case: str, repetitions: int, seed: int) -> tuple[float, dict[str, tuple[int, float]], float]:
+    """The share of fits that are ok, each parameter's number that are ok and their coverage, and s a fit."""
+    rng, ok, seconds = np.random.default_rng([seed, *case.encode()]), 0, 0.0
+    covered: dict[str, list[bool]] = {}
+    for _ in range(repetitions):
+        trial, start = CASES[case](rng), time.process_time()
+        found = fit(trial.data, trial.model, **trial.options)
+        ok, seconds = ok + found.ok, seconds + time.process_time() - start
+        for name, truth in trial.truth.items():
+            if (each := found.parameters[name]).ok:
+                covered.setdefault(name, []).append(each.low <= truth <= each.high)
+    shares = {name: (len(each), float(np.mean(each))) for name, each in covered.items()}
+    return ok / repetitions, shares, seconds / repetitions
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help="Only the cases whose names start so.")
+    parser.add_argument("--repetitions", type=int, default=500)
+    parser.add_argument("--quick", dest="repetitions", action="store_const", const=50)
+    parser.add_argument("--seed", type=int, default=2027)
+    given = parser.parse_args()
+    for case in CASES:
+        if case.startswith(tuple(given.cases or [""])):
+            ok, shares, seconds = study(case, given.repetitions, given.seed)
+            covers = ", ".join(f"{name} {share:.1%} of {count}" for name, (count, share) in shares.items())
+            print(f"{case:47} ok {ok:6.1%}  {1000 * seconds:4.0f} ms  {covers}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
