@@ -1,7 +1,7 @@
 """The verbs that work offline on counts: compare, replay, estimate, import and export."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -24,6 +24,12 @@ def compare(
 
 def replay(
     folder: Folder,
+    fit: Annotated[str | None, option("Fit ramsey, rabi, t1, resonance, ladder or chevron.", "MODEL")] = None,
+    bound: Annotated[
+        list[str] | None,
+        option("Seek a fit's parameter there, or hold it. May be repeated.", "NAME=LOW,HIGH"),
+    ] = None,
+    outcome: Annotated[str | None, option("The outcome whose probability is fitted.", "LABEL")] = None,
     method: Annotated[
         Literal["mlp", "direct", "mle", "map"] | None,
         typer.Option(help="The estimator.", case_sensitive=False),
@@ -48,11 +54,17 @@ def replay(
 
     given = {"method": method, "theta_range": theta_range and theta_range.split(","), "seed": seed}
     estimator = {name: value for name, value in given.items() if value is not None}
+    bounds = {
+        name.strip(): ends.split(",") for name, _, ends in (each.partition("=") for each in bound or ())
+    }
+    analysis: dict[str, Any] = {"fit": fit, "bounds": bounds, "outcome": outcome, **estimator}
     with on_cluster(scheduler):
-        result = replay(folder, shards=shards, since=since, until=until, copy=copy, out=out, **estimator)
+        result = replay(folder, shards=shards, since=since, until=until, copy=copy, out=out, **analysis)
     if figures:
         result.save_figures(figures)
     emit_result(result, as_json)
+    if result.fit and not any(each.ok for each in result.fit.leading.values()):
+        raise typer.Exit(1)
 
 
 def estimate(

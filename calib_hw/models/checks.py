@@ -37,6 +37,14 @@ def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collecti
     weights = points.shots / (mean * (1 - mean))
     signal = weights @ (misfit.expected - mean) ** 2
     stray = weights @ (points.shares - misfit.expected) ** 2 * (1 - 1 / dispersion)
+    values, domain = curve.convert(maxima.theta), curve.domain
+    # An unknown that is pressed against an end distorts the others. A rate of zero is no such end.
+    pressed = domain.at_end(maxima.theta[best], towards=np.ones(1)) | (
+        domain.at_end(maxima.theta[best], towards=-np.ones(1)) & ~curve.reciprocal
+    )
+    pressed &= ~maxima.fixed[best] & np.isin(curve.names, [*curve.model.leading, *bounded])
+    if pressed.any():
+        return _at_end(curve.names[pressed.argmax()], values[best, pressed.argmax()])
     if curve.model.fringe and len(points.axes) == 1 and (tone := _second_tone(curve, misfit)):
         return tone
     if poor and stray > _TOLERATED**2 * signal:
@@ -44,8 +52,8 @@ def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collecti
             f"The model does not describe the counts: χ² is {dispersion:,.1f} times that of shot noise. "
             "Look at the residuals, and try another model or wider bounds."
         )
-    values, errors = curve.convert(maxima.theta), np.sqrt(misfit.covariance.diagonal() * misfit.factors)
-    gaps = np.abs(curve.domain.difference(maxima.theta, maxima.theta[best]))
+    errors = np.sqrt(misfit.covariance.diagonal() * misfit.factors)
+    gaps = np.abs(domain.difference(maxima.theta, maxima.theta[best]))
     # Other shapes move a value too, but the interval spans those.
     contending = (excess < _RIVAL) & (maxima.shape == maxima.shape[best])
     for j in (
@@ -101,10 +109,11 @@ def doubt_of_parameter(curve: Curve, misfit: Misfit, name: str, interval: Range,
     if name == "width" and high < curve.points.step:
         return "The line is narrower than a step of the sweep. Sweep in finer steps around it."
     if unbounded.any():
-        return (
-            f"The counts do not fix {name}: its interval reaches {interval[unbounded.argmax()]:.5g}, "
-            "where the search ends. Widen the sweep or the bounds, or take more shots."
-        )
+        return _at_end(name, interval[unbounded.argmax()])
     if name in (*_SPREADS, "period", "pi_pulse") and high > _VAGUE * low:
         return f"The counts do not fix {name} within a factor of {_VAGUE:g}. Take more points or shots."
     return ""
+
+
+def _at_end(name: str, end: float) -> str:
+    return f"The counts do not fix {name}: it may lie beyond {end:.5g}. Widen the sweep, or the bounds."

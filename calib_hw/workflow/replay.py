@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,8 @@ from calib_hw.fisher.measured.result import analyse_fisher
 from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.lock import locked
+from calib_hw.models import fitting
+from calib_hw.models.result import Fit
 from calib_hw.report.provenance import Provenance
 from calib_hw.workflow.run_folder.paths import has_store
 from calib_hw.workflow.run_folder.replayed import write_replayed
@@ -52,6 +55,10 @@ def replay(
     until: datetime | str | None = None,
     copy: int | None = None,
     out: str | Path | None = None,
+    fit: str | Callable[..., Any] | None = None,
+    bounds: Mapping[str, Any] | None = None,
+    phases: Mapping[str, float | str] | None = None,
+    outcome: str | None = None,
     **estimator: Any,
 ) -> Result:
     """Analyse a run folder's counts again, offline, and write its calibration, summary and report anew.
@@ -62,6 +69,8 @@ def replay(
         until: Only shards before this time.
         copy: The copy to report on in full. By default it is the best.
         out: Write there, and leave the run folder as it is. This also works while a runner holds it.
+        fit: A model for `calib_hw.fit`, which also takes ``bounds``, ``phases`` and ``outcome``. It is
+            fitted in place of a calibration, or before one if any ``estimator`` keyword is given.
         estimator: Keywords of `calibrate` (``method``, ``theta_range``, ``prior``, ``seed``, ...) in place of
             the job's own.
     """
@@ -69,13 +78,17 @@ def replay(
     in_place = target.resolve() == Path(folder).resolve()
     if has_store(target) and not in_place:
         raise InputError(f"{target} holds another run, whose results would be replaced; give another --out.")
+    if not fit and (bounds or phases or outcome):
+        raise InputError("Bounds, phases and an outcome belong to a fit; name its model too, with --fit.")
+    fitter = partial(fitting.fit, model=fit, bounds=bounds, phases=phases, outcome=outcome) if fit else None
     selection = Selection(shards if isinstance(shards, str | None) else list(shards), since, until)
     with Store(folder) as store, locked(target):
         result = replace(
-            analyse_store(store, selection=selection, copy=copy, estimator=estimator), folder=target
+            analyse_store(store, selection=selection, copy=copy, estimator=estimator, fitter=fitter),
+            folder=target,
         )
         if in_place:
-            chosen = any(option is not None for option in (shards, since, until, *estimator.values()))
+            chosen = any(option is not None for option in (shards, since, until, fit, *estimator.values()))
             write_replayed(result, store, own_options=chosen)
         else:
             result.write()
@@ -89,6 +102,7 @@ def analyse_store(
     selection: Selection | None = None,
     copy: int | None = None,
     estimator: Mapping[str, Any] | None = None,
+    fitter: Callable[[Dataset], Fit] | None = None,
 ) -> Result:
     """The result of a store's counts. ``reason`` says why any are missing. Nothing is written."""
     selection, datasets = selection or Selection(), []
@@ -113,6 +127,11 @@ def analyse_store(
         bounds = store.read(QUANTUM_BOUNDS)
         if points and all(points):
             datasets = [_chosen(read_dataset(store, copy=index), selection) for index in range(copies)]
+    if fitter and not wanted:
+        raise InputError(f"{store.folder} holds a Fisher job, which has no sweep to fit; leave out --fit.")
+    if fitter and datasets:
+        result, copy = replace(result, fit=fitter(datasets[result.copy])), result.copy
+        datasets = datasets if estimator else []
     try:
         if datasets:
             result = _calibrated(

@@ -23,10 +23,12 @@ from calib_hw.data.strict_json import to_json
 from calib_hw.errors import InputError
 from calib_hw.fisher.measured.result import FisherResult
 from calib_hw.jobs.collect import Collection
+from calib_hw.models.result import Fit
 from calib_hw.report.calibration_page import calibration_sections
 from calib_hw.report.calibration_verdict import calibration_verdict
 from calib_hw.report.chip_page import chip_section, with_copies
 from calib_hw.report.fisher_page import fisher_sections
+from calib_hw.report.fit_page import fit_section
 from calib_hw.report.page import Page, Section, write_page
 from calib_hw.report.provenance import Provenance
 from calib_hw.verdict import Verdict
@@ -47,6 +49,7 @@ class Result:
         collection: The shots stored and wanted, and why any are missing.
         assessment: The calibration with its tests. None for a Fisher job, or while shots are too few.
         fisher: The measured values by method, for a job with a ``[fisher]`` table.
+        fit: The physical model that a replay was asked to fit.
         copies: Every copy of the sensor, where several ran. The fields above are then for ``copy``.
         left_out: How many stored shards the user's choice left out.
         awaiting: Why the shots of a partial run give no calibration yet.
@@ -64,6 +67,7 @@ class Result:
     chip: ChipLayout | None = None
     left_out: int = 0
     awaiting: str = ""
+    fit: Fit | None = None
 
     @property
     def complete(self) -> bool:
@@ -99,6 +103,12 @@ class Result:
     @property
     def findings(self) -> Verdict:
         """The verdict in its parts: ``headline``, ``rows`` and ``notes``."""
+        if self.fit:
+            own = self.fit.findings
+            if not (self.assessment or self.fisher):
+                return own
+            rest = replace(self, fit=None).findings
+            return Verdict(f"{own.headline} {rest.headline}", own.rows + rest.rows, own.notes + rest.notes)
         fisher = self.fisher and self.fisher.findings(self._subject)
         if not self.assessment:
             waiting = (_TOO_FEW, self.awaiting) if self.awaiting else ()
@@ -129,6 +139,7 @@ class Result:
             "complete": self.complete,
             "shots": self.collection,
             "verdict": (*self.banners, *self.verdict),
+            "fit": self.fit and self.fit.summary(),
             "copy": self.copy,
             "calibration": self.assessment and self.assessment.summary(),
             "fisher": self.fisher and self.fisher.summary(),
@@ -179,6 +190,7 @@ class Result:
     def _assessed(self) -> Assessment:
         if self.assessment is None:
             cause = "its job has no [grid]; read .fisher" if self.complete else "it is partial; run it again"
+            cause = "a model was fitted instead; read .fit, or give a method too" if self.fit else cause
             raise InputError(f"{self.folder} has no calibration: {cause}.")
         return self.assessment
 
@@ -213,6 +225,8 @@ class Result:
         return Page(self.name, self.findings, self.banners, list(self._sections()))
 
     def _sections(self) -> Iterator[Section]:
+        if self.fit:
+            yield fit_section(self.fit)
         if self.copies:
             yield chip_section(self.copies, self.chip)
         if self.fisher:
