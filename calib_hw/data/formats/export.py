@@ -5,9 +5,9 @@ from __future__ import annotations
 import csv
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, TextIO
 
 import numpy as np
@@ -37,10 +37,9 @@ def write_counts(store: Store, sweep: Sweep, stream: TextIO, *, copy: int = 0, s
     for shard, tally in zip(shards, store.tallies(copy), strict=True):
         time = [shard.time.isoformat() if shard.time else ""] * timed
         for name, (rows, points) in circuits.items():
-            constant = map(
-                repeat, [*[as_text(name)] * named, as_text(shard.label), *time, *described.values()]
-            )
-            writer.writerows(zip(*_entries(tally.select(rows), points), *constant, strict=False))
+            constant = map(repeat, [*[as_text(name)] * named, as_text(shard.label), *time])
+            entries = _entries(tally.select(rows), points)
+            writer.writerows(zip(*entries, *constant, *_description_columns(described), strict=False))
 
 
 def write_curves(
@@ -51,7 +50,7 @@ def write_curves(
     writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
     writer.writerow([*_swept_headings(sweep), *curves, *described])
     columns = [np.asarray(curve).tolist() for curve in (*theta.reshape(len(theta), -1).T, *curves.values())]
-    writer.writerows(zip(*columns, *map(repeat, described.values()), strict=False))
+    writer.writerows(zip(*columns, *_description_columns(described), strict=False))
 
 
 def _swept_headings(sweep: Sweep) -> list[str]:
@@ -69,13 +68,19 @@ def as_text(text: str) -> str:
 
 
 def _describe(sweep: Sweep) -> dict[str, Any]:
-    """The sweep's unit, its source, and whatever else is not the default. Each row carries them all."""
+    """The sweep's unit, its source, and whatever else is not the default."""
     default = asdict(Sweep(source=sweep.source))
     return {
         SWEEP_PREFIX + key: as_text(value) if isinstance(value, str) else json.dumps(value)
         for key, value in asdict(sweep).items()
-        if key in ("unit", "source") or value != default[key]
+        if key == "source" or (key == "unit" and not sweep.axes) or value != default[key]
     }
+
+
+def _description_columns(described: dict[str, Any]) -> list[Iterator[Any]]:
+    """Every row repeats the description, so that any selection keeps it, except for the lengthy axes."""
+    axes = SWEEP_PREFIX + "axes"
+    return [chain([value], repeat("" if key == axes else value)) for key, value in described.items()]
 
 
 def _entries(tally: Tally, points: Floats) -> list[Any]:

@@ -73,14 +73,11 @@ def interpret(table: Table, hints: Hints) -> Vectors:
         group = numbered(group * (codes.max() + 1) + codes)
     # A record, or a row of a wide table, is a vector. In a long table, the rows that agree in every key are.
     is_long = bool(columns.outcome) and not table.of_records
-    vector = group if is_long else numbered(table.frame.index)
-    cell = group
-    if columns.outcome:
-        cell = numbered(group * len(table.texts[columns.outcome]) + table.codes(columns.outcome))
+    vector = group if is_long else numbered(table.frame.index) if table.of_records else np.arange(len(group))
     if is_long and not columns.shots:
-        table_checks.refuse_doubtful_counts(table, columns, group, cell)
+        table_checks.refuse_doubtful_counts(table, columns, group)
     if is_long or columns.swept:
-        table_checks.refuse_mixtures(table, columns, cell)
+        table_checks.refuse_mixtures(table, columns, group)
     tally, first = _tally(table, columns, vector, hints), first_rows(vector)
     if columns.counts:
         table_checks.refuse_cut_end(table, columns.outcome if is_long else None, tally, vector)

@@ -8,21 +8,19 @@ import numpy as np
 
 from calib_hw.data.arrays import Ints
 from calib_hw.data.formats.columns import DOUBTFUL_COUNT, Columns, as_label, key_of
-from calib_hw.data.formats.table import Table, first_rows
+from calib_hw.data.formats.table import Table, first_rows, numbered
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 
 _TOTALS = ("Total", "TOTAL", "total", "Sum", "shots")
 
 
-def refuse_doubtful_counts(table: Table, columns: Columns, group: Ints, cell: Ints) -> None:
-    """Refuse a long table that may hold either a count or a single shot in each row.
-
-    Args:
-        cell: Numbers the pairs of a vector and an outcome. Single shots repeat them, and counts seldom do.
-    """
-    assert columns.outcome is not None
-    rows, pairs = len(cell), cell.max() + 1
+def refuse_doubtful_counts(table: Table, columns: Columns, group: Ints) -> None:
+    """Refuse a long table that may hold either a count or a single shot in each row."""
+    if not columns.outcome or (columns.counts and key_of(columns.counts[0]) not in DOUBTFUL_COUNT):
+        return
+    # Single shots repeat the pairs of a setting and an outcome, and counts seldom do.
+    rows, pairs = len(group), _with_outcome(table, columns, group).max() + 1
     # Outcomes such as 512 may be counts themselves, under a heading such as 'result'.
     labels = map(as_label, table.texts[columns.outcome])
     may_be_counts = any(label.strip("01") and re.fullmatch(r"[\d.]+", label) for label in labels)
@@ -35,7 +33,8 @@ def refuse_doubtful_counts(table: Table, columns: Columns, group: Ints, cell: In
                 f"No column is named 'count'; give --columns '{name}=count' if {name!r} holds counts, "
                 f"or {otherwise} if each row is one shot."
             )
-    elif key_of(name := columns.counts[0]) in DOUBTFUL_COUNT:
+    else:
+        name = columns.counts[0]
         is_index = rows > 3 and (np.diff(table.counts(name)) == 1).all()
         if pairs < rows or is_index or (may_be_counts and group.max() + 1 == rows > 1):
             raise InputError(
@@ -59,12 +58,13 @@ def refuse_stray_rows(table: Table, columns: Columns) -> None:
             )
 
 
-def refuse_mixtures(table: Table, columns: Columns, cell: Ints) -> None:
+def refuse_mixtures(table: Table, columns: Columns, group: Ints) -> None:
     """Rows of one setting and outcome add up, unless they may be of different experiments."""
-    if cell.max() + 1 == len(cell):
-        return
     # Counts with no setting are one histogram, in which no outcome may recur at all.
     is_placed = columns.swept or columns.label or not columns.counts
+    if is_placed and not columns.suspects:
+        return
+    cell = _with_outcome(table, columns, group)
     earlier = first_rows(cell)[cell]
     for name in columns.suspects if is_placed else [None]:
         codes = table.codes(name) if name else np.arange(len(cell))
@@ -98,3 +98,10 @@ def refuse_cut_end(table: Table, outcome: str | None, tally: Tally, vector: Ints
             f"{table.place(-1)} ends a point of {shots[-1]:,} shots where all others have {shots[0]:,}, "
             f"so the file seems cut short; copy it again or, if it is whole, {remedy}."
         )
+
+
+def _with_outcome(table: Table, columns: Columns, group: Ints) -> Ints:
+    """A number for each pair of a group and an outcome, in each row."""
+    if not columns.outcome:
+        return group
+    return numbered(group * len(table.texts[columns.outcome]) + table.codes(columns.outcome))

@@ -175,6 +175,8 @@ class Vectors:
         points = self.points
         if not (filled := self.tally.shots > 0).any():
             raise InputError("Every count is zero; give counts that hold shots.")
+        if self.circuit is None and filled.all():
+            return {SENSOR: self}
         parts = {}
         for name in [SENSOR] if self.circuit is None else dict.fromkeys(self.circuit[filled].tolist()):
             rows = np.flatnonzero(filled if self.circuit is None else filled & (self.circuit == name))
