@@ -65,19 +65,15 @@ def interpret(table: Table, hints: Hints) -> Vectors:
     settings = {
         name: table.settings(name, scale=scale) for name, scale in zip(columns.swept, scales, strict=True)
     }
-    keys = {
-        name: numbered(settings[name]) if name in settings else table.codes(name) for name in columns.keys
-    }
-    group = np.zeros(len(table.frame), dtype=np.int64)
-    for codes in keys.values():
-        group = numbered(group * (codes.max() + 1) + codes)
     # A record, or a row of a wide table, is a vector. In a long table, the rows that agree in every key are.
     is_long = bool(columns.outcome) and not table.of_records
-    vector = group if is_long else numbered(table.frame.index) if table.of_records else np.arange(len(group))
-    if is_long and not columns.shots:
-        table_checks.refuse_doubtful_counts(table, columns, group)
-    if is_long or columns.swept:
-        table_checks.refuse_mixtures(table, columns, group)
+    vector = numbered(table.frame.index) if table.of_records else np.arange(len(table.frame))
+    if is_long:
+        vector = _groups(table, columns, settings)
+        table_checks.refuse_doubtful_counts(table, columns, vector)
+        table_checks.refuse_mixtures(table, columns, vector)
+    elif columns.swept and columns.suspects:
+        table_checks.refuse_mixtures(table, columns, _groups(table, columns, settings))
     tally, first = _tally(table, columns, vector, hints), first_rows(vector)
     if columns.counts:
         table_checks.refuse_cut_end(table, columns.outcome if is_long else None, tally, vector)
@@ -97,6 +93,15 @@ def interpret(table: Table, hints: Hints) -> Vectors:
     labels = np.array([*map(as_label, table.texts[columns.repeat])], dtype=object)
     found = found.repeated(labels, table.codes(columns.repeat)[first])
     return replace(found, times=_times(table, columns.repeat))
+
+
+def _groups(table: Table, columns: Columns, settings: dict[str, Floats]) -> Ints:
+    """A number for each row, which the rows that agree in every key share."""
+    group = np.zeros(len(table.frame), dtype=np.int64)
+    for name in columns.keys:
+        codes = numbered(settings[name]) if name in settings else table.codes(name)
+        group = numbered(group * (codes.max() + 1) + codes)
+    return group
 
 
 def _tally(table: Table, columns: Columns, vector: Ints, hints: Hints) -> Tally:
@@ -174,6 +179,7 @@ def _stated_sweep(table: Table) -> dict[str, Any]:
         **dict.fromkeys(("name", "unit", "readout", "device", "source"), str),
         "collective": lambda text: bool(json.loads(text.lower())),
         "theta_range": lambda text: tuple(json.loads(text)),
+        "circuit_sql": lambda text: tuple((str(name), float(sql)) for name, sql in json.loads(text)),
         "axes": _axes,
     }
     stated: dict[str, Any] = {}

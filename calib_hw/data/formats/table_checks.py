@@ -17,7 +17,8 @@ _TOTALS = ("Total", "TOTAL", "total", "Sum", "shots")
 
 def refuse_doubtful_counts(table: Table, columns: Columns, group: Ints) -> None:
     """Refuse a long table that may hold either a count or a single shot in each row."""
-    if not columns.outcome or (columns.counts and key_of(columns.counts[0]) not in DOUBTFUL_COUNT):
+    is_named = columns.counts and key_of(columns.counts[0]) not in DOUBTFUL_COUNT
+    if is_named or columns.shots or not columns.outcome:
         return
     # Single shots repeat the pairs of a setting and an outcome, and counts seldom do.
     rows, pairs = len(group), _with_outcome(table, columns, group).max() + 1
