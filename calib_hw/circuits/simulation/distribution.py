@@ -24,8 +24,8 @@ from calib_hw.circuits.limits import walk
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.simulation.readout import OutcomeMap
 from calib_hw.circuits.simulation.spectrum import spectrum
-from calib_hw.data.arrays import Floats
-from calib_hw.data.tally import Readout
+from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.tally import Readout, bitstrings_of
 from calib_hw.errors import CalibError
 from calib_hw.interrupts import ended_by_interrupt
 
@@ -54,7 +54,7 @@ def is_exact(circuit: QuantumCircuit, backend: BackendV2 | None) -> bool:
 
 
 class Distribution:
-    """P(outcome | parameter values), with outcomes numbered as by `OutcomeMap`.
+    """P(outcome | parameter values). Outcomes are those of the written bits, numbered as by `OutcomeMap`.
 
     Args:
         circuit: One copy's instructions, on their physical qubits. Aer leaves the other qubits out.
@@ -64,12 +64,13 @@ class Distribution:
 
     def __init__(self, circuit: QuantumCircuit, clbits: Sequence[int], backend: BackendV2 | None) -> None:
         # Every copy of the sensor has a distribution, and they share the memory.
-        self.bits, self._room = len(clbits), _KEPT_ENTRIES * len(clbits) // circuit.num_clbits
+        self._width, self._room = len(clbits), _KEPT_ENTRIES * len(clbits) // circuit.num_clbits
         self._circuit, self._backend, self._qubits = circuit, backend, active_qubits(circuit)
         self._noise, self._mixed = device_noise(backend, self._qubits), _is_mixed(circuit, backend)
         source = {s.clbits[0]: s.qubits[0] for s in placed(circuit) if s.instruction.name == "measure"}
-        self._sources = [source.get(clbit) for clbit in clbits]
-        self._measured = [qubit for qubit in self._sources if qubit is not None]
+        self._written = [place for place, clbit in enumerate(clbits) if clbit in source]
+        self._measured = [source[clbits[place]] for place in self._written]
+        self.bits = len(self._written)
         self._confusion = readout_confusion(self._noise)
         self._spectrum = spectrum(circuit)
         self._at_nodes: dict[Readout, Floats] = {}
@@ -88,11 +89,12 @@ class Distribution:
         probabilities[probabilities < 1e-14] = 0
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
-    def outcome_map(self, readout: Readout) -> OutcomeMap:
-        """From the populations of the measured qubits to the outcomes."""
-        wires = [None if qubit is None else self._measured.index(qubit) for qubit in self._sources]
-        confusions = [self._confusion.get(qubit, self._confusion[None]) for qubit in self._sources]
-        return OutcomeMap(len(self._measured), wires, confusions, readout)
+    def bitstrings(self, outcomes: Ints) -> np.ndarray:
+        """The labels of these numbered outcomes. A bit that is never written reads 0."""
+        digits = np.full((len(outcomes), self._width), "0")
+        written = bitstrings_of(outcomes, self.bits).view("U1").reshape(-1, self.bits)
+        digits[:, ::-1][:, self._written] = written[:, ::-1]
+        return digits.view(f"U{self._width}").ravel()
 
     def _remembered(self, values: Floats, readout: Readout) -> Floats:
         """Every shard asks for the same points, so keep them while they fit."""
@@ -105,7 +107,8 @@ class Distribution:
         return np.array([fresh[key] if key in fresh else self._known[key] for key in keys])
 
     def _simulate(self, values: Floats, readout: Readout) -> Floats:
-        outcomes = self.outcome_map(readout)
+        confusions = [self._confusion.get(qubit, self._confusion[None]) for qubit in self._measured]
+        outcomes = OutcomeMap(self.bits, range(self.bits), confusions, readout)
         size = max(1, _BATCH_ENTRIES >> len(self._qubits) * (2 if self._mixed else 1))
         table = np.empty((len(values), outcomes.size))
         for first in range(0, len(values), size):

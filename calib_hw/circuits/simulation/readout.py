@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from calib_hw.data.arrays import Floats
-from calib_hw.data.tally import READOUTS, Readout, bitstrings_of, reduce_outcomes
+from calib_hw.data.tally import READOUTS, Readout, reduce_outcomes
 from calib_hw.errors import InputError, suggest
 
 
@@ -20,42 +20,26 @@ class OutcomeMap:
 
     Args:
         wires: How many wires the state has.
-        sources: The wire that each bit is read from. A bit with None is never written, and stays 0.
+        sources: The wire that each bit is read from.
         confusions: P(read | true) for each bit, indexed [true, read].
 
     Attributes:
         size: The number of outcomes.
     """
 
-    def __init__(
-        self, wires: int, sources: Sequence[int | None], confusions: Sequence[Floats], readout: Readout
-    ):
+    def __init__(self, wires: int, sources: Sequence[int], confusions: Sequence[Floats], readout: Readout):
         if readout not in READOUTS:
             raise InputError(f"Unknown readout '{readout}'; {suggest(str(readout), READOUTS)}")
-        self._bits, self._readout, self.size = len(sources), readout, 2**wires
+        self.size = 2**wires
         self._maps: list[sparse.csr_array | tuple[int, Floats]] = []
-        read = {bit: wire for bit, wire in enumerate(sources) if wire is not None}
         if list(sources) != list(range(wires)):
             states = np.arange(2**wires)
-            spelt = sum((states >> wire & 1) << bit for bit, wire in read.items())
-            self._merge(np.asarray(spelt), 2**self._bits)
-        self._maps += [
-            (bit, confusions[bit]) for bit in read if not np.array_equal(confusions[bit], np.eye(2))
-        ]
+            spelt = sum((states >> wire & 1) << bit for bit, wire in enumerate(sources))
+            self._merge(np.asarray(spelt), 2 ** len(sources))
+        self._maps += [(bit, each) for bit, each in enumerate(confusions) if each[0, 1] or each[1, 0]]
         if readout != "bitstring":
-            labels, by_ones = self._by_ones()
+            labels, by_ones = merged_by_ones(len(sources), readout)
             self._merge(by_ones[np.bitwise_count(np.arange(self.size))], len(labels))
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        """The outcomes' names, as a tally has them."""
-        if self._readout == "bitstring":
-            return tuple(bitstrings_of(np.arange(self.size), self._bits).tolist())
-        return tuple(self._by_ones()[0].tolist())
-
-    def _by_ones(self) -> tuple[np.ndarray, np.ndarray]:
-        """The merged outcomes, and the one that a bitstring with 0, 1, 2, ... ones counts as."""
-        return reduce_outcomes(bitstrings_of(2 ** np.arange(self._bits + 1) - 1, self._bits), self._readout)
 
     def _merge(self, outcome: np.ndarray, outcomes: int) -> None:
         entries = (np.ones(len(outcome)), outcome, np.arange(len(outcome) + 1))
@@ -75,6 +59,11 @@ class OutcomeMap:
         for each in reversed(self._maps):
             row = _on_bit(row, each[0], each[1].T) if isinstance(each, tuple) else row @ each.T
         return row[0]
+
+
+def merged_by_ones(bits: int, readout: Readout) -> tuple[np.ndarray, np.ndarray]:
+    """The outcomes of a merging readout, and the one that a bitstring with 0, 1, 2, ... ones counts as."""
+    return reduce_outcomes(np.array([("1" * ones).zfill(bits) for ones in range(bits + 1)]), readout)
 
 
 def _on_bit(rows: Floats, bit: int, confusion: Floats) -> Floats:

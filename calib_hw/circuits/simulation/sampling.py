@@ -16,9 +16,10 @@ from calib_hw.circuits.binding import bind
 from calib_hw.circuits.device.noise import device_noise, has_own_noise
 from calib_hw.circuits.device.scheduling import scheduled
 from calib_hw.circuits.simulation.distribution import Distribution, is_exact, run_aer
+from calib_hw.circuits.simulation.readout import merged_by_ones
 from calib_hw.circuits.simulation.spectrum import spectrum
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.tally import Readout, Tally, bitstrings_of
+from calib_hw.data.tally import Readout, Tally
 from calib_hw.errors import InputError
 
 MAX_SIMULATED_QUBITS = 28
@@ -49,13 +50,18 @@ class Simulation:
         return found.base * found.degree if found else None
 
     def probabilities(self, values: ArrayLike, copy: int = 0) -> Floats:
-        """Shape (n, 2**bits) for values of shape (n, parameters). Needs `exact`."""
+        """Shape (n, 2**written bits) for values of shape (n, parameters). Needs `exact`."""
         return self._distribution(copy)(self._rows(values))
 
     def response(self, values: ArrayLike, readout: Readout, copy: int = 0) -> tuple[tuple[str, ...], Floats]:
         """As `probabilities`, merged by a readout: the outcomes, and a column for each."""
         distribution = self._distribution(copy)
-        return distribution.outcome_map(readout).labels, distribution(self._rows(values), readout)
+        table = distribution(self._rows(values), readout)
+        if readout == "bitstring":
+            return tuple(distribution.bitstrings(np.arange(table.shape[1])).tolist()), table
+        # Bits that are never written add excitation numbers that never occur.
+        labels, _ = merged_by_ones(self.bits, readout)
+        return tuple(labels.tolist()), np.pad(table, [(0, 0), (0, len(labels) - table.shape[1])])
 
     def sample(self, values: ArrayLike, shots: ArrayLike, seed: np.random.SeedSequence) -> list[Tally]:
         """A tally for each copy, with ``shots[i]`` shots in row i at ``values[i]``."""
@@ -135,4 +141,4 @@ def _draw(distribution: Distribution, values: Floats, shots: Ints, rng: np.rando
         blocks.append(sparse.csr_array(entries, shape=probabilities.shape))
     counts = sparse.vstack(blocks, format="csr")
     seen = np.unique(counts.indices)
-    return Tally(bitstrings_of(seen, distribution.bits), counts[:, seen])
+    return Tally(distribution.bitstrings(seen), counts[:, seen])

@@ -103,6 +103,18 @@ def test_each_copy_gets_its_own_bits_and_an_unmeasured_bit_reads_zero():
     assert (first.outcomes.tolist(), second.outcomes.tolist()) == (["001"], ["100"])
 
 
+def test_a_wide_register_costs_only_the_bits_that_are_written():
+    circuit = QuantumCircuit(2, 127)
+    circuit.x(0)
+    circuit.ry(THETA, 1)
+    circuit.measure([0, 1], [100, 1])
+    simulation = Simulation(circuit, [[0, 1]], None)
+    [tally] = simulation.sample([np.pi], [5], np.random.SeedSequence(0))
+    assert [int(label, 2) for label in tally.outcomes] == [2**100 + 2]
+    outcomes, [table] = simulation.response([np.pi / 2], "excitation")
+    assert (len(outcomes), table[:4]) == (128, pytest.approx([0, 0.5, 0.5, 0]))
+
+
 def test_a_simulator_with_its_own_noise_model_is_obeyed():
     noise = NoiseModel()
     noise.add_all_qubit_readout_error([[0.0, 1.0], [1.0, 0.0]])
