@@ -117,7 +117,7 @@ class Forecast:
         yield from _table(["shots an estimate", *errors, "MSE/CRB"], rows)
 
     def _shares_table(self, domain: Domain) -> Iterator[str]:
-        yield "That is for equal shares of an estimate's shots. The best split among the circuits is:"
+        yield "That is for equal shares of an estimate's shots. With an exact calibration, the best split is:"
         header = ["shots", *self.shares[0].shots, _error_heading(domain.axes[0]), "if equal"]
         rows = [
             [f"{shots:,}" for shots in (sum(each.shots.values()), *each.shots.values())]
