@@ -108,7 +108,7 @@ def sensors(unknowns: int) -> list[KnownSurface]:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--seeds", type=int, nargs=2, default=(100, 105), help="the first, and one past the last"
+        "--seeds", type=int, nargs=2, default=(100, 112), help="the first, and one past the last"
     )
     parser.add_argument("--method", default="mlp")
     options, passed = parser.parse_args(argv), True
