@@ -67,7 +67,7 @@ def main(argv: list[str] | None = None) -> None:
         for file in sorted(options.folder.glob("*/counts*.csv"))
     }
 
-    print("| Sweep | Form chosen | Range chosen | Peak F | Dispersion |\n|---|---|---|--:|--:|")
+    print("| Sweep | Model chosen | Range chosen | Peak F | Dispersion |\n|---|---|---|--:|--:|")
     for name, data in sweeps.items():
         calibration = calibrate(data, method)
         response, (low, high) = calibration.response, calibration.theta_range
