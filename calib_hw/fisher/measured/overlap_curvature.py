@@ -131,6 +131,8 @@ class OverlapRecipe:
                     bound,
                     value=factor * bound.value,
                     stderr=np.hypot(factor * bound.stderr, error * bound.value),
+                    # Noise can lower a factor of 1 but not raise it, so the interval reaches further up.
+                    slack=np.minimum(error, 1 - factor) * bound.value,
                     notes=(*bound.notes, _COMPARED_NOTE.format(factor.diagonal().min())),
                 )
             elif job.noisy:
