@@ -38,6 +38,8 @@ def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collecti
     signal = weights @ (misfit.expected - mean) ** 2
     stray = weights @ (points.shares - misfit.expected) ** 2 * (1 - 1 / dispersion)
     values, domain = curve.convert(maxima.theta), curve.domain
+    if curve.names[:2] == ["centre", "width"] and values[best, 1] < points.step:
+        return "The line is narrower than a step of the sweep. Sweep in finer steps around it."
     # An unknown that is pressed against an end distorts the others. A rate of zero is no such end.
     pressed = domain.at_end(maxima.theta[best], towards=np.ones(1)) | (
         domain.at_end(maxima.theta[best], towards=-np.ones(1)) & ~curve.reciprocal
@@ -68,8 +70,8 @@ def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collecti
         cycles = curve.model.fringe[1](values[best, curve.names.index(name)])
         if cycles * points.span < _LEAST_FRINGE and "phase" in curve.names and not points.signed:
             return (
-                "Less than one fringe is seen, which cannot be told from a decay. Sweep to longer times, "
-                "detune the drive, or add a second analysis phase."
+                "Less than one fringe is seen, which cannot be told from a decay. Sweep further, "
+                "make the fringe faster, or add a second analysis phase."
             )
         if cycles * points.step * _POINTS_A_PERIOD > 1 and name not in bounded:
             return (
@@ -106,8 +108,6 @@ def doubt_of_parameter(curve: Curve, misfit: Misfit, name: str, interval: Range,
         return f"The shards differ in {curve.names[0]} so much that it hides {name}. Fit one shard at a time."
     if name == "decay_time" and (unbounded[1] or high > _VAGUE * low) and high > curve.points.span:
         return f"No decay seen, or too little: decay_time is over {two_digits(low)}. Sweep to longer times."
-    if name == "width" and high < curve.points.step:
-        return "The line is narrower than a step of the sweep. Sweep in finer steps around it."
     if unbounded.any():
         return _at_end(name, interval[unbounded.argmax()])
     if name in (*_SPREADS, "period", "pi_pulse") and high > _VAGUE * low:

@@ -47,12 +47,16 @@ def fit(
         phases: The analysis phase of each circuit in radians, unless its name gives it: x, y, cos, sin, pi/2.
         outcome: The one whose probability is fitted. Of two, it is by default the later, such as "1".
     """
+    if not isinstance(data, Dataset):
+        raise InputError(
+            f"A fit takes a Dataset, not a {type(data).__name__}; use load or Dataset.from_counts."
+        )
     given = {name: _range(name, value) for name, value in (bounds or {}).items()}
     whole = curve = _curve(Points.of(data, outcome, phases), model, given)
     kept = np.ones(len(whole.points.x), dtype=bool)
     while True:
         maxima = find_maxima(curve)
-        freedom = len(curve.points.x) - len(curve.names)
+        freedom = max(len(curve.points.x) - len(curve.names), 1)
         excess = maxima.excess(max(maxima.deviance.min() / freedom, 1))
         misfit = measure_misfit(curve, maxima.theta[best := excess.argmin()], maxima.fixed[best])
         if (~kept).sum() == _MOST_STRAYS or len(kept) < _ENOUGH or (stray := _stray(misfit, freedom)) is None:
@@ -102,10 +106,10 @@ def _curve(points: Points, model: str | Callable[..., Any], bounds: Ranges) -> C
             raise InputError(f"The bounds of {name} start at {low:g}; start them above zero.")
     ranges = {name: bounds.get(name, (each.low, each.high)) for name, each in physical.unknowns.items()}
     curve = Curve(physical, points, ranges)
-    if not 0 < len(curve.names) < len(points.x):
+    if not 0 < (free := len({*curve.names} - {*physical.shapes[0]})) <= len(points.x):
         raise InputError(
-            f"{len(points.x)} points cannot test a model with {len(curve.names)} free parameters; "
-            "leave at least one free, and fewer than there are points."
+            f"{len(points.x)} points cannot fix {free} free parameters; leave at least one free, and no more "
+            "than there are points."
         )
     return curve
 
@@ -173,6 +177,8 @@ def _notes(
     curve: Curve, misfit: Misfit, parameters: Mapping[str, Parameter], bounds: Ranges, left_out: Points
 ) -> Iterator[str]:
     points, model = curve.points, curve.model
+    if misfit.scatter.freedom < 0.5:
+        yield "The counts are too few to test the model, so the intervals assume that it is right."
     if len(left_out.x):
         where = listed(
             f"({', '.join(f'{value:g}' for value in row)})".strip("()" * (len(row) == 1))

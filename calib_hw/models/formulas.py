@@ -167,6 +167,8 @@ def ladder(points: Points) -> PhysicalModel:
         {"angle": Unknown(-np.pi * points.signed, np.pi, "rad", period=TURN)} | _decay_time(points) | _FRINGE,
         {"angle": "of each repetition"},
         trials,
+        # Whole turns do not count, but one analysis phase cannot tell π + ε from π − ε.
+        fringe=None if points.signed else ("angle", lambda angle: abs(angle) / TURN),
         phased=True,
     )
 
@@ -206,8 +208,9 @@ MODELS = {model.__name__: model for model in (ramsey, rabi, t1, resonance, ladde
 
 def from_function(function: Callable[..., Floats], points: Points, bounds: Ranges) -> PhysicalModel:
     """A user's formula. It is called with one number for each unknown, and tried on a Sobol set of them."""
-    names = list(inspect.signature(function).parameters)[len(points.axes) :]
-    phased, names = "analysis_phase" in names, [name for name in names if name != "analysis_phase"]
+    arguments = dict(list(inspect.signature(function).parameters.items())[len(points.axes) :])
+    phased = arguments.pop("analysis_phase", None) is not None
+    names = [name for name, each in arguments.items() if name in bounds or each.default is each.empty]
     if (missing := [name for name in names if name not in bounds]) or not names:
         raise InputError(
             f"Give a wide range for each parameter of the function, as bounds={{'{missing[0]}': (0, 1)}}."

@@ -40,10 +40,11 @@ class Maxima:
 
 
 def find_maxima(curve: Curve) -> Maxima:
-    """Climb from the best trial values, in each of the model's shapes that the bounds allow."""
+    """Climb from the best trial values, in each shape that the bounds allow and the points can test."""
     starts, shapes = _starts(curve), curve.model.shapes
     held = np.array([[shape.get(name, np.nan) for name in curve.names] for shape in shapes], dtype=float)
     allowed = np.flatnonzero(~((held < curve.domain.low) | (held > curve.domain.high)).any(axis=1))
+    allowed = allowed[(np.isnan(held[allowed]).sum(axis=1) < len(curve.points.x)) | (allowed == allowed[:1])]
     if not len(allowed):  # The bounds exclude every held value, so those unknowns are free.
         held[0], allowed = np.nan, np.array([0])
     distinct = np.sort(np.unique(np.nan_to_num(held[allowed], nan=np.inf), axis=0, return_index=True)[1])

@@ -90,6 +90,7 @@ def test_analysis_phases_give_the_frequency_its_sign(frequency, names, phases):
         (fringe(0.4), "ramsey", {"frequency": (0, 0.5)}, "An alias"),
         (fringe(0.002), "ramsey", None, "Less than one fringe"),
         (np.exp(-DELAYS / 900), "t1", None, "No decay seen"),
+        (np.where(DELAYS == 40, 0.6, 0), "resonance", None, "narrower than a step"),
         (fringe(0.05), "t1", None, "does not describe"),
         (1 / (1 + ((DELAYS - 110) / 20) ** 2), "resonance", None, "do not fix centre"),
     ],
@@ -111,6 +112,21 @@ def test_a_frequency_stays_usable_where_no_decay_is_seen():
     assert covers(found.parameters["frequency"], 0.07)
     assert (found.ok, decay_time.ok, decay_time.high) == (False, False, np.inf)
     assert decay_time.low > 300
+
+
+def test_three_delays_fix_a_decay_but_cannot_test_it():
+    delays = np.array([0, 200, 1500])
+    found = fit(sweep(np.exp(-delays / 150), delays), "t1")
+    assert covers(found.parameters["decay_time"], 150)
+    assert "too few to test" in found.notes[0]
+
+
+def test_one_analysis_phase_cannot_tell_an_x_gates_error_from_its_negative():
+    n = np.arange(30)
+    data = sweep((1 + np.sin(n * (np.pi + 0.1))) / 2, n)
+    assert "alias" in fit(data, "ladder").reason
+    found = fit(data, "ladder", bounds={"angle": (2, 4), "phase": -np.pi / 2})
+    assert covers(found.parameters["angle"], np.pi + 0.1)
 
 
 def test_bounds_choose_among_aliases():
