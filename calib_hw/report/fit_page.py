@@ -27,7 +27,9 @@ def fit_section(fit: Fit) -> Section:
         [
             name,
             each,
-            between(each.low, each.high) if each.low < each.high < np.inf else "",
+            between(each.low, each.high, 100 * (each.high - each.low))
+            if each.low < each.high < np.inf
+            else "",
             "" if each.ok else "do not use",
         ]
         for name, each in fit.parameters.items()
