@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -97,10 +98,13 @@ def workbook(path, extra):
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
     sheet.append(["delay", "0", "1"])
-    # A row takes 133 bytes of XML.
-    for row in range(MAX_WORKBOOK_BYTES // (132 if extra else 134)):
+    # A row takes up to 132 bytes of XML, and an unused member makes up the rest.
+    for row in range(MAX_WORKBOOK_BYTES // 132):
         sheet.append([100 + row % 900, 100 + row % 7, 100])
     book.save(path)
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        archive.writestr("unused", bytes(MAX_WORKBOOK_BYTES - size + extra))
 
 
 def runtime_shots(path, extra):
