@@ -109,7 +109,7 @@ def misbehaving(runs: int) -> None:
         print(row(f"twin-Fock 4, FakeTorino | sweep, tolerance {tolerance} | 4,000", found, exact))
     theta = np.linspace(0, np.pi, 25)
     for qubits, shots in ((2, 10_000), (3, 200)):
-        best = unentangled(qubits, theta, theta, shots=shots, runs=runs, copies=100, source="simulated")
+        best = unentangled(qubits, theta, theta, shots=shots, runs=2 * runs, copies=100, source="simulated")
         print(row(f"{qubits} unentangled | best of 100 copies | {shots:,}", list(best), qubits), flush=True)
 
 
