@@ -13,9 +13,9 @@ from qiskit.circuit import CircuitInstruction, Delay, Instruction, Parameter, Pa
 from qiskit.transpiler import Target
 from qiskit.utils import apply_prefix
 
-from calib_hw.circuits.limits import check_limit, walk
 from calib_hw.circuits.lowering import REPEAT, rewritten
 from calib_hw.circuits.simulation.spectrum import common_rate, constant_rate
+from calib_hw.circuits.size_limits import check_limit, walk
 from calib_hw.data.arrays import Floats
 from calib_hw.errors import InputError
 

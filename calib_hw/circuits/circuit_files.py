@@ -12,8 +12,8 @@ from qiskit import QuantumCircuit, qpy
 from qiskit.circuit import CircuitError, CircuitInstruction, Delay, Instruction, Operation
 
 from calib_hw.circuits.binding import repeated
-from calib_hw.circuits.limits import MAX_FILE_BYTES, check_circuit, walk
 from calib_hw.circuits.lowering import REPEAT, rewritten
+from calib_hw.circuits.size_limits import MAX_FILE_BYTES, check_circuit, walk
 from calib_hw.errors import InputError, naming
 
 # QPY does not keep a delay's unit, so any delay but a fixed number of samples is stored under this name.

@@ -10,7 +10,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.transpiler import PassManager
 from qiskit.transpiler.passes import BasisTranslator, HighLevelSynthesis, UnitarySynthesis
 
-from calib_hw.circuits.limits import is_composite, walk
+from calib_hw.circuits.size_limits import is_composite, walk
 from calib_hw.errors import InputError
 
 PLAIN_GATES = ["u", "rx", "ry", "rz", "h", "x", "sx", "cx", "cz", "id", "measure", "reset", "delay"]

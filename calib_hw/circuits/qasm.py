@@ -20,8 +20,8 @@ from qiskit_qasm3_import.expression import ValueResolver
 from qiskit_qasm3_import.state import State
 
 from calib_hw.circuits.binding import repeated
-from calib_hw.circuits.limits import check_limit
 from calib_hw.circuits.lowering import rewritten, unrolled
+from calib_hw.circuits.size_limits import check_limit
 from calib_hw.errors import InputError
 
 # Empty gates that carry a swept delay, and a loop's swept count, through the importer.

@@ -13,9 +13,9 @@ from calib_hw.circuits.active_qubits import without_idle_qubits
 from calib_hw.circuits.binding import needs_binding
 from calib_hw.circuits.circuit_files import load_circuit
 from calib_hw.circuits.dicke import dicke_state, twin_fock_state
-from calib_hw.circuits.limits import check_circuit
 from calib_hw.circuits.lowering import to_plain_gates
 from calib_hw.circuits.simulation.spectrum import constant_rate, spectrum
+from calib_hw.circuits.size_limits import check_circuit
 from calib_hw.circuits.stages import join_stages, split_stages
 from calib_hw.data.parsing import as_keyword
 from calib_hw.data.tally import Readout

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import SHOTS
 from calib_hw.calibration.diagnostics.assessment import Assessment, assess
-from calib_hw.calibration.diagnostics.sensitivity import sql_per_shot
+from calib_hw.calibration.diagnostics.information_and_gain import sql_per_shot
 from calib_hw.calibration.diagnostics.tested_points import (
     dispersion,
 )
@@ -17,7 +17,7 @@ from calib_hw.data.domain import Sweep
 from calib_hw.fisher.measured.certificate import angle_allowance
 from calib_hw.report import accuracy_figures, sensor_figures, surface_figures
 from calib_hw.report.calibration_verdict import estimator_name, fisher_unit
-from calib_hw.report.page import Section, Table
+from calib_hw.report.page import PageTable, Section
 from calib_hw.wording import between, listed, position, with_error, with_unit
 
 _DOTS_AND_LINES = (
@@ -52,7 +52,7 @@ def calibration_sections(assessment: Assessment) -> Iterator[Section]:
         [drift.statement, *assessment.advice],
         {"drift": sensor_figures.drift_figure(drift, data)} if tested else {},
     )
-    yield Section("Terms", tables=[Table((), _terms(data.sweep))])
+    yield Section("Terms", tables=[PageTable((), _terms(data.sweep))])
     yield Section("Methods", [methods(assessment)])
 
 
@@ -141,7 +141,7 @@ def _bounds_section(assessment: Assessment) -> Section:
         "The weighted error is ν times the sum, over the unknowns, of the mean square error over the squared "
         f"width of the sweep. Here ν = {found.shots:,}."
     )
-    return Section("Bounds", [text, *[found.note] * bool(found.note)], tables=[Table((), rows)])
+    return Section("Bounds", [text, *[found.note] * bool(found.note)], tables=[PageTable((), rows)])
 
 
 def _on_fisher(assessment: Assessment) -> Iterator[str]:
@@ -214,7 +214,7 @@ def methods(assessment: Assessment) -> str:
     )
 
 
-def _comparison(assessment: Assessment) -> Table:
+def _comparison(assessment: Assessment) -> PageTable:
     evaluation, axes = assessment.evaluation, assessment.calibration.domain.axes
     rows = []
     for shots in SHOTS:
@@ -232,4 +232,4 @@ def _comparison(assessment: Assessment) -> Table:
         for axis in axes
     )
     first, *others = (estimator_name(name) for name in evaluation.estimators)
-    return Table(["ν", *errors, f"MSE/CRB: {first}", *others, "Basis"], rows)
+    return PageTable(["ν", *errors, f"MSE/CRB: {first}", *others, "Basis"], rows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy
 from calib_hw.calibration.diagnostics.assessment import Assessment
-from calib_hw.calibration.diagnostics.sensitivity import sql_per_shot
+from calib_hw.calibration.diagnostics.information_and_gain import sql_per_shot
 from calib_hw.calibration.diagnostics.tested_points import (
     middle_domain,
 )

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from calib_hw.calibration.copies import SensorCopy, ranked, tied_with_best
 from calib_hw.data.store.records import ChipLayout
-from calib_hw.report.page import Section, Table
+from calib_hw.report.page import PageTable, Section
 from calib_hw.report.style import RED, new_figure
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import between, listed, with_error
@@ -59,7 +59,7 @@ def chip_section(copies: Sequence[SensorCopy], chip: ChipLayout | None) -> Secti
         text[0] += " For p unknowns, the figure is the pth root of the Fisher matrix's determinant."
     if chip:
         text[0] += " On the map, each qubit bears the number of its copy."
-    table = Table(["Rank", "Copy", "Qubits", "Fisher information", "Range", "Remarks"], rows)
+    table = PageTable(["Rank", "Copy", "Qubits", "Fisher information", "Range", "Remarks"], rows)
     return Section("Copies", text, {"chip": chip_figure(copies, chip)} if chip else {}, [table])
 
 

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from calib_hw.data.arrays import Floats
 from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.result import FisherResult
-from calib_hw.report.page import Section, Table
+from calib_hw.report.page import PageTable, Section
 from calib_hw.report.style import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, new_figure, plain
 from calib_hw.wording import with_error
 
@@ -43,8 +43,8 @@ def fisher_sections(result: FisherResult, *, network: tuple[float, float] | None
         for method, each in result.values.items()
     ]
     notes = [[TITLES[method], " ".join(each.notes)] for method, each in result.values.items() if each.notes]
-    tables = [Table(["Method", "Value ± standard error", "Quantity", "What it is", "Shots"], rows)]
-    tables += [Table(["Method", "Notes"], notes)] * bool(notes)
+    tables = [PageTable(["Method", "Value ± standard error", "Quantity", "What it is", "Shots"], rows)]
+    tables += [PageTable(["Method", "Notes"], notes)] * bool(notes)
     figure = routes_figure(result, network=network)
     figures = {"fisher_routes": figure} if figure else {}
     return [Section("Fisher information by each route", text, figures, tables), *_matrices(result)]
@@ -125,7 +125,7 @@ def _matrices(result: FisherResult) -> Iterator[Section]:
         if each.shape == "matrix"
     }
     tables = [
-        Table([title, *names], [[name, *row] for name, row in zip(names, rows, strict=True)])
+        PageTable([title, *names], [[name, *row] for name, row in zip(names, rows, strict=True)])
         for title, rows in cells.items()
     ]
     text = [f"These are the first {len(names)} parameters; summary.json holds the whole matrices."]

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from calib_hw.data.domain import Axis
 from calib_hw.models.result import Fit
-from calib_hw.report.page import Section, Table
+from calib_hw.report.page import PageTable, Section
 from calib_hw.report.style import COLOURS, GREY, RED, add_legend, new_figure, plain
 from calib_hw.wording import between
 
@@ -34,7 +34,7 @@ def fit_section(fit: Fit) -> Section:
         ]
         for name, each in fit.parameters.items()
     ]
-    table = Table(["Parameter", "Value", "95% interval", ""], rows)
+    table = PageTable(["Parameter", "Value", "95% interval", ""], rows)
     figures = {"fit": (_curves, _maps)[len(points.axes) - 1](fit)} if len(points.axes) <= 2 else {}
     return Section(f"The {fit.model} fit", text, figures, [table])
 

@@ -17,7 +17,7 @@ from calib_hw.verdict import Verdict
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """Cells are shown as text. A table with no header is a list of names and values."""
 
     header: Sequence[str]
@@ -31,7 +31,7 @@ class Section:
     title: str
     text: Sequence[str] = ()
     figures: Mapping[str, Figure] = field(default_factory=dict)
-    tables: Sequence[Table] = ()
+    tables: Sequence[PageTable] = ()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from calib_hw.data.experiment import CircuitSize
 from calib_hw.data.store.store import ShardRecord
-from calib_hw.report.page import Section, Table
+from calib_hw.report.page import PageTable, Section
 
 _MAX_ROWS = 40
 
@@ -57,14 +57,14 @@ class Provenance:
         facts |= {f"Compiled {name}": self.circuits[name] for name in facts.pop("circuits")}
         facts["shards"] = len(self.shards)
         rows = [[name.replace("_", " ").capitalize(), _words(fact)] for name, fact in facts.items() if fact]
-        return Section("Provenance", tables=[Table((), rows), *self._device_errors()])
+        return Section("Provenance", tables=[PageTable((), rows), *self._device_errors()])
 
     def _distinct(self, key: str) -> list[str]:
         return list(
             dict.fromkeys(shard.provenance[key] for shard in self.shards if shard.provenance.get(key))
         )
 
-    def _device_errors(self) -> list[Table]:
+    def _device_errors(self) -> list[PageTable]:
         """What the device reported with the last shard."""
         reported = self.shards[-1].provenance.get("device_errors", {})
         rows = [
@@ -82,7 +82,7 @@ class Provenance:
             if set(each["qubits"]) <= set(self.qubits)
         ]
         header = ["Qubit or pair", "Reported gate error (%)", "Readout error (%)", "T1 (µs)", "T2 (µs)"]
-        return [Table(header, rows)] if rows else []
+        return [PageTable(header, rows)] if rows else []
 
 
 def _scaled(value: float | None, factor: float) -> str:

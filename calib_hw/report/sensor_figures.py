@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import Accuracy
 from calib_hw.calibration.diagnostics.assessment import Assessment
-from calib_hw.calibration.diagnostics.sensitivity import sql_per_shot
+from calib_hw.calibration.diagnostics.information_and_gain import sql_per_shot
 from calib_hw.calibration.diagnostics.shard_drift import Drift
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats, Ints

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from calib_hw.calibration.diagnostics.compare_runs import compare_runs
-from calib_hw.calibration.diagnostics.comparison import Comparison
+from calib_hw.calibration.diagnostics.run_differences import Comparison
 from calib_hw.data.store.loading import check_copy, read_dataset
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import IDENTITY, QUBITS

@@ -42,8 +42,8 @@ from calib_hw.jobs.lock import locked
 from calib_hw.models import fitting
 from calib_hw.models.result import Fit
 from calib_hw.report.provenance import Provenance
+from calib_hw.workflow.run_folder.keep_replayed import write_replayed
 from calib_hw.workflow.run_folder.paths import has_store
-from calib_hw.workflow.run_folder.replayed import write_replayed
 from calib_hw.workflow.run_folder.result import Result
 
 

@@ -84,7 +84,7 @@ def run(
             store, experiment, table, backend, service=service, wait=wait, buy=not rebuild, progress=progress
         )
         from calib_hw.workflow.replay import analyse_store
-        from calib_hw.workflow.run_folder.replayed import write_beside_replayed
+        from calib_hw.workflow.run_folder.keep_replayed import write_beside_replayed
 
         result = analyse_store(store, reason=collection.reason)
         write_beside_replayed(result, store)

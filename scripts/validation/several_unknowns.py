@@ -46,7 +46,7 @@ class KnownSurface:
         else:
             points = self.domain.at(qmc.Sobol(unknowns, rng=seed).random(512))
         counts = self.draw(points, shots=shots // len(points), seed=seed)
-        return Dataset.from_counts(points, counts, names=list("abcd"[:unknowns]))
+        return Dataset.from_counts(points, counts, names=list("abcd"[:unknowns]), unit="rad")
 
     def score(self, calibration: Calibration, *, shots: int, trials: int, seed: Seed) -> Floats:
         """The score, the share of 95% ellipses that cover the truth, and the share of flags."""

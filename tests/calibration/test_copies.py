@@ -3,7 +3,7 @@ import pytest
 
 from calib_hw import calibrate
 from calib_hw.calibration.copies import SensorCopy, ranked, tied_with_best
-from calib_hw.calibration.diagnostics.sensitivity import Sensitivity
+from calib_hw.calibration.diagnostics.information_and_gain import Sensitivity
 from calib_hw.errors import InputError
 from scripts.validation.verdicts import PRODUCTS
 

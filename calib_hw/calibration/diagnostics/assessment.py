@@ -9,8 +9,13 @@ from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import Accuracy
 from calib_hw.calibration.diagnostics.blind_spots import blind_spots
 from calib_hw.calibration.diagnostics.compare_estimators import EstimatorComparison, evaluate
+from calib_hw.calibration.diagnostics.information_and_gain import (
+    Gain,
+    Sensitivity,
+    gain_over_sql,
+    sql_per_shot,
+)
 from calib_hw.calibration.diagnostics.regimes import regime_advice
-from calib_hw.calibration.diagnostics.sensitivity import Gain, Sensitivity, gain_over_sql, sql_per_shot
 from calib_hw.calibration.diagnostics.shard_drift import Drift, shard_drift
 from calib_hw.calibration.diagnostics.tested_points import (
     dispersion,

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from calib_hw.calibration.diagnostics.comparison import Change, Comparison, describe
+from calib_hw.calibration.diagnostics.run_differences import Change, Comparison, describe
 from calib_hw.calibration.diagnostics.shift_and_contrast import (
     ShiftAndContrast,
     circuit_probabilities,

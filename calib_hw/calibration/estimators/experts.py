@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from calib_hw.calibration.estimators.base import Estimator
-from calib_hw.calibration.estimators.cells import Cells
+from calib_hw.calibration.estimators.expert_ranges import Cells
 from calib_hw.calibration.estimators.features import Features
 from calib_hw.calibration.estimators.levenberg_marquardt import pseudo_huber
 from calib_hw.calibration.estimators.training_set import TrainingSet

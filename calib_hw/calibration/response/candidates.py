@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from calib_hw.calibration.response.bases import HarmonicBasis, SmoothBasis, SweepBasis
+from calib_hw.calibration.response.curve_bases import HarmonicBasis, SmoothBasis, SweepBasis
 from calib_hw.calibration.response.frequency_search import (
     HarmonicCount,
     count_harmonics,

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.fft import next_fast_len, rfft
 from scipy.optimize import minimize_scalar
 
-from calib_hw.calibration.response.bases import HarmonicBasis, SmoothBasis, last_harmonic
+from calib_hw.calibration.response.curve_bases import HarmonicBasis, SmoothBasis, last_harmonic
 from calib_hw.calibration.response.regression import Observations
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.trigonometric import trig_basis

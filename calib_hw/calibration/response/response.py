@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline, make_interp_spline
 
 from calib_hw.calibration.response.base import BaseResponse
-from calib_hw.calibration.response.bases import SmoothBasis, SweepBasis, centred
+from calib_hw.calibration.response.curve_bases import SmoothBasis, SweepBasis, centred
 from calib_hw.calibration.response.description import describe
 from calib_hw.calibration.response.limits import check_fit_size, check_sweep_size
 from calib_hw.calibration.response.model_selection import ModelAverage, select_models

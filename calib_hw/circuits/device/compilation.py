@@ -16,7 +16,7 @@ from qiskit.transpiler import CouplingMap
 
 from calib_hw.circuits.active_qubits import restrict
 from calib_hw.circuits.binding import CLOCK_KEYS, bind, needs_binding, on_clock, repeated
-from calib_hw.circuits.device.fences import Fences
+from calib_hw.circuits.device.gate_barriers import Fences
 from calib_hw.circuits.device.placement import Chip, Load, compact_patch, pack, placements
 from calib_hw.circuits.lowering import PLAIN_GATES, REPEAT, to_plain_gates, unrolled
 from calib_hw.data.arrays import Bools, Ints

@@ -14,8 +14,8 @@ import rustworkx
 from qiskit import QuantumCircuit
 from qiskit.transpiler import Target
 
+from calib_hw.circuits.device.idle_times import delay_seconds, with_idle_delays
 from calib_hw.circuits.device.properties import coupler_errors, dephasing_rates, pulse_errors, readout_errors
-from calib_hw.circuits.device.scheduling import delay_seconds, with_idle_delays
 from calib_hw.circuits.gate_angles import Placed, placed
 from calib_hw.data.arrays import Bools, Floats, Ints
 

@@ -17,13 +17,13 @@ from qiskit_aer.library import SetStatevector as SetVector
 
 from calib_hw.circuits.active_qubits import active_qubits
 from calib_hw.circuits.binding import bind, needs_binding
+from calib_hw.circuits.device.idle_times import scheduled
 from calib_hw.circuits.device.noise import device_noise, is_noisy, readout_confusion
-from calib_hw.circuits.device.scheduling import scheduled
 from calib_hw.circuits.gate_angles import placed
-from calib_hw.circuits.limits import walk
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.simulation.readout import OutcomeMap
 from calib_hw.circuits.simulation.spectrum import spectrum
+from calib_hw.circuits.size_limits import walk
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.tally import Readout, bitstrings_of
 from calib_hw.errors import CalibError

@@ -13,8 +13,8 @@ from scipy import sparse
 
 from calib_hw.circuits.active_qubits import active_qubits, only_on
 from calib_hw.circuits.binding import bind
+from calib_hw.circuits.device.idle_times import scheduled
 from calib_hw.circuits.device.noise import device_noise, has_own_noise
-from calib_hw.circuits.device.scheduling import scheduled
 from calib_hw.circuits.simulation.distribution import Distribution, is_exact, run_aer
 from calib_hw.circuits.simulation.readout import merged_by_ones
 from calib_hw.circuits.simulation.spectrum import spectrum

@@ -43,11 +43,13 @@ def read_points(
 
     Args:
         names: By default a data frame's columns, or else theta1, theta2, ...
-        unit: One for all, one for each, or a mapping by name. By default it is "rad".
+        unit: One for all, one for each, or a mapping by name. By default it is "rad" for an angle's usual
+            names and for unnamed columns, and none otherwise.
         period: The same, with None where there is none.
     """
     cells = np.asarray(points, dtype=None if hasattr(points, "shape") else object)
     cells = cells.reshape(len(cells), -1)
+    unnamed = names is None and not hasattr(points, "columns")
     default = getattr(points, "columns", [f"theta{index + 1}" for index in range(cells.shape[1])])
     names = [*map(str, default if names is None else [names] if isinstance(names, str) else names)]
     if len(set(names)) != cells.shape[1] or len(names) != cells.shape[1]:
@@ -61,5 +63,5 @@ def read_points(
         scale = radians_in(own_unit) or 1.0
         columns.append(values := parse_settings(column, scale=scale))
         turn = None if own_period is None else parse_angle(own_period, scale=scale)
-        axes.append(describe_axis(values, name, "rad" if own_unit is None else own_unit, turn))
+        axes.append(describe_axis(values, name, "rad" if unnamed and own_unit is None else own_unit, turn))
     return np.column_stack(columns), tuple(axes)

@@ -12,10 +12,10 @@ from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
 from calib_hw.circuits.binding import refuse_unless_angles
-from calib_hw.circuits.device.scheduling import scheduled
+from calib_hw.circuits.device.idle_times import scheduled
 from calib_hw.circuits.gate_angles import AngleMap, placed
-from calib_hw.circuits.limits import check_circuit
 from calib_hw.circuits.simulation.readout import OutcomeMap
+from calib_hw.circuits.size_limits import check_circuit
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest

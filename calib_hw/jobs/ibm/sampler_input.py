@@ -8,7 +8,7 @@ from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qiskit_ibm_runtime.options_models import SamplerOptions
 
 from calib_hw.circuits.binding import bind, needs_binding
-from calib_hw.circuits.limits import walk
+from calib_hw.circuits.size_limits import walk
 from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.shards import Order, randomizations

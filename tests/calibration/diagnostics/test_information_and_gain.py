@@ -6,7 +6,7 @@ import pytest
 from calib_hw import calibrate
 from calib_hw.calibration import Prior
 from calib_hw.calibration.diagnostics.assessment import assess
-from calib_hw.calibration.diagnostics.sensitivity import Sensitivity
+from calib_hw.calibration.diagnostics.information_and_gain import Sensitivity
 from scripts.validation.verdicts import CASES, PRODUCTS, product
 
 
