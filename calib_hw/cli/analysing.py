@@ -35,8 +35,12 @@ def replay(
         typer.Option(help="The estimator.", case_sensitive=False),
     ] = None,
     theta_range: Annotated[
-        str | None,
-        typer.Option("--range", help="The range of the estimates, such as 0.1,pi/2.", metavar="LOW,HIGH"),
+        list[str] | None,
+        typer.Option(
+            "--range",
+            help="Limit the estimates, as in 0.1,pi/2. For several unknowns, repeat it as a=0.5,1.5.",
+            metavar="[NAME=]LOW,HIGH",
+        ),
     ] = None,
     seed: Annotated[int | None, typer.Option(help="For training.", min=0, metavar="N")] = None,
     shards: Annotated[str | None, option("Only these shards, such as 0-9,12.", "LIST")] = None,
@@ -52,12 +56,14 @@ def replay(
     from calib_hw.parallel import on_cluster
     from calib_hw.workflow.replay import replay
 
-    given = {"method": method, "theta_range": theta_range and theta_range.split(","), "seed": seed}
-    estimator = {name: value for name, value in given.items() if value is not None}
-    bounds = {
-        name.strip(): ends.split(",") for name, _, ends in (each.partition("=") for each in bound or ())
+    ranges = _ends_by_name(theta_range)
+    given = {
+        "method": method,
+        "theta_range": ranges[""] if [*ranges] == [""] else ranges or None,
+        "seed": seed,
     }
-    analysis: dict[str, Any] = {"fit": fit, "bounds": bounds, "outcome": outcome, **estimator}
+    estimator = {name: value for name, value in given.items() if value is not None}
+    analysis: dict[str, Any] = {"fit": fit, "bounds": _ends_by_name(bound), "outcome": outcome, **estimator}
     with on_cluster(scheduler):
         result = replay(folder, shards=shards, since=since, until=until, copy=copy, out=out, **analysis)
     if figures:
@@ -159,3 +165,10 @@ def export(
 
     path = export(folder, file, curves=curves, copy=copy, circuit=circuit, force=force)
     emit({"file": path}, f"Wrote {path}.", as_json)
+
+
+def _ends_by_name(options: list[str] | None) -> dict[str, list[str]]:
+    """From options such as ``a=0.5,1.5``. One with no name is under the empty name."""
+    return {
+        name.strip(): ends.split(",") for name, _, ends in (each.rpartition("=") for each in options or ())
+    }

@@ -18,16 +18,18 @@ from calib_hw.data.formats.files import read_file
 from calib_hw.data.formats.vectors import Hints, Vectors
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
+from calib_hw.wording import listed
 from calib_hw.workflow.run_folder.paths import calibrated_copies, calibration_file
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimates:
-    """An `Estimate` with a label for each of its rows."""
+    """An `Estimate` with a label for each of its rows, and for several circuits how many each one used."""
 
     labels: Sequence[str]
     estimate: Estimate
     calibration: Calibration
+    circuits_used: Sequence[int] = ()
 
     def summary(self) -> dict[str, Any]:
         sweep, found = self.calibration.sweep, self.estimate
@@ -65,10 +67,13 @@ class Estimates:
         for row in np.flatnonzero(found.truncated.reshape(len(remarks), -1).any(axis=1)):
             remarks[row] = "  may lie beyond the end of the range"
         for row in np.flatnonzero(~np.isnan(found.aliases).all(axis=1)):
-            aliases = (
-                f"{alias:.{decimals}f}" for alias in found.aliases[row, :6].tolist() if not isnan(alias)
+            aliases = listed(
+                f"{alias:.{decimals}f}" for alias in found.aliases[row].tolist() if not isnan(alias)
             )
-            remarks[row] = f"  or {', '.join(aliases)}{';' * bool(remarks[row])}{remarks[row][1:]}"
+            remarks[row] = f"  or {aliases}{';' * bool(remarks[row])}{remarks[row][1:]}"
+        circuits = len(self.calibration.response.circuits)
+        for index, used in enumerate(self.circuits_used):
+            remarks[index] += f"  (from {used} of {circuits} circuits)" * (used < circuits)
         for row in np.flatnonzero(found.flagged):
             remarks[row] = "  FLAGGED: fits no value in the range"
         return remarks
@@ -115,7 +120,8 @@ def estimate(
     with naming(counts):
         if hints.circuits:
             labels, tallies = _by_estimate(found, circuits)
-            return Estimates(labels, calibration.estimate(tallies), calibration)
+            used = np.count_nonzero([tally.shots for tally in tallies.values()], axis=0).tolist()
+            return Estimates(labels, calibration.estimate(tallies), calibration, used)
         return Estimates(
             found.labels or [*map(str, range(len(found)))], calibration.estimate(found.tally), calibration
         )
@@ -125,25 +131,30 @@ def _by_estimate(found: Vectors, circuits: Sequence[str]) -> tuple[list[str], di
     """The labels of the estimates, and each circuit's counts with a row for each of them.
 
     Vectors of different circuits make one estimate if they have the same label. Where a circuit has several
-    with one label, or there are no labels, the k-th of each circuit go together.
+    with one label, the k-th of each circuit go together. Labels of which none covers all the file's circuits,
+    such as the time of each row, group nothing, and an estimate then takes that of its first vector.
     """
     if found.circuit is None:
         raise InputError(
             f"The sensor has the circuits {', '.join(circuits[:8])}; name them in a column 'circuit'."
         )
+    names, labels = found.circuit.tolist(), found.labels or [""] * len(found)
+    widest = max(Counter(label for label, _ in {*zip(labels, names, strict=True)}).values())
+    groups = labels if widest == len({*names}) else [""] * len(found)
     seen: Counter[tuple[str, str]] = Counter()
     estimates: dict[tuple[str, int], int] = {}
     position = np.empty(len(found), dtype=np.int64)
-    for row, (label, name) in enumerate(
-        zip(found.labels or [""] * len(found), found.circuit.tolist(), strict=True)
-    ):
-        position[row] = estimates.setdefault((label, seen[label, name]), len(estimates))
-        seen[label, name] += 1
+    shown: list[str] = []
+    for row, (group, name) in enumerate(zip(groups, names, strict=True)):
+        position[row] = estimates.setdefault((group, seen[group, name]), len(estimates))
+        if len(estimates) > len(shown):
+            shown.append(labels[row] or str(seen[group, name]))
+        seen[group, name] += 1
     tallies = {}
-    for name in dict.fromkeys(found.circuit.tolist()):
+    for name in dict.fromkeys(names):
         rows = np.flatnonzero(found.circuit == name)
         tallies[name] = found.tally.select(rows).regroup(position[rows], rows=len(estimates))
-    return [label or str(number) for label, number in estimates], tallies
+    return shown, tallies
 
 
 def load_calibration(folder: str | Path, *, copy: int | None = None) -> Calibration:

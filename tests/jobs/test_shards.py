@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calib_hw.jobs.shards import next_order, simulated_shards
+from calib_hw.jobs.shards import SHOTS_PER_FRAME, next_order, simulated_shards
 
 SHOTS = st.lists(st.integers(1, 10**10), min_size=1, max_size=8).map(np.array)
 
@@ -40,4 +40,4 @@ def test_unequal_shots_are_met_with_little_to_spare(wanted):
 @given(st.integers(1, 10**5), st.integers(100, 10**4))
 def test_twirling_rounds_up_once_and_stays_within_the_limit(shots, most):
     jobs = np.array(list(orders(np.array([shots]), executions=most, twirled=True)))
-    assert shots <= jobs.sum() < shots + 32 and jobs.max() <= most
+    assert shots <= jobs.sum() < shots + SHOTS_PER_FRAME and jobs.max() <= most

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -67,6 +67,11 @@ def named_domain(theta_range: Any, points: Floats, sweep: Sweep) -> Domain | Non
     if theta_range is None or isinstance(theta_range, Domain):
         return theta_range
     swept = sweep.domain(points)
+    if len(swept) > 1 and not isinstance(theta_range, Mapping) and any(map(np.isscalar, theta_range)):
+        raise InputError(
+            f"One range does not say which of {', '.join(swept.names)} it is for; name the unknown, as in "
+            f"--range {swept.names[0]}=0.5,1.5 or {{'{swept.names[0]}': (0.5, 1.5)}}."
+        )
     ranges = by_unknown(theta_range, swept.names, "range")
     ends = [
         named_range(own, np.unique(values), Sweep(unit=axis.unit, period=axis.period)) or axis.range
