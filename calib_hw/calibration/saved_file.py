@@ -38,7 +38,8 @@ def reading_fields(path: str | Path) -> Iterator[dict[str, Any]]:
             return
     except OSError as error:
         raise InputError(
-            f"{source} cannot be read ({error.strerror}); 'run' or 'replay' saves a calibration."
+            f"{source} cannot be read ({error.strerror}); 'run', or 'replay' without --fit, "
+            "saves a calibration."
         ) from error
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{source} is damaged or is no calibration; 'replay' makes it again.") from error

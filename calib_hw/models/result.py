@@ -32,7 +32,7 @@ class Parameter:
         if self.high == np.inf:
             return f"over {two_digits(self.low)} {self.unit}".rstrip()
         amount = with_error(self.value, self.stderr) if self.stderr else f"{self.value:.6g}"
-        return f"{amount} {self.unit}".rstrip()
+        return f"{amount} {self.unit}".rstrip() + " (held)" * (not self.stderr)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,9 +112,9 @@ class Fit:
 
 
 def _in_hertz(parameter: Parameter) -> str:
-    """A frequency in cycles per unit of time, as it is usually quoted. Anything else gives no text."""
+    """A fitted frequency in cycles per unit of time, as usually quoted. Anything else gives no text."""
     kind, _, unit = parameter.unit.rpartition(" ")
-    if kind != "cycles per" or unit not in SECONDS_IN:
+    if kind != "cycles per" or unit not in SECONDS_IN or not parameter.stderr:
         return ""
     power = int(np.clip(np.log10(abs(parameter.value) / SECONDS_IN[unit] + 1) // 3, 0, 3))
     scale = SECONDS_IN[unit] * 1000**power

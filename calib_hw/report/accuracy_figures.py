@@ -22,6 +22,10 @@ def against_theta(assessment: Assessment) -> Figure:
     for name, style in _styles(assessment).items():
         predicted = _at(evaluation.series(name, measured=False), evaluation.headline.shots)
         measured = _at(evaluation.series(name, measured=True), evaluation.headline.shots)
+        if name == "ideal":
+            # Its error swings with each fringe, between the angles predicted, so no line may join them.
+            predicted = [] if measured else predicted
+            style["line"] |= {"dashes": (), "linewidth": 0, "marker": "x"}
         for axes, field in ((left, "bias"), (right, "ratio"))[name == "ideal" :]:
             for each in predicted:
                 axes.plot(each.theta, getattr(each, field), **style["line"])
@@ -33,7 +37,7 @@ def against_theta(assessment: Assessment) -> Figure:
     left.set(xlabel=theta_label(sweep), ylabel=axis_label("Bias", sweep))
     right.set(xlabel=theta_label(sweep))
     _finish_ratio(right)
-    add_legend(figure)
+    add_legend(figure, columns=3)
     return figure
 
 
@@ -73,7 +77,7 @@ def against_shots(assessment: Assessment) -> Figure:
         axes.set_xlabel("Shots for one estimate, ν")
     plain_log_ticks(left.xaxis)
     plain_log_ticks(left.yaxis)
-    add_legend(figure)
+    add_legend(figure, columns=4)
     return figure
 
 
@@ -98,10 +102,12 @@ def _styles(assessment: Assessment) -> dict[str, dict[str, Any]]:
     for rank, name in enumerate(assessment.evaluation.estimators):
         colour = BLUE if rank == 0 else PURPLE if name == "ideal" else ORANGE
         wide, shared = name == "mle" and rank > 0, {"color": colour, "zorder": 5 - rank}
+        label = estimator_name(name)
         styles[name] = {
-            "line": {"linewidth": 3.6 if wide else 1.3, "label": estimator_name(name), **shared},
+            "line": {"linewidth": 3.6 if wide else 1.3, "label": f"{label} (predicted)", **shared},
             "dot": {"fmt": "o", "markersize": 6 if wide else 3.2, "linewidth": 0.7, **shared},
         }
+        styles[name]["dot"]["label"] = f"{label} (held-out shots)"
         if name == "ideal":
             styles[name]["line"] |= {"dashes": (3, 3), "zorder": 6}
             styles[name]["dot"] |= {"fmt": "s", "markersize": 6, "fillstyle": "none", "zorder": 6}
@@ -115,5 +121,7 @@ def _at(results: tuple[Accuracy, ...], shots: int) -> list[Accuracy]:
 def _finish_ratio(axes: Any) -> None:
     axes.axhline(1, color=GREY, linewidth=0.8)
     axes.set(yscale="log", ylabel="MSE / CRB")
-    axes.set_ylim(0.4, float(np.clip(axes.get_ylim()[1], 3, 1000)))
+    # Lines and error bars may leave the axes, but no dot does.
+    dots = [value for bars in axes.containers for value in bars[0].get_ydata() if value > 0] or [1]
+    axes.set_ylim(min(0.4, min(dots) / 1.2), max(np.clip(axes.get_ylim()[1], 3, 1000), 1.2 * max(dots)))
     plain_log_ticks(axes.yaxis)

@@ -162,7 +162,10 @@ def _notes(assessment: Assessment) -> Iterator[str]:
     for each in evaluation.series(evaluation.headline.estimator, measured=False):
         if evaluation.headline.shots < each.shots < SHOTS[-1] and each.score > _WASTEFUL:
             score = two_digits(each.score)
-            yield f"At {each.shots:,} shots, the squared error may reach {score} times the bound."
+            yield (
+                f"At {each.shots:,} shots, the squared error may reach {score} times the bound, allowing for "
+                "any scatter beyond shot noise that these counts cannot rule out."
+            )
             break
     if assessment.drift.detected:
         yield assessment.drift.statement

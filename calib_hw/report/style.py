@@ -30,15 +30,14 @@ def new_figure(columns: int = 1, *, rows: int = 1, height: float = 3.4, **layout
     return figure, axes
 
 
-def add_legend(figure: Figure, columns: int = 5) -> None:
+def add_legend(figure: Figure, columns: int = 5, title: str | None = None) -> None:
     """One legend above the figure, with each label once."""
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(
-        entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False, fontsize=9
-    )
+    look = {"frameon": False, "fontsize": 9, "title": title}
+    figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns, **look)
 
 
 def plain_log_ticks(axis: Axis) -> None:

@@ -153,7 +153,7 @@ def test_one_of_several_circuits_is_chosen_by_name(fringe, tmp_path, capsys):
     ("name", "options", "cause"),
     [
         ("mine.csv", {}, "exists; choose another name"),
-        ("mine.csv", {"force": True, "curves": True}, "'replay' saves a calibration"),
+        ("mine.csv", {"force": True, "curves": True}, "'replay' without --fit, saves a calibration"),
         ("counts.xlsx", {}, "end its name in .csv"),
         ("absent/counts.csv", {}, "no folder"),
         ("counts.csv", {"copy": 1}, "no copy 1"),

@@ -81,15 +81,19 @@ def _in_terms_of(tally: Tally, outcomes: Sequence[str], readout: Readout) -> Tal
     decimal = bits and readout == "bitstring" and all(label.isdecimal() for label in tally.outcomes.tolist())
     stated = bits if decimal and any(label.strip("01") for label in tally.outcomes.tolist()) else None
     tally = tidy_outcomes(tally, bits=stated, least_bits=bits or 1)
-    same_width = are_bitstrings(tally.outcomes) and len(tally.outcomes[0]) == bits
-    reduced = tally.reduce(readout)
-    if not (same_width if bits else {*reduced.outcomes.tolist()} & {*outcomes}):
-        known = f"{bits} bits" if bits else ", ".join(map(repr, outcomes[:6]))
+    labels, binary = {*tally.outcomes.tolist()}, are_bitstrings(tally.outcomes)
+    if readout == "parity":
+        readable = binary or labels <= {"even", "odd"}
+    else:
+        readable = (binary and len(tally.outcomes[0]) == bits) if bits else bool(labels & {*outcomes})
+    if not readable:
+        known = f"of {bits} bits" if bits else ", ".join(map(repr, outcomes[:6]))
         raise InputError(
             f"The counts have outcomes such as {str(tally.outcomes[-1])[:40]!r}, but the calibration's are "
-            f"of {known}; give counts of the same sensor and register."
+            f"{known}; give counts of the same sensor and register, or say which outcome a table's column "
+            f"counts, as in --columns HEADING={outcomes[0]}."
         )
-    return reduced
+    return tally.reduce(readout)
 
 
 def _is_whole_result(item: Any) -> bool:

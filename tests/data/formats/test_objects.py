@@ -89,3 +89,8 @@ def test_refusals(counts, cause):
 def test_bitstrings_of_another_sensor_have_no_place_among_excitation_numbers():
     with pytest.raises(InputError, match="are of 4 bits"):
         count_matrix({"011": 5}, ("0", "1", "2", "3", "4"), "excitation")
+
+
+def test_outcomes_that_have_no_parity_are_refused_with_those_of_the_calibration():
+    with pytest.raises(InputError, match=r"are 'even', 'odd'; .* --columns HEADING=even"):
+        count_matrix({"successes": 3, "failures": 4}, ("even", "odd"), "parity")
