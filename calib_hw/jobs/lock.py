@@ -46,9 +46,9 @@ def locked(folder: str | Path, *, wait: float = _LOCK_WAIT_SECONDS) -> Iterator[
 
 
 @contextmanager
-def claim(folder: str | Path, *, wait: float = _LOCK_WAIT_SECONDS) -> Iterator[None]:
+def claim(folder: str | Path) -> Iterator[None]:
     """As `locked`, for a runner: what it does is logged, and a signal stops it with advice on resuming."""
-    with locked(folder, wait=wait), _logging_to(Path(folder, LOG_NAME)), ExitStack() as stack:
+    with locked(folder), _logging_to(Path(folder, LOG_NAME)), ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, previous)

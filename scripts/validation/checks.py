@@ -13,9 +13,7 @@ import numpy as np
 from calib_hw import Dataset, calibrate
 from calib_hw.calibration import check_calibration, compare_runs, deciding_angles
 from calib_hw.calibration.diagnostics.check_design import DEFAULT_SHOTS
-from calib_hw.calibration.diagnostics.tested_points import (
-    middle_range,
-)
+from calib_hw.calibration.diagnostics.tested_points import middle_domain
 from scripts.validation.sensors import KnownSensor, simulated
 
 
@@ -51,7 +49,7 @@ def check_rates(sensor: KnownSensor, noise: Noise, *, calibrations: int, seed: i
     for _ in range(calibrations):
         calibration = calibrate(noise.run(sensor, rng), "mle")
         default, (low, high) = deciding_angles(calibration), calibration.theta_range
-        middle = np.linspace(*middle_range((low, high)), 21)
+        middle = np.linspace(*middle_domain((low, high)).ranges, 21)
 
         def holds(state: KnownSensor, theta: np.ndarray, shots: int, calibration=calibration) -> float:
             """The tolerance if the check holds, and else zero."""

@@ -16,9 +16,7 @@ from calib_hw import Dataset, calibrate
 from calib_hw.calibration.copies import calibrate_copies, ranked
 from calib_hw.calibration.diagnostics.accuracy import SHOTS
 from calib_hw.calibration.diagnostics.assessment import Assessment, assess
-from calib_hw.calibration.diagnostics.tested_points import (
-    middle_range,
-)
+from calib_hw.calibration.diagnostics.tested_points import middle_domain
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Sweep
 from calib_hw.report.sensor_figures import achieved_fisher
@@ -109,7 +107,7 @@ def figures(case: Case, found: Assessment, rng: np.random.Generator) -> Iterator
     """Each kind of figure that has an error bar, with its distances from the truth in standard errors."""
     calibration, sensitivity, evaluation = found.calibration, found.sensitivity, found.evaluation
     whole = np.linspace(*calibration.theta_range, 403)[1:-1]
-    central = np.linspace(*middle_range(calibration.theta_range), 4000)
+    central = np.linspace(*middle_domain(calibration.theta_range).ranges, 4000)
     fisher, true = case.sensor.fisher(whole), case.sensor.fisher(central)
     yield "Mean F", (sensitivity.mean - true.mean()) / sensitivity.stderr
     yield "Peak F", (sensitivity.peak - fisher.max()) / sensitivity.peak_stderr
@@ -198,7 +196,8 @@ def main(argv: list[str] | None = None) -> None:
 def _tally(case: Case, results: list[Assessment]) -> np.ndarray:
     rows = []
     for each in results:
-        true = case.sensor.fisher(np.linspace(*middle_range(each.calibration.theta_range), 400)).mean()
+        central = np.linspace(*middle_domain(each.calibration.theta_range).ranges, 400)
+        true = case.sensor.fisher(central).mean()
         covered = abs(each.sensitivity.mean - true) < 1.96 * each.sensitivity.stderr
         rows.append((each.gain.significant, bool(each.gain.ranges), covered))
     return np.sum(rows, axis=0)

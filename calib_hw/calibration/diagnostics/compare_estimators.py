@@ -29,7 +29,7 @@ from calib_hw.calibration.inference.priors import JointPrior
 from calib_hw.calibration.response.joint import JointResponse
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.domain import Domain, Range
+from calib_hw.data.domain import Domain
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
 from calib_hw.wording import region
@@ -56,10 +56,6 @@ class EstimatorComparison:
     held_out: str | None
     headline: Accuracy
     tested: Domain
-
-    @property
-    def tested_range(self) -> Range:
-        return self.tested.ranges
 
     def series(self, estimator: str, *, measured: bool) -> tuple[Accuracy, ...]:
         """One estimator's measurements or predictions, by increasing ν. There may be no measurements."""

@@ -24,11 +24,6 @@ def middle_domain(domain: Domain | Range) -> Domain:
     return whole.over(whole.low + margin, whole.high - margin)
 
 
-def middle_range(theta_range: Domain | Range) -> Range:
-    """`middle_domain` for one unknown."""
-    return middle_domain(theta_range).ranges
-
-
 def middle(theta: Floats, domain: Domain | Range) -> Bools:
     """Whether each point is in the `middle_domain`, or on its edge but for rounding."""
     inner = middle_domain(domain)

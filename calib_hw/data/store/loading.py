@@ -108,12 +108,6 @@ def circuit_rows(store: Store) -> dict[str, tuple[Ints, Floats]]:
     }
 
 
-def sweep_rows(store: Store) -> tuple[Ints, Floats]:
-    """As `circuit_rows`, for a sensor with one circuit and one unknown."""
-    rows, points = circuit_rows(store).get(SENSOR, (np.zeros(0, dtype=np.int64), np.zeros(0)))
-    return rows, points.ravel()
-
-
 def check_copy(store: Store, copy: int | None) -> int:
     """`choose_copy` among the copies that ran."""
     return choose_copy(copy, range(count_copies(store)), store.folder)

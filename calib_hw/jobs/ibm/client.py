@@ -208,14 +208,12 @@ def resumable() -> Iterator[None]:
         raise IncompleteError(fault.explained) from None
 
 
-def fetch_finished(
-    job_id: str, *, service: QiskitRuntimeService | None = None, instance: str | None = None
-) -> tuple[str, str]:
+def fetch_finished(job_id: str, *, service: QiskitRuntimeService | None = None) -> tuple[str, str]:
     """The raw result of a finished job, and the name of its device."""
     if not re.fullmatch(r"[\w-]+", job_id):
         raise InputError(f"{job_id!r} is not a job id; copy the id from the IBM Quantum dashboard.")
     with resumable():
-        service = service or open_service(instance, Limits())
+        service = service or open_service(None, Limits())
         try:
             # Only this call looks in every instance of the account. It leaves the right one active.
             with Service(service, None, Limits()).guarded(f"find job {job_id}"):

@@ -108,7 +108,7 @@ def test_an_estimator_that_is_right_only_on_the_grid_does_not_get_its_measured_s
 
 def test_an_estimator_with_a_prior_is_tested_where_the_prior_expects_theta():
     evaluation = evaluated(QUBIT.sweep_counts(seed=0), "map", prior=Prior.gaussian(1, 0.1))
-    assert evaluation.tested_range == pytest.approx((0.86, 1.14), abs=0.005)
+    assert evaluation.tested.ranges == pytest.approx((0.86, 1.14), abs=0.005)
     assert evaluation.headline.score == pytest.approx(1, abs=0.15)
 
 
