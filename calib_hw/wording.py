@@ -18,6 +18,16 @@ def with_unit(amount: str, sweep: Sweep | Axis) -> str:
     return f"{amount} {sweep.unit}".rstrip()
 
 
+def heading(quantity: str, sweep: Sweep | Axis) -> str:
+    """Of a column or an axis in the swept quantity's unit, such as ``Bias (rad)``."""
+    return f"{quantity} ({sweep.unit})" if sweep.unit else quantity
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as ``1 shard`` or ``2,000 shots``."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def two_digits(value: float) -> str:
     """Such as ``0.012`` or ``18,000``."""
     rounded = float(f"{value:.2g}")

@@ -15,3 +15,9 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Text in UTF-8, by way of `replacing`."""
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")

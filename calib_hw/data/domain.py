@@ -98,6 +98,10 @@ class Domain:
         """The same quantities between other corners, each of shape (p,)."""
         return Domain(tuple(axis.over(*ends) for axis, *ends in zip(self.axes, low, high, strict=True)))
 
+    def overlap(self, other: Domain) -> Domain:
+        """The part that lies in ``other`` too. If there is none, some ``width`` is zero or negative."""
+        return self.over(np.maximum(self.low, other.low), np.minimum(self.high, other.high))
+
     def keeping_circles_of(self, other: Domain) -> Domain:
         """With each axis a circle only where it is one in ``other`` too, and no wider than that circle."""
         pairs = zip(self.axes, other.axes, strict=True)
@@ -110,12 +114,24 @@ class Domain:
 
     def at(self, shares: Floats) -> Floats:
         """The points at ``shares`` (n, p) of the way from each low end to its high end."""
-        points = self.low + shares * self.width
-        return points[:, 0] if len(self) == 1 else points
+        return as_theta(self.low + shares * self.width)
+
+    def grid(self, side: int) -> Floats:
+        """``side`` points along each axis, its ends included. The last axis varies fastest."""
+        return self.at(np.indices([side] * len(self)).reshape(len(self), -1).T / (side - 1))
 
     def centres(self, sides: Sequence[int]) -> Floats:
         """The centres of a grid of cells, with ``sides`` of them along each axis. The last varies fastest."""
         return self.at((np.indices(sides).reshape(len(self), -1).T + 0.5) / sides)
+
+    def spread(self, count: float) -> Floats:
+        """About ``count`` `centres`, with equally many along each axis and at least two."""
+        return self.centres([max(round(count ** (1 / len(self))), 2)] * len(self))
+
+    def contains(self, points: Floats) -> Bools:
+        """Whether each point lies within the ends of every axis. A circle has no ends."""
+        points = points.reshape(len(points), -1)
+        return np.all((self.low <= points) & (points <= self.high) | self.circular, axis=1)
 
     def confine(self, points: Floats) -> Floats:
         """Points wrapped onto each circle, and held within the ends of every other axis."""
@@ -208,6 +224,11 @@ class Sweep:
                 high = low + axis.period if self.axes else max(high, low + axis.period)
             axes.append(axis.over(low, high))
         return Domain(tuple(axes))
+
+
+def as_theta(points: Floats) -> Floats:
+    """Points (n, p) in the shape that analyses take, which is (n,) for one unknown."""
+    return points[:, 0] if points.shape[1] == 1 else points
 
 
 def by_unknown(given: Any, names: Sequence[str], what: str) -> list[Any]:

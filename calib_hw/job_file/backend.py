@@ -68,6 +68,11 @@ class BackendTable(JobTable):
         return not isinstance(self.name, IBMBackend)
 
     @property
+    def source(self) -> Literal["measured", "simulated"]:
+        """As `Sweep.source`, for counts from this backend."""
+        return "simulated" if self.simulated else "measured"
+
+    @property
     def twirls_gates(self) -> bool:
         return self.twirling in (True, "gates")
 

@@ -56,8 +56,7 @@ class Job:
     def stored(self) -> StoredJob:
         """The name and the keys that were given, with a circuit or a backend object replaced by its name."""
         given = self.tables.model_dump(mode="json", exclude_unset=True, fallback=lambda value: value.name)
-        backend = self.tables.backend
-        return StoredJob(self.name, "simulated" if backend.simulated else "measured", backend.device, given)
+        return StoredJob(self.name, self.tables.backend.source, self.tables.backend.device, given)
 
 
 def read_job(source: JobSource) -> Job:

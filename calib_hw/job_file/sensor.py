@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from calib_hw.data.dataset import SENSOR
-from calib_hw.data.domain import checked_angle_tolerance
+from calib_hw.data.domain import SENSOR, checked_angle_tolerance
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError
 from calib_hw.job_file.base import JobTable

@@ -9,16 +9,14 @@ from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import SHOTS
 from calib_hw.calibration.diagnostics.assessment import Assessment, assess
 from calib_hw.calibration.diagnostics.information_and_gain import sql_per_shot
-from calib_hw.calibration.diagnostics.tested_points import (
-    dispersion,
-)
+from calib_hw.calibration.diagnostics.tested_points import dispersion
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Sweep
 from calib_hw.fisher.measured.certificate import angle_allowance
 from calib_hw.report import accuracy_figures, sensor_figures, surface_figures
 from calib_hw.report.calibration_verdict import estimator_name, fisher_unit
 from calib_hw.report.page import PageTable, Section
-from calib_hw.wording import between, listed, position, with_error, with_unit
+from calib_hw.wording import between, counted, heading, listed, position, with_error, with_unit
 
 _DOTS_AND_LINES = (
     "Dots are measured on held-out shots. Lines are predicted from the fitted response, and at many shots "
@@ -204,7 +202,7 @@ def methods(assessment: Assessment) -> str:
     }[sweep.source]
     return (
         f"{data.shots.sum():,} shots at {len(data.theta):,} values of {name} were {origin}, in "
-        f"{shards:,} shard{'s' * (shards > 1)}, and read as {len(data.outcomes):,} outcomes with no readout "
+        f"{counted(shards, 'shard')}, and read as {len(data.outcomes):,} outcomes with no readout "
         f"mitigation. The response P(outcome | {name}) was fitted to every point as "
         f"{calibration.response.description}, a form chosen from the counts. The Fisher information per shot "
         f"is Σ (∂P/∂θ)² / P of that fit. {_TRAINING[calibration.method]} Intervals are 95% "
@@ -227,9 +225,6 @@ def _comparison(assessment: Assessment) -> PageTable:
         rows.append(
             [f"{shots:,}", *(f"{error:.2g}" for error in np.ravel(results[0].rms_error)), *scores, basis]
         )
-    errors = (
-        "RMS error" + f" in {axis.name}" * (len(axes) > 1) + f" ({axis.unit})" * bool(axis.unit)
-        for axis in axes
-    )
+    errors = (heading(f"RMS error in {axis.name}" if len(axes) > 1 else "RMS error", axis) for axis in axes)
     first, *others = (estimator_name(name) for name in evaluation.estimators)
     return PageTable(["ν", *errors, f"MSE/CRB: {first}", *others, "Basis"], rows)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from calib_hw.data.domain import Axis
 from calib_hw.models.result import Fit
 from calib_hw.report.page import PageTable, Section
+from calib_hw.report.sensor_figures import axis_label
 from calib_hw.report.style import COLOURS, GREY, RED, add_legend, new_figure, plain
 from calib_hw.wording import between
 
@@ -65,7 +65,8 @@ def _curves(fit: Fit) -> Figure:
         above.plot(fit.left_out.x, fit.left_out.shares, "x", color=RED, label="left out")
     below.axhspan(-2, 2, color=GREY, alpha=0.15, linewidth=0)
     above.set_ylabel(plain(f"Share of outcome {points.outcome}"))
-    below.set(xlabel=_label(points.axes[0]), ylabel="Residual")
+    [axis] = points.axes
+    below.set(xlabel=axis_label(axis.name, axis), ylabel="Residual")
     add_legend(figure)
     return figure
 
@@ -74,6 +75,7 @@ def _maps(fit: Fit) -> Figure:
     points, largest = fit.curve.points, max(np.abs(fit.residuals).max(), 3)
     figure, panels = new_figure(3, height=3.8, sharex=True, sharey=True)
     (rows, row), (columns, column) = (np.unique(each, return_inverse=True) for each in points.settings.T)
+    up, across = points.axes
     shares = {"vmin": points.shares.min(), "vmax": points.shares.max()}
     layers = [
         (plain(f"Share of outcome {points.outcome}"), points.shares, shares),
@@ -88,10 +90,6 @@ def _maps(fit: Fit) -> Figure:
         else:
             drawn = axes.scatter(columns[column], rows[row], c=values, s=12, rasterized=True, **colours)
         figure.colorbar(drawn, ax=axes, location="top", label=title)
-        axes.set_xlabel(_label(points.axes[1]))
-    panels[0].set_ylabel(_label(points.axes[0]))
+        axes.set_xlabel(axis_label(across.name, across))
+    panels[0].set_ylabel(axis_label(up.name, up))
     return figure
-
-
-def _label(axis: Axis) -> str:
-    return plain(f"{axis.name} ({axis.unit})" if axis.unit else axis.name)

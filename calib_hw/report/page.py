@@ -12,7 +12,7 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from calib_hw.data.atomic_write import replacing
+from calib_hw.data.atomic_write import write_whole
 from calib_hw.verdict import Verdict
 
 
@@ -52,8 +52,7 @@ def write_page(page: Page, path: Path) -> None:
     """Every piece of text is escaped, and figures are embedded as images, in which no script runs."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader("calib_hw.report", "."), autoescape=True)
     templates.filters["data_url"] = _data_url
-    with replacing(path) as draft:
-        draft.write_text(templates.get_template("page.html").render(page=page), encoding="utf-8")
+    write_whole(path, templates.get_template("page.html").render(page=page))
 
 
 def _data_url(figure: Figure) -> str:

@@ -17,6 +17,7 @@ from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Axis, Sweep
 from calib_hw.report.calibration_verdict import estimator_name, fisher_unit
 from calib_hw.report.style import BLACK, BLUE, COLOURS, GREEN, GREY, RED, add_legend, new_figure, plain
+from calib_hw.wording import heading
 
 MAX_CURVES, MAX_CIRCUITS = len(COLOURS), 12
 _LEAST_MARKERS, _MAX_MARKERS, _DOT_SHOTS = 20, 300, 100
@@ -31,7 +32,7 @@ def theta_label(sweep: Sweep | Axis) -> str:
 
 
 def axis_label(quantity: str, sweep: Sweep | Axis) -> str:
-    return plain(f"{quantity} ({sweep.unit})" if sweep.unit else quantity)
+    return plain(heading(quantity, sweep))
 
 
 def points_in_a_dot(data: Dataset) -> int:

@@ -9,7 +9,7 @@ from scipy.special import chdtri
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import Accuracy
 from calib_hw.calibration.diagnostics.assessment import Assessment
-from calib_hw.calibration.diagnostics.tested_points import diagonal, information
+from calib_hw.calibration.diagnostics.tested_points import information, variance_bounds
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.report.calibration_verdict import estimator_name
@@ -61,9 +61,7 @@ def drawn_as_ellipses(assessment: Assessment) -> Accuracy:
     predicted = assessment.evaluation.series(assessment.calibration.method, measured=False)
     theta = predicted[0].theta
     steps = np.array([np.diff(np.unique(values)).min() for values in theta.T])
-    variances = np.median(
-        diagonal(np.linalg.inv(information(assessment.calibration.response, theta))), axis=0
-    )
+    variances = np.median(variance_bounds(assessment.calibration.response, theta), axis=0)
     least = (chdtri(2, 0.05) * variances / (0.6 * steps) ** 2).max()
     return next((each for each in predicted if each.shots >= least), predicted[-1])
 

@@ -18,7 +18,7 @@ from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.sensors import PROBES, Sensor, build_sensor
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.atomic_write import replacing
-from calib_hw.data.store.loading import SENSOR
+from calib_hw.data.domain import SENSOR, Range
 from calib_hw.errors import InputError
 from calib_hw.fisher.probe_design.search import search_probe
 from calib_hw.job_file.job import Job, JobSource, read_job
@@ -27,8 +27,6 @@ from calib_hw.jobs.lock import locked
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
-
-Range = tuple[float, float]
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from calib_hw.data.formats.files import read_file
 from calib_hw.data.formats.vectors import Hints, Vectors
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
-from calib_hw.wording import listed
+from calib_hw.wording import heading, listed
 from calib_hw.workflow.run_folder.paths import calibrated_copies, calibration_file
 
 
@@ -45,18 +45,18 @@ class Estimates:
             "aliases": [row[~np.isnan(row)] for row in found.aliases] if found.aliases.size else None,
         }
 
-    def table(self, heading: str = "row") -> Iterator[str]:
+    def table(self, title: str = "row") -> Iterator[str]:
         """One line for each estimate, with as many decimals as the errors justify."""
         found, axes = self.estimate, self.calibration.domain.axes
         numbers = np.stack([found.theta, found.stderr, found.low, found.high]).reshape(4, -1, len(axes))
-        first = max(map(len, [heading, *self.labels]))
-        titles, line = f"{heading:<{first}}", f"%-{first}s"
+        first = max(map(len, [title, *self.labels]))
+        titles, line = f"{title:<{first}}", f"%-{first}s"
         for axis, stderr in zip(axes, numbers[1].T, strict=True):
             smallest = np.min(stderr, where=stderr > 0, initial=1.0)
             decimals = int(np.clip(1 - np.floor(np.log10(smallest)), 1, 12))
-            name = f"{axis.name} ({axis.unit})" if axis.unit else axis.name
+            name = heading(axis.name, axis)
             width = max(len(name), decimals + 6, 8)
-            titles += "".join(f"  {title:>{width}}" for title in (name, "stderr", "95% low", "95% high"))
+            titles += "".join(f"  {each:>{width}}" for each in (name, "stderr", "95% low", "95% high"))
             line += f"  %{width}.{decimals}f" * 4
         yield titles
         columns = numbers.transpose(2, 0, 1).reshape(4 * len(axes), -1).tolist()

@@ -6,8 +6,6 @@ from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import TextIO
 
-import numpy as np
-
 from calib_hw.data.atomic_write import replacing
 from calib_hw.data.formats.export import write_counts, write_curves
 from calib_hw.data.store.angle_tolerance import read_sweep
@@ -74,11 +72,9 @@ def _curves(folder: str | Path, stream: TextIO, copy: int | None, separator: str
 
     calibration = load_calibration(folder, copy=copy)
     response, domain, names = calibration.response, calibration.domain, calibration.sweep.names
-    sides = [CURVE_POINTS[len(names) - 1]] * len(names)
-    theta = response.domain.at(np.indices(sides).reshape(len(sides), -1).T / (sides[0] - 1))
-    points, fisher = theta.reshape(len(theta), -1), response.fisher(theta)
-    inside = ((domain.low <= points) & (points <= domain.high)) | domain.circular
-    columns = {"in_range": inside.all(axis=1).astype(int)}
+    theta = response.domain.grid(CURVE_POINTS[len(names) - 1])
+    fisher = response.fisher(theta)
+    columns = {"in_range": domain.contains(theta).astype(int)}
     if len(names) == 1:
         columns |= {"fisher": fisher, "fisher_stderr": response.fisher_stderr(theta)}
     else:

@@ -25,6 +25,7 @@ from calib_hw.data.swept_quantity import ANGLE_NAMES, describe_sweep, parse_grid
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
 from calib_hw.jobs.lock import locked
+from calib_hw.wording import counted
 
 # Long enough for another import of the largest file to finish.
 _LOCK_WAIT_SECONDS = 120
@@ -56,7 +57,7 @@ class Imported:
 
     def __str__(self) -> str:
         totals = {"shot": self.shots, "point": self.points, "shard": self.shards, "outcome": self.outcomes}
-        held = ", ".join(f"{number:,} {noun}{'s' * (number != 1)}" for noun, number in totals.items())
+        held = ", ".join(counted(number, noun) for noun, number in totals.items())
         repeated = f" Left out {self.repeated_shots:,} that were already there." * bool(self.repeated_shots)
         axes = self.sweep.axes or [Axis(*self.span, self.sweep.name, self.sweep.unit)]
         spans = (f"{axis.name} runs from {axis.low:g} to {axis.high:g} {axis.unit}".strip() for axis in axes)

@@ -21,8 +21,8 @@ from calib_hw.calibration.diagnostics.check_design import (
 from calib_hw.calibration.diagnostics.spot_check import Check, check_calibration
 from calib_hw.data.angles import parse_angle, refuse_possible_degrees
 from calib_hw.data.arrays import Floats
-from calib_hw.data.atomic_write import replacing
-from calib_hw.data.domain import Domain, by_unknown
+from calib_hw.data.atomic_write import write_whole
+from calib_hw.data.domain import Domain, as_theta, by_unknown
 from calib_hw.data.experiment import Setting
 from calib_hw.data.store.loading import pooled_tally, sensor_circuit
 from calib_hw.data.store.origin import Origin
@@ -35,9 +35,10 @@ from calib_hw.errors import InputError
 from calib_hw.job_file.base import MAX_SHOTS
 from calib_hw.job_file.grid import MAX_POINTS
 from calib_hw.jobs.collect import Collection
+from calib_hw.wording import with_unit
 from calib_hw.workflow.estimate import Estimates, load_calibration
 from calib_hw.workflow.run_folder.measurements import measurement
-from calib_hw.workflow.run_folder.paths import calibrated_copies
+from calib_hw.workflow.run_folder.paths import SUMMARY, calibrated_copies
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,7 +103,7 @@ class Measured:
             if tolerances := [np.ravel(check.tolerance) for check in self.checks.values() if check.holds]:
                 axes = self.calibrations[min(self.checks)].domain.axes
                 widest = zip(np.max(tolerances, axis=0), axes, strict=True)
-                amounts = (f"{amount:g} {axis.unit}".rstrip() for amount, axis in widest)
+                amounts = (with_unit(f"{amount:g}", axis) for amount, axis in widest)
                 within = f", within a tolerance of {' and '.join(amounts)}"
             lines = [f"The calibrations of {held} of {len(self.checks)} copies still hold{within}."]
             lines += [
@@ -167,7 +168,7 @@ def measure(
     # What would be refused is refused before shots are spent.
     choose_tolerance(typical, allowed)
     for calibration in calibrations.values():
-        checkable_angles(calibration, points[:, 0] if points.shape[1] == 1 else points)
+        checkable_angles(calibration, as_theta(points))
 
     with measurement(
         folder,
@@ -190,8 +191,7 @@ def measure(
             if collection.complete
         }
         measured = Measured(store.folder, Origin.of(store), collection, checks, calibrations)
-        with replacing(store.folder / "summary.json") as draft:
-            draft.write_text(to_json(measured.summary()) + "\n", encoding="utf-8")
+        write_whole(store.folder / SUMMARY, to_json(measured.summary()) + "\n")
     return measured
 
 
@@ -258,7 +258,7 @@ def _measured(store: Store, copy: int) -> tuple[Floats, Tally | dict[str, Tally]
     names = np.array([sensor_circuit(setting.circuit) for setting in settings])
     counts = {name: pooled.select(np.flatnonzero(names == name)) for name in dict.fromkeys(names.tolist())}
     points = np.array([setting.values for setting in settings])[names == names[0]]
-    return points[:, 0] if points.shape[1] == 1 else points, counts if len(counts) > 1 else pooled
+    return as_theta(points), counts if len(counts) > 1 else pooled
 
 
 def _calibrations(folder: Path, copy: int | None) -> dict[int, Calibration]:

@@ -18,17 +18,18 @@ from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.shot_planning import ShotPlan, forecast, plan_purchase
 from calib_hw.calibration.shot_sharing import ShotShares, share_among_circuits
 from calib_hw.circuits.device.gate_counts import circuit_sizes
-from calib_hw.data.domain import Axis, Domain, Range
+from calib_hw.data.domain import Domain, Range, as_theta
 from calib_hw.data.experiment import CircuitSize, Setting, wanted_shots
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.job import JobSource, read_job
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.cost import Plan, plan_shards
+from calib_hw.wording import counted, heading, with_unit
 from calib_hw.workflow.run_folder.exact_response import ExactResponse
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.paths import current_folder
-from calib_hw.workflow.run_folder.sweep import UncompiledSweep, as_theta
+from calib_hw.workflow.run_folder.sweep import UncompiledSweep
 
 _SHARED_SHOTS = [100, 1_000, 10_000]
 
@@ -84,12 +85,9 @@ class Forecast:
         cost = "no QPU time" if self.simulated else f"about {plan.qpu_seconds:,.0f} QPU seconds"
         yield f"To take: {plan.shots:,} shots, for {cost}."
         for shard, alike in groupby(plan.shards):
-            count, seconds = (
-                len(list(alike)),
-                f", {shard.qpu_seconds:,.1f} QPU seconds" * (not self.simulated),
-            )
+            seconds = "" if self.simulated else f", {shard.qpu_seconds:,.1f} QPU seconds"
             yield (
-                f"  {count} shard{'s' * (count > 1)} of {shard.shots:,} shots "
+                f"  {counted(len(list(alike)), 'shard')} of {shard.shots:,} shots "
                 f"(up to {shard.shots_per_setting:,} a setting{seconds})"
             )
         if self.accuracy and self.domain:
@@ -99,8 +97,8 @@ class Forecast:
         yield from (*plan.notes, *self.advice, *([self.purchase.statement] if self.purchase else ()))
 
     def _accuracy_table(self, domain: Domain) -> Iterator[str]:
-        spans = [f"{axis.low:.4g} to {axis.high:.4g} {axis.unit}".rstrip() for axis in domain.axes]
-        if len(domain) > 1:
+        spans = [with_unit(f"{axis.low:.4g} to {axis.high:.4g}", axis) for axis in domain.axes]
+        if several := len(domain) > 1:
             where = " and ".join(
                 f"{name} from {span}" for name, span in zip(domain.names, spans, strict=True)
             )
@@ -109,7 +107,7 @@ class Forecast:
             yield f"Predicted accuracy round the circle, from {spans[0]}:"
         else:
             yield f"Predicted accuracy in mid-range, for the range {spans[0]}:"
-        errors = [_error_heading(axis, named=len(domain) > 1) for axis in domain.axes]
+        errors = [heading(f"RMS error of {a.name}" if several else "RMS error", a) for a in domain.axes]
         rows = [
             [f"{each.shots:,}", *(f"{error:.2g}" for error in np.ravel(each.rms_error)), f"{each.score:.2f}"]
             for each in self.accuracy
@@ -118,17 +116,13 @@ class Forecast:
 
     def _shares_table(self, domain: Domain) -> Iterator[str]:
         yield "That is for equal shares of an estimate's shots. With an exact calibration, the best split is:"
-        header = ["shots", *self.shares[0].shots, _error_heading(domain.axes[0]), "if equal"]
+        header = ["shots", *self.shares[0].shots, heading("RMS error", domain.axes[0]), "if equal"]
         rows = [
             [f"{shots:,}" for shots in (sum(each.shots.values()), *each.shots.values())]
             + [f"{each.rms_error:.2g}", f"{each.equal_rms_error:.2g}"]
             for each in self.shares
         ]
         yield from _table(header, rows)
-
-
-def _error_heading(axis: Axis, *, named: bool = False) -> str:
-    return "RMS error" + f" of {axis.name}" * named + f" ({axis.unit})" * bool(axis.unit)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> Iterator[str]:

@@ -136,16 +136,10 @@ def _started(
             save_tags(folder, store.require(TAGS))
         if new:
             log.warning("Started %s. To resume it, run the job without --new.", folder)
-        with _reported_unless_stopped(store):
+        try:
             yield store, experiment, backend
-
-
-@contextmanager
-def _reported_unless_stopped(store: Store) -> Iterator[None]:
-    """A refusal counts as a report, or one night's dead sensor would keep --new from ever starting again."""
-    try:
-        yield
-    except InputError:
+        except InputError:
+            # A refusal counts as a report. Otherwise one night's dead sensor would block every later --new.
+            store.write(UNREPORTED, None)
+            raise
         store.write(UNREPORTED, None)
-        raise
-    store.write(UNREPORTED, None)

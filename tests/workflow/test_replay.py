@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import calib_hw
+from calib_hw.data.domain import SENSOR
 from calib_hw.data.experiment import Setting
-from calib_hw.data.store.loading import SENSOR
 from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
 from calib_hw.errors import TooFewShotsError

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.tested_points import diagonal, information, middle_domain
+from calib_hw.calibration.diagnostics.tested_points import middle_domain, variance_bounds
 from calib_hw.calibration.response.joint import JointResponse
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.domain import Domain, by_unknown
+from calib_hw.data.domain import Domain, as_theta, by_unknown
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Z_95
 from calib_hw.wording import place, position, region
@@ -76,7 +76,7 @@ def checkable_angles(calibration: Calibration, theta: ArrayLike) -> Floats:
         raise InputError(
             f"The calibration says nothing about {place(points[unknown][0], swept)}; choose {region(swept)}."
         )
-    return moved[:, 0] if len(own) == 1 else moved
+    return as_theta(moved)
 
 
 def choose_tolerance(calibration: Calibration, tolerance: Any, *, copies: int = 1) -> Floats:
@@ -113,7 +113,7 @@ def with_shots(response: Any, shots: Floats | Ints) -> Any:
 def standard_errors(response: Any, theta: Floats, shots: Ints | int) -> Floats:
     """√((1/ν + excess variance) F⁻¹) of an estimate at each θ, shape (n, p)."""
     variance = 1 / shots + response.excess_variance(theta)
-    return np.sqrt(variance[:, None] * diagonal(np.linalg.inv(information(response, theta))))
+    return np.sqrt(variance[:, None] * variance_bounds(response, theta))
 
 
 def fit_bias(domain: Domain, theta: Floats, bias: Floats, stderr: Floats) -> tuple[Floats, Floats]:
@@ -122,8 +122,7 @@ def fit_bias(domain: Domain, theta: Floats, bias: Floats, stderr: Floats) -> tup
     The error is infinite if the points do not fix the fit, and huge if they barely do.
     """
     inner, side = middle_domain(domain), 41 if len(domain) == 1 else 7
-    nodes = inner.at(np.indices([side] * len(domain)).reshape(len(domain), -1).T / (side - 1))
-    design, at_nodes = _terms(inner, theta), _terms(inner, nodes)
+    design, at_nodes = _terms(inner, theta), _terms(inner, inner.grid(side))
     if len(design) < design.shape[1] or np.linalg.matrix_rank(design) < design.shape[1]:
         return np.zeros((1, len(domain))), np.full((1, len(domain)), np.inf)
     weights = at_nodes @ np.linalg.pinv(design / stderr.T[:, :, None], 0)

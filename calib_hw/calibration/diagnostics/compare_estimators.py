@@ -18,11 +18,10 @@ from calib_hw.calibration.diagnostics.held_out_accuracy import measured_accuracy
 from calib_hw.calibration.diagnostics.regimes import prior_quantiles
 from calib_hw.calibration.diagnostics.tested_points import (
     angles_across,
-    diagonal,
-    information,
     middle,
     middle_domain,
     split_shots,
+    variance_bounds,
 )
 from calib_hw.calibration.estimators.base import Estimator
 from calib_hw.calibration.inference.priors import JointPrior
@@ -125,7 +124,7 @@ def _headline(results: list[Accuracy], response: Response, tested: Domain) -> Ac
     """The result at 1,000 shots or failing that 100, measured if possible, and never a flattering one."""
     measured, predicted = ({r.shots: r for r in results if r.measured == flag} for flag in (True, False))
     # Where a standard error is not small against the range, the range lets any estimator beat the CRB.
-    bounds = np.median(diagonal(np.linalg.inv(information(response, angles_across(tested)))), axis=0)
+    bounds = np.median(variance_bounds(response, angles_across(tested)), axis=0)
     # With under about thirty shots for each circuit, rare leaps to another fringe are most of the error.
     least = max((bounds / (tested.width / 10) ** 2).max(), 30 * len(response.circuits))
     fair = [shots for shots in SHOTS[1:] if shots >= least] or [SHOTS[-1]]

@@ -17,12 +17,7 @@ from calib_hw.calibration.diagnostics.shift_and_contrast import (
     circuit_probabilities,
     circuit_totals,
 )
-from calib_hw.calibration.diagnostics.tested_points import (
-    diagonal,
-    dispersion,
-    information,
-    most_terms,
-)
+from calib_hw.calibration.diagnostics.tested_points import diagonal, dispersion, information, most_terms
 from calib_hw.calibration.inference.goodness_of_fit import misfit_p_value
 from calib_hw.calibration.inference.identifiable_range import fit_on_domain
 from calib_hw.calibration.response.fitting import fit_response
@@ -33,10 +28,7 @@ from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Domain
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
-from calib_hw.wording import (
-    listed,
-    region,
-)
+from calib_hw.wording import listed, region
 
 _NODES = 41  # at which the responses are compared
 _NEWTON_STEPS = 8
@@ -72,16 +64,14 @@ def compare_runs(earlier: Dataset, later: Dataset, *, theta_range: Any = None) -
     (old, domain), new = fit_on_domain(earlier, theta_range, None), fit_response(later)
     if isinstance(old, JointResponse):
         new = replace(new, shares=old.shares)
-    common, tested = (
-        _overlap(earlier.domain, later.domain),
-        _overlap(domain, _overlap(earlier.domain, later.domain)),
-    )
+    common = earlier.domain.overlap(later.domain)
+    tested = domain.overlap(common)
     if (tested.width <= 0).any():
         raise InputError(
             f"The later sweep does not reach the earlier one's range, {region(domain)}; compare runs over "
             "the same range."
         )
-    theta = _nodes(tested, _NODES)
+    theta = tested.spread(_NODES)
     bias = domain.difference(Likelihood(old, domain).peak(new.probabilities(theta)), theta)
     before = _fit_run(earlier, old, old, common, start=np.zeros(len(domain)))
     after = _fit_run(later, new, old, common, start=np.median(bias, axis=0))
@@ -118,15 +108,6 @@ def compare_runs(earlier: Dataset, later: Dataset, *, theta_range: Any = None) -
     return replace(found, verdict=(*describe(found, domain, old, peak),))
 
 
-def _overlap(one: Domain, other: Domain) -> Domain:
-    return one.over(np.maximum(one.low, other.low), np.minimum(one.high, other.high))
-
-
-def _nodes(domain: Domain, count: float) -> Floats:
-    """About ``count`` points spread over a domain."""
-    return domain.centres([max(round(count ** (1 / len(domain))), 2)] * len(domain))
-
-
 def _on_all_outcomes(earlier: Dataset, later: Dataset) -> tuple[Dataset, Dataset]:
     """Both, with a column for every outcome of either run, in an order that they agree on."""
     runs = earlier.by_circuit(), later.by_circuit()
@@ -159,7 +140,7 @@ def _fit_run(data: Dataset, own: Response, reference: Response, common: Domain, 
     """The shifts and change of contrast that best take ``reference`` to the counts, by Gauss-Newton steps."""
     points, change = data.theta.reshape(len(data.theta), -1), np.append(start, 0)
     inside = ((points >= common.low) & (points <= common.high)).all(axis=1)
-    mean = circuit_probabilities(reference, _nodes(common, _NODES)).mean(axis=0)
+    mean = circuit_probabilities(reference, common.spread(_NODES)).mean(axis=0)
     for _ in range(_NEWTON_STEPS):
         shifted = points + change[:-1]
         moved = np.clip(shifted, reference.domain.low, reference.domain.high)
@@ -219,7 +200,7 @@ def _fisher_change(
 
 def _shape_p_value(old: Response, new: Response, common: Domain, shift: Floats, jitter: float) -> float:
     """Any difference but the shift: the new response, as the counts that it is worth, against the old."""
-    theta = _nodes(common, max(most_terms(old), most_terms(new)) + 1)
+    theta = common.spread(max(most_terms(old), most_terms(new)) + 1)
     shares = ((theta + shift).reshape(len(theta), -1) - old.domain.low) / old.domain.width
     if not len(theta := theta[((shares >= 0) & (shares <= 1)).all(axis=1)]):
         return 0.0

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from calib_hw.calibration.diagnostics.shard_drift import DRIFT_LEVEL
-from calib_hw.calibration.diagnostics.tested_points import diagonal, information
+from calib_hw.calibration.diagnostics.tested_points import variance_bounds
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Domain
@@ -135,7 +135,7 @@ def _on_bias(found: Comparison, domain: Domain, old: BaseResponse) -> str:
     amount = with_unit(_signed(bias[row, column], stderr[row, column]), axis) + f" in {axis.name}" * (
         len(domain) > 1
     )
-    excess = np.mean((bias**2 - stderr**2) / diagonal(np.linalg.inv(information(old, found.theta))))
+    excess = np.mean((bias**2 - stderr**2) / variance_bounds(old, found.theta))
     matters = f" Its bias outweighs shot noise from {about_shots(1 / excess)}." if excess > 0 else ""
     return (
         f"The earlier calibration would now be off by {amount} at {place(found.theta[row], domain)}.{matters}"

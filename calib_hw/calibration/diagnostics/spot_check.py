@@ -25,10 +25,7 @@ from calib_hw.calibration.diagnostics.check_design import (
     with_shots,
 )
 from calib_hw.calibration.diagnostics.shift_and_contrast import circuit_probabilities
-from calib_hw.calibration.diagnostics.tested_points import (
-    circuit_columns,
-    middle_domain,
-)
+from calib_hw.calibration.diagnostics.tested_points import circuit_columns, middle_domain
 from calib_hw.calibration.inference.goodness_of_fit import misfit_p_value
 from calib_hw.calibration.inference.intervals import Estimate
 from calib_hw.calibration.inference.new_counts import count_columns
@@ -145,9 +142,7 @@ def _peaks(calibration: Calibration, known: Floats, counts: Ints) -> Floats:
     """The most likely θ for each row: in the domain, or near the known point where that is outside it."""
     response, domain = calibration.response, calibration.domain
     peak, points = Likelihood(response, domain).peak(counts), known.reshape(len(known), -1)
-    for row in np.flatnonzero(
-        (((points < domain.low) | (points > domain.high)) & ~domain.circular).any(axis=1)
-    ):
+    for row in np.flatnonzero(~domain.contains(known)):
         corners = points[row] + np.outer([-1, 1], domain.width / 8)
         near = domain.over(*np.clip(corners, response.domain.low, response.domain.high))
         peak[row] = Likelihood(response, near).peak(counts[[row]])[0]

@@ -51,6 +51,11 @@ def diagonal(matrices: np.ndarray) -> Floats:
     return np.einsum("...pp->...p", matrices)
 
 
+def variance_bounds(response: BaseResponse, theta: Floats) -> Floats:
+    """The Cramér-Rao bound (F⁻¹)ₖₖ on each unknown's variance from one shot, shape (n, p)."""
+    return diagonal(np.linalg.inv(information(response, theta)))
+
+
 def relative_fisher_error(response: Any, theta: Floats) -> float:
     """The relative standard error of the mean of F over ``theta``. Errors along a curve are taken to add up.
 

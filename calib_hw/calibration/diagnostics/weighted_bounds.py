@@ -9,7 +9,12 @@ import numpy as np
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import Accuracy
 from calib_hw.calibration.diagnostics.regimes import prior_information, prior_quantiles
-from calib_hw.calibration.diagnostics.tested_points import diagonal, information, middle_domain
+from calib_hw.calibration.diagnostics.tested_points import (
+    diagonal,
+    information,
+    middle_domain,
+    variance_bounds,
+)
 from calib_hw.calibration.inference.priors import JointPrior
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Domain
@@ -52,7 +57,7 @@ class WeightedError:
         bounds: QuantumBounds | None,
     ) -> WeightedError:
         weight, shots = swept.width**-2, accuracy.shots
-        fisher = information(calibration.response, _nodes(middle_domain(tested)))
+        classical = variance_bounds(calibration.response, middle_domain(tested).spread(_NODES))
         bounds = bounds or QuantumBounds(np.empty(0))
         quantum = None if bounds.fisher is None else diagonal(np.linalg.pinv(bounds.fisher)).mean(axis=0)
         return cls(
@@ -60,7 +65,7 @@ class WeightedError:
             achieved=float(shots * weight @ accuracy.mse),
             # The unknowns' errors may be correlated, so they are added up.
             stderr=float(shots * weight @ accuracy.mse_stderr),
-            classical=float(weight @ diagonal(np.linalg.inv(fisher)).mean(axis=0)),
+            classical=float(weight @ classical.mean(axis=0)),
             van_trees=_van_trees(calibration, weight, shots),
             holevo=None if bounds.holevo is None else float(bounds.holevo.mean()),
             quantum=None if quantum is None else float(weight @ quantum),
@@ -68,16 +73,12 @@ class WeightedError:
         )
 
 
-def _nodes(domain: Domain) -> Floats:
-    return domain.centres([round(_NODES ** (1 / len(domain)))] * len(domain))
-
-
 def _van_trees(calibration: Calibration, weight: Floats, shots: int) -> float | None:
     if (prior := calibration.estimator.prior) is None:
         return None
     priors, axes = prior.priors if isinstance(prior, JointPrior) else (prior,), calibration.domain.axes
     # Points at even quantiles of the prior, so that a plain mean is one over the prior however narrow it is.
-    shares, columns = _nodes(Domain.of([(0, 1)] * len(axes))).reshape(-1, len(axes)), []
+    shares, columns = Domain.of([(0, 1)] * len(axes)).spread(_NODES).reshape(-1, len(axes)), []
     for own, axis, quantiles in zip(priors, axes, shares.T, strict=True):
         columns.append(prior_quantiles(own, axis.range, quantiles))
     mean = information(calibration.response, np.column_stack(columns).squeeze()).mean(axis=0)

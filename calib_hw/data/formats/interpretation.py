@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.domain import Domain
+from calib_hw.data.domain import Domain, as_theta
 from calib_hw.data.formats import table_checks
 from calib_hw.data.formats.columns import (
     FRACTION,
@@ -87,7 +87,7 @@ def interpret(table: Table, hints: Hints) -> Vectors:
         return replace(found, labels=[*map(", ".join, zip(*cells, strict=True))] or None)
     if settings:
         points = np.column_stack([values[first] for values in settings.values()])
-        found = replace(found, theta=points if len(settings) > 1 else points[:, 0])
+        found = replace(found, theta=as_theta(points))
     if not columns.repeat:
         return found
     labels = np.array([*map(as_label, table.texts[columns.repeat])], dtype=object)

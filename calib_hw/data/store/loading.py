@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.dataset import SENSOR, Dataset, check_cells
+from calib_hw.data.dataset import Dataset, check_cells
+from calib_hw.data.domain import SENSOR
 from calib_hw.data.experiment import choose_copy
 from calib_hw.data.outcomes import in_order
 from calib_hw.data.store.angle_tolerance import read_sweep

@@ -68,9 +68,7 @@ class Store(Database):
         """Every setting ever asked for, in the order of a tally's rows."""
         rows = self.execute("SELECT circuit, parameter_values, shots FROM settings ORDER BY position")
         with self.decoding():
-            return tuple(
-                Setting(circuit, tuple(json.loads(values)), shots) for circuit, values, shots in rows
-            )
+            return tuple(Setting(name, tuple(json.loads(values)), shots) for name, values, shots in rows)
 
     def want(self, settings: Sequence[Setting]) -> tuple[Setting, ...]:
         """Make ``settings`` the ones wanted, and return all settings.

@@ -16,8 +16,8 @@ from calib_hw.circuits.device.gate_counts import circuit_sizes
 from calib_hw.circuits.device.properties import chip_layout
 from calib_hw.circuits.sensors import Sensor
 from calib_hw.circuits.simulation.sampling import check_width
+from calib_hw.data.domain import SENSOR
 from calib_hw.data.experiment import Experiment, Setting, without_auxiliary
-from calib_hw.data.store.loading import SENSOR
 from calib_hw.data.store.records import (
     CHIP,
     CIRCUIT_SIZES,

@@ -7,8 +7,8 @@ from typing import Any
 
 from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
-from calib_hw.workflow.run_folder.paths import dated_folder, read_note, write_note
-from calib_hw.workflow.run_folder.result import REPORT, SUMMARY, Result
+from calib_hw.workflow.run_folder.paths import REPORT, SUMMARY, dated_folder, read_note, write_note
+from calib_hw.workflow.run_folder.result import Result
 
 _NOTE = "replayed.json"
 

@@ -8,13 +8,14 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from calib_hw.data.atomic_write import replacing
+from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.store.database import FILE_NAME, EmptyStoreError
 from calib_hw.data.store.records import UNREPORTED, RunTags
 from calib_hw.data.store.store import Store
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.lock import LOG_NAME
 
+REPORT, SUMMARY = "report.html", "summary.json"
 _TAGS_FILE, _SEQUENCE_FILE = "tags.json", "sequence.json"
 _STAMP = "%Y-%m-%dT%H%M%SZ"
 _DATED = r"\d{4}-\d\d-\d\dT\d{6}Z"
@@ -55,7 +56,7 @@ def is_started(folder: Path) -> bool:
 
 def was_used(folder: Path) -> bool:
     """Whether a run has worked in the folder, whatever has become of its store."""
-    reported = (folder / LOG_NAME).exists() and (folder / "summary.json").exists()
+    reported = (folder / LOG_NAME).exists() and (folder / SUMMARY).exists()
     return reported or (folder / _TAGS_FILE).exists() or is_started(folder)
 
 
@@ -87,8 +88,7 @@ def read_note(path: Path) -> Any:
 
 
 def write_note(path: Path, value: Any) -> None:
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(value, indent=2) + "\n")
+    write_whole(path, json.dumps(value, indent=2) + "\n")
 
 
 def current_folder(name: str, out: str | Path | None) -> Path:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.copies import SensorCopy, tied_with_best
 from calib_hw.calibration.diagnostics.assessment import Assessment
-from calib_hw.data.atomic_write import replacing
+from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.parsing import as_keyword
 from calib_hw.data.store.origin import Origin
@@ -32,9 +32,8 @@ from calib_hw.report.fit_page import fit_section
 from calib_hw.report.page import Page, Section, write_page
 from calib_hw.report.provenance import Provenance
 from calib_hw.verdict import Verdict
-from calib_hw.workflow.run_folder.paths import calibration_file
+from calib_hw.workflow.run_folder.paths import REPORT, SUMMARY, calibration_file
 
-REPORT, SUMMARY = "report.html", "summary.json"
 FIGURE_FORMATS = ("pdf", "svg", "png")
 _TOO_FEW = "There are too few shots so far."
 _PROBES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke", "qubit": "unentangled"}
@@ -175,8 +174,7 @@ class Result:
             path.unlink(missing_ok=True)
             if copy.calibration:
                 copy.calibration.save(path)
-        with replacing(self.folder / SUMMARY) as draft:
-            draft.write_text(to_json(self.summary()) + "\n", encoding="utf-8")
+        write_whole(self.folder / SUMMARY, to_json(self.summary()) + "\n")
         write_page(self._page(), self.folder / REPORT)
         # Figures that were saved before would now contradict the report.
         for kind in FIGURE_FORMATS:

@@ -21,7 +21,7 @@ from calib_hw.circuits.device.noise import is_noisy
 from calib_hw.circuits.sensors import Sensor
 from calib_hw.circuits.simulation.spectrum import common_rate, spectrum_in
 from calib_hw.data.arrays import Floats
-from calib_hw.data.domain import MAX_UNKNOWNS, Axis, Domain, Sweep
+from calib_hw.data.domain import MAX_UNKNOWNS, Axis, Domain, Sweep, as_theta
 from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.data.store.loading import sensor_circuit, stored_name
 from calib_hw.data.store.records import IDEAL_RESPONSE, QUANTUM_BOUNDS, SWEEP, Record
@@ -80,11 +80,7 @@ class UncompiledSweep:
         backend, units = self.tables.backend, _units(self.sensors)
         low, high = (extreme(sweep_points(self.settings), axis=0).tolist() for extreme in (np.min, np.max))
         axes = tuple(map(Axis, low, high, units, units.values(), map(self._period, units)))
-        sweep = Sweep(
-            readout=first.readout,
-            device=backend.device,
-            source="simulated" if backend.simulated else "measured",
-        )
+        sweep = Sweep(readout=first.readout, device=backend.device, source=backend.source)
         if len(axes) > 1:
             return replace(sweep, axes=axes)
         sweep = replace(sweep, name=axes[0].name, unit=axes[0].unit, period=axes[0].period)
@@ -202,11 +198,6 @@ def refuse_too_few(rounded: Sequence[Setting], given: Sequence[Setting]) -> None
                 f"grid: Rounded to whole repetitions or to the device's clock, it has {left} of the "
                 f"{MIN_POINTS} points that a sweep needs; widen it, and check its unit."
             )
-
-
-def as_theta(points: Floats) -> Floats:
-    """Points (n, p) in the shape that analyses take, which is (n,) for one unknown."""
-    return points[:, 0] if points.shape[1] == 1 else points
 
 
 def _units(sensors: Mapping[str, Sensor]) -> dict[str, str]:
