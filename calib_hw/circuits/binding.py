@@ -15,7 +15,7 @@ from qiskit.utils import apply_prefix
 
 from calib_hw.circuits.lowering import REPEAT, rewritten
 from calib_hw.circuits.simulation.spectrum import common_rate, constant_rate
-from calib_hw.circuits.size_limits import check_limit, walk
+from calib_hw.circuits.size_limits import refuse_over_limit, walk
 from calib_hw.data.arrays import Floats
 from calib_hw.errors import InputError
 
@@ -117,7 +117,7 @@ def bind(circuit: QuantumCircuit, values: Sequence[float] | Floats) -> QuantumCi
         if step.name == REPEAT:
             if amount < 0 or abs(amount - round(amount)) > 1e-9:
                 raise InputError(f"Gates cannot be repeated {amount:g} times; give whole numbers from 0 up.")
-            check_limit("operations", len(result) + amount * max(len(step.params[1]), 1))
+            refuse_over_limit("operations", len(result) + amount * max(len(step.params[1]), 1))
             for _ in range(round(amount)):
                 result.compose(step.params[1], step.qubits, inplace=True, copy=False)
             return

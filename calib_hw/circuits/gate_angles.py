@@ -198,9 +198,8 @@ def separate_angles(circuit: QuantumCircuit) -> GateAngles:
         rewritten.append(operation.base_class(next(fresh)) if rotation else operation, qubits, clbits)
     layers = layers_of(zip([gate.qubits for gate in gates], varies, strict=True))
     expressions = [gate.instruction.params[0] for gate in varying]
-    return GateAngles(
-        rewritten, np.array(layers, dtype=np.int64)[varies], AngleMap(expressions, circuit.parameters)
-    )
+    angle_map = AngleMap(expressions, circuit.parameters)
+    return GateAngles(rewritten, np.array(layers, dtype=np.int64)[varies], angle_map)
 
 
 def layers_of(gates: Iterable[tuple[Sequence[int], bool]]) -> list[int]:

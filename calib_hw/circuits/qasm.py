@@ -21,7 +21,7 @@ from qiskit_qasm3_import.state import State
 
 from calib_hw.circuits.binding import repeated
 from calib_hw.circuits.lowering import rewritten, unrolled
-from calib_hw.circuits.size_limits import check_limit
+from calib_hw.circuits.size_limits import refuse_over_limit
 from calib_hw.errors import InputError
 
 # Empty gates that carry a swept delay, and a loop's swept count, through the importer.
@@ -31,7 +31,7 @@ _CONSTANTS = {"pi", "π", "tau", "τ", "euler", "ℇ"}
 
 def circuit_from_qasm(text: str) -> QuantumCircuit:
     """The program's circuit. An ``input duration`` becomes a parameter in microseconds."""
-    check_limit("statements", text.count(";"))
+    refuse_over_limit("statements", text.count(";"))
     is_version_2 = (openqasm3.parser.parse_version(text) or (3,))[0] == 2
     program = openqasm3.parse(text, ignore_version=is_version_2)
     if is_version_2:
@@ -85,17 +85,19 @@ def _check_size(program: ast.Program) -> None:
             name = statement.name.name
             lengths[name] = length
             depths[name] = 1 + max((depths.get(call.name.name, 0) for call in calls), default=0)
-            check_limit("levels of nesting", depths[name])
+            refuse_over_limit("levels of nesting", depths[name])
         else:
             total += length
-        check_limit("operations", max(length, total))
+        refuse_over_limit("operations", max(length, total))
     for node in _nodes(program):
         if isinstance(node, ast.RangeDefinition) and node.start and node.end and not _names(node):
             turns = (_constant(node.end) - _constant(node.start)) // (_constant(node.step) or 1)
-            check_limit("operations", turns)
+            refuse_over_limit("operations", turns)
     for what, sizes in registers.items():
-        check_limit(what, sum(sizes.values()))
-    check_limit("qubits", max((int(name[1:]) + 1 for name in _names(program) if name[0] == "$"), default=0))
+        refuse_over_limit(what, sum(sizes.values()))
+    refuse_over_limit(
+        "qubits", max((int(name[1:]) + 1 for name in _names(program) if name[0] == "$"), default=0)
+    )
 
 
 def _constant(expression: ast.Expression | None) -> int:

@@ -153,18 +153,20 @@ def _own(probe: str | Path | QuantumCircuit, qubits: int | None) -> Sensor:
     preparation, encoding, measurement = split_stages(circuit)
     if "measure" not in measurement.count_ops():
         measurement = circuit.copy_empty_like().compose(measurement)
-        measurement.measure_all(add_bits=measurement.num_clbits != measurement.num_qubits or _writes(circuit))
+        bits_in_use = any(instruction.clbits for instruction in circuit.data)
+        measurement.measure_all(add_bits=measurement.num_clbits != measurement.num_qubits or bits_in_use)
     circuit = join_stages(preparation, encoding, measurement)
     circuit.name = name
+    sensor = Sensor(name, circuit, "bitstring", theta_range=None, period=None, sql=None, collective=False)
     if encoding.num_parameters != 1 or needs_binding(encoding):
-        return Sensor(name, circuit, "bitstring", None, None, None, collective=False)
+        return sensor
     plain = to_plain_gates(encoding)
     frequencies = spectrum(encoding) or spectrum(plain)
     if frequencies is None:
-        return Sensor(name, circuit, "bitstring", None, None, None, collective=False)
+        return sensor
     rates = _local_rates(plain)
     sql = sum(rate**2 for rate in rates) or None
-    return Sensor(name, circuit, "bitstring", None, 2 * pi / frequencies.base, sql, set(rates) == {1.0})
+    return replace(sensor, period=2 * pi / frequencies.base, sql=sql, collective=set(rates) == {1.0})
 
 
 def _local_rates(encoding: QuantumCircuit) -> list[float]:
@@ -179,7 +181,3 @@ def _local_rates(encoding: QuantumCircuit) -> list[float]:
                     return []
                 rates[step.qubits] = rate
     return list(rates.values())
-
-
-def _writes(circuit: QuantumCircuit) -> bool:
-    return any(instruction.clbits for instruction in circuit.data)

@@ -19,7 +19,7 @@ _LIMITS = {
 MAX_FILE_BYTES = 20_000_000
 
 
-def check_limit(what: str, count: float) -> None:
+def refuse_over_limit(what: str, count: float) -> None:
     """Refuse more of something than a circuit may have. ``what`` is a key of `_LIMITS`."""
     if count > _LIMITS[what]:
         written_out = " once its loops and gate definitions are written out" * (what == "operations")
@@ -28,13 +28,13 @@ def check_limit(what: str, count: float) -> None:
 
 def check_circuit(circuit: QuantumCircuit) -> None:
     """Refuse a circuit that is too large, may never end, or holds an angle that is not finite."""
-    check_limit("qubits", circuit.num_qubits)
-    check_limit("bits", circuit.num_clbits)
+    refuse_over_limit("qubits", circuit.num_qubits)
+    refuse_over_limit("bits", circuit.num_clbits)
     _operations(circuit, depth=0)
 
 
 def _operations(circuit: QuantumCircuit, depth: int) -> int:
-    check_limit("levels of nesting", depth)
+    refuse_over_limit("levels of nesting", depth)
     total = 0
     for step in circuit.data:
         if step.name == "while_loop":
@@ -47,7 +47,7 @@ def _operations(circuit: QuantumCircuit, depth: int) -> int:
             count *= len(step.params[0][: _LIMITS["operations"] + 1])
         elif step.name == "unitary":
             count = 4 ** len(step.qubits)
-        check_limit("operations", total := total + count)
+        refuse_over_limit("operations", total := total + count)
     return total
 
 

@@ -95,12 +95,11 @@ class Dataset:
             "bits": bits,
         }
         if circuit is not None:
-            return cls.join(
-                {
-                    name: cls.from_counts(points, own, repeat=again, names=names, **reading, **sweep)
-                    for name, (points, own, again) in split_rows(circuit, theta, counts, repeat).items()
-                }
-            )
+            parts = {
+                name: cls.from_counts(points, own, repeat=again, names=names, **reading, **sweep)
+                for name, (points, own, again) in split_rows(circuit, theta, counts, repeat).items()
+            }
+            return cls.join(parts)
         if counts is not None and (names is not None or np.shape(theta)[1:] > (1,)):
             points, axes = read_points(theta, names, sweep.pop("unit", None), sweep.pop("period", None))
             if len(axes) > 1:
@@ -142,10 +141,8 @@ class Dataset:
         parts = list(circuits.values())
         if len(parts) == 1:
             return parts[0]
-        if (
-            len(swept := {" and ".join(f"{a.name} ({a.unit})" for a in part.domain.axes) for part in parts})
-            > 1
-        ):
+        swept = {" and ".join(f"{axis.name} ({axis.unit})" for axis in part.domain.axes) for part in parts}
+        if len(swept) > 1:
             raise InputError(f"The circuits sweep {', or '.join(sorted(swept))}; give all one name and unit.")
         theta, point = np.unique(np.concatenate([part.theta for part in parts]), axis=0, return_inverse=True)
         times = {

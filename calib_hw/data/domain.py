@@ -212,12 +212,8 @@ class Sweep:
 
         A sweep that stops within two steps of a whole stated period is extended to it.
         """
-        axes = []
-        for axis, values in zip(
-            self.axes or [Axis(0, 0, self.name, self.unit, self.period)],
-            points.reshape(len(points), -1).T,
-            strict=True,
-        ):
+        quantities, axes = self.axes or [Axis(0, 0, self.name, self.unit, self.period)], []
+        for axis, values in zip(quantities, points.reshape(len(points), -1).T, strict=True):
             low, high = values.min(), values.max()
             step = np.diff(np.unique(values)).max(initial=0)
             if axis.period and 0.75 * axis.period <= high - low and low + axis.period <= high + 2 * step:

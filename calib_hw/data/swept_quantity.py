@@ -96,11 +96,8 @@ def describe_sweep(given: Mapping[str, Any]) -> Sweep:
         raise InputError(f"A sweep has no field {unknown!r}; {suggest(unknown, known)}")
     said = {key: value for key, value in given.items() if value is not None}
     for key in ("name", "unit", "device"):
-        if (
-            not isinstance(text := said.get(key, ""), str)
-            or re.search(r"[\x00-\x1f]", text)
-            or len(text) > 200
-        ):
+        text = said.get(key, "")
+        if not isinstance(text, str) or re.search(r"[\x00-\x1f]", text) or len(text) > 200:
             raise InputError(f"The {key} {str(text)[:40]!r} is not one short line of text; correct it.")
     for key, choices in (("readout", READOUTS), ("source", ("measured", "simulated", "imported"))):
         if key in said and said[key] not in choices:

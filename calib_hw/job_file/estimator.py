@@ -61,7 +61,7 @@ def _form(value: Any) -> str:
 
 _ONE, _BY_NAME = Tag("just one"), Tag("by name")
 Ends = tuple[Angle, Angle]
-Range = Annotated[Annotated[Ends, _ONE] | Annotated[dict[str, Ends], _BY_NAME], Discriminator(_form)]
+Ranges = Annotated[Annotated[Ends, _ONE] | Annotated[dict[str, Ends], _BY_NAME], Discriminator(_form)]
 Priors = Annotated[
     Annotated[PriorTable, _ONE] | Annotated[dict[str, PriorTable], _BY_NAME], Discriminator(_form)
 ]
@@ -71,7 +71,7 @@ class EstimatorTable(JobTable):
     """Which estimator to fit. The keys from ``vector_shots`` on are those of `DirectNetwork`."""
 
     method: Literal["mlp", "direct", "mle", "map"] = "mlp"
-    range: Range | None = None
+    range: Ranges | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     prior: Priors | None = None
     vector_shots: ShotCount | None = None

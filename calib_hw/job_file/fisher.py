@@ -9,7 +9,7 @@ from calib_hw.errors import InputError, suggest
 from calib_hw.fisher.measured.methods import MAX_SAMPLES, METHODS, MIN_SHOTS
 from calib_hw.job_file.base import Angle, JobTable
 
-MAX_SHOTS = 10**8
+_MAX_SHOTS = 10**8
 
 
 class FisherTable(JobTable):
@@ -27,7 +27,7 @@ class FisherTable(JobTable):
 
     at: tuple[Angle, ...] | None = None
     methods: Annotated[tuple[str, ...], Field(min_length=1)] = ("sweep",)
-    shots: Annotated[int, Field(ge=MIN_SHOTS, le=MAX_SHOTS)] = 10_000
+    shots: Annotated[int, Field(ge=MIN_SHOTS, le=_MAX_SHOTS)] = 10_000
     step: Annotated[Angle, Field(ge=1e-4, le=1.6)] = 0.1
     direction: tuple[float, ...] | None = None
     samples: Annotated[int, Field(ge=20, le=MAX_SAMPLES)] | None = None

@@ -7,9 +7,7 @@ from matplotlib.figure import Figure
 
 from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy
 from calib_hw.calibration.diagnostics.assessment import Assessment
-from calib_hw.calibration.diagnostics.tested_points import (
-    middle,
-)
+from calib_hw.calibration.diagnostics.tested_points import middle
 from calib_hw.report.calibration_verdict import estimator_name
 from calib_hw.report.sensor_figures import axis_label, theta_label
 from calib_hw.report.style import BLUE, GREY, ORANGE, PURPLE, add_legend, new_figure, plain_log_ticks
@@ -19,20 +17,19 @@ def against_theta(assessment: Assessment) -> Figure:
     """At the headline's ν. The ideal model's bias is left out, as it would flatten the others."""
     figure, (left, right) = new_figure(2, height=3.2, sharex=True)
     evaluation, sweep = assessment.evaluation, assessment.data.sweep
+    shots = evaluation.headline.shots
     for name, style in _styles(assessment).items():
-        predicted = _at(evaluation.series(name, measured=False), evaluation.headline.shots)
-        measured = _at(evaluation.series(name, measured=True), evaluation.headline.shots)
+        predicted, measured = (evaluation.series(name, measured=flag, shots=shots) for flag in (False, True))
         if name == "ideal":
             # Its error swings with each fringe, between the angles predicted, so no line may join them.
-            predicted = [] if measured else predicted
+            predicted = () if measured else predicted
             style["line"] |= {"dashes": (), "linewidth": 0, "marker": "x"}
         for axes, field in ((left, "bias"), (right, "ratio"))[name == "ideal" :]:
             for each in predicted:
                 axes.plot(each.theta, getattr(each, field), **style["line"])
             for each in measured:
-                axes.errorbar(
-                    each.theta, getattr(each, field), getattr(each, f"{field}_stderr"), **style["dot"]
-                )
+                stderr = getattr(each, f"{field}_stderr")
+                axes.errorbar(each.theta, getattr(each, field), stderr, **style["dot"])
     left.axhline(0, color=GREY, linewidth=0.8)
     left.set(xlabel=theta_label(sweep), ylabel=axis_label("Bias", sweep))
     right.set(xlabel=theta_label(sweep))
@@ -52,24 +49,16 @@ def against_shots(assessment: Assessment) -> Figure:
         left.plot(SHOTS, values, **style["line"])
         right.plot(SHOTS, [each.score for each in predicted], **style["line"])
         if measured:
-            right.errorbar(
-                *zip(*((m.shots, m.score, m.score_stderr) for m in measured), strict=True), **style["dot"]
-            )
-    bounds, reference = assessment.weighted_error, {"color": GREY, "linewidth": 1}
+            dots = [(each.shots, each.score, each.score_stderr) for each in measured]
+            right.errorbar(*np.transpose(dots), **style["dot"])
+    bounds, shots, reference = assessment.weighted_error, np.array(SHOTS), {"color": GREY, "linewidth": 1}
     if several:
-        left.plot(SHOTS, bounds.classical / np.array(SHOTS), "--", label="CRB", **reference)
+        left.plot(shots, bounds.classical / shots, "--", label="CRB", **reference)
         if least := bounds.holevo or bounds.quantum:
-            left.plot(
-                SHOTS,
-                least / np.array(SHOTS),
-                ":",
-                label="Holevo" if bounds.holevo else "quantum CRB",
-                **reference,
-            )
+            name = "Holevo" if bounds.holevo else "quantum CRB"
+            left.plot(shots, least / shots, ":", label=name, **reference)
     else:
-        left.plot(
-            SHOTS, (np.array(SHOTS) * assessment.sensitivity.mean) ** -0.5, "--", label="√CRB", **reference
-        )
+        left.plot(shots, (shots * assessment.sensitivity.mean) ** -0.5, "--", label="√CRB", **reference)
     label = "Weighted error / ν" if several else axis_label("RMS bias", assessment.data.sweep)
     left.set(xscale="log", yscale="log", ylabel=label)
     _finish_ratio(right)
@@ -83,10 +72,8 @@ def against_shots(assessment: Assessment) -> Figure:
 
 def _rms_bias(assessment: Assessment, predicted: Accuracy) -> float:
     """A prediction takes the fit for the truth, so the fit's own error, which is a bias too, is added."""
-    response, central = (
-        assessment.calibration.response,
-        middle(predicted.theta, assessment.evaluation.tested),
-    )
+    response = assessment.calibration.response
+    central = middle(predicted.theta, assessment.evaluation.tested)
     theta = predicted.theta[central]
     of_fit = response.calibration_variance(theta) / response.fisher(theta)
     return float(np.sqrt(np.mean(predicted.bias[central] ** 2 + of_fit)))
@@ -112,10 +99,6 @@ def _styles(assessment: Assessment) -> dict[str, dict[str, Any]]:
             styles[name]["line"] |= {"dashes": (3, 3), "zorder": 6}
             styles[name]["dot"] |= {"fmt": "s", "markersize": 6, "fillstyle": "none", "zorder": 6}
     return styles
-
-
-def _at(results: tuple[Accuracy, ...], shots: int) -> list[Accuracy]:
-    return [result for result in results if result.shots == shots]
 
 
 def _finish_ratio(axes: Any) -> None:

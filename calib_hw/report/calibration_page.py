@@ -58,8 +58,8 @@ def _curve_sections(assessment: Assessment) -> Iterator[Section]:
     data, calibration, evaluation = assessment.data, assessment.calibration, assessment.evaluation
     caption = f"Dots are the shares of the shots. Lines are the fit: {_on_fit(calibration)}"
     circuits = data.by_circuit().values()
-    if len(circuits) > sensor_figures.MAX_CIRCUITS:
-        caption += f" The first {sensor_figures.MAX_CIRCUITS} circuits are drawn."
+    if len(circuits) > sensor_figures.MAX_PANELS:
+        caption += f" The first {sensor_figures.MAX_PANELS} circuits are drawn."
     if (outcomes := max(len(own.outcomes) for own in circuits)) > sensor_figures.MAX_CURVES:
         caption += f" The {sensor_figures.MAX_CURVES} commonest of {outcomes:,} outcomes are drawn."
     if (pooled := max(sensor_figures.points_in_a_dot(own.measured()) for own in circuits)) > 1:
@@ -114,11 +114,7 @@ def _bounds_section(assessment: Assessment) -> Section:
     found, measured = assessment.weighted_error, assessment.evaluation.headline.measured
     bounds = (
         ("Cramér-Rao bound", found.classical, "The least for unbiased estimates, with this readout."),
-        (
-            "Holevo bound",
-            found.holevo,
-            "The least with any readout of the noiseless probe.",
-        ),
+        ("Holevo bound", found.holevo, "The least with any readout of the noiseless probe."),
         ("Quantum Cramér-Rao bound", found.quantum, "Lower still if the unknowns need different readouts."),
         (
             "Van Trees bound",
@@ -127,13 +123,8 @@ def _bounds_section(assessment: Assessment) -> Section:
             "before the ends of the range.",
         ),
     )
-    rows = [
-        (
-            "Achieved",
-            with_error(found.achieved, found.stderr),
-            "Measured on held-out shots." if measured else "Predicted.",
-        )
-    ]
+    basis = "Measured on held-out shots." if measured else "Predicted."
+    rows = [("Achieved", with_error(found.achieved, found.stderr), basis)]
     rows += [(name, f"{value:.3g}", meaning) for name, value, meaning in bounds if value]
     text = (
         "The weighted error is ν times the sum, over the unknowns, of the mean square error over the squared "
@@ -188,15 +179,11 @@ def methods(assessment: Assessment) -> str:
     """How the numbers were made, as a paragraph for a paper."""
     data, calibration = assessment.data, assessment.calibration
     sweep, shards, name = data.sweep, len(data.shard_labels), listed(data.sweep.names)
-    intervals = (
-        "likelihood-ratio intervals"
-        if len(calibration.domain) == 1
-        else "intervals from the inverse Fisher matrix"
-    )
+    several = len(calibration.domain) > 1
+    intervals = "intervals from the inverse Fisher matrix" if several else "likelihood-ratio intervals"
+    noise = "without noise" if sweep.device == "aer" else f"with the noise of {sweep.device}"
     origin = {
-        "simulated": "simulated without noise"
-        if sweep.device == "aer"
-        else f"simulated with the noise of {sweep.device}",
+        "simulated": f"simulated {noise}",
         "measured": f"measured on {sweep.device}",
         "imported": "imported",
     }[sweep.source]
@@ -207,8 +194,7 @@ def methods(assessment: Assessment) -> str:
         f"{calibration.response.description}, a form chosen from the counts. The Fisher information per shot "
         f"is Σ (∂P/∂θ)² / P of that fit. {_TRAINING[calibration.method]} Intervals are 95% "
         f"{intervals}, widened for the calibration's own uncertainty and for scatter beyond "
-        "shot noise. "
-        f"{assessment.evaluation.methods}"
+        f"shot noise. {assessment.evaluation.methods}"
     )
 
 
@@ -222,9 +208,8 @@ def _comparison(assessment: Assessment) -> PageTable:
             with_error(r.score, r.score_stderr) if r.measured else f"{r.score:,.{2 if r.score < 100 else 0}f}"
             for r in results
         ]
-        rows.append(
-            [f"{shots:,}", *(f"{error:.2g}" for error in np.ravel(results[0].rms_error)), *scores, basis]
-        )
+        rms_errors = [f"{error:.2g}" for error in np.ravel(results[0].rms_error)]
+        rows.append([f"{shots:,}", *rms_errors, *scores, basis])
     errors = (heading(f"RMS error in {axis.name}" if len(axes) > 1 else "RMS error", axis) for axis in axes)
     first, *others = (estimator_name(name) for name in evaluation.estimators)
     return PageTable(["ν", *errors, f"MSE/CRB: {first}", *others, "Basis"], rows)

@@ -7,9 +7,7 @@ import numpy as np
 from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy
 from calib_hw.calibration.diagnostics.assessment import Assessment
 from calib_hw.calibration.diagnostics.information_and_gain import sql_per_shot
-from calib_hw.calibration.diagnostics.tested_points import (
-    middle_domain,
-)
+from calib_hw.calibration.diagnostics.tested_points import middle_domain
 from calib_hw.data.domain import Sweep
 from calib_hw.fisher.measured.certificate import angle_allowance
 from calib_hw.likelihood.likelihood import Z_95
@@ -42,9 +40,8 @@ def _headline(assessment: Assessment, probe: str) -> str:
     domain, errors = assessment.calibration.domain, np.ravel(result.rms_error)
     amounts = [with_unit(two_digits(error), axis) for error, axis in zip(errors, domain.axes, strict=True)]
     # A guess at the centre errs by the width of the tested values over √12.
-    for axis, amount, useless in zip(
-        domain.axes, amounts, errors > middle_domain(domain).width / np.sqrt(12), strict=True
-    ):
+    guesses = middle_domain(domain).width / np.sqrt(12)
+    for axis, amount, useless in zip(domain.axes, amounts, errors > guesses, strict=True):
         if useless:
             return (
                 f"{probe} cannot read {axis.name}: estimates from {result.shots:,} shots err by {amount}, "
@@ -63,20 +60,11 @@ def _headline(assessment: Assessment, probe: str) -> str:
 
 
 def _on_precision(assessment: Assessment) -> Iterator[Row]:
-    result, domain, found = (
-        assessment.evaluation.headline,
-        assessment.calibration.domain,
-        assessment.sensitivity,
-    )
+    result, domain = assessment.evaluation.headline, assessment.calibration.domain
     for axis, tested in zip(domain.axes, middle_domain(assessment.evaluation.tested).axes, strict=True):
-        averaged = (
-            "round the whole circle" if tested.circular else f"from {between(*tested.range, axis.width)}"
-        )
-        yield Row(
-            f"Range of {axis.name}",
-            with_unit(between(*axis.range), axis),
-            f"the figures below are means {averaged}",
-        )
+        where = "round the whole circle" if tested.circular else f"from {between(*tested.range, axis.width)}"
+        meaning = f"the figures below are means {where}"
+        yield Row(f"Range of {axis.name}", with_unit(between(*axis.range), axis), meaning)
     if (circuits := len(assessment.calibration.response.circuits)) > 1:
         yield Row("Circuits", str(circuits), "they share an estimate's shots as they shared the sweep's")
 
@@ -91,26 +79,20 @@ def _on_precision(assessment: Assessment) -> Iterator[Row]:
         meaning = f"root mean square of the {estimator_name(result.estimator)}, {basis}"
         yield Row(quantity, with_unit(figure(error, stderr), axis), meaning)
     if len(domain) == 1:
+        found = assessment.sensitivity
         fisher = f"{with_error(found.mean, found.stderr)} {fisher_unit(assessment.data.sweep)}".rstrip()
         yield Row("Fisher information F", fisher, "per shot; the Cramér-Rao bound is 1/(shots x F)")
     else:
         weighted = assessment.weighted_error
-        yield Row(
-            "Weighted error",
-            figure(weighted.achieved, weighted.stderr),
-            "shots x Σ (error / width of its sweep)²",
-        )
+        achieved = figure(weighted.achieved, weighted.stderr)
+        yield Row("Weighted error", achieved, "shots x Σ (error / width of its sweep)²")
         yield Row(
             "Cramér-Rao bound", f"{weighted.classical:.3g}", "the least weighted error with this readout"
         )
-        if weighted.holevo:
-            yield Row(
-                "Holevo bound", f"{weighted.holevo:.3g}", "the least with any readout of the noiseless probe"
-            )
-        elif weighted.quantum:
-            yield Row(
-                "Quantum bound", f"{weighted.quantum:.3g}", "no readout of the noiseless probe does better"
-            )
+        if holevo := weighted.holevo:
+            yield Row("Holevo bound", f"{holevo:.3g}", "the least with any readout of the noiseless probe")
+        elif quantum := weighted.quantum:
+            yield Row("Quantum bound", f"{quantum:.3g}", "no readout of the noiseless probe does better")
     yield Row("Squared error / bound", figure(result.score, result.score_stderr), _against_the_bound(result))
 
 

@@ -18,18 +18,13 @@ def with_copies(verdict: Verdict, copies: Sequence[SensorCopy], shown: int) -> V
     """The verdict of copy ``shown``, with its place among the others."""
     values = [copy.sensitivity.mean for copy in copies if copy.sensitivity]
     best, ties = ranked(copies)[0], sorted(copy.index for copy in tied_with_best(copies))
+    spread = f"F from {min(values):.3g} to {max(values):.3g}"
+    qubits = f"qubit{'s' * (len(best.qubits) > 1)} {listed(best.qubits, 8)}"
+    tied = (f"{len(ties)} of the others", f"copy {listed(ties)}") if ties else ("none", "")
     rows = (
-        Row(
-            "Copies calibrated",
-            f"{len(values)} of {len(copies)}",
-            f"F from {min(values):.3g} to {max(values):.3g}",
-        ),
-        Row("Best copy", str(best.index), f"on {_qubits(best)}"),
-        Row(
-            "Tied with it",
-            f"{len(ties)} of the others" if ties else "none",
-            f"copy {listed(ties)}" * bool(ties),
-        ),
+        Row("Copies calibrated", f"{len(values)} of {len(copies)}", spread),
+        Row("Best copy", str(best.index), f"on {qubits}"),
+        Row("Tied with it", *tied),
     )
     notes = [f"The errors of F, and the claims, allow for the choice of copy {shown} among {len(copies)}."]
     if drifted := [copy.index for copy in copies if copy.drifted]:
@@ -81,7 +76,3 @@ def chip_figure(copies: Sequence[SensorCopy], chip: ChipLayout) -> Figure:
     axes.invert_yaxis()
     axes.set_axis_off()
     return figure
-
-
-def _qubits(copy: SensorCopy) -> str:
-    return f"qubit{'s' * (len(copy.qubits) > 1)} {listed(copy.qubits, 8)}"

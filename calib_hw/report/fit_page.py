@@ -23,17 +23,11 @@ def fit_section(fit: Fit) -> Section:
         f"{len(points.x):,} points. ± is one standard error. Errors and intervals are widened for scatter "
         "beyond shot noise. Residuals are in standard errors of shot noise, so most should lie within ± 2.",
     ]
-    rows = [
-        [
-            name,
-            each,
-            between(each.low, each.high, 100 * (each.high - each.low))
-            if each.low < each.high < np.inf
-            else "",
-            "" if each.ok else "do not use",
-        ]
-        for name, each in fit.parameters.items()
-    ]
+    rows = []
+    for name, each in fit.parameters.items():
+        is_bounded = each.low < each.high < np.inf
+        interval = between(each.low, each.high, 100 * (each.high - each.low)) if is_bounded else ""
+        rows.append([name, each, interval, "" if each.ok else "do not use"])
     table = PageTable(["Parameter", "Value", "95% interval", ""], rows)
     figures = {"fit": (_curves, _maps)[len(points.axes) - 1](fit)} if len(points.axes) <= 2 else {}
     return Section(f"The {fit.model} fit", text, figures, [table])

@@ -19,7 +19,7 @@ from calib_hw.report.calibration_verdict import estimator_name, fisher_unit
 from calib_hw.report.style import BLACK, BLUE, COLOURS, GREEN, GREY, RED, add_legend, new_figure, plain
 from calib_hw.wording import heading
 
-MAX_CURVES, MAX_CIRCUITS = len(COLOURS), 12
+MAX_CURVES, MAX_PANELS = len(COLOURS), 12
 _LEAST_MARKERS, _MAX_MARKERS, _DOT_SHOTS = 20, 300, 100
 _MARKERS = "ox+s^vD*"
 # Curves that swing by less than this share of the axis would look flat, so their means are taken off.
@@ -43,7 +43,7 @@ def points_in_a_dot(data: Dataset) -> int:
 
 def response_figure(data: Dataset, calibration: Calibration) -> Figure:
     """For each circuit's commonest outcomes: the counts, the fit, the noiseless curves and the residuals."""
-    circuits = list(data.by_circuit().items())[:MAX_CIRCUITS]
+    circuits = list(data.by_circuit().items())[:MAX_PANELS]
     columns, rows = min(len(circuits), 2), -(-len(circuits) // 2)
     height = 4.8 if columns == 1 else 0.5 + 2.3 * rows
     figure, panels = new_figure(
@@ -120,10 +120,7 @@ def achieved_fisher(assessment: Assessment) -> Accuracy:
         for each in evaluation.series(method, measured=True)
         if each.shots >= 100 and np.median(each.fisher_stderr) < 0.2 * np.median(each.fisher)
     ]
-    predicted = [
-        each for each in evaluation.series(method, measured=False) if each.shots == evaluation.headline.shots
-    ]
-    return (precise or predicted)[-1]
+    return (precise or evaluation.series(method, measured=False, shots=evaluation.headline.shots))[-1]
 
 
 def fisher_figure(assessment: Assessment) -> Figure:
@@ -148,14 +145,7 @@ def fisher_figure(assessment: Assessment) -> Figure:
     if data.ideal_response:
         shots = np.array([own.shots.sum() for own in data.by_circuit().values()])
         noiseless = data.ideal_response.fisher.reshape(-1, len(shots)) @ shots / shots.sum()
-        axes.plot(
-            data.ideal_response.theta,
-            noiseless,
-            ":",
-            color=BLACK,
-            label="noiseless",
-            zorder=4,
-        )
+        axes.plot(data.ideal_response.theta, noiseless, ":", color=BLACK, label="noiseless", zorder=4)
         tops.append(noiseless.max())
     if sql := sql_per_shot(calibration):
         axes.axhline(sql, color=RED, linestyle="--", linewidth=1, label="SQL", zorder=3)

@@ -38,14 +38,11 @@ def response_maps(data: Dataset, calibration: Calibration) -> Figure:
     for (top, bottom), (name, own, column, fitted) in zip(panels.T, maps, strict=True):
         levels = np.linspace(0, max(each[-1].max() for each in maps), 17)
         filled = top.contourf(x, y, fitted.reshape(x.shape), levels)
-        top.set_title(
-            plain(f"{name}: " if data.circuits else "Outcome ") + outcome_label(own, column), size=10
-        )
+        prefix = plain(f"{name}: ") if data.circuits else "Outcome "
+        top.set_title(prefix + outcome_label(own, column), size=10)
         rows = np.flatnonzero(own.shots)[:: -(-np.count_nonzero(own.shots) // _MAX_DOTS)]
-        expected = (
-            own.shots[rows] * calibration.response.circuits[name].probabilities(own.theta[rows])[:, column]
-        )
-        misses = residuals(own.counts[rows, column], expected, own.shots[rows])
+        expected = calibration.response.circuits[name].probabilities(own.theta[rows])[:, column]
+        misses = residuals(own.counts[rows, column], own.shots[rows] * expected, own.shots[rows])
         size = np.clip(5000 / len(rows), 2, 60)
         dots = bottom.scatter(*own.theta[rows, :2].T, c=misses, s=size, cmap="RdBu_r", vmin=-4, vmax=4)
         bottom.set_xlabel(theta_label(swept.axes[0]))
@@ -77,13 +74,9 @@ def error_ellipses(assessment: Assessment) -> Figure:
         # One point for each place in this pair's plane, so that the ellipses do not pile up.
         for row in np.unique(predicted.theta[:, pair], axis=0, return_index=True)[1]:
             centre, block = predicted.theta[row, pair], np.ix_(pair, pair)
-            axes.plot(
-                *_ellipse(centre, bounds[row][block]), color=ORANGE, linewidth=3, label="Cramér-Rao bound"
-            )
-            label = estimator_name(calibration.method)
-            axes.plot(
-                *_ellipse(centre, predicted.moments[row][block]), color=BLUE, linewidth=1.1, label=label
-            )
+            bound, achieved = (_ellipse(centre, each[row][block]) for each in (bounds, predicted.moments))
+            axes.plot(*bound, color=ORANGE, linewidth=3, label="Cramér-Rao bound")
+            axes.plot(*achieved, color=BLUE, linewidth=1.1, label=estimator_name(calibration.method))
             axes.plot(*centre, "+", color=GREY, markersize=4)
         across, up = (calibration.domain.axes[each] for each in pair)
         axes.set(xlabel=theta_label(across), ylabel=theta_label(up), xlim=across.range, ylim=up.range)

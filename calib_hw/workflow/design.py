@@ -121,9 +121,8 @@ def design(
         with replacing(job_file) as job_draft, replacing(circuit_file) as circuit_draft:
             circuit_draft.write_text(qasm3.dumps(circuit), encoding="utf-8")
             job_draft.write_text(_job_text(given, circuit_file.name, theta_range, pinned), encoding="utf-8")
-    scores += [
-        _score(name, each, backend, allowed, theta_range, slide=True) for name, each in _standard(size)
-    ]
+    for name, sensor in _standard(size).items():
+        scores.append(_score(name, sensor, backend, allowed, theta_range, slide=True))
     return Design(circuit_file, job_file, tables.backend.device, qubits, theta_range, size, tuple(scores))
 
 
@@ -149,14 +148,12 @@ def _request(job: Job) -> tuple[int, Range]:
     return sensor.circuit.num_qubits, (min(theta), max(theta))
 
 
-def _standard(size: int) -> list[tuple[str, Sensor]]:
-    probes = [("product", build_sensor("qubit", qubits=size))]
+def _standard(size: int) -> dict[str, Sensor]:
+    probes = {"product": build_sensor("qubit", qubits=size)}
     if size > 1:
-        balanced = build_sensor("dicke", qubits=size, excitations=size // 2)
-        probes += [
-            ("GHZ", build_sensor("ghz", qubits=size)),
-            ("Dicke" if size % 2 else "twin-Fock", balanced),
-        ]
+        probes["GHZ"] = build_sensor("ghz", qubits=size)
+        balanced = "Dicke" if size % 2 else "twin-Fock"
+        probes[balanced] = build_sensor("dicke", qubits=size, excitations=size // 2)
     return probes
 
 

@@ -84,23 +84,24 @@ class Measured:
             {"copy": copy, **check.summary(), "estimates": self._estimates(copy).summary()}
             for copy, check in self.checks.items()
         ]
-        facts = {
+        return {
             "folder": self.folder,
             **vars(self.origin),
             "complete": self.complete,
             "shots": self.collection,
+            "holds": self.holds,
+            "outcome": self.outcome,
+            "checks": checks,
         }
-        return facts | {"holds": self.holds, "outcome": self.outcome, "checks": checks}
 
     def __repr__(self) -> str:
         if not self.checks:
-            lines = [
-                f"Partial: {self.collection.missing:,} shots are still to come. {self.collection.reason}"
-            ]
+            missing, reason = self.collection.missing, self.collection.reason
+            lines = [f"Partial: {missing:,} shots are still to come. {reason}"]
         elif len(self.checks) > 1:
-            held = sum(check.outcome == "holds" for check in self.checks.values())
-            within = ""
-            if tolerances := [np.ravel(check.tolerance) for check in self.checks.values() if check.holds]:
+            tolerances = [np.ravel(check.tolerance) for check in self.checks.values() if check.holds]
+            held, within = len(tolerances), ""
+            if tolerances:
                 axes = self.calibrations[min(self.checks)].domain.axes
                 widest = zip(np.max(tolerances, axis=0), axes, strict=True)
                 amounts = (with_unit(f"{amount:g}", axis) for amount, axis in widest)
@@ -160,7 +161,8 @@ def measure(
             raise InputError(
                 f"{folder} holds no sensor circuit to run; give the folder of a calibration job."
             )
-    calibrations = _calibrations(folder, copy)
+    copies = [copy] if copy is not None else calibrated_copies(folder) or [0]
+    calibrations = {index: load_calibration(folder, copy=index) for index in copies}
     # Copies share their angles. The copy with the median range is not an odd one out.
     typical = sorted(calibrations.values(), key=lambda each: np.sum(each.theta_range))[len(calibrations) // 2]
     points = _points(deciding_angles(typical) if at is None else at, typical.domain)
@@ -181,13 +183,8 @@ def measure(
         progress=progress,
     ) as (store, collection):
         checks = {
-            index: check_calibration(
-                calibration,
-                *_measured(store, index),
-                tolerance=allowed,
-                copies=len(calibrations),
-            )
-            for index, calibration in calibrations.items()
+            index: check_calibration(each, *_measured(store, index), tolerance=allowed, copies=len(copies))
+            for index, each in calibrations.items()
             if collection.complete
         }
         measured = Measured(store.folder, Origin.of(store), collection, checks, calibrations)
@@ -259,9 +256,3 @@ def _measured(store: Store, copy: int) -> tuple[Floats, Tally | dict[str, Tally]
     counts = {name: pooled.select(np.flatnonzero(names == name)) for name in dict.fromkeys(names.tolist())}
     points = np.array([setting.values for setting in settings])[names == names[0]]
     return as_theta(points), counts if len(counts) > 1 else pooled
-
-
-def _calibrations(folder: Path, copy: int | None) -> dict[int, Calibration]:
-    """Of one copy, or of all that have one."""
-    copies = calibrated_copies(folder) or [0] if copy is None else [copy]
-    return {index: load_calibration(folder, copy=index) for index in copies}

@@ -99,10 +99,8 @@ class Forecast:
     def _accuracy_table(self, domain: Domain) -> Iterator[str]:
         spans = [with_unit(f"{axis.low:.4g} to {axis.high:.4g}", axis) for axis in domain.axes]
         if several := len(domain) > 1:
-            where = " and ".join(
-                f"{name} from {span}" for name, span in zip(domain.names, spans, strict=True)
-            )
-            yield f"Predicted accuracy in mid-range, for {where}:"
+            each_range = (f"{name} from {span}" for name, span in zip(domain.names, spans, strict=True))
+            yield f"Predicted accuracy in mid-range, for {' and '.join(each_range)}:"
         elif domain.circular.all():
             yield f"Predicted accuracy round the circle, from {spans[0]}:"
         else:
@@ -154,7 +152,7 @@ def plan(
         shards = plan_shards(experiment, table, backend, store=store)
     settings, sizes = len(experiment.settings), circuit_sizes(experiment)
     expected = Forecast(folder, table.device, table.simulated, settings, experiment.qubits, shards, sizes)
-    target = None if precision is None or estimate_shots is None else (precision, estimate_shots)
+    target = {} if precision is None else {"precision": precision, "estimate_shots": estimate_shots}
     sweep, response = uncompiled.sweep, None
     if sweep and (exact := ExactResponse.of(experiment, sweep.description.readout, backend)):
         response = exact.on(sweep.domain(experiment.settings), experiment.settings)
@@ -178,8 +176,9 @@ def _with_accuracy(
     sweep: UncompiledSweep,
     settings: Sequence[Setting],
     response: BaseResponse,
-    target: tuple[float, int] | None,
+    target: dict[str, Any],
 ) -> Forecast:
+    """``target`` holds the precision and the shots for `plan_purchase`, or nothing."""
     assert expected.domain is not None
     domain, options, several = expected.domain, sweep.tables.estimator.options(), len(sweep.sensors) > 1
     own = [setting for setting in settings if setting.circuit == next(iter(sweep.sensors))]
@@ -207,13 +206,6 @@ def _with_accuracy(
     if target:
         # A ladder's fringes are too fast for as few points as it has terms, so it keeps the job's.
         least = {"least_points": len(own)} if several else {}
-        purchase = plan_purchase(
-            response,
-            precision=target[0],
-            estimate_shots=target[1],
-            theta_range=domain,
-            period=period,
-            **least,
-        )
+        purchase = plan_purchase(response, **target, theta_range=domain, period=period, **least)
         expected = replace(expected, purchase=purchase)
     return replace(expected, accuracy=accuracy, advice=advice)

@@ -83,10 +83,8 @@ def replay(
     fitter = partial(fitting.fit, model=fit, bounds=bounds, phases=phases, outcome=outcome) if fit else None
     selection = Selection(shards if isinstance(shards, str | None) else list(shards), since, until)
     with Store(folder) as store, locked(target):
-        result = replace(
-            analyse_store(store, selection=selection, copy=copy, estimator=estimator, fitter=fitter),
-            folder=target,
-        )
+        result = analyse_store(store, selection=selection, copy=copy, estimator=estimator, fitter=fitter)
+        result = replace(result, folder=target)
         if in_place:
             chosen = any(option is not None for option in (shards, since, until, fit, *estimator.values()))
             write_replayed(result, store, own_options=chosen)
@@ -134,9 +132,8 @@ def analyse_store(
         datasets = datasets if estimator else []
     try:
         if datasets:
-            result = _calibrated(
-                result, datasets, qubits, options, bounds, best=copy is None and not result.fisher
-            )
+            show_best = copy is None and not result.fisher
+            result = _calibrated(result, datasets, qubits, options, bounds, best=show_best)
     except InputError as error:
         # The first shots of a run may show no response, or not reach its range. Only that is waited out.
         too_few = isinstance(error, TooFewShotsError) or sum(points) < wanted
@@ -149,9 +146,8 @@ def analyse_store(
         if value is not None
     }
     shards = [stored[position] for position in chosen]
-    return replace(
-        result, provenance=Provenance(tables, qubits[result.copy], shards, used if datasets else {}, sizes)
-    )
+    provenance = Provenance(tables, qubits[result.copy], shards, used if datasets else {}, sizes)
+    return replace(result, provenance=provenance)
 
 
 def _options(table: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,9 +17,7 @@ from calib_hw.calibration.diagnostics.information_and_gain import (
 )
 from calib_hw.calibration.diagnostics.regimes import regime_advice
 from calib_hw.calibration.diagnostics.shard_drift import Drift, shard_drift
-from calib_hw.calibration.diagnostics.tested_points import (
-    dispersion,
-)
+from calib_hw.calibration.diagnostics.tested_points import dispersion
 from calib_hw.calibration.diagnostics.weighted_bounds import WeightedError
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.store.records import QuantumBounds
@@ -87,8 +85,9 @@ def assess(
     """
     options = calibration.estimator.get_params()
     single = len(calibration.domain) == 1
-    regimes = (
-        regime_advice(
+    regimes: tuple[str, ...] = ()
+    if single:
+        regimes = regime_advice(
             calibration.response,
             data.theta,
             data.shots,
@@ -97,13 +96,8 @@ def assess(
             prior=options["prior"],
             vector_shots=options.get("vector_shots"),
         )
-        if single
-        else ()
-    )
-    sensitivity, evaluation = (
-        Sensitivity.of(calibration, copies=copies),
-        evaluate(data, calibration, seed=seed),
-    )
+    sensitivity = Sensitivity.of(calibration, copies=copies)
+    evaluation = evaluate(data, calibration, seed=seed)
     return Assessment(
         data=data,
         calibration=calibration,

@@ -41,9 +41,8 @@ def _is_hidden(response: Response, theta: Floats, change: Floats) -> bool:
     """Whether this change of the probabilities (n, D) follows the response at a third of the angles."""
     along = (change * response.scores(theta)).sum(axis=1) ** 2 / response.fisher(theta)
     # What the change does not keep among the known outcomes goes to new ones, which are flagged.
-    whole = (change**2 / response.probabilities(theta)).sum(axis=1) + change.sum(
-        axis=1
-    ) ** 2 / response.unseen
+    to_new = change.sum(axis=1) ** 2 / response.unseen
+    whole = (change**2 / response.probabilities(theta)).sum(axis=1) + to_new
     return bool(np.mean(along > _HIDDEN * (whole - along)) > 1 / 3)
 
 

@@ -86,11 +86,8 @@ def choose_tolerance(calibration: Calibration, tolerance: Any, *, copies: int = 
     """
     domain = calibration.domain
     if tolerance is not None:
-        each = (
-            [tolerance] * len(domain)
-            if np.isscalar(tolerance)
-            else by_unknown(tolerance, domain.names, "tolerance")
-        )
+        for_all = np.isscalar(tolerance)
+        each = [tolerance] * len(domain) if for_all else by_unknown(tolerance, domain.names, "tolerance")
         given = np.array(each, dtype=float).ravel()
         if len(given) != len(domain) or not np.all((given > 0) & (given < np.inf)):
             raise InputError(f"The tolerance cannot be {tolerance}; give the bias that matters, above zero.")

@@ -56,16 +56,18 @@ class EstimatorComparison:
     headline: Accuracy
     tested: Domain
 
-    def series(self, estimator: str, *, measured: bool) -> tuple[Accuracy, ...]:
-        """One estimator's measurements or predictions, by increasing ν. There may be no measurements."""
-        return tuple(r for r in self.results if r.estimator == estimator and r.measured == measured)
+    def series(self, estimator: str, *, measured: bool, shots: int | None = None) -> tuple[Accuracy, ...]:
+        """One estimator's measurements or predictions, by increasing ν. There may be no measurements.
+
+        With ``shots``, only that ν is kept.
+        """
+        own = (r for r in self.results if r.estimator == estimator and r.measured == measured)
+        return tuple(r for r in own if shots in (None, r.shots))
 
     def at(self, estimator: str, shots: int) -> Accuracy:
         """The measurement at one of `SHOTS` if there is one, or else the prediction."""
-        return max(
-            (r for r in self.results if (r.estimator, r.shots) == (estimator, shots)),
-            key=lambda r: r.measured,
-        )
+        measured, predicted = (self.series(estimator, measured=flag, shots=shots) for flag in (True, False))
+        return (measured or predicted)[0]
 
     @property
     def methods(self) -> str:
@@ -110,10 +112,8 @@ def _tested_domain(calibration: Calibration) -> Domain:
     domain, prior = calibration.domain, calibration.estimator.prior
     if prior is None:
         return domain
-    axes = []
-    for axis, own in zip(
-        domain.axes, prior.priors if isinstance(prior, JointPrior) else [prior], strict=True
-    ):
+    priors, axes = prior.priors if isinstance(prior, JointPrior) else [prior], []
+    for axis, own in zip(domain.axes, priors, strict=True):
         first, last = prior_quantiles(own, axis.range, (0.2, 0.8))
         ends = max(axis.low, first - (last - first) / 3), min(axis.high, last + (last - first) / 3)
         axes.append(axis if own.kind == "flat" else axis.over(*ends))
@@ -130,11 +130,9 @@ def _headline(results: list[Accuracy], response: Response, tested: Domain) -> Ac
     fair = [shots for shots in SHOTS[1:] if shots >= least] or [SHOTS[-1]]
     shots = 1_000 if 1_000 in fair and 1_000 in measured and measured[1_000].estimates >= _PLENTY else fair[0]
     # Held-out shots lie on the grid, and cannot show an estimator that is wrong between its points.
-    on_grid, between = measured.get(shots), predicted[shots]
-    doubted = on_grid is None or between.score > on_grid.score + 3 * np.hypot(
-        on_grid.score_stderr, between.score_stderr
-    )
-    return between if doubted else measured[shots]
+    on_grid, between = measured.get(shots, predicted[shots]), predicted[shots]
+    margin = 3 * np.hypot(on_grid.score_stderr, between.score_stderr)
+    return between if between.score > on_grid.score + margin else on_grid
 
 
 def _reaching(measured: Accuracy, predicted: Accuracy) -> Accuracy:
@@ -167,7 +165,7 @@ def _ideal_estimator(data: Dataset, domain: Domain) -> dict[str, Predict]:
         if kept.sum() < 2:
             return {}
         parts[name] = Response.from_table(theta, table[:, kept], tuple(np.array(own.outcomes)[kept]))
-    span = domain.over(np.maximum(domain.low, theta[0]), np.minimum(domain.high, theta[-1]))
+    span = domain.overlap(Domain.of((theta[0], theta[-1])))
     # A table that stops short of a full turn would be blamed for the angles that it lacks.
     if span.width[0] <= 0 or span.circular[0] != domain.circular[0]:
         return {}
@@ -180,11 +178,10 @@ def _predict(
 ) -> Iterator[Accuracy]:
     for shots in SHOTS:
         trials = Trials.draw(response, tested, shots=shots, rng=rng)
+        variance = trials.response.calibration_variance(trials.theta)
         for name, predict in estimators.items():
             # The ideal model has no calibration to be wrong: its errors show as bias in the draws.
-            yield trials.accuracy(
-                name, predict, variance=trials.response.calibration_variance(trials.theta) * (name != "ideal")
-            )
+            yield trials.accuracy(name, predict, variance=variance * (name != "ideal"))
 
 
 def _measure(

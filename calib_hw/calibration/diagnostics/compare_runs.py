@@ -206,11 +206,9 @@ def _shape_p_value(old: Response, new: Response, common: Domain, shift: Floats, 
         return 0.0
     counts = []
     for before, after in zip(old.circuits.values(), new.circuits.values(), strict=True):
-        variance = jitter * after.calibration_variance(theta) + (jitter - 1) * before.calibration_variance(
-            theta
-        )
+        of_old, of_new = before.calibration_variance(theta), after.calibration_variance(theta)
+        variance = jitter * of_new + (jitter - 1) * of_old
         counts.append(after.probabilities(theta) / (variance[:, None] + 1e-15))
     unseen = np.zeros(len(theta), dtype=np.int64)
-    return float(
-        misfit_p_value(old, np.hstack(counts), unseen, theta + shift, fitted=False).min() * len(theta)
-    )
+    p_values = misfit_p_value(old, np.hstack(counts), unseen, theta + shift, fitted=False)
+    return float(p_values.min() * len(theta))

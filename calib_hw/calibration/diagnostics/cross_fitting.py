@@ -9,11 +9,7 @@ from sklearn.base import clone
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import SHOTS, vectors_to_test
-from calib_hw.calibration.diagnostics.tested_points import (
-    circuit_columns,
-    middle,
-    split_shots,
-)
+from calib_hw.calibration.diagnostics.tested_points import circuit_columns, middle, split_shots
 from calib_hw.calibration.estimators.base import Estimator
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats, Ints
@@ -29,10 +25,8 @@ def halve(data: Dataset, rng: np.random.Generator) -> tuple[str, tuple[Dataset, 
     """
     if np.median(data.shots) < 2 * SHOTS[0]:
         alternate = (np.arange(len(data.theta)) % 2)[:, None]
-        return "alternate grid points", (
-            _holding(data, data.counts * alternate),
-            _holding(data, data.counts * (1 - alternate)),
-        )
+        odd = data.counts * alternate
+        return "alternate grid points", (_holding(data, odd), _holding(data, data.counts - odd))
     halves = tuple(_holding(data, data.shard_counts[first::2]) for first in (0, 1))
     # By convention, a half that holds under 30% of some point's shots is too lopsided to use.
     if all((half.shots >= 0.3 * data.shots).all() for half in halves):
@@ -61,12 +55,7 @@ def refit(calibration: Calibration, half: Dataset) -> Estimator:
 
 
 def held_out_vectors(
-    half: Dataset,
-    response: Response,
-    domain: Domain,
-    *,
-    shots: int,
-    rng: np.random.Generator,
+    half: Dataset, response: Response, domain: Domain, *, shots: int, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
     """Vectors of ``shots`` shots, spread evenly over the points in range, and the θ of each.
 

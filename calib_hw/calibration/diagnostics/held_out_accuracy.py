@@ -47,11 +47,9 @@ def measured_accuracy(
     mse, mse_stderr = np.transpose(
         [_mean_square(own, where, bound=bound, shared=shared) for own, bound in each]
     )
-    by_angle = (
-        _by_angle(errors[:, 0], ratios, truth, _bins(point), shots=shots, response=response)
-        if len(domain) == 1
-        else [np.empty(0)] * len(_BY_ANGLE)
-    )
+    by_angle = [np.empty(0)] * len(_BY_ANGLE)
+    if len(domain) == 1:
+        by_angle = _by_angle(errors[:, 0], ratios, truth, _bins(point), shots=shots, response=response)
     return Accuracy(name, shots, True, int(central.sum()), score, score_stderr, mse, mse_stderr, *by_angle)
 
 

@@ -34,9 +34,8 @@ def prior_information(prior: Prior, theta_range: tuple[float, float]) -> float:
 def prior_quantiles(prior: Prior, theta_range: tuple[float, float], shares: ArrayLike) -> Floats:
     """The values below which lie these shares of the prior, within the range."""
     edges = np.linspace(*theta_range, 4097)
-    return np.interp(
-        np.asarray(shares), np.r_[0, np.cumsum(prior.shares((edges[1:] + edges[:-1]) / 2))], edges
-    )
+    below = np.r_[0, np.cumsum(prior.shares((edges[1:] + edges[:-1]) / 2))]
+    return np.interp(np.asarray(shares), below, edges)
 
 
 def regime_advice(

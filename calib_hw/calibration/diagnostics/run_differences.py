@@ -108,9 +108,8 @@ def describe(found: Comparison, domain: Domain, old: BaseResponse, peak: float |
         yield "The response has another shape, which no offset or change of contrast describes."
     else:
         for axis, shift in zip(domain.axes, found.shifts, strict=True):
-            yield _judged(
-                f"Offset of {axis.name}: {with_unit(_signed(shift.value, shift.stderr), axis)}", shift
-            )
+            amount = with_unit(_signed(shift.value, shift.stderr), axis)
+            yield _judged(f"Offset of {axis.name}: {amount}", shift)
         if np.isfinite(contrast.stderr):
             yield _judged(f"Contrast: {_signed(100 * contrast.value, 100 * contrast.stderr)} %", contrast)
     if fisher and peak is not None:
@@ -132,9 +131,8 @@ def _on_bias(found: Comparison, domain: Domain, old: BaseResponse) -> str:
     # The bias that is surely largest, since the largest of all is often the noisiest.
     row, column = np.unravel_index(((np.abs(bias) - 2 * stderr) / domain.width).argmax(), bias.shape)
     axis = domain.axes[column]
-    amount = with_unit(_signed(bias[row, column], stderr[row, column]), axis) + f" in {axis.name}" * (
-        len(domain) > 1
-    )
+    amount = with_unit(_signed(bias[row, column], stderr[row, column]), axis)
+    amount += f" in {axis.name}" if len(domain) > 1 else ""
     excess = np.mean((bias**2 - stderr**2) / variance_bounds(old, found.theta))
     matters = f" Its bias outweighs shot noise from {about_shots(1 / excess)}." if excess > 0 else ""
     return (

@@ -11,9 +11,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from calib_hw.calibration.diagnostics.shift_and_contrast import ShiftAndContrast, circuit_totals
-from calib_hw.calibration.diagnostics.tested_points import (
-    circuit_columns,
-)
+from calib_hw.calibration.diagnostics.tested_points import circuit_columns
 from calib_hw.calibration.response.chi_square import centre_scores, homogeneity
 from calib_hw.calibration.response.fitting import fit_response
 from calib_hw.calibration.response.response import Response

@@ -101,10 +101,8 @@ def check_calibration(
     by_circuit = np.array([matrix[:, own].sum() + 1e-9 for own in circuit_columns(calibration.response)])
     response, shots = with_shots(calibration.response, by_circuit), np.maximum(matrix.sum(axis=1), 1)
     peak, estimate = _peaks(calibration, known, matrix), calibration.estimate(counts)
-    bias, stderr = (
-        domain.difference(peak, known).reshape(len(known), -1),
-        standard_errors(response, known, shots),
-    )
+    bias = domain.difference(peak, known).reshape(len(known), -1)
+    stderr = standard_errors(response, known, shots)
     roots, p_value = _significance(response, known, peak, matrix, unseen)
     errors = np.sign(bias[:, 0]) * roots if len(domain) == 1 else bias / stderr
 

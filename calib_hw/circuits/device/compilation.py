@@ -104,9 +104,8 @@ class _Compiler:
         weighted = []
         for name, fenced in circuits.items():
             if needs_binding(circuit := self._fences.take_down(fenced)):
-                circuit = to_plain_gates(
-                    bind(circuit, np.broadcast_to(self._largest, circuit.num_parameters))
-                )
+                largest = np.broadcast_to(self._largest, circuit.num_parameters)
+                circuit = to_plain_gates(bind(circuit, largest))
             weighted.append((circuit, weights[name]))
         return Load.of(weighted, max(each.num_qubits for each in circuits.values()), self._backend.target.dt)
 
@@ -238,7 +237,6 @@ def _side_by_side(circuit: QuantumCircuit, sites: Ints) -> QuantumCircuit:
     whole = QuantumCircuit(size, len(sites) * bits) if bits else QuantumCircuit(size)
     whole.metadata = {key: circuit.metadata[key] for key in CLOCK_KEYS if key in circuit.metadata}
     for copy, qubits in enumerate(sites.tolist()):
-        whole.compose(
-            circuit, qubits[: circuit.num_qubits], range(copy * bits, (copy + 1) * bits), inplace=True
-        )
+        clbits = range(copy * bits, (copy + 1) * bits)
+        whole.compose(circuit, qubits[: circuit.num_qubits], clbits, inplace=True)
     return whole

@@ -12,9 +12,8 @@ def circuit_sizes(experiment: Experiment) -> dict[str, CircuitSize]:
     sizes = {}
     for name, circuit in experiment.circuits.items():
         if needs_binding(circuit):
-            circuit = bind(
-                circuit, np.max([s.values for s in experiment.settings if s.circuit == name], axis=0)
-            )
+            points = [setting.values for setting in experiment.settings if setting.circuit == name]
+            circuit = bind(circuit, np.max(points, axis=0))
         own = only_on(circuit, experiment.qubits[0])
         gates = {gate: count for gate, count in sorted(own.count_ops().items()) if gate != "barrier"}
         layers = own.depth(lambda step: step.name != "barrier" and len(step.qubits) > 1)

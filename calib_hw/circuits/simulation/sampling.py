@@ -134,9 +134,8 @@ def _draw(distribution: Distribution, values: Floats, shots: Ints, rng: np.rando
         if wanted.max() * 4 > size:
             blocks.append(sparse.csr_array(rng.multinomial(wanted, probabilities)))
             continue
-        column = np.concatenate(
-            [rng.choice(size, n, p=p) for n, p in zip(wanted, probabilities, strict=True)]
-        )
+        draws = [rng.choice(size, n, p=p) for n, p in zip(wanted, probabilities, strict=True)]
+        column = np.concatenate(draws)
         entries = (np.ones(len(column), dtype=np.int64), (np.repeat(np.arange(len(wanted)), wanted), column))
         blocks.append(sparse.csr_array(entries, shape=probabilities.shape))
     counts = sparse.vstack(blocks, format="csr")

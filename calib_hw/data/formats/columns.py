@@ -83,9 +83,9 @@ def find_columns(table: Table, hints: Hints) -> Columns:
     for old, _, new in (entry.rpartition("=") for entry in hints.columns):
         if old and new.strip() not in (*table.frame, "ignore", "counts"):
             raise InputError(f"There is no column {old!r}; {suggest(old, free)}")
-    named = [_take_named(free, name) for name in hints.names] or [
-        *filter(None, [_take(free, _swept_keys(hints))])
-    ]
+    named = [_take_named(free, name) for name in hints.names]
+    if not named and (only := _take(free, _swept_keys(hints))):
+        named = [only]
     circuit = _take(free, ["circuit"]) if hints.settings or hints.circuits else None
     repeat, outcome = _take(free, REPEAT), _take(free, OUTCOME)
     count = _take(free, COUNT) if outcome else None
@@ -95,9 +95,8 @@ def find_columns(table: Table, hints: Hints) -> Columns:
     ]
     counts = [count] if count else []
     if not outcome:
-        counts = _outcome_columns(
-            table, [name for name in free if name not in bookkeeping], bool(named), shots, hints
-        )
+        candidates = [name for name in free if name not in bookkeeping]
+        counts = _outcome_columns(table, candidates, bool(named), shots, hints)
     others = [name for name in free if name not in counts]
     varying = named or [name for name in others if _tells_vectors_apart(table, name, outcome)]
     numeric = (name for name in varying if name not in bookkeeping and table.is_numeric(name))
@@ -108,11 +107,8 @@ def find_columns(table: Table, hints: Hints) -> Columns:
             f"name those that were swept, as in --name '{swept[0]}' or --name '{swept[0]},{swept[1]}'."
         )
     if circuit and hints.settings and not _shares_settings(table, circuit, swept):
-        if (
-            not swept
-            and (table.of_records or not outcome)
-            and 1 < len(table.texts[circuit]) < table.frame.index.nunique()
-        ):
+        rows_are_vectors = table.of_records or not outcome
+        if not swept and rows_are_vectors and 1 < len(table.texts[circuit]) < table.frame.index.nunique():
             raise InputError("The counts are of several circuits and have no settings; add a column 'theta'.")
         # It numbers the circuits of a job, one for each setting.
         others, bookkeeping, circuit = [*others, circuit], [*bookkeeping, circuit], None

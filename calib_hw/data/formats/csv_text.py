@@ -133,16 +133,13 @@ def _read_below(header: Header, content: bytes, hints: Hints) -> Table:
 def _fields(line: bytes, separator: str) -> list[str]:
     if separator == " ":
         # A unit in brackets belongs to the name before it.
-        return [
-            as_text(field.strip('"'))
-            for field in re.findall(r'"[^"]*"|\S+(?: [(\[].*?[)\]])?', line.decode())
-        ]
+        fields = re.findall(r'"[^"]*"|\S+(?: [(\[].*?[)\]])?', line.decode())
+        return [as_text(field.strip('"')) for field in fields]
     try:
-        return [
-            *map(as_text, next(csv.reader([line.decode()], delimiter=separator, skipinitialspace=True), []))
-        ]
+        fields = next(csv.reader([line.decode()], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:  # A field of over 128 kB, as when this is not the line's separator.
         return []
+    return [*map(as_text, fields)]
 
 
 def _explain(message: str, header_row: int) -> InputError:

@@ -37,7 +37,7 @@ def write_counts(store: Store, sweep: Sweep, stream: TextIO, *, copy: int = 0, s
     for shard, tally in zip(shards, store.tallies(copy), strict=True):
         time = [shard.time.isoformat() if shard.time else ""] * timed
         for name, (rows, points) in circuits.items():
-            constant = map(repeat, [*[as_text(name)] * named, as_text(shard.label), *time])
+            constant = map(repeat, [*[_escaped(name)] * named, _escaped(shard.label), *time])
             entries = _entries(tally.select(rows), points)
             writer.writerows(zip(*entries, *constant, *_description_columns(described), strict=False))
 
@@ -55,14 +55,14 @@ def write_curves(
 
 def _swept_headings(sweep: Sweep) -> list[str]:
     """``theta`` for one quantity. Several go by their names, after ``theta.`` where a name could mislead."""
-    names = [axis.name for axis in sweep.axes]
-    plain = (name.isidentifier() and (name in ANGLE_NAMES or not has_role(name, Hints())) for name in names)
-    return [name if is_plain else f"theta.{name}" for name, is_plain in zip(names, plain, strict=True)] or [
-        "theta"
-    ]
+    headings = []
+    for name in (axis.name for axis in sweep.axes):
+        is_plain = name.isidentifier() and (name in ANGLE_NAMES or not has_role(name, Hints()))
+        headings.append(name if is_plain else f"theta.{name}")
+    return headings or ["theta"]
 
 
-def as_text(text: str) -> str:
+def _escaped(text: str) -> str:
     """With an apostrophe first, if a spreadsheet would take the text for a formula, a number or a date."""
     return text if _KEPT_AS_IT_IS.fullmatch(text) else f"'{text}"
 
@@ -71,7 +71,7 @@ def _describe(sweep: Sweep) -> dict[str, Any]:
     """The sweep's unit, its source, and whatever else is not the default."""
     default = asdict(Sweep(source=sweep.source))
     return {
-        SWEEP_PREFIX + key: as_text(value) if isinstance(value, str) else json.dumps(value)
+        SWEEP_PREFIX + key: _escaped(value) if isinstance(value, str) else json.dumps(value)
         for key, value in asdict(sweep).items()
         if key == "source" or (key == "unit" and not sweep.axes) or value != default[key]
     }
@@ -93,6 +93,6 @@ def _entries(tally: Tally, points: Floats) -> list[Any]:
     row, column = np.append(counts.row, np.full(len(zeros), counts.row[-1])), np.append(counts.col, zeros)
     # 0b keeps leading zeros, and the digits of long bitstrings, from a spreadsheet and from pandas.
     wide_bits = are_bitstrings(tally.outcomes) and len(tally.outcomes[0]) > 1
-    labels = np.array([f"0b{o}" if wide_bits else as_text(o) for o in tally.outcomes.tolist()], dtype=object)
+    labels = np.array([f"0b{o}" if wide_bits else _escaped(o) for o in tally.outcomes.tolist()], dtype=object)
     settings = [np.array([*map(repr, values)], dtype=object)[row] for values in points.T.tolist()]
     return [*settings, labels[column], counts.data.tolist() + [0] * len(zeros)]

@@ -44,10 +44,8 @@ def interpret(table: Table, hints: Hints) -> Vectors:
     """The count vectors in a table, in the order of their first rows."""
     sweep = _stated_sweep(table)
     axes = sweep.get("axes", [])
-    columns = find_columns(
-        table,
-        replace(hints, names=hints.names or [axis["name"] for axis in axes]) if hints.settings else hints,
-    )
+    stated_names = [axis["name"] for axis in axes] if hints.settings else []
+    columns = find_columns(table, replace(hints, names=hints.names or stated_names))
     table_checks.refuse_stray_rows(table, columns)
     check_unknowns(len(columns.swept))
     if len(columns.swept) > 1:

@@ -82,17 +82,15 @@ class Merge:
             with naming(source.name):
                 split.append(source.vectors.by_circuit())
                 for name, part in split[-1].items():
-                    widths[name] = max(
-                        widths.get(name, 1), _width(tidy_outcomes(part.tally, bits=bits).outcomes)
-                    )
+                    outcomes = tidy_outcomes(part.tally, bits=bits).outcomes
+                    widths[name] = max(widths.get(name, 1), _width(outcomes))
         for source, parts in zip(sources, split, strict=True):
             with naming(source.name):
                 self._accept_sweep(source.vectors, said)
                 for name, part in parts.items():
-                    parts[name] = replace(
-                        part, tally=tidy_outcomes(part.tally, bits=bits, least_bits=widths[name])
-                    )
-                    self._accept_outcomes(name, parts[name].tally.outcomes)
+                    tally = tidy_outcomes(part.tally, bits=bits, least_bits=widths[name])
+                    parts[name] = replace(part, tally=tally)
+                    self._accept_outcomes(name, tally.outcomes)
                 self._add_shards(source, parts)
         return self
 
@@ -117,11 +115,8 @@ class Merge:
             rows = np.append(rows, self._place(name, grid))
         found, *others = parts.values()
         if others:
-            repeat = (
-                None
-                if found.repeat is None
-                else np.hstack([np.asarray(part.repeat) for part in parts.values()])
-            )
+            numbers = [part.repeat for part in parts.values() if part.repeat is not None]
+            repeat = np.hstack(numbers) if numbers else None
             found = replace(found, tally=Tally.stack([part.tally for part in parts.values()]), repeat=repeat)
         repeats, tally = found.by_shard_and_point(np.concatenate(point), len(rows))
         shots = tally.shots.reshape(len(repeats), -1)

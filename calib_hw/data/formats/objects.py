@@ -119,15 +119,10 @@ def _from_mapping(mapping: Mapping[Any, Any], hints: Hints) -> Vectors:
         return _from_table([mapping], hints)
     if any(isinstance(value, list | np.ndarray) for value in mapping.values()):
         return _from_table(mapping, hints)
-    if (
-        mapping
-        and all(isinstance(value, Mapping) for value in mapping.values())
-        and not mapping.keys() & hints.circuits
-    ):
-        if (
-            any(has_role(str(key), hints) for key in mapping)
-            and len({(*cells,) for cells in mapping.values()}) == 1
-        ):
+    is_nested = mapping and all(isinstance(value, Mapping) for value in mapping.values())
+    if is_nested and not mapping.keys() & hints.circuits:
+        has_headings = any(has_role(str(key), hints) for key in mapping)
+        if has_headings and len({(*cells,) for cells in mapping.values()}) == 1:
             # As `DataFrame.to_json` writes columns.
             return _from_table({key: [*cells.values()] for key, cells in mapping.items()}, hints)
         heading = "theta" if all(np.isfinite(angle_or_nan(str(key))) for key in mapping) else "label"
@@ -178,9 +173,8 @@ def _by_circuit(estimates: list[Mapping[str, Any]], circuits: Sequence[str]) -> 
         counts = {
             key: value for key, value in fields.items() if key in circuits or isinstance(value, Mapping)
         }
-        label = next(
-            (fields[key] for key in fields if "time" in str(key).lower() and key not in counts), position
-        )
+        times = (fields[key] for key in fields if "time" in str(key).lower() and key not in counts)
+        label = next(times, position)
         records += [{"label": label, "circuit": name, "counts": own} for name, own in counts.items()]
     return records
 

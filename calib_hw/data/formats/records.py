@@ -19,11 +19,8 @@ def table_of(source: Any, hints: Hints) -> Table:
     outcomes = hints.outcomes or hints.known
     if isinstance(source, Mapping):
         columns = {key: [*value] if isinstance(value, np.ndarray) else value for key, value in source.items()}
-        if (
-            "counts" in columns
-            and isinstance(columns.get("outcomes"), list)
-            and np.ndim(columns["counts"][:1]) > 1
-        ):
+        lists_outcomes = "counts" in columns and isinstance(columns.get("outcomes"), list)
+        if lists_outcomes and np.ndim(columns["counts"][:1]) > 1:
             outcomes = columns.pop("outcomes")
         lists = {key: hints.choose(value) for key, value in columns.items() if isinstance(value, list)}
         if len({*map(len, lists.values())}) > 1:
@@ -37,9 +34,8 @@ def table_of(source: Any, hints: Hints) -> Table:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     heading = next((name for name in frame if hints.rename([str(name)])[0].strip().lower() == "counts"), None)
-    if heading is None or not any(
-        isinstance(cell, Mapping | list | np.ndarray) for cell in frame[heading][:1]
-    ):
+    first_cell = [] if heading is None else frame[heading][:1]
+    if not any(isinstance(cell, Mapping | list | np.ndarray) for cell in first_cell):
         return table_from(frame, (values for _, values in frame.items()), hints)
 
     vectors = [_as_dictionary(record, cell, outcomes) for record, cell in enumerate(frame.pop(heading))]

@@ -123,9 +123,8 @@ def _read_npy(raw: bytes) -> NDArray[np.uint8]:
     shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
     if dtype != np.uint8:
         raise ValueError(f"shots are stored as {dtype}")
-    return np.frombuffer(raw, np.uint8, offset=stream.tell()).reshape(
-        shape, order="F" if fortran_order else "C"
-    )
+    flat = np.frombuffer(raw, np.uint8, offset=stream.tell())
+    return flat.reshape(shape, order="F" if fortran_order else "C")
 
 
 def _from_executor(document: Mapping[str, Any]) -> RuntimeResult:

@@ -71,9 +71,8 @@ def refuse_mixtures(table: Table, columns: Columns, group: Ints) -> None:
         codes = table.codes(name) if name else np.arange(len(cell))
         if (differs := codes != codes[earlier]).any():
             row = int(differs.argmax())
-            swept = f"--name '{','.join([*columns.swept, name or ''])}' if it was swept, or " * bool(
-                columns.swept
-            )
+            names = ",".join([*columns.swept, name or ""])
+            swept = f"--name '{names}' if it was swept, or " if columns.swept else ""
             rows = f"{table.place(earlier[row])} and {table.place(row).lower()}"
             raise InputError(
                 f"{rows} would be added up, but differ in {name!r}; give {swept}"

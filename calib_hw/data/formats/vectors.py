@@ -179,12 +179,12 @@ class Vectors:
             return {SENSOR: self}
         parts = {}
         for name in [SENSOR] if self.circuit is None else dict.fromkeys(self.circuit[filled].tolist()):
-            rows = np.flatnonzero(filled if self.circuit is None else filled & (self.circuit == name))
-            tally = (
-                Tally(self.tally.outcomes, self.tally.counts[rows])
-                if self.circuit is None
-                else self.tally.select(rows)
-            )
+            if self.circuit is None:
+                rows = np.flatnonzero(filled)
+                tally = Tally(self.tally.outcomes, self.tally.counts[rows])
+            else:
+                rows = np.flatnonzero(filled & (self.circuit == name))
+                tally = self.tally.select(rows)
             repeat = None if self.repeat is None else self.repeat[rows]
             parts[name] = replace(self, tally=tally, theta=points[rows], repeat=repeat, circuit=None)
         return parts
@@ -207,9 +207,8 @@ class Vectors:
         check_grid(len(used), points)
         shard = np.zeros(len(names), dtype=np.int64)
         shard[used] = np.arange(len(used))
-        return [names[i] for i in used], self.tally.regroup(
-            shard[repeat] * points + point, rows=len(used) * points
-        )
+        grouped = self.tally.regroup(shard[repeat] * points + point, rows=len(used) * points)
+        return [names[i] for i in used], grouped
 
 
 def check_limit(size: int, limit: int, unit: str, remedy: str = "split the file by repeat") -> None:

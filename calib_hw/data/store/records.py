@@ -97,8 +97,10 @@ class QuantumBounds:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> QuantumBounds:
-        arrays = {name: np.array(value) for name, value in fields.items() if isinstance(value, list)}
-        return cls(**fields | arrays)
+        given: dict[str, Any] = {
+            name: np.array(value) if isinstance(value, list) else value for name, value in fields.items()
+        }
+        return cls(**given)
 
 
 JOB = Record("job", lambda fields: StoredJob(**fields), asdict)

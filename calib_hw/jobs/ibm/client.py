@@ -125,9 +125,8 @@ class Service:
         """The QPU seconds charged, or None while the service is still counting."""
         with self.guarded(f"read the usage of job {job_id}"):
             usage = self._client.job_metadata(job_id).get("usage") or {}
-            return (
-                None if usage.get("status", "pending") == "pending" else usage.get("qpu_charge_time_seconds")
-            )
+            pending = usage.get("status", "pending") == "pending"
+            return None if pending else usage.get("qpu_charge_time_seconds")
 
     def cancel(self, job_id: str) -> None:
         """Ask for a job to stop. It may finish first, so only `look` tells what became of it."""

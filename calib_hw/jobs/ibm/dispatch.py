@@ -52,8 +52,9 @@ class Dispatcher:
         self._store, self._ledger, self._experiment, self._wait = store, Ledger(store), experiment, wait
         self._table, self._left_off = sparing_delays(table, experiment)
         self._backend, self._service = backend, backend.service if backend else service
-        # Why no more is submitted for now, the instance's QPU seconds, and whether IBM's list was compared.
-        self._halt, self._seconds_left, self._compared = "", math.inf, False
+        self._halt = ""  # Why no more is submitted for now.
+        self._seconds_left = math.inf  # The instance's QPU time.
+        self._compared = False  # Whether IBM's list of the run's jobs was compared with the ledger.
         self._next_check = -math.inf
         earlier = store.read(RUNTIME) if self._ledger.jobs else None
         runtime = RuntimeSettings(
@@ -206,11 +207,8 @@ class Dispatcher:
         return bool(self._ledger.open) or max(waits, default=0) > 0
 
     def _standing(self) -> str:
-        ledger, budget, unsent = (
-            self._ledger,
-            self._table.max_qpu_seconds or 0,
-            self._ledger.unordered().sum(),
-        )
+        ledger, budget = self._ledger, self._table.max_qpu_seconds or 0
+        unsent = ledger.unordered().sum()
         if jobs := len(ledger.open):
             rest = f" and to submit the other {unsent:,} shots" if unsent else ""
             if unsent and self._unproved():

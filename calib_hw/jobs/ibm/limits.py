@@ -15,6 +15,7 @@ from qiskit_ibm_runtime.utils.utils import is_isa_circuit, is_valid_rzz_pub
 from samplomatic.exceptions import BuildError
 
 from calib_hw.circuits.binding import bind, needs_binding
+from calib_hw.circuits.gate_angles import placed
 from calib_hw.data.arrays import Floats
 from calib_hw.data.bit_arrays import MAX_LABEL_BITS
 from calib_hw.data.experiment import Experiment, Setting, wanted_shots
@@ -118,20 +119,16 @@ def _shot_seconds(
         if setting.circuit in varies:
             # Angles take no time, so one setting stands for all unless a delay or a repetition is swept.
             if (key := setting.key if varies[setting.circuit] else setting.circuit) not in durations:
-                durations[key] = _duration(
-                    bind(experiment.circuits[setting.circuit], setting.values), backend
-                )
+                bound = bind(experiment.circuits[setting.circuit], setting.values)
+                durations[key] = _duration(bound, backend)
             seconds[row] += durations[key]
     return seconds
 
 
 def _check_circuit(name: str, pub: SamplerPub, table: BackendTable, backend: IBMBackend) -> None:
-    circuit = pub.circuit
-    if (
-        problem := faulty_part(circuit, backend)
-        or is_isa_circuit(circuit, backend.target)
-        or is_valid_rzz_pub(pub)
-    ):
+    circuit, target = pub.circuit, backend.target
+    # Despite their names, the client's two checks return the problem in words, or nothing.
+    if problem := faulty_part(circuit, backend) or is_isa_circuit(circuit, target) or is_valid_rzz_pub(pub):
         raise InputError(
             f"{backend.name} cannot run the circuit '{name}' as compiled ({problem.rstrip('.')}); "
             "wait for the device to recover, or give another --out to run on other qubits."
@@ -148,8 +145,7 @@ def faulty_part(circuit: QuantumCircuit, backend: IBMBackend) -> str:
         return f"it uses {str(error).rpartition('operating on ')[2].rstrip('.')}"
     # IBM seldom marks a part as not operational. Its usual sign is an error of 1.
     target = backend.target
-    for step in circuit.data:
-        qubits = tuple(circuit.find_bit(qubit).index for qubit in step.qubits)
+    for step, qubits, _ in placed(circuit):
         if step.name in target and (getattr(target[step.name].get(qubits), "error", None) or 0) >= 1:
             part = f"qubit {qubits[0]}" if len(qubits) == 1 else "coupler {}-{}".format(*qubits)
             return f"IBM reports an error of 1 for {step.name} on the faulty {part}"
@@ -158,17 +154,16 @@ def faulty_part(circuit: QuantumCircuit, backend: IBMBackend) -> str:
 
 def _instructions(circuit: QuantumCircuit) -> Counter[int]:
     counts = Counter(dict.fromkeys(range(circuit.num_qubits), _INITIAL_INSTRUCTIONS))
-    for step in circuit.data:
-        for qubit in step.qubits:
-            counts[circuit.find_bit(qubit).index] += _INSTRUCTIONS.get(step.name, _TWO_QUBIT_INSTRUCTIONS)
+    for step, qubits, _ in placed(circuit):
+        for qubit in qubits:
+            counts[qubit] += _INSTRUCTIONS.get(step.name, _TWO_QUBIT_INSTRUCTIONS)
     return counts
 
 
 def _duration(circuit: QuantumCircuit, backend: IBMBackend) -> float:
     """Seconds, without the steps that the device gives no time for: branches, and gates that it lacks."""
     target, timed = backend.target, circuit.copy_empty_like()
-    for step in circuit.data:
-        qubits = tuple(circuit.find_bit(qubit).index for qubit in step.qubits)
+    for step, qubits, _ in placed(circuit):
         properties = target[step.name].get(qubits) if step.name in target else None
         if step.name in ("barrier", "delay") or getattr(properties, "duration", None) is not None:
             timed.append(step)

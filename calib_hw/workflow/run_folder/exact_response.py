@@ -53,10 +53,9 @@ class ExactResponse:
         if width > MAX_SIMULATED_QUBITS:
             return None
         found = {label: Simulation(each, experiment.qubits, backend) for label, each in circuits.items()}
-        if not all(
-            s.exact and (readout != "bitstring" or 2**s.bits <= _MAX_OUTCOMES) for s in found.values()
-        ):
-            return None
+        for simulation in found.values():
+            if not simulation.exact or (readout == "bitstring" and 2**simulation.bits > _MAX_OUTCOMES):
+                return None
         return cls(found, readout, (4 if is_noisy(backend) else 2) ** width)
 
     @classmethod

@@ -49,9 +49,8 @@ def plan_job(sensor: Sensor, tables: Tables) -> tuple[dict[str, QuantumCircuit],
     assert tables.fisher is not None
     backend = tables.backend
     # A device that is opened by its name has no fractional gates, and so turns only by virtual rz.
-    fractional = not (backend.simulated or isinstance(backend.name, str)) and not {"rx", "rzz"}.isdisjoint(
-        backend.name.operation_names
-    )
+    is_device_object = not (backend.simulated or isinstance(backend.name, str))
+    fractional = is_device_object and not {"rx", "rzz"}.isdisjoint(backend.name.operation_names)
     exact = not fractional if tables.sensor.angle_tolerance is None else not tables.sensor.angle_tolerance
     return plan_measurement(
         sensor, tables.fisher, seed=backend.seed, noisy=backend.device != "aer", exact_angle=exact

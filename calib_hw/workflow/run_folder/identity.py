@@ -81,9 +81,8 @@ def _steps(circuit: QuantumCircuit, whole: QuantumCircuit) -> Iterator[Any]:
         yield [_value(value, whole) for value in step.params], getattr(operation, "unit", None)
         if step.is_control_flow():
             if (test := getattr(operation, "condition", getattr(operation, "target", None))) is not None:
-                yield _test(
-                    expr.lift_legacy_condition(test) if isinstance(test, tuple) else expr.lift(test), circuit
-                )
+                lift = expr.lift_legacy_condition if isinstance(test, tuple) else expr.lift
+                yield _test(lift(test), circuit)
             yield [labels for labels, _ in getattr(operation, "cases_specifier", tuple)()]
         elif not step.is_standard_gate() and step.name not in ("unitary", "kraus") and operation.definition:
             yield list(_steps(operation.definition, whole))
@@ -111,7 +110,7 @@ def _value(value: Any, whole: QuantumCircuit) -> Any:
         ]
         value = [complex(value.bind(point)) for point in points]
     numbers = np.asarray(value)
+    if numbers.dtype.kind not in "iufc":
+        return str(value)
     # Another machine may round the last digit another way.
-    return (
-        [f"{number + 0j:z.10g}" for number in numbers.ravel()] if numbers.dtype.kind in "iufc" else str(value)
-    )
+    return [f"{number + 0j:z.10g}" for number in numbers.ravel()]

@@ -45,8 +45,7 @@ def _mixture(models: Sequence[CircuitModel], point: Floats) -> tuple[Complexes, 
     if len(models) == 1:
         return state_derivatives(models[0], point)
     check_size(len(point) * sum(model.dimension for model in models) ** 2, mixed=True)
-    states, changes = zip(
-        *(density_family(*state_derivatives(model, point)) for model in models), strict=True
-    )
+    families = [density_family(*state_derivatives(model, point)) for model in models]
+    states, changes = zip(*families, strict=True)
     derivatives = np.array([block_diag(*each) for each in zip(*changes, strict=True)])
     return block_diag(*states) / len(models), derivatives / len(models)

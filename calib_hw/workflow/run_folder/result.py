@@ -124,9 +124,8 @@ class Result:
         rows, notes = verdict.rows, verdict.notes + self._unsaved
         if fisher:
             rows, notes = rows + fisher.rows, notes + fisher.notes
-        return Verdict(
-            verdict.headline, rows, tuple(note for note in dict.fromkeys(notes) if note not in self.caveats)
-        )
+        notes = tuple(note for note in dict.fromkeys(notes) if note not in self.caveats)
+        return Verdict(verdict.headline, rows, notes)
 
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
