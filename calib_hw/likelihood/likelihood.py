@@ -28,6 +28,7 @@ Z_95 = float(ndtri(0.975))
 # of zero is likely, and `scripts/validate coverage` measures the second in its place. At an end of the range
 # the response may turn, so the calibration errs in two directions there, and the fall is χ²₂/2.
 _DROP, _DROP_AT_ZERO, _DROP_AT_END = Z_95**2 / 2, 2.5, 3.0
+_MANY_SHOTS = 1e8  # a search stops within a share of a standard error, which these make negligible
 _BLOCK_CELLS = 2_000_000
 
 
@@ -49,6 +50,12 @@ class Likelihood:
         """The most likely θ for each row of counts."""
         return np.concatenate(
             [self._search.peak(self._balanced(counts[rows])) for rows in self._blocks(counts)]
+        )
+
+    def mean_peak(self, probabilities: Floats) -> Floats:
+        """The θ at which estimates settle as shots from these probabilities (n, D) grow many."""
+        return np.concatenate(
+            [self._search.peak(_MANY_SHOTS * probabilities[rows]) for rows in self._blocks(probabilities)]
         )
 
     def nearest_node(self, counts: Ints) -> Floats:

@@ -8,7 +8,15 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import calib_hw
-from calib_hw.calibration import Prior, check_calibration, compare_runs, deciding_angles, shard_drift
+from calib_hw import Dataset, calibrate
+from calib_hw.calibration import (
+    Prior,
+    check_calibration,
+    compare_runs,
+    deciding_angles,
+    evaluate,
+    shard_drift,
+)
 from calib_hw.calibration.diagnostics.assessment import assess
 from calib_hw.report.calibration_page import calibration_sections
 from calib_hw.report.calibration_verdict import calibration_verdict
@@ -143,3 +151,31 @@ def test_a_regressor_that_cannot_be_saved_is_still_scored_and_reported(tmp_path)
     assert result.assessment.evaluation.headline.estimator == "regressor"
     assert "cannot be saved without a pickle" in (tmp_path / "report.html").read_text()
     assert calib_hw.load_calibration(tmp_path).method == saved.calibration.method
+
+
+def test_a_run_of_two_unknowns_has_no_bias_against_itself():
+    data = sensors(2)[0].sweep_counts(seed=0)
+    assert np.abs(compare_runs(data, data).bias).max() < 1e-4
+
+
+def test_angles_at_which_a_dead_circuit_looks_sound_decide_nothing():
+    def fringe(size, shift):
+        return lambda theta: (1 + np.outer(0.9 * np.cos(size * theta - shift), [1, -1])) / 2
+
+    curves = {f"{size} {shift:.0f}": fringe(size, shift) for size in (1, 5) for shift in (0, np.pi / 2)}
+    calibration = calibrate(KnownCircuits(curves).sweep_counts(seed=0))
+
+    def outcome(theta, curves):
+        counts = {name: np.rint(10_000 * curve(theta)) for name, curve in curves.items()}
+        return check_calibration(calibration, theta, counts).outcome
+
+    dead = curves | {"5 2": lambda theta: np.full((len(theta), 2), 0.5)}
+    assert outcome(2 * np.pi * np.arange(5) / 5, dead) == "inconclusive"
+    assert [outcome(deciding_angles(calibration), each) for each in (curves, dead)] == ["holds", "fails"]
+
+
+def test_three_shards_of_which_one_gives_no_long_vector_are_evaluated():
+    grid = np.tile(np.linspace(0, 3, 41), 3)
+    counts = np.random.default_rng(0).multinomial(500, (1 + np.outer(0.9 * np.cos(grid), [1, -1])) / 2)
+    data = Dataset.from_counts(grid, counts, repeat=np.repeat(range(3), 41))
+    assert evaluate(data, calibrate(data, "mle")).at("mle", 1000).measured

@@ -29,12 +29,15 @@ _ANGLES = 5  # three fix a parabola, and two are left to contradict it
 _TOLERATED_TAIL = 0.001
 # It is at most this share of the range. Half the contrast biases the ends of the middle by 0.15 or more.
 _TOLERATED_SHARE = 0.1
+# A convention: points with less `least_exposure` than this say too little of some circuit to clear it.
+LEAST_EXPOSURE = 0.2
 
 
 def deciding_angles(calibration: Calibration) -> Floats:
     """Points of the middle of the domain that suffice to decide whether a calibration holds.
 
-    For one unknown they are five, evenly spread, and each moved off any dip in the information. For p
+    For one unknown they are five, evenly spread, and each moved off any dip in the information, or
+    for several circuits so that each is tested. For p
     unknowns they are the corners, the centres of the faces and the centre, shape (2ᵖ + 2p + 1, p).
     """
     domain, inner = calibration.domain, middle_domain(calibration.domain)
@@ -45,6 +48,12 @@ def deciding_angles(calibration: Calibration) -> Floats:
         fisher = calibration.fisher(nearby.ravel()).reshape(nearby.shape)
         nearest = (fisher >= fisher.max(axis=1, keepdims=True) / 2).argmax(axis=1)
         points = nearby[np.arange(_ANGLES), nearest][:, None]
+        if len(calibration.response.circuits) > 1:
+            # Evenly spaced angles may all meet one circuit's fringe at the same phase.
+            uneven = np.clip(
+                even + step * np.random.default_rng(0).uniform(-0.3, 0.3, (64, _ANGLES)), *inner.ranges
+            )
+            points = max(uneven, key=lambda angles: least_exposure(calibration, angles))[:, None]
     else:
         levels = [
             each
@@ -55,6 +64,27 @@ def deciding_angles(calibration: Calibration) -> Floats:
     # Rounded as they are printed, so that a user who types them gets the same settings.
     rounded = [[float(position(*each)) for each in zip(point, domain.width, strict=True)] for point in points]
     return np.array(rounded).squeeze()
+
+
+def least_exposure(calibration: Calibration, theta: Floats) -> float:
+    """How well shots at these points would show a change in the circuit that they test worst.
+
+    A change of contrast shows by the variance of a circuit's probabilities over the points, and a shift by
+    its mean Fisher information there. Each is taken as a share of its value over the middle of the domain.
+    """
+    inner, circuits = middle_domain(calibration.domain), calibration.response.circuits.values()
+    everywhere = inner.at(np.random.default_rng(0).random((256, len(inner))))
+    ours, usual = np.array(
+        [
+            [
+                (each.probabilities(points).var(axis=0).sum(), np.sum(each.fisher(points)) / len(points))
+                for each in circuits
+                if not each.flat
+            ]
+            for points in (theta, everywhere)
+        ]
+    )
+    return float(np.min(ours / usual))
 
 
 def checkable_angles(calibration: Calibration, theta: ArrayLike) -> Floats:

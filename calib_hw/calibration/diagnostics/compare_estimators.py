@@ -211,7 +211,9 @@ def _measure(
         return
     for shots, (counts, truth) in tests.items():
         for name in folds[0]:
-            estimates = np.concatenate([fold[name](part) for fold, part in zip(folds, counts, strict=True)])
+            # Of an odd number of shards, the smaller half may be too small to give a vector.
+            parts = [fold[name](part) for fold, part in zip(folds, counts, strict=True) if len(part)]
+            estimates = np.concatenate(parts)
             response, _ = split_shots(calibration.response, shots)
             yield measured_accuracy(
                 name, estimates, truth, shots=shots, response=response, theta_range=theta_range

@@ -72,7 +72,7 @@ def compare_runs(earlier: Dataset, later: Dataset, *, theta_range: Any = None) -
             "the same range."
         )
     theta = tested.spread(_NODES)
-    bias = domain.difference(Likelihood(old, domain).peak(new.probabilities(theta)), theta)
+    bias = domain.difference(Likelihood(old, domain).mean_peak(new.probabilities(theta)), theta)
     before = _fit_run(earlier, old, old, common, start=np.zeros(len(domain)))
     after = _fit_run(later, new, old, common, start=np.median(bias, axis=0))
     shard_noise, freedom = _shard_noise(before, after)

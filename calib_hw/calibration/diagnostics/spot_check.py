@@ -17,10 +17,12 @@ from scipy.special import chdtrc
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.check_design import (
     DEFAULT_SHOTS,
+    LEAST_EXPOSURE,
     checkable_angles,
     choose_tolerance,
     deciding_angles,
     fit_bias,
+    least_exposure,
     standard_errors,
     with_shots,
 )
@@ -54,7 +56,7 @@ class Check:
         p_value: The chance that a sound calibration does this badly.
         tolerance: The bias that matters, in the unit of θ.
         bias_limit: The largest bias in the middle of the range that the counts allow, with 95% confidence.
-            It is infinite with fewer than three angles inside the range.
+            It is infinite with fewer than three angles inside the range, or if they leave a circuit untested.
         angles_to_add: Those of the `deciding_angles` that an inconclusive check lacks.
         statement: The finding, in words.
     """
@@ -110,6 +112,8 @@ def check_calibration(
     usable = _inside(known, domain) & _inside(peak, domain)
     fitted, doubt = fit_bias(domain, known[usable], bias[usable], stderr[usable])
     limit = (np.abs(fitted) + Z_95 * doubt).max(axis=0)
+    if len(by_circuit) > 1 and (by_circuit.min() < 1 or least_exposure(calibration, known) < LEAST_EXPOSURE):
+        limit = np.full_like(limit, np.inf)
 
     asked = np.asarray(theta, dtype=float).reshape(known.shape)
     check = Check("holds", asked, estimate, errors, p_value, allowed.squeeze()[()], limit.squeeze()[()])

@@ -64,13 +64,16 @@ def draw_training_set(
     """About ``draws`` examples whose labels lie in ``cell``, which on a circle may pass the domain's ends."""
     domain, middle = likelihood.model.domain, cell.at(np.full((1, len(cell)), 0.5))
     theta = _true_values(response, likelihood, cell, draws, rng)
+    # A prior acts most at few shots, so the examples then start lower, which keeps ten shots off their edge.
+    with_prior = bool(np.ptp(likelihood.model.log_prior(theta)))
+    shot_range = (SHOT_RANGE[0] / (1 + with_prior), SHOT_RANGE[1])
     features = Features.of(
         response,
         domain.confine(theta[:: draws // 256]),
-        SHOT_RANGE if np.ptp(likelihood.model.log_prior(theta)) else None,
+        shot_range if with_prior else None,
         whole=cell.ranges == domain.ranges or len(cell) > 1,
     )
-    shots = rng.permutation(np.geomspace(*SHOT_RANGE, num=draws)).astype(np.int64)
+    shots = rng.permutation(np.geomspace(*shot_range, num=draws)).astype(np.int64)
     parts = []
     for block in blocks(draws, len(response.outcomes)):
         counts = _plausible_counts(response, domain.confine(theta[block]), shots[block], rng)

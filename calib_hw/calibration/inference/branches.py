@@ -66,7 +66,7 @@ def twins_on_branches(response: BaseResponse, branches: list[Range], theta: Floa
     for column, (low, high) in enumerate(branches):
         if not (elsewhere := (theta < low) | (theta > high)).any():
             continue
-        twin = Likelihood(response, (low, high)).peak(probabilities)
+        twin = Likelihood(response, (low, high)).mean_peak(probabilities)
         straight = 2 * np.linalg.norm(np.sqrt(response.probabilities(twin)) - np.sqrt(probabilities), axis=1)
         between = np.linspace(min(low, theta.min(initial=low)), max(high, theta.max(initial=high)), 1025)
         arc = fisher_path(response, between)[1]

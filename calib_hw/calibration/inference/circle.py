@@ -33,7 +33,7 @@ def find_circle(response: BaseResponse, axis: Axis) -> Axis | None:
     first = int(back.argmax())
     last = first + int(np.r_[back[first:], False].argmin())
     start = response.probabilities(theta[:1])
-    [end] = Likelihood(response, (theta[first - 1], theta[min(last, len(theta) - 1)])).peak(start)
+    [end] = Likelihood(response, (theta[first - 1], theta[min(last, len(theta) - 1)])).mean_peak(start)
     turns = [end - theta[0]]
     if stated:
         turns.insert(0, stated / max(round(stated / turns[0]), 1))

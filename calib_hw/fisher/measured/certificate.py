@@ -8,7 +8,7 @@ on φ′, or a full turn, over which ∫√I dθ = ∫√I dφ whatever the dist
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from calib_hw.data.arrays import Floats, Ints, Seed
 from calib_hw.data.dataset import Dataset
@@ -21,7 +21,7 @@ from calib_hw.fisher.measured.classical import (
     most_promising,
     split_shots,
 )
-from calib_hw.fisher.measured.trig_fit import TrigFit, fit_rate
+from calib_hw.fisher.measured.trig_fit import Residuals, TrigFit, fit_rate
 from calib_hw.wording import chance
 
 # Both are conventions: the confidence of a certificate, and the p-value below which a fit is rejected.
@@ -127,7 +127,7 @@ def certify_rotation(theta: Floats, counts: Ints, sweep: Sweep, *, seed: Seed, c
         )
     if tolerance == 0:
         (value, stderr, _), _ = best_bound(fit, *split_shots(counts, seed=seed))
-        return certify(value.item(), stderr.item(), fit.p_value(counts), sweep, copies=copies)
+        return certify(value.item(), stderr.item(), fit.residuals(counts), sweep, copies=copies)
     theta, counts = theta[order], counts[order]
     if tolerance is None:
         return _certify_full_turn(theta, counts, degree, sweep, seed=seed, copies=copies)
@@ -136,16 +136,16 @@ def certify_rotation(theta: Floats, counts: Ints, sweep: Sweep, *, seed: Seed, c
         rate, _ = fit_rate(theta, counts, degree, within=tolerance, level=FIT_LEVEL)
         fit = TrigFit(rate * theta, degree, counts.sum(axis=1))
     information, error = chord_information(fit, *split_shots(counts, seed=seed))
-    return certify(rate**2 * information, rate**2 * error, fit.p_value(counts), sweep, copies=copies)
+    return certify(rate**2 * information, rate**2 * error, fit.residuals(counts), sweep, copies=copies)
 
 
-def certify(value: float, stderr: float, p_value: float, sweep: Sweep, *, copies: int) -> Certificate:
-    """The certificate for a bound on I for each programmed radian, given the p-value of its fit."""
+def certify(value: float, stderr: float, residuals: Residuals, sweep: Sweep, *, copies: int) -> Certificate:
+    """The certificate for a bound on I for each programmed radian, given how its fit went."""
     allowance = angle_allowance(sweep)
     if allowance.factor is None:
-        return _withhold(allowance.reason, sweep, p_value)
+        return _withhold(allowance.reason, sweep, residuals.p_value)
     value, stderr = allowance.factor * value, allowance.factor * stderr
-    return _conclude(value, stderr, p_value, sweep, copies=copies, assumption=allowance.reason)
+    return _conclude(value, stderr, residuals, sweep, copies=copies, assumption=allowance.reason)
 
 
 def candidate_angles(fit: TrigFit) -> Floats:
@@ -190,15 +190,19 @@ def _certify_full_turn(
         f"{MAX_RATE_ERROR:.0%} of it, since the bound is a mean over a full turn"
     )
     return _conclude(
-        root**2, 2 * root * error, fit.p_value(counts), sweep, copies=copies, assumption=assumption
+        root**2, 2 * root * error, fit.residuals(counts), sweep, copies=copies, assumption=assumption
     )
 
 
 def _conclude(
-    value: float, stderr: float, p_value: float, sweep: Sweep, *, copies: int, assumption: str
+    value: float, stderr: float, residuals: Residuals, sweep: Sweep, *, copies: int, assumption: str
 ) -> Certificate:
-    """The certificate for a bound on F for each true radian."""
-    sql = sweep.sql
+    """The certificate for a bound on F for each true radian.
+
+    Jitter of the angle can steepen the fit, and a test with few surplus points seldom notices it. So the
+    limit lies below the value by the larger of z standard errors and t √dispersion of them, for Student's t.
+    """
+    sql, p_value = sweep.sql, residuals.p_value
     assert sql is not None
     if p_value < FIT_LEVEL:
         reason = (
@@ -206,7 +210,10 @@ def _conclude(
             "angle is miscalibrated or the noise depends on it"
         )
         return _withhold(reason, sweep, p_value)
-    bound = float(np.clip(value - _sigmas(copies) * stderr, 0, sql**2 if sweep.collective else np.inf))
+    student = -stdtrit(residuals.freedom, (1 - CONFIDENCE) / copies) * np.sqrt(residuals.dispersion)
+    bound = float(
+        np.clip(value - max(_sigmas(copies), student) * stderr, 0, sql**2 if sweep.collective else np.inf)
+    )
     depth = entanglement_depth(bound, round(sql)) if sweep.collective else None
     if bound <= sql:
         finding = f"which does not show a gain over the standard quantum limit of {sql:g}"

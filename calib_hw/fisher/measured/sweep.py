@@ -116,7 +116,10 @@ class SweepRecipe:
             shifts = fits[0].angles
             certificate = certify_rotation(shifts, counts, sweep, seed=job.seed, copies=job.copies)
         elif self.sql is not None:
-            certificate = certify(bound.value.item(), bound.stderr.item(), p_value, sweep, copies=job.copies)
+            residuals = fits[0].residuals(counts[self.lines[0].rows])._replace(p_value=p_value)
+            certificate = certify(
+                bound.value.item(), bound.stderr.item(), residuals, sweep, copies=job.copies
+            )
         return Finding(measured(bound, *notes), others, certificate)
 
     def _bound(self, fits: list[TrigFit], training: Sample, held_out: Sample) -> tuple[Bound, list[str]]:

@@ -7,6 +7,7 @@ depend on the angle. Derivatives taken from the polynomial have no step-size bia
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,6 +32,21 @@ def sweep_shifts(degree: int, *, surplus: bool = False) -> Floats:
     if surplus:
         steps = np.append(steps, [2 * degree + 0.5, -2 * degree - 0.5])
     return 2 * np.pi * steps / (2 * degree + 1)
+
+
+class Residuals(NamedTuple):
+    """How counts stray from a fit.
+
+    Attributes:
+        p_value: Of Pearson's test, in all directions.
+        dispersion: χ² per degree of freedom along the score, where jitter of the angle shows. 1 is shot
+            noise.
+        freedom: That of the dispersion.
+    """
+
+    p_value: float
+    dispersion: float
+    freedom: int
 
 
 class TrigFit:
@@ -64,26 +80,45 @@ class TrigFit:
         statistic, freedom = self.chi_square(counts)
         return float(chdtrc(freedom, statistic)) if freedom else 1.0
 
+    def residuals(self, counts: Ints) -> Residuals:
+        """How counts of shape (points, outcomes) stray from the fit. Its dispersion is a sum over points.
+
+        Each adds (Σ s r)² / Σ m s², for its fitted counts m, their residuals r, and scores s = m′/m.
+        """
+        merged, expected = self._fitted(counts)
+        shots = counts.sum(axis=1, keepdims=True)
+        slopes = shots * (self.weights(self.angles, derivative=1) @ (expected / shots))
+        # A count is added, so that no outcome near zero scores wildly.
+        scores = slopes / (np.maximum(expected, merged / 2) + 1)
+        squares = (scores * (merged - expected)).sum(axis=1) ** 2 / ((scores * slopes).sum(axis=1) + 1e-300)
+        freedom = max(self.surplus, 1)
+        return Residuals(self.p_value(counts), float(squares.sum() / freedom), freedom)
+
     def chi_square(self, counts: Ints) -> tuple[float, int]:
-        """Σ (count − fit)²/fit and its degrees of freedom. Outcomes under 5 counts a point are merged."""
+        """Σ (count − fit)²/fit and its degrees of freedom."""
+        counts, expected = self._fitted(counts)
+        freedom = self.surplus * (np.count_nonzero(counts.any(axis=0)) - 1)
+        return float(np.sum((counts - expected) ** 2 / (np.maximum(expected, counts / 2) + 1))), int(freedom)
+
+    def _fitted(self, counts: Ints) -> tuple[Ints, Floats]:
+        """The counts, with outcomes under 5 counts a point merged, and what the fit expects of them."""
         rare = counts.sum(axis=0) < 5 * len(counts)
         if rare.any():
             counts = np.column_stack([counts[:, ~rare], counts[:, rare].sum(axis=1)])
-        freedom = self.surplus * (np.count_nonzero(counts.any(axis=0)) - 1)
         design = self._span * counts.sum(axis=1)[:, None]
-        return sum(_pearson(design, column) for column in counts.T), int(freedom)
+        return counts, np.column_stack([_expected(design, column) for column in counts.T])
 
     def _basis(self, angles: ArrayLike, derivative: int = 0) -> Floats:
         return trig_basis(angles, np.arange(1, self._degree + 1), derivative)
 
 
-def _pearson(design: Floats, counts: Ints) -> float:
-    """One outcome's χ², by reweighted least squares. The added count guards where the fit nears zero."""
+def _expected(design: Floats, counts: Ints) -> Floats:
+    """One outcome's fitted counts, by reweighted least squares. The added count guards a zero."""
     expected = counts.astype(float)
     for _ in range(2):
         spread = np.sqrt(np.maximum(expected, 0) + 1)
         expected = design @ np.linalg.lstsq(design / spread[:, None], counts / spread)[0]
-    return float(np.sum((counts - expected) ** 2 / (np.maximum(expected, counts / 2) + 1)))
+    return expected
 
 
 def fit_rate(

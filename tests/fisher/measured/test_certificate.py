@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 
 import calib_hw
 from calib_hw import Dataset, InputError
@@ -156,3 +156,13 @@ def test_a_grid_that_cannot_test_the_fit_is_not_certified(data):
 
 def test_an_unknown_generator_has_no_certificate():
     assert certify_sweep(fringe(np.linspace(0, 3, 30), collective=False)) is None
+
+
+def test_phase_jitter_on_a_coarse_grid_seldom_certifies_a_product_state():
+    rng, grid, certified = np.random.default_rng(5), np.linspace(0, np.pi, 13), 0
+    for seed in range(100):
+        one = np.sin((grid + rng.normal(0, 0.02, 13)) / 2)[:, None] ** 2
+        counts = rng.multinomial(2000, binom.pmf(np.arange(5), 4, one) * (1 - 1e-12))
+        data = Dataset.from_counts(grid, counts, sql=4, collective=True, angle_tolerance=0)
+        certified += certify_sweep(data, seed=seed).beats_sql
+    assert certified <= 8
