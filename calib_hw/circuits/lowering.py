@@ -70,9 +70,8 @@ def to_plain_gates(circuit: QuantumCircuit, kept: Collection[str] = ()) -> Quant
     try:
         return PassManager(passes).run(circuit)
     except QiskitError as error:
-        opaque = sorted(
-            {step.name for step in circuit.data if not step.is_standard_gate()} - {"barrier", *PLAIN_GATES}
-        )
+        unusual = {step.name for step in circuit.data if not step.is_standard_gate()}
+        opaque = sorted(unusual - {"barrier", *PLAIN_GATES})
         raise InputError(
             f"No device can run {' or '.join(opaque)}; build the circuit from standard gates."
         ) from error

@@ -6,7 +6,7 @@ from math import pi
 
 from qiskit.circuit import Parameter
 
-from calib_hw.circuits.sensors import MAX_PROBE_QUBITS, Sensor, build_sensor
+from calib_hw.circuits.sensors import LADDER, MAX_PROBE_QUBITS, Sensor, build_sensor
 from calib_hw.circuits.stages import join_stages, split_stages
 from calib_hw.errors import InputError
 
@@ -28,7 +28,7 @@ def ghz_ladder(qubits: int) -> dict[str, Sensor]:
         quarter_turn.rz(-pi / 2, 0)
         sine = replace(cosine, circuit=join_stages(preparation, encoding, quarter_turn.compose(readout)))
         rungs |= {f"cos{size}": cosine, f"sin{size}": sine}
-    return {name: replace(rung, name="ghz_ladder") for name, rung in rungs.items()}
+    return {name: replace(rung, name=LADDER) for name, rung in rungs.items()}
 
 
 def named_circuits(sensors: Sequence[Sensor]) -> dict[str, Sensor]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -87,16 +87,12 @@ class Dataset:
             sweep: Fields of `Sweep`, such as ``readout="parity"``, ``period`` or ``sql``. With
                 ``unit="deg"``, ``theta`` and ``period`` are converted to radians.
         """
-        reading: dict[str, Any] = {
-            "outcomes": outcomes,
-            "shots": shots,
-            "pubs": pubs,
-            "register": register,
-            "bits": bits,
-        }
+        read = partial(
+            cls.from_counts, outcomes=outcomes, shots=shots, pubs=pubs, register=register, bits=bits
+        )
         if circuit is not None:
             parts = {
-                name: cls.from_counts(points, own, repeat=again, names=names, **reading, **sweep)
+                name: read(points, own, repeat=again, names=names, **sweep)
                 for name, (points, own, again) in split_rows(circuit, theta, counts, repeat).items()
             }
             return cls.join(parts)
@@ -104,7 +100,7 @@ class Dataset:
             points, axes = read_points(theta, names, sweep.pop("unit", None), sweep.pop("period", None))
             if len(axes) > 1:
                 distinct, index = np.unique(points, axis=0, return_inverse=True)
-                data = cls.from_counts(index, counts, repeat=repeat, **reading, **sweep, name="point")
+                data = read(index, counts, repeat=repeat, **sweep, name="point")
                 return replace(data, theta=distinct, sweep=replace(data.sweep, axes=axes))
             theta, sweep = points, sweep | {key: getattr(axes[0], key) for key in ("name", "unit", "period")}
         if counts is None:

@@ -72,9 +72,8 @@ def _on_precision(assessment: Assessment) -> Iterator[Row]:
         return with_error(value, stderr) if result.measured else f"about {two_digits(value)}"
 
     basis = "on held-out shots" if result.measured else "predicted from the fit"
-    for axis, error, stderr in zip(
-        domain.axes, np.ravel(result.rms_error), np.ravel(result.rms_stderr), strict=True
-    ):
+    errors, stderrs = np.ravel(result.rms_error), np.ravel(result.rms_stderr)
+    for axis, error, stderr in zip(domain.axes, errors, stderrs, strict=True):
         quantity = f"Error in {axis.name}" if len(domain) > 1 else f"Error from {result.shots:,} shots"
         meaning = f"root mean square of the {estimator_name(result.estimator)}, {basis}"
         yield Row(quantity, with_unit(figure(error, stderr), axis), meaning)

@@ -42,9 +42,8 @@ def chip_section(copies: Sequence[SensorCopy], chip: ChipLayout | None) -> Secti
                 with_error(copy.sensitivity.mean, copy.sensitivity.stderr),
                 "; ".join(between(*axis.range) for axis in copy.calibration.domain.axes),
             ]
-        remark = copy.failure or ", ".join(
-            ["tied with the best"] * (copy in ties) + ["drifted"] * copy.drifted
-        )
+        marks = ["tied with the best"] * (copy in ties) + ["drifted"] * copy.drifted
+        remark = copy.failure or ", ".join(marks)
         rows.append([rank, copy.index, ", ".join(map(str, copy.qubits)), *figures, remark])
     text = [
         "Copies are ranked by the lower confidence limit of their Fisher information in mid-range, so a "

@@ -75,9 +75,8 @@ def routes_figure(result: FisherResult, *, network: tuple[float, float] | None =
     used = {route[1] for routes in panels.values() for route in routes}
     handles = [Line2D([], [], linestyle="", label=kind, **_MARKS[kind]) for kind in _MARKS if kind in used]
     if result.sql is not None:
-        handles.append(
-            figure.axes[0].axvline(result.sql, color=RED, linestyle="--", linewidth=1, label="SQL")
-        )
+        sql_line = figure.axes[0].axvline(result.sql, color=RED, linestyle="--", linewidth=1, label="SQL")
+        handles.append(sql_line)
     figure.legend(handles=handles, loc="outside upper center", ncols=len(handles), frameon=False, fontsize=9)
     return figure
 

@@ -60,9 +60,8 @@ class Provenance:
         return Section("Provenance", tables=[PageTable((), rows), *self._device_errors()])
 
     def _distinct(self, key: str) -> list[str]:
-        return list(
-            dict.fromkeys(shard.provenance[key] for shard in self.shards if shard.provenance.get(key))
-        )
+        values = (shard.provenance.get(key) for shard in self.shards)
+        return list(dict.fromkeys(filter(None, values)))
 
     def _device_errors(self) -> list[PageTable]:
         """What the device reported with the last shard."""

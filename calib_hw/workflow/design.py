@@ -187,9 +187,8 @@ def _score(
         return ProbeScore(name, gates)
     best = max(windows, key=lambda window: response.fisher(window).min())
     fisher = response.fisher(best)
-    return ProbeScore(
-        name, gates, (float(best[0]), float(best[-1])), float(fisher.min()), float(fisher.mean())
-    )
+    ends = float(best[0]), float(best[-1])
+    return ProbeScore(name, gates, ends, float(fisher.min()), float(fisher.mean()))
 
 
 def _job_text(job: Job, circuit_name: str, theta_range: Range, qubits: tuple[int, ...] | None) -> str:

@@ -122,9 +122,8 @@ def estimate(
             labels, tallies = _by_estimate(found, circuits)
             used = np.count_nonzero([tally.shots for tally in tallies.values()], axis=0).tolist()
             return Estimates(labels, calibration.estimate(tallies), calibration, used)
-        return Estimates(
-            found.labels or [*map(str, range(len(found)))], calibration.estimate(found.tally), calibration
-        )
+        labels = list(found.labels or map(str, range(len(found))))
+        return Estimates(labels, calibration.estimate(found.tally), calibration)
 
 
 def _by_estimate(found: Vectors, circuits: Sequence[str]) -> tuple[list[str], dict[str, Tally]]:

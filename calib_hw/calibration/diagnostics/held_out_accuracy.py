@@ -44,9 +44,8 @@ def measured_accuracy(
     score, score_stderr = _mean_square(ratios[central], where, bound=1, shared=with_fisher)
     bounds = diagonal(np.linalg.inv(fisher[central] + np.diag(domain.width**-2))).mean(axis=0)
     each = zip(errors[central].T ** 2, bounds, strict=True)
-    mse, mse_stderr = np.transpose(
-        [_mean_square(own, where, bound=bound, shared=shared) for own, bound in each]
-    )
+    by_unknown = [_mean_square(own, where, bound=bound, shared=shared) for own, bound in each]
+    mse, mse_stderr = np.transpose(by_unknown)
     by_angle = [np.empty(0)] * len(_BY_ANGLE)
     if len(domain) == 1:
         by_angle = _by_angle(errors[:, 0], ratios, truth, _bins(point), shots=shots, response=response)

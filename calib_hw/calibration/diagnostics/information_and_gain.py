@@ -138,9 +138,8 @@ def gain_over_sql(
         return None
     # Unbiased estimates cannot beat the mean of F. What seems to is luck, a prior or an end of the range.
     achieved = sensitivity.mean / max(accuracy.shots * float(accuracy.mse[0]) * sensitivity.mean, 1)
-    relative = max(
-        float(accuracy.mse_stderr[0] / (accuracy.mse[0] or 1)), sensitivity.stderr / sensitivity.mean
-    )
+    of_mse = float(accuracy.mse_stderr[0] / (accuracy.mse[0] or 1))
+    relative = max(of_mse, sensitivity.stderr / sensitivity.mean)
     value = achieved * factor / sql
     ranges = _ranges_above(calibration, sql / factor, shots=accuracy.shots, copies=copies)
     return Gain(value, relative, accuracy.shots, accuracy.measured, ranges)

@@ -203,9 +203,7 @@ def _axes(text: str) -> list[dict[str, Any]]:
 
 
 def _times(table: Table, repeat: str) -> dict[str, datetime]:
-    first = first_rows(table.codes(repeat))
+    labels, first = table.texts[repeat], first_rows(table.codes(repeat))
     names = [name for name in table.frame if name.lower() == TIME_HEADING]
-    pairs = (
-        pair for name in names for pair in zip(table.texts[repeat], table.cells(name, first), strict=True)
-    )
+    pairs = (pair for name in names for pair in zip(labels, table.cells(name, first), strict=True))
     return {as_label(label): utc_time(text) for label, text in pairs if text}

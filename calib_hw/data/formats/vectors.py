@@ -121,9 +121,8 @@ class Vectors:
 
     def at(self, theta: Floats) -> Vectors:
         """With settings that the user gives."""
-        if self.theta is not None and not (
-            theta.shape == self.theta.shape and np.allclose(theta, self.theta)
-        ):
+        own = self.theta
+        if own is not None and not (theta.shape == own.shape and np.allclose(theta, own)):
             raise InputError("The counts come with other settings than those given; give the counts alone.")
         if len(theta) != len(self):
             raise InputError(f"There are {len(theta)} settings for {len(self)} count vectors; give one each.")
@@ -152,12 +151,10 @@ class Vectors:
         return describe_sweep({**self.sweep, **said, **named})
 
     def _describe_axes(self, said: dict[str, Any]) -> Sweep:
-        names = [axis["name"] for axis in self.sweep["axes"]]
-        periods = for_each_unknown(said.pop("period", None), names, "period")
+        stated = self.sweep["axes"]
+        periods = for_each_unknown(said.pop("period", None), [axis["name"] for axis in stated], "period")
         axes = []
-        for axis, period, scale, values in zip(
-            self.sweep["axes"], periods, self.scales, self.points.T, strict=True
-        ):
+        for axis, period, scale, values in zip(stated, periods, self.scales, self.points.T, strict=True):
             turn = axis.get("period") if period is None else parse_angle(period, scale=scale)
             ends = [axis[end] for end in ("low", "high") if end in axis]
             axes.append(describe_axis(np.append(values, ends), axis["name"], axis["unit"], turn))

@@ -15,6 +15,8 @@ from calib_hw.data.formats.vectors import Hints, check_limit
 from calib_hw.errors import InputError
 
 MAX_WORKBOOK_BYTES = 100_000_000
+# What the zip, XML and cell readers raise for a file that is no whole workbook.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, LookupError, SyntaxError, TypeError, ValueError)
 
 
 def read_workbook(content: bytes, hints: Hints) -> Table:
@@ -30,15 +32,7 @@ def read_workbook(content: bytes, hints: Hints) -> Table:
             sheets = {sheet.title: text for sheet in book.worksheets if (text := _as_csv(sheet)).strip()}
     except InputError:
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        OSError,
-        LookupError,
-        SyntaxError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(
             "This is not a whole .xlsx workbook; unpack it if it is an archive, or save it as .xlsx or CSV."
         ) from error
