@@ -1,4 +1,4 @@
-"""A store of format version 2, made by the product on the loopback stand-in, and the migration to it.
+"""Files of format version 2, made by the product from simulated counts, and the migration of a store to it.
 
 Every release must open the stored files, so never make them again.
 """
@@ -8,6 +8,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import calib_hw
@@ -49,3 +50,18 @@ def test_a_device_store_is_read_unchanged_and_resumes_with_checksums(
     ask(folder, "UPDATE jobs SET seconds = 0 WHERE position = 0")
     with pytest.raises(calib_hw.InputError, match="its jobs do not match their checksum"):
         calib_hw.status(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "theta", "low"),
+    [
+        ("circle", [400, 100, 100, 400], 0.79111525, 0.71191881),
+        ("circuits", [400, 100, 100, 400], 5.49549617, 5.41956414),
+        ("unknowns", [630, 170, 180, 20], 0.87245792, 0.80242412),
+    ],
+)
+def test_a_saved_calibration_gives_the_estimate_that_it_gave_when_saved(name, counts, theta, low):
+    found = calib_hw.Calibration.load(Path(__file__).parent / "v2" / f"{name}.json").estimate(
+        np.array([counts])
+    )
+    assert (found.theta.flat[0], found.low.flat[0]) == pytest.approx((theta, low), abs=1e-6)
