@@ -13,6 +13,7 @@ from calib_hw.data.domain import SENSOR, checked_angle_tolerance
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError
 from calib_hw.job_file.base import JobTable
+from calib_hw.wording import listed
 
 if TYPE_CHECKING:
     from calib_hw.circuits.sensors import Sensor
@@ -70,8 +71,11 @@ class SensorTable(JobTable):
 
         return probe_name(self.probe)
 
-    def build(self, folder: str | Path = ".") -> dict[str, Sensor]:
-        """The sensor's circuits by name. Paths are relative to ``folder``, which holds the job file."""
+    def build(self, folder: str | Path = ".", *, one_unknown: bool = False) -> dict[str, Sensor]:
+        """The sensor's circuits by name. Paths are relative to ``folder``, which holds the job file.
+
+        If the job sweeps only ``one_unknown``, circuits that name their parameters differently are refused.
+        """
         from calib_hw.circuits.sensors import LADDER, build_sensor, probe_name
         from calib_hw.circuits.several_circuits import ghz_ladder, named_circuits, sharing_unknowns
 
@@ -91,6 +95,12 @@ class SensorTable(JobTable):
             sensors = {str(name): built(probe) for name, probe in self.probe.items()}
         else:
             sensors = named_circuits([*map(built, _listed(self.probe))])
+        own = {label: listed(sensor.circuit.parameters) for label, sensor in sensors.items()}
+        if one_unknown and all(own.values()) and len({*own.values()}) > 1:
+            raise InputError(
+                f"The circuits' parameters differ: {listed(map(' has '.join, own.items()))}. For one "
+                "unknown, use one name in every circuit; for several, give 'axes' under [grid]."
+            )
         return {SENSOR: next(iter(sensors.values()))} if len(sensors) == 1 else sharing_unknowns(sensors)
 
 

@@ -1,5 +1,6 @@
 """The section of a report that shows a physical model's fit."""
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -60,8 +61,9 @@ def _curves(fit: Fit) -> Figure:
     below.axhspan(-2, 2, color=GREY, alpha=0.15, linewidth=0)
     above.set_ylabel(plain(f"Share of outcome {points.outcome}"))
     [axis] = points.axes
-    below.set(xlabel=axis_label(axis.name, axis), ylabel="Residual")
-    add_legend(figure)
+    below.set(xlabel=axis_label(axis.name, axis), ylabel="Residual (σ)")
+    below.margins(y=0.15)
+    add_legend(figure, title=_title(fit))
     return figure
 
 
@@ -74,7 +76,7 @@ def _maps(fit: Fit) -> Figure:
     layers = [
         (plain(f"Share of outcome {points.outcome}"), points.shares, shares),
         ("Fit", fit.predict(points.settings), shares),
-        ("Residual", fit.residuals, {"vmin": -largest, "vmax": largest, "cmap": "RdBu_r"}),
+        ("Residual (σ)", fit.residuals, {"vmin": -largest, "vmax": largest, "cmap": "RdBu_r"}),
     ]
     for axes, (title, values, colours) in zip(panels, layers, strict=True):
         if len(rows) * len(columns) <= 2 * len(values):
@@ -86,4 +88,9 @@ def _maps(fit: Fit) -> Figure:
         figure.colorbar(drawn, ax=axes, location="top", label=title)
         axes.set_xlabel(axis_label(across.name, across))
     panels[0].set_ylabel(axis_label(up.name, up))
+    figure.suptitle(_title(fit), size=10)
     return figure
+
+
+def _title(fit: Fit) -> str:
+    return plain(fill(fit.findings.headline, 105))

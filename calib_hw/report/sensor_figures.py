@@ -109,6 +109,7 @@ def _draw_response(top: Any, bottom: Any, data: Dataset, response: Response, fin
     if ideal and not weak:
         top.plot([], [], ":", color=GREY, label="noiseless")
     bottom.axhspan(-2, 2, color=GREY, alpha=0.15, linewidth=0)
+    bottom.margins(y=0.15)
     top.set(ylabel="Probability less its mean" if weak else "Probability", ylim=(None if weak else 0, None))
 
 

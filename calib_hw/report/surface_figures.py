@@ -80,7 +80,13 @@ def error_ellipses(assessment: Assessment) -> Figure:
             axes.plot(*centre, "+", color=GREY, markersize=4)
         across, up = (calibration.domain.axes[each] for each in pair)
         axes.set(xlabel=theta_label(across), ylabel=theta_label(up), xlim=across.range, ylim=up.range)
-    add_legend(figure)
+        # Equal scales would squeeze ranges of very different widths into a strip.
+        if across.unit == up.unit and 1 / 4 < across.width / up.width < 4:
+            axes.set_aspect("equal")
+    title = f"Predicted 95% ellipses for {predicted.shots:,} shots. They reach 2.45 RMS errors to each side."
+    if (shots := assessment.evaluation.headline.shots) != predicted.shots:
+        title += f"\nThe verdict's errors are for {shots:,} shots; the shots here keep the ellipses apart."
+    add_legend(figure, title=title)
     return figure
 
 

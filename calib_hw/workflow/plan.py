@@ -111,9 +111,10 @@ class Forecast:
             for each in self.accuracy
         ]
         yield from _table(["shots an estimate", *errors, "MSE/CRB"], rows)
+        yield "This assumes no scatter beyond shot noise. A run allows for any that it cannot rule out."
 
     def _shares_table(self, domain: Domain) -> Iterator[str]:
-        yield "That is for equal shares of an estimate's shots. With an exact calibration, the best split is:"
+        yield "The table is for equal shares of the shots. With an exact calibration, the best split is:"
         header = ["shots", *self.shares[0].shots, heading("RMS error", domain.axes[0]), "if equal"]
         rows = [
             [f"{shots:,}" for shots in (sum(each.shots.values()), *each.shots.values())]

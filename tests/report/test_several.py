@@ -18,8 +18,10 @@ from calib_hw.calibration import (
     shard_drift,
 )
 from calib_hw.calibration.diagnostics.assessment import assess
+from calib_hw.report.accuracy_figures import against_theta
 from calib_hw.report.calibration_page import calibration_sections
 from calib_hw.report.calibration_verdict import calibration_verdict
+from calib_hw.report.surface_figures import error_ellipses
 from scripts.validation.ladder import KnownCircuits
 from scripts.validation.several_unknowns import sensors
 
@@ -73,6 +75,16 @@ def test_a_ladder_is_scored_round_the_circle_against_the_qubits_that_it_uses(cir
     assert float(heisenberg.value) == pytest.approx(np.sqrt(mse) * 2333 / np.pi, rel=0.1)
 
 
+def test_figures_explain_their_marks_and_keep_them_in_view(circle, surface):
+    figure = against_theta(circle)
+    assert "MLE (held-out shots)" in [text.get_text() for text in figure.legends[0].texts]
+    dots, (low, high) = figure.axes[1].containers[0][0].get_ydata(), figure.axes[1].get_ylim()
+    assert low < min(dots) < max(dots) < high
+    figure = error_ellipses(surface)
+    assert "95% ellipses for 1,000 shots" in figure.legends[0].get_title().get_text()
+    assert figure.axes[0].get_aspect() == 1
+
+
 def test_the_weighted_error_of_two_unknowns_meets_the_closed_form_bound(surface):
     points = BELL.domain.at(np.random.default_rng(0).uniform(0.2, 0.8, (2000, 2)))
     bound = np.einsum("npp->", np.linalg.inv(BELL.fisher(points))) / 2000 / 1.2**2
@@ -111,7 +123,8 @@ def test_two_unknowns_are_checked_at_their_default_points(surface):
         return check_calibration(surface.calibration, points, sensor.draw(points, shots=10_000, seed=0))
 
     points = deciding_angles(surface.calibration)
-    assert checked(BELL, points).holds
+    assert (check := checked(BELL, points)).holds
+    assert "within chance for 18 comparisons" in check.statement
     assert checked(moved(BELL, [0, 0.08]), points).holds is False
     assert checked(BELL, points[:3]).angles_to_add == tuple(points[3:].tolist())
 

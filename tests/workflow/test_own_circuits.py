@@ -116,7 +116,7 @@ def test_plan_predicts_the_accuracy_under_a_noise_model_of_ones_own(job, tmp_pat
     ("probe", "name", "grid", "message"),
     [
         (DECAY, "aer", {"stop": "50 us"}, "Without noise"),
-        (DECAY, "fake_manila", {"stop": 50e-6}, "it has 1 of the 3 points"),
+        (DECAY, "fake_manila", {"stop": 50e-6}, "it has 1 of the 3 points.* are in us"),
         (DECAY, "fake_manila", {"stop": "50 s"}, "would last 50 s"),
         (DECAY, "fake_manila", {"start": -5, "stop": 5}, "keep it from 0"),
         (LADDER, "aer", {"stop": "50 us"}, "parameter is a number of repetitions"),

@@ -30,6 +30,13 @@ def test_the_verdict_summary_and_report_lead_with_the_fit(tmp_path, capsys):
     assert (folder / "report.html").read_text().split("<h2>")[1].startswith("The ramsey fit")
 
 
+def test_a_held_parameter_is_marked_in_the_verdict_and_the_figure(tmp_path):
+    folder = imported(tmp_path, 0.5 + 0.45 * np.exp(-DELAYS / 60) * np.cos(2 * np.pi * 0.05 * DELAYS))
+    result = replay(folder, fit="ramsey", bounds={"decay_time": 60})
+    assert result.verdict[0].endswith("per us and decay_time = 60 us (held).")
+    assert "60 us (held)" in result.figures()["fit"].legends[0].get_title().get_text()
+
+
 def test_a_sweep_that_gives_no_calibration_is_reported_with_the_reason(tmp_path, capsys):
     folder = imported(tmp_path, np.full(41, 0.02))
     with pytest.raises(InputError):

@@ -35,6 +35,11 @@ def sweep_of(sensor, **grid):
     return UncompiledExperiment.of(read_job({"sensor": sensor, "grid": grid})).sweep
 
 
+def test_circuits_that_name_their_parameter_differently_are_listed():
+    with pytest.raises(InputError, match=r"has a, .* has b\. For one unknown, use one name"):
+        sweep_of({"probe": [turned(A), turned(B)]}, stop=3)
+
+
 def test_a_ladder_reads_both_quadratures_of_each_rung_on_each_copy(tmp_path):
     sensor = {"probe": "ghz_ladder", "qubits": 3, "copies": 2}
     result = calib_hw.run({"sensor": sensor, "grid": {"points": 24, "shots": 2000}} | MLE, tmp_path)

@@ -188,7 +188,9 @@ def _sentences(check: Check, domain: Domain, *, few: bool) -> Iterator[str]:
         yield f"The calibration no longer holds ({chance(check.p_value)}): {cause}. Calibrate again."
     elif check.outcome == "holds":
         yield f"The calibration still holds: with 95% confidence, its bias is within {allowed}."
-        yield f"The largest error is {largest} ({chance(check.p_value)})."
+        usual = f", which is within chance for {check.errors.size} comparison{'s' * (check.errors.size > 1)}"
+        odds = usual if check.p_value > 0.05 else f" ({chance(check.p_value)})"
+        yield f"The largest error is {largest}{odds}."
     else:
         yield f"Inconclusive: these shots cannot exclude a bias above {allowed}."
         if check.angles_to_add:

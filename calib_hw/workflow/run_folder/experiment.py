@@ -52,7 +52,7 @@ class UncompiledExperiment:
     @classmethod
     def of(cls, job: Job) -> UncompiledExperiment:
         tables = job.tables
-        sensors = tables.sensor.build(job.folder)
+        sensors = tables.sensor.build(job.folder, one_unknown=bool(tables.sweep and not tables.sweep.axes))
         sweep = UncompiledSweep.of(tables, sensors) if tables.sweep else None
         circuits, settings = (sweep.circuits, sweep.settings) if sweep else ({}, ())
         recipe = None
@@ -99,7 +99,7 @@ class UncompiledExperiment:
 
     def _checked(self, experiment: Experiment) -> Experiment:
         if self.sweep and self.sweep.needs_binding:
-            refuse_too_few(experiment.settings, self.settings)
+            refuse_too_few(experiment.settings, self.settings, self.sweep.domain())
         return experiment
 
     def record(self, store: Store, experiment: Experiment, backend: BackendV2 | None, stream: int) -> None:

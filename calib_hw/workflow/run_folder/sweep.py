@@ -190,13 +190,14 @@ def runnable(settings: Sequence[Setting], circuits: Mapping[str, QuantumCircuit]
     return tuple({setting.key: setting for setting in rounded}.values())
 
 
-def refuse_too_few(rounded: Sequence[Setting], given: Sequence[Setting]) -> None:
+def refuse_too_few(rounded: Sequence[Setting], given: Sequence[Setting], domain: Domain) -> None:
     """Refuse a sweep that rounding has left too few values of a parameter."""
-    for after, before in zip(sweep_points(rounded).T, sweep_points(given).T, strict=True):
+    for axis, after, before in zip(domain.axes, sweep_points(rounded).T, sweep_points(given).T, strict=True):
         if (left := len(np.unique(after))) < min(MIN_POINTS, len(np.unique(before))):
             raise InputError(
                 f"grid: Rounded to whole repetitions or to the device's clock, it has {left} of the "
-                f"{MIN_POINTS} points that a sweep needs; widen it, and check its unit."
+                f"{MIN_POINTS} points that a sweep needs; widen it. Plain numbers for {axis.name} are "
+                f"in {axis.unit or 'repetitions'}."
             )
 
 
