@@ -150,7 +150,7 @@ def test_the_least_period_and_a_mirror_are_found(sensor, period, mirror):
         (FIELD, {"grid": {"axes": {"a": ENDS, "b": ENDS | {"points": 5}}}}, "every axis, or for none"),
         (FIELD, {"grid": {"axes": dict.fromkeys("ab", ENDS | {"points": 200})}}, "40,000 points"),
         (FIELD, {"grid": {"axes": {"a": ENDS, "b": {"stop": 90}}}}, "axes.b: .* degrees"),
-        (FIELD, {"grid": {"axes": {"a": ENDS, "b": ENDS}}, "estimator": {"range": [0, 1]}}, "not a range"),
+        (FIELD, {"grid": {"axes": {"a": ENDS, "b": ENDS}}, "estimator": {"range": [0, 1]}}, "which of a, b"),
         ("ghz_ladder", {}, "takes its size"),
         ([], {}, "lists 0 circuits"),
         ([turned(A), turned(0.3)], {}, "circuit2 has no parameter"),
