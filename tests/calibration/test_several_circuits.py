@@ -160,3 +160,17 @@ def test_circuits_may_be_numbered_and_an_empty_one_is_left_out():
     calibration = calibrate(replace(data, circuits=("1", "1", "2", "2")))
     alone, beside_nothing = (calibration.estimate({1: {"0": 70, "1": 30}} | more) for more in ({}, {2: {}}))
     assert alone.high == beside_nothing.high
+
+
+def test_a_jitter_that_each_circuit_shows_faintly_is_found_from_all_together():
+    rng, sensor, errors = np.random.default_rng(0), rungs(1, 2, 4), []
+    grid, shard = np.tile(np.linspace(0, TURN, 24, endpoint=False), 4), np.repeat(range(4), 24)
+    for _ in range(4):
+        true = grid + rng.normal(0, 0.01, len(grid))
+        parts = {
+            name: Dataset.from_counts(grid, rng.multinomial(1000, curve(true)), repeat=shard, period=TURN)
+            for name, curve in sensor.curves.items()
+        }
+        counts = {name: np.rint(1e7 * curve(THETA[:50])) for name, curve in sensor.curves.items()}
+        errors.append(calibrate(Dataset.join(parts)).estimate(counts).stderr.mean())
+    assert 0.009 < np.mean(errors) < 0.016

@@ -37,7 +37,7 @@ def fit_response(data: Dataset, *, covering: Domain | Range | None = None) -> An
         with naming(f"Circuit '{name}'"):
             parts[name] = _fit_circuit(own, domain)
         shots.append(int(own.shots.sum()))
-    return JointResponse(parts, tuple(each / sum(shots) for each in shots))
+    return JointResponse(parts, tuple(each / sum(shots) for each in shots)).with_shared_jitter(data)
 
 
 def _fit_circuit(data: Dataset, domain: Domain) -> Response | ResponseSurface:

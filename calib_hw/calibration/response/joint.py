@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw.calibration.response.base import BaseResponse
+from calib_hw.calibration.response.overdispersion import Covariates, fit_overdispersion
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Domain, Range
@@ -86,9 +87,29 @@ class JointResponse(BaseResponse):
         return self.calibration_variance(theta) + together
 
     def refit(self, data: Dataset, span: Range | None = None) -> JointResponse:
-        return replace(
-            self, parts={name: self.parts[name].refit(own, span) for name, own in data.by_circuit().items()}
+        parts = {name: self.parts[name].refit(own, span) for name, own in data.by_circuit().items()}
+        return replace(self, parts=parts).with_shared_jitter(data)
+
+    def with_shared_jitter(self, data: Dataset) -> JointResponse:
+        """With each circuit allowing for the jitter of one unknown that all of them show together.
+
+        One circuit alone may show it too faintly. Their residuals along the joint score add up, provided
+        that every count vector splits its shots in about the same shares. With one shard, each circuit's own
+        estimate already has a margin.
+        """
+        data = data.measured()
+        shots = np.stack([own.shard_counts.sum(axis=2) for own in data.by_circuit().values()], axis=2)
+        alike = np.allclose(shots, shots.sum(axis=2, keepdims=True) * self.shares, rtol=0.2)
+        if len(self.domain) > 1 or len(shots) == 1 or not alike:
+            return self
+        probabilities, scores = self.with_scores(data.theta)
+        at = Covariates(probabilities, scores, probabilities.mean(axis=0), np.ones((len(scores), 1)))
+        terms = np.mean([part.terms for part in self.parts.values()])
+        pooled = fit_overdispersion(
+            data.shard_counts, at, np.full(len(scores), min(terms / len(scores), 0.9)), terms
         )
+        variance = pooled.parallel / pooled.fisher
+        return replace(self, parts={name: part.with_jitter(variance) for name, part in self.parts.items()})
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -145,6 +145,12 @@ class Response(BaseResponse):
             else variance
         )
 
+    def with_jitter(self, variance: float) -> Response:
+        """With an overdispersion of at least ``variance`` · F, which is what a jitter of θ gives."""
+        jitter = np.repeat([0, variance, 0], [len(_PROFILE.c)] * 2 + [1])
+        estimates = (*self.overdispersion.estimates, tuple(jitter.tolist()))
+        return replace(self, overdispersion=replace(self.overdispersion, estimates=estimates))
+
     def refit(self, data: Dataset, span: Range | None = None) -> Response:
         """The same models fitted to other counts of the same outcomes, at a fraction of a new fit's cost."""
         if self.average is None:
