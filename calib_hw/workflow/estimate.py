@@ -114,6 +114,7 @@ def estimate(
         columns=columns or (),
         known=calibration.outcomes,
         circuits=circuits if len(circuits) > 1 else (),
+        unknowns=[axis.name for axis in calibration.sweep.axes],
         settings=False,
     )
     found = read_file(Path(counts), hints)

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from calib_hw import Calibration, calibrate
+from calib_hw import Calibration, calibrate, estimate
 from calib_hw.cli import main
 from scripts.validation.ladder import KnownCircuits
 from scripts.validation.several_unknowns import sensors
@@ -38,7 +38,7 @@ def test_an_estimate_that_lacks_a_circuit_says_so(estimated):
     assert partial.endswith("(from 1 of 2 circuits)")
 
 
-def test_a_range_is_given_by_the_name_of_its_unknown(tmp_path, capsys, monkeypatch):
+def test_a_range_is_named_by_its_unknown_and_an_export_can_be_estimated(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("calib_hw.workflow.run_folder.result.Result._sections", lambda _: ())
     data, run = sensors(2)[0].sweep_counts(seed=0), str(tmp_path / "run")
     rows = np.c_[data.theta, data.counts]
@@ -48,3 +48,8 @@ def test_a_range_is_given_by_the_name_of_its_unknown(tmp_path, capsys, monkeypat
     assert "--range a=0.5,1.5" in capsys.readouterr().err
     assert main(["replay", run, "--method", "mle", "--range", "b=0.5,1.5"]) == 0
     assert np.ravel(Calibration.load(run).theta_range) == pytest.approx([0.4, 1.6, 0.5, 1.5])
+
+    assert main(["export", run, str(tmp_path / "exported.csv")]) == 0
+    found = estimate(run, tmp_path / "exported.csv")
+    assert len(found.labels) == len(data.theta)
+    assert found.estimate.theta[112] == pytest.approx([1, 1], abs=0.1)

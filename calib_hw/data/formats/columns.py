@@ -106,6 +106,10 @@ def find_columns(table: Table, hints: Hints) -> Columns:
             f"The columns {', '.join(map(repr, swept[:8]))} all vary, and form no grid; "
             f"name those that were swept, as in --name '{swept[0]}' or --name '{swept[0]},{swept[1]}'."
         )
+    if not hints.settings:
+        swept = [
+            name for name in others if key_of(name.removeprefix("theta.")) in map(key_of, hints.unknowns)
+        ]
     if circuit and hints.settings and not _shares_settings(table, circuit, swept):
         rows_are_vectors = table.of_records or not outcome
         if not swept and rows_are_vectors and 1 < len(table.texts[circuit]) < table.frame.index.nunique():

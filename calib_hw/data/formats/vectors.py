@@ -56,6 +56,7 @@ class Hints:
         from_file: Whether the counts are from a file, where a key that is not known may be anything.
         known: The outcomes of the calibration that the counts are for.
         circuits: Its circuits, where it has several.
+        unknowns: Its unknowns, where it has several. Their columns label the vectors together.
         settings: Whether the values of the swept quantity are wanted. If not, they only label the vectors.
     """
 
@@ -70,6 +71,7 @@ class Hints:
     from_file: bool = False
     known: Sequence[str] = ()
     circuits: Sequence[str] = ()
+    unknowns: Sequence[str] = ()
     settings: bool = True
 
     def __post_init__(self) -> None:
