@@ -123,7 +123,9 @@ def measure(
             "VALUES",
         ),
     ] = None,
-    shots: Annotated[int, option("At each point, for each circuit.", "N")] = 10_000,
+    shots: Annotated[
+        int | None, option("At each point, for each circuit. By default they share 10,000.", "N")
+    ] = None,
     tolerance: Annotated[
         str | None,
         option(

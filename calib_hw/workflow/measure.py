@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -123,7 +124,7 @@ class Measured:
 def measure(
     folder: str | Path,
     at: Any = None,
-    shots: int = DEFAULT_SHOTS,
+    shots: int | None = None,
     *,
     tolerance: Any = None,
     copy: int | None = None,
@@ -143,7 +144,7 @@ def measure(
         at: The angles, as numbers or as text such as ``"0.3,pi/5"`` or ``"start:stop:points"``. For p
             unknowns: points of shape (n, p), a list for each unknown by name, or text such as
             ``"0.5,0.7; 1,1.2"``. By default they are a few that suffice to decide.
-        shots: At each point, for each circuit of the sensor.
+        shots: At each point, for each circuit of the sensor. By default the circuits share 10,000.
         tolerance: The bias that matters, in the unit of θ, or one for each unknown. By default it is the
             least that a sound sensor meets with the default angles and shots.
         copy: Check only this copy of the sensor.
@@ -166,7 +167,7 @@ def measure(
     # Copies share their angles. The copy with the median range is not an odd one out.
     typical = sorted(calibrations.values(), key=lambda each: np.sum(each.theta_range))[len(calibrations) // 2]
     points = _points(deciding_angles(typical) if at is None else at, typical.domain)
-    settings = _settings(circuits, points, shots)
+    settings = _settings(circuits, points, ceil(DEFAULT_SHOTS / len(circuits)) if shots is None else shots)
     # What would be refused is refused before shots are spent.
     choose_tolerance(typical, allowed)
     for calibration in calibrations.values():

@@ -22,7 +22,7 @@ from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Z_95
 from calib_hw.wording import place, position, region
 
-DEFAULT_SHOTS = 10_000  # for each circuit
+DEFAULT_SHOTS = 10_000  # at each point, which the circuits share
 _ANGLES = 5  # three fix a parabola, and two are left to contradict it
 # The default tolerance leaves room for the confidence limit, and for all but this tail of a sound sensor's
 # noise. That makes five standard errors for one sensor.
@@ -124,7 +124,7 @@ def choose_tolerance(calibration: Calibration, tolerance: Any, *, copies: int = 
         return given
     theta, circuits = deciding_angles(calibration), len(calibration.response.circuits)
     response = with_shots(calibration.response, np.ones(circuits))
-    errors = standard_errors(response, theta, DEFAULT_SHOTS * circuits)
+    errors = standard_errors(response, theta, DEFAULT_SHOTS)
     _, stderr = fit_bias(domain, theta, np.zeros_like(errors), errors)
     sigmas = Z_95 - ndtri(_TOLERATED_TAIL / copies / len(domain))
     least = np.minimum(sigmas * stderr.max(axis=0), _TOLERATED_SHARE * domain.width)

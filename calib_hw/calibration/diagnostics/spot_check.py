@@ -125,7 +125,7 @@ def check_calibration(
         gaps = domain.difference(wanted.reshape(-1, 1, len(domain)), known[usable].reshape(-1, len(domain)))
         lacking = wanted[~np.any(np.abs(gaps / domain.width).max(axis=2) < 0.02, axis=1)]
         check = replace(check, outcome="inconclusive", angles_to_add=tuple(lacking.tolist()))
-    sentences = list(_sentences(check, domain, few=shots.min() < DEFAULT_SHOTS * len(by_circuit)))
+    sentences = list(_sentences(check, domain, few=shots.min() < DEFAULT_SHOTS))
     strays = np.abs(domain.difference(estimate.theta, peak)).reshape(bias.shape)
     if (strays > 2 * standard_errors(response, peak, shots))[usable].any():
         sentences.append(
@@ -194,7 +194,7 @@ def _sentences(check: Check, domain: Domain, *, few: bool) -> Iterator[str]:
     else:
         yield f"Inconclusive: these shots cannot exclude a bias above {allowed}."
         if check.angles_to_add:
-            more = f", with {DEFAULT_SHOTS:,} shots at each" if few else ""
+            more = f", with {DEFAULT_SHOTS:,} shots in all at each" if few else ""
             yield f"Add the values {listed(check.angles_to_add, 25)}{more}."
         else:
             yield "Take more shots, here or for the calibration, or set a larger tolerance."
