@@ -126,10 +126,10 @@ class Likelihood:
         return counts * self.model.by_outcome(self.weights(self.model.by_circuit(counts), theta))
 
     def _blocks(self, counts: Floats | Ints) -> Iterator[slice]:
-        return blocks(len(counts), counts.shape[1] + self._search.cost)
+        return blocks(len(counts), counts.shape[1], self._search.cost)
 
 
-def blocks(rows: int, columns: int) -> Iterator[slice]:
-    """Runs of rows that are small enough to work on at once."""
-    size = max(_BLOCK_CELLS // (columns + 64), 1)
+def blocks(rows: int, outcomes: int, nodes: int = 64) -> Iterator[slice]:
+    """Runs of rows that are small enough to work on at once, with a number for each outcome and node."""
+    size = max(_BLOCK_CELLS // (outcomes + nodes), 1)
     return (slice(start, start + size) for start in range(0, rows, size))
