@@ -53,3 +53,11 @@ def test_a_range_is_named_by_its_unknown_and_an_export_can_be_estimated(tmp_path
     found = estimate(run, tmp_path / "exported.csv")
     assert len(found.labels) == len(data.theta)
     assert found.estimate.theta[112] == pytest.approx([1, 1], abs=0.1)
+
+
+@pytest.mark.parametrize("slip", ["COS", "cos."])
+def test_a_slip_in_a_circuits_name_does_not_make_another_circuit(tmp_path, capsys, slip):
+    rows = [f"{theta},{name},60,40" for theta in (0, 1) for name in ("cos", "sin")]
+    (tmp_path / "counts.csv").write_text("\n".join(["theta,circuit,0,1", *rows, f"2,{slip},50,50"]))
+    assert main(["import", str(tmp_path / "counts.csv"), "--out", str(tmp_path / "run")]) == 2
+    assert "may be one; spell them alike" in capsys.readouterr().err

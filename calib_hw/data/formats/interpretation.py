@@ -77,7 +77,7 @@ def interpret(table: Table, hints: Hints) -> Vectors:
         table_checks.refuse_cut_end(table, columns.outcome if is_long else None, tally, vector)
     found = Vectors(tally, sweep=sweep, scales=scales or [1.0], ignored=columns.unread)
     if columns.circuit:
-        check_circuits(len(table.texts[columns.circuit]))
+        check_circuits(table.texts[columns.circuit])
         names = np.array([as_label(text)[:200] for text in table.texts[columns.circuit]])
         found = replace(found, circuit=names[table.codes(columns.circuit)[first]])
     if not hints.settings:

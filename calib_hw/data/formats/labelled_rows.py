@@ -26,7 +26,7 @@ def split_rows(circuit: Any, *columns: Any) -> dict[str, list[Any]]:
             f"There are {len(labels)} circuit labels; give as many settings, and the counts as a list or an "
             "array with one row for each label."
         )
-    check_circuits(len(names := dict.fromkeys(labels.tolist())))
+    check_circuits(names := dict.fromkeys(labels.tolist()))
     return {name: [_rows(column, np.flatnonzero(labels == name)) for column in columns] for name in names}
 
 

@@ -170,7 +170,7 @@ class Merge:
                 "Counts that name their circuit would mix with counts that do not; give every file a column "
                 "'circuit', or leave it out with --columns circuit=ignore."
             )
-        check_circuits(len(circuits))
+        check_circuits(circuits)
         before = self.outcomes.get(circuit, _NONE)
         both_bits = are_bitstrings(outcomes) and are_bitstrings(before)
         alike = _width(outcomes) == _width(before) if both_bits else np.isin(outcomes, before).any()

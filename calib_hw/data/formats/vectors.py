@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from numbers import Integral
@@ -221,8 +221,16 @@ def check_grid(shards: int, points: int) -> None:
     check_limit(shards * points, MAX_VECTORS, "settings times repeats", "round the settings, or pool repeats")
 
 
-def check_circuits(circuits: int) -> None:
-    check_limit(circuits, MAX_CIRCUITS, "circuits", "check their labels")
+def check_circuits(names: Collection[str]) -> None:
+    """Refuse too many circuits, and two whose names differ only as a slip in typing would make them."""
+    check_limit(len(names), MAX_CIRCUITS, "circuits", "check their labels")
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (other := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
+            raise InputError(
+                f"The circuits {other!r} and {name!r} may be one; spell them alike, or give them plainly "
+                "different names."
+            )
 
 
 def check_unknowns(unknowns: int) -> None:
