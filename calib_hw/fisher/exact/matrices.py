@@ -217,7 +217,7 @@ class _Curvature:
     def __init__(self, model: CircuitModel, angles: Floats, slopes: Floats):
         self._model, self._angles, self._slopes = model, angles, slopes
         self.scales = model.angle_map.reach(slopes[None])[0]
-        generic = np.cos(np.outer([1, np.e], np.arange(1, len(self.scales) + 1) ** 2))
+        generic = np.cos(np.outer([1, np.exp(1)], np.arange(1, len(self.scales) + 1) ** 2))
         self.directions = generic / np.where(self.scales > 0, self.scales, np.inf)
 
     def along(self, direction: Floats) -> Complexes:
