@@ -24,7 +24,7 @@ from calib_hw.calibration.diagnostics.tested_points import (
     variance_bounds,
 )
 from calib_hw.calibration.estimators.base import Estimator
-from calib_hw.calibration.inference.priors import JointPrior
+from calib_hw.calibration.inference.priors import marginals
 from calib_hw.calibration.response.joint import JointResponse
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.dataset import Dataset
@@ -112,7 +112,7 @@ def _tested_domain(calibration: Calibration) -> Domain:
     domain, prior = calibration.domain, calibration.estimator.prior
     if prior is None:
         return domain
-    priors, axes = prior.priors if isinstance(prior, JointPrior) else [prior], []
+    priors, axes = marginals(prior, len(calibration.domain)), []
     for axis, own in zip(domain.axes, priors, strict=True):
         first, last = prior_quantiles(own, axis.range, (0.2, 0.8))
         ends = max(axis.low, first - (last - first) / 3), min(axis.high, last + (last - first) / 3)

@@ -15,7 +15,7 @@ from calib_hw.calibration.diagnostics.tested_points import (
     middle_domain,
     variance_bounds,
 )
-from calib_hw.calibration.inference.priors import JointPrior
+from calib_hw.calibration.inference.priors import marginals
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Domain
 from calib_hw.data.store.records import QuantumBounds
@@ -76,7 +76,7 @@ class WeightedError:
 def _van_trees(calibration: Calibration, weight: Floats, shots: int) -> float | None:
     if (prior := calibration.estimator.prior) is None:
         return None
-    priors, axes = prior.priors if isinstance(prior, JointPrior) else (prior,), calibration.domain.axes
+    priors, axes = marginals(prior, len(calibration.domain)), calibration.domain.axes
     # Points at even quantiles of the prior, so that a plain mean is one over the prior however narrow it is.
     shares, columns = Domain.of([(0, 1)] * len(axes)).spread(_NODES).reshape(-1, len(axes)), []
     for own, axis, quantiles in zip(priors, axes, shares.T, strict=True):

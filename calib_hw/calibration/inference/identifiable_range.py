@@ -16,7 +16,7 @@ from calib_hw.calibration.inference.identifiable_box import (
     refuse_blind_combination,
     widest_box,
 )
-from calib_hw.calibration.inference.priors import JointPrior, Prior
+from calib_hw.calibration.inference.priors import JointPrior, Prior, marginals
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.fitting import fit_response
 from calib_hw.data.angles import parse_angle
@@ -113,8 +113,7 @@ def choose_domain(
         return named
     asked = response.domain if named is None else Domain.of(named)
     whole = _with_circles(response, (swept or response.domain).over(asked.low, asked.high), named is not None)
-    priors = prior.priors if isinstance(prior, JointPrior) else [prior] * len(whole)
-    allowed = Domain(tuple(map(allowed_axis, whole.axes, priors)))
+    allowed = Domain(tuple(map(allowed_axis, whole.axes, marginals(prior, len(whole)))))
     if len(allowed) > 1:
         refuse_blind_combination(response, allowed)
         if named is not None and len(twins := find_twins(response, allowed)):
@@ -143,16 +142,9 @@ def _with_circles(response: BaseResponse, domain: Domain, named: bool) -> Domain
     return Domain((replace(axis, period=None),))
 
 
-def allowed_axis(axis: Axis, prior: Prior | None) -> Axis:
+def allowed_axis(axis: Axis, prior: Prior) -> Axis:
     """The part of an axis that the prior allows. A circle stays whole if the prior crosses its ends."""
-    least, most = (prior or Prior()).support
+    least, most = prior.support
     if axis.circular and (least < axis.low or most > axis.high):
         return axis
     return axis.over(*allowed_range(axis.range, prior))
-
-
-def choose_range(
-    response: BaseResponse, named: Range | None, *, prior: Prior | None = None, preferred: Range | None = None
-) -> Range:
-    """`choose_domain` for one unknown, as two numbers."""
-    return choose_domain(response, named, prior=prior, sweep=Sweep(theta_range=preferred)).ranges

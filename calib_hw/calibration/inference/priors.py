@@ -132,6 +132,11 @@ def prior_on(prior: Any, names: Sequence[str]) -> Prior | JointPrior | None:
     return priors[0] if len(names) == 1 else JointPrior(tuple(priors))
 
 
+def marginals(prior: Prior | JointPrior | None, unknowns: int) -> tuple[Prior, ...]:
+    """The prior of each unknown, which is flat where none was given."""
+    return prior.priors if isinstance(prior, JointPrior) else (prior or Prior(),) * unknowns
+
+
 def prior_from_json(fields: Any) -> Prior | JointPrior | None:
     if isinstance(fields, list):
         return JointPrior(tuple(map(Prior.from_json, fields)))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calib_hw.data.arrays import Floats
+from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import Domain, Range
 from calib_hw.errors import TooFewShotsError
 
@@ -100,3 +100,8 @@ class BaseResponse(ABC):
         if scores.ndim == probabilities.ndim:
             return (probabilities * scores**2).sum(axis=-1)
         return np.einsum("no,nop,noq->npq", probabilities, scores, scores)
+
+
+def unseen_chance(counts: Ints) -> float:
+    """The Good-Turing chance of an outcome that counts (d, D) lack: (outcomes seen once + 1) / shots."""
+    return float((np.count_nonzero(counts.sum(axis=0) == 1) + 1) / counts.sum())

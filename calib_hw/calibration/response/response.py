@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline, make_interp_spline
 
-from calib_hw.calibration.response.base import BaseResponse
+from calib_hw.calibration.response.base import BaseResponse, unseen_chance
 from calib_hw.calibration.response.curve_bases import SmoothBasis, SweepBasis, centred
 from calib_hw.calibration.response.description import describe
 from calib_hw.calibration.response.limits import check_fit_size, check_sweep_size
@@ -257,7 +257,7 @@ def _fit(data: Dataset, average: ModelAverage, span: tuple[float, float]) -> Res
         fisher_errors=np.sqrt(of_fisher),
         terms=terms,
         overdispersion=fit_overdispersion(data.shard_counts, at_points, checked.hat, terms),
-        unseen=float((np.count_nonzero(data.counts.sum(axis=0) == 1) + 1) / total),
+        unseen=unseen_chance(data.counts),
         average=average,
     )
 

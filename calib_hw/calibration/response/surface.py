@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import map_coordinates
 
-from calib_hw.calibration.response.base import BaseResponse
+from calib_hw.calibration.response.base import BaseResponse, unseen_chance
 from calib_hw.calibration.response.frequency_search import sample_outcomes
 from calib_hw.calibration.response.limits import check_fit_size, max_columns
 from calib_hw.calibration.response.overdispersion import Covariates, Overdispersion, fit_overdispersion
@@ -253,5 +253,5 @@ def _fit(data: Dataset, model: LinearModel) -> ResponseSurface:
         description=f"a smooth surface of {fit.terms:.0f} effective terms",
         terms=fit.terms,
         overdispersion=max(fitted, key=lambda each: each.parallel),
-        unseen=float((np.count_nonzero(data.counts.sum(axis=0) == 1) + 1) / total),
+        unseen=unseen_chance(data.counts),
     )

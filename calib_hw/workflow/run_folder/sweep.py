@@ -13,7 +13,7 @@ from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
 from calib_hw.calibration.inference.identifiable_range import allowed_range, choose_domain, named_domain
-from calib_hw.calibration.inference.priors import JointPrior, prior_on
+from calib_hw.calibration.inference.priors import marginals, prior_on
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.limits import check_sweep_size
 from calib_hw.circuits.binding import check_values, needs_binding, parameter_units, runnable_values
@@ -164,7 +164,7 @@ class UncompiledSweep:
         options = table.options()
         named = named_domain(options["theta_range"], as_theta(sweep_points(self.settings)), sweep)
         prior = prior_on(options["prior"], sweep.names)
-        priors = prior.priors if isinstance(prior, JointPrior) else [prior] * len(sweep.names)
+        priors = marginals(prior, len(sweep.names))
         for axis, own in zip((named or self.domain()).axes, priors, strict=True):
             allowed_range(axis.range, own)
         most = max(setting.shots for setting in self.settings)
