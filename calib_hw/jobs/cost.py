@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +12,9 @@ import numpy as np
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Experiment, wanted_shots
 from calib_hw.data.store.store import Store
+from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
-from calib_hw.jobs.ibm.budget import LEAST_MARGIN
+from calib_hw.jobs.ibm.budget import LEAST_MARGIN, free_seconds
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from calib_hw.jobs.shards import check_shard_count, simulated_shards
 
@@ -37,11 +40,13 @@ class Plan:
     Attributes:
         held_shots: Wanted shots that are stored already, or ordered in jobs that are still open.
         notes: Sentences for the user: a budget that will not suffice, or slow sampling.
+        on_device: On a fake device, the jobs in which the real one would take the whole experiment.
     """
 
     shards: tuple[PlannedShard, ...]
     held_shots: int
     notes: tuple[str, ...]
+    on_device: tuple[PlannedShard, ...] = ()
 
     @property
     def shots(self) -> int:
@@ -49,8 +54,8 @@ class Plan:
 
     @property
     def qpu_seconds(self) -> float:
-        """Zero on a simulator."""
-        return sum(shard.qpu_seconds for shard in self.shards)
+        """On a fake device, those that the real one would take. Zero on any other simulator."""
+        return sum(shard.qpu_seconds for shard in self.on_device or self.shards)
 
     def summary(self) -> dict[str, Any]:
         return {"shots": self.shots, "qpu_seconds": self.qpu_seconds, **asdict(self)}
@@ -75,6 +80,45 @@ def plan_shards(
     return Plan(tuple(shards), int((wanted - missing).sum()), tuple(notes))
 
 
+def with_device_cost(plan: Plan, experiment: Experiment, table: BackendTable, backend: BackendV2) -> Plan:
+    """A fake device's plan, with what the real device would take, and what it would refuse."""
+    try:
+        shards = device_shards(experiment, table, backend)
+    except InputError as error:
+        return replace(plan, notes=(*plan.notes, f"The real device would refuse this job. {error}"))
+    notes = budget_notes(shards, table.max_qpu_seconds or math.inf)
+    return replace(plan, on_device=tuple(shards), notes=(*plan.notes, *notes))
+
+
+def device_shards(
+    experiment: Experiment,
+    table: BackendTable,
+    backend: BackendV2,
+    missing: Ints | None = None,
+    jobs: Sequence[DeviceJob] = (),
+) -> list[PlannedShard]:
+    """The jobs in which a device takes the ``missing`` shots, by default all, after its earlier ``jobs``.
+
+    ``backend`` is the device, or its snapshot, which reports the same durations.
+    """
+    from calib_hw.jobs.ibm.limits import budget_for, check_job
+    from calib_hw.jobs.ibm.sampler_input import pubs_of, sparing_delays
+
+    settings, table = experiment.settings, sparing_delays(table, experiment)[0]
+    budget = budget_for(experiment, settings, table, backend)
+    missing = budget.wanted if missing is None else missing
+    pilot = table.pilot is not False and not any(job.open or job.state is State.STORED for job in jobs)
+    shards: list[PlannedShard] = []
+    while missing.any():
+        quote = budget.quote(missing, jobs, pilot=pilot and not shards)
+        if not shards:
+            check_job(pubs_of(experiment.circuits, settings, quote.order), quote.order, table, backend)
+        shots = quote.order.delivers(len(settings))
+        shards.append(PlannedShard(int(shots.sum()), int(shots.max()), quote.seconds))
+        missing = np.maximum(missing - shots, 0)
+    return shards
+
+
 def _simulation_notes(
     experiment: Experiment, table: BackendTable, backend: BackendV2 | None, missing: Ints
 ) -> list[str]:
@@ -96,41 +140,40 @@ def _device_plan(
     experiment: Experiment, table: BackendTable, backend: BackendV2, missing: Ints, jobs: list[DeviceJob]
 ) -> tuple[list[PlannedShard], list[str]]:
     from calib_hw.jobs.ibm.client import Service, instance_of, patiently
-    from calib_hw.jobs.ibm.limits import budget_for, check_job
-    from calib_hw.jobs.ibm.sampler_input import pubs_of, sparing_delays
+    from calib_hw.jobs.ibm.sampler_input import sparing_delays
 
-    settings, notes = experiment.settings, []
-    table, left_off = sparing_delays(table, experiment)
-    if left_off:
+    shards, notes = device_shards(experiment, table, backend, missing, jobs), []
+    if left_off := sparing_delays(table, experiment)[1]:
         notes.append(
             f"The shots are taken without {left_off}, which would change what the circuit senses in its "
             "delays. For an echo, write its pulses in the circuit."
         )
-    budget = budget_for(experiment, settings, table, backend)
-    pilot = table.pilot is not False and not any(job.open or job.state is State.STORED for job in jobs)
-    shards: list[PlannedShard] = []
-    while missing.any():
-        quote = budget.quote(missing, jobs, pilot=pilot and not shards)
-        if not shards:
-            check_job(pubs_of(experiment.circuits, settings, quote.order), quote.order, table, backend)
-        shots = quote.order.delivers(len(settings))
-        shards.append(PlannedShard(int(shots.sum()), int(shots.max()), quote.seconds))
-        missing = np.maximum(missing - shots, 0)
     if not shards:
         return shards, notes
-    needed = sum(shard.qpu_seconds for shard in shards)
-    # Only the last job needs room for its cap: the others are billed before it goes.
-    enough = needed + (LEAST_MARGIN - 1) * shards[-1].qpu_seconds + 1
-    shortfall = f"This needs about {needed:,.0f} QPU seconds and a margin, and"
-    if enough > (free := budget.free(jobs)):
-        notes.append(
-            f"{shortfall} {max(free, 0):,.0f} are free, so the run may end partial; "
-            f"raise max_qpu_seconds by {enough - free + 0.5:,.0f}, or take fewer shots."
-        )
+    notes += budget_notes(shards, free_seconds(table.max_qpu_seconds or 0, jobs))
     left = patiently(Service(backend.service, instance_of(backend), table.limits).seconds_left, table.limits)
-    if enough > left - sum(job.reserved for job in jobs):
+    if _with_margin(shards) > left - sum(job.reserved for job in jobs):
         notes.append(
-            f"{shortfall} the instance has {left:,.0f} left, so the run may end partial; "
+            f"{_needs(shards)} the instance has {left:,.0f} left, so the run may end partial; "
             "take fewer shots, or run it again when the instance has more."
         )
     return shards, notes
+
+
+def budget_notes(shards: Sequence[PlannedShard], free: float) -> list[str]:
+    """A warning, if these jobs do not fit in the ``free`` QPU seconds."""
+    if not shards or (enough := _with_margin(shards)) <= free:
+        return []
+    return [
+        f"{_needs(shards)} {max(free, 0):,.0f} are free, so the run may end partial; "
+        f"raise max_qpu_seconds by {enough - free + 0.5:,.0f}, or take fewer shots."
+    ]
+
+
+def _with_margin(shards: Sequence[PlannedShard]) -> float:
+    """Only the last job needs room for its cap: the others are billed before it goes."""
+    return sum(shard.qpu_seconds for shard in shards) + (LEAST_MARGIN - 1) * shards[-1].qpu_seconds + 1
+
+
+def _needs(shards: Sequence[PlannedShard]) -> str:
+    return f"This needs about {sum(shard.qpu_seconds for shard in shards):,.0f} QPU seconds and a margin, and"

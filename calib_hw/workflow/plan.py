@@ -24,7 +24,7 @@ from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.job import JobSource, read_job
 from calib_hw.jobs.backends import open_backend
-from calib_hw.jobs.cost import Plan, plan_shards
+from calib_hw.jobs.cost import Plan, plan_shards, with_device_cost
 from calib_hw.wording import counted, heading, with_unit
 from calib_hw.workflow.run_folder.exact_response import ExactResponse
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
@@ -90,6 +90,9 @@ class Forecast:
                 f"  {counted(len(list(alike)), 'shard')} of {shard.shots:,} shots "
                 f"(up to {shard.shots_per_setting:,} a setting{seconds})"
             )
+        if plan.on_device:
+            jobs = counted(len(plan.on_device), "job")
+            yield f"The real device would take about {plan.qpu_seconds:,.0f} QPU seconds in all, in {jobs}."
         if self.accuracy and self.domain:
             yield from self._accuracy_table(self.domain)
         if self.shares and self.domain:
@@ -151,6 +154,8 @@ def plan(
     experiment = stored or uncompiled.compiled(backend)
     with Store(folder) if stored else nullcontext() as store:
         shards = plan_shards(experiment, table, backend, store=store)
+    if table.device.startswith("fake"):
+        shards = with_device_cost(shards, experiment, table, backend)
     settings, sizes = len(experiment.settings), circuit_sizes(experiment)
     expected = Forecast(folder, table.device, table.simulated, settings, experiment.qubits, shards, sizes)
     target = {} if precision is None else {"precision": precision, "estimate_shots": estimate_shots}

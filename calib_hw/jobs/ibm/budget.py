@@ -10,12 +10,18 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.ledger import DeviceJob, State
 from calib_hw.jobs.shards import Order, next_order
 
+if TYPE_CHECKING:
+    from qiskit.providers import BackendV2
+
+# IBM's rule of thumb is 350 µs a shot at a repetition delay of 250 µs.
+_USUAL_REP_DELAY, _SHOT_OVERHEAD = 250e-6, 100e-6
 # IBM's documented cost of starting a job, and its largest max_execution_time.
 JOB_SECONDS = 2.0
 _MAX_CAP_SECONDS = 10_800
@@ -57,11 +63,6 @@ class Budget:
     shot_seconds: Floats
     most_executions: int
 
-    def free(self, jobs: Sequence[DeviceJob], left: float = math.inf) -> float:
-        """QPU seconds that are neither billed nor reserved, where the instance has ``left``."""
-        unspent = (self.table.max_qpu_seconds or 0) - sum(job.seconds or 0 for job in jobs)
-        return min(unspent, left) - sum(job.reserved for job in jobs)
-
     def quote(self, missing: Ints, jobs: Sequence[DeviceJob], *, pilot: bool) -> Quote:
         """The next job, as if money were no object."""
         executions = max(_LEAST_EXECUTIONS, self.wanted.sum() / _SHARDS + len(missing))
@@ -79,7 +80,8 @@ class Budget:
 
         A runner that can ``wait`` does so for the bills, which free what was reserved, before it cuts a job.
         """
-        quote, free = self.quote(missing, jobs, pilot=pilot), math.floor(self.free(jobs, left))
+        quote = self.quote(missing, jobs, pilot=pilot)
+        free = math.floor(free_seconds(self.table.max_qpu_seconds or 0, jobs, left))
         if free < LEAST_MARGIN * quote.seconds:
             if any(job.reserved for job in jobs) and (wait or free < _LEAST_CUT_SECONDS):
                 return None
@@ -108,6 +110,19 @@ class Budget:
     def _executions_within(self, seconds: float, missing: Ints, jobs: Sequence[DeviceJob]) -> float:
         mean_shot = missing @ self.shot_seconds / missing.sum()
         return (seconds / _pace(jobs) - JOB_SECONDS) / mean_shot
+
+
+def free_seconds(budget: float, jobs: Sequence[DeviceJob], left: float = math.inf) -> float:
+    """QPU seconds that are neither billed nor reserved, where the instance has ``left``."""
+    return min(budget - sum(job.seconds or 0 for job in jobs), left) - sum(job.reserved for job in jobs)
+
+
+def fixed_shot_seconds(table: BackendTable, backend: BackendV2 | None) -> float:
+    """The QPU time of one shot beside its circuit. A backend that reports no delay gets IBM's usual one."""
+    if table.rep_delay is not None:
+        return table.rep_delay + _SHOT_OVERHEAD
+    configuration = getattr(backend, "configuration", lambda: None)()
+    return (getattr(configuration, "default_rep_delay", None) or _USUAL_REP_DELAY) + _SHOT_OVERHEAD
 
 
 def _pace(jobs: Sequence[DeviceJob]) -> float:

@@ -21,7 +21,7 @@ from calib_hw.data.bit_arrays import MAX_LABEL_BITS
 from calib_hw.data.experiment import Experiment, Setting, wanted_shots
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
-from calib_hw.jobs.ibm.budget import Budget
+from calib_hw.jobs.ibm.budget import Budget, fixed_shot_seconds
 from calib_hw.jobs.ibm.sampler_input import pubs_of, sampler_options
 from calib_hw.jobs.shards import MAX_SHARDS, SHOTS_PER_FRAME, Order
 
@@ -30,8 +30,6 @@ MAX_INSTRUCTIONS = 26_800_000
 # Control-system instructions for each operation. Any other is a two-qubit gate, or costs no more than one.
 _INSTRUCTIONS = {"barrier": 0, "rz": 1, "delay": 1, "sx": 2, "x": 2, "measure": 10, "reset": 17}
 _TWO_QUBIT_INSTRUCTIONS, _INITIAL_INSTRUCTIONS = 5, 50
-# IBM's rule of thumb is 350 µs a shot at a repetition delay of 250 µs.
-_USUAL_REP_DELAY, _SHOT_OVERHEAD = 250e-6, 100e-6
 
 
 def budget_for(
@@ -52,7 +50,7 @@ def budget_for(
         most = min(most, SHOTS_PER_FRAME * (MAX_INSTRUCTIONS // longest))
     if wanted.sum() > most * MAX_SHARDS:
         raise InputError(f"{wanted.sum():,} shots would take over {MAX_SHARDS:,} jobs; ask for fewer.")
-    return Budget(table, wanted, _shot_seconds(experiment, settings, table, backend), most)
+    return Budget(table, wanted, shot_seconds(experiment, settings, table, backend), most)
 
 
 def longest_pubs(
@@ -105,15 +103,12 @@ def _prepared(
         ) from None
 
 
-def _shot_seconds(
+def shot_seconds(
     experiment: Experiment, settings: Sequence[Setting], table: BackendTable, backend: IBMBackend
 ) -> Floats:
-    """The nominal QPU time of one shot at each setting."""
-    delay = table.rep_delay
-    if delay is None:
-        delay = getattr(backend.configuration(), "default_rep_delay", _USUAL_REP_DELAY)
+    """The nominal QPU time of one shot at each setting: the fixed part, and the circuit's duration."""
     durations: dict[object, float] = {}
-    seconds = np.full(len(settings), delay + _SHOT_OVERHEAD)
+    seconds = np.full(len(settings), fixed_shot_seconds(table, backend))
     varies = {name: needs_binding(circuit) for name, circuit in experiment.circuits.items()}
     for row, setting in enumerate(settings):
         if setting.circuit in varies:
