@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from calib_hw.data.arrays import Bools, Complexes, Floats, Ints
-from calib_hw.fisher.exact.linear_steps import (
+from calib_hw.circuits.linear.linear_steps import (
     WIDEST,
     Evolution,
     Fixed,
@@ -25,6 +24,7 @@ from calib_hw.fisher.exact.linear_steps import (
     number_at,
     widen,
 )
+from calib_hw.data.arrays import Bools, Complexes, Floats, Ints
 
 # Amplitudes that are worked on at a time: few enough to stay in the processor's cache.
 CACHE_SIZE = 2**15

@@ -12,12 +12,21 @@ from typing import NamedTuple
 import numpy as np
 from qiskit.quantum_info import pauli_basis
 
+from calib_hw.circuits.linear.channels import superoperator
+from calib_hw.circuits.linear.linear_steps import (
+    Channel,
+    Evolution,
+    Fixed,
+    Rotation,
+    Step,
+    Wires,
+    groups,
+    widen,
+)
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError
-from calib_hw.fisher.exact.channels import superoperator
 from calib_hw.fisher.exact.circuit_model import MEMORY_LIMIT, CircuitModel
-from calib_hw.fisher.exact.linear_steps import Channel, Evolution, Fixed, Rotation, Step, Wires, groups, widen
 
 _WIDEST_GATE = 3
 

@@ -12,10 +12,10 @@ from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp, SuperOp
 from scipy import sparse
 
 from calib_hw.circuits.gate_angles import Placed, placed
+from calib_hw.circuits.linear.channels import DEPHASING, RESET, Channels, check_channel_width, superoperator
+from calib_hw.circuits.linear.linear_steps import Channel, Evolution, Fixed, Rotation, Step, Wires
 from calib_hw.data.arrays import Bools, Complexes, Floats
 from calib_hw.errors import InputError
-from calib_hw.fisher.exact.channels import DEPHASING, RESET, Channels, check_channel_width, superoperator
-from calib_hw.fisher.exact.linear_steps import Channel, Evolution, Fixed, Rotation, Step, Wires
 
 _DENSE_GENERATOR_QUBITS = 6
 _SPARSE_ENTRIES = 2**25

@@ -11,9 +11,9 @@ from qiskit.circuit import Delay
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import Choi, Pauli, SuperOp
 
+from calib_hw.circuits.linear.linear_steps import widen
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.errors import InputError
-from calib_hw.fisher.exact.linear_steps import widen
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
