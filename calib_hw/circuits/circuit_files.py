@@ -18,6 +18,8 @@ from calib_hw.errors import InputError, naming
 
 # QPY does not keep a delay's unit, so any delay but a fixed number of samples is stored under this name.
 _DELAY_WITH_UNIT = "delay_with_unit"
+# The newest format that the oldest supported Qiskit reads, so that a run moves between installations.
+_QPY_VERSION = 17
 
 
 def load_circuit(path: str | Path) -> QuantumCircuit:
@@ -57,6 +59,12 @@ def _lost_its_unit(delay: CircuitInstruction) -> bool:
 
 def read_qpy(content: bytes, path: Path) -> QuantumCircuit:
     """The one circuit in QPY bytes. ``path`` is where they came from."""
+    if content.startswith(b"QISKIT") and content[6:7] > bytes([qpy.QPY_VERSION]):
+        writer = ".".join(map(str, content[7:10]))
+        raise InputError(
+            f"{path} holds a circuit in QPY format {content[6]}, from Qiskit {writer}, and this Qiskit reads "
+            f"formats up to {qpy.QPY_VERSION}; upgrade Qiskit to that release."
+        )
     try:
         circuits = qpy.load(io.BytesIO(content))
     except Exception as error:  # Damage shows as whatever error the next field happens to raise.
@@ -75,7 +83,7 @@ def write_qpy(circuit: QuantumCircuit) -> bytes:
             return step.operation
         return Instruction(_DELAY_WITH_UNIT, 1, 0, [length, unit])
 
-    qpy.dump(_with_delays(circuit, "delay", with_unit), file := io.BytesIO())
+    qpy.dump(_with_delays(circuit, "delay", with_unit), file := io.BytesIO(), version=_QPY_VERSION)
     return file.getvalue()
 
 
