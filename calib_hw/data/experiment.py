@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,7 +34,7 @@ class Setting:
     values: tuple[float, ...]
     shots: int
 
-    @property
+    @cached_property
     def key(self) -> tuple[str, tuple[float, ...]]:
         """What makes two settings the same. Rounding lets a finer grid meet a coarser one's points."""
         return self.circuit, tuple(map(setting_key, self.values))

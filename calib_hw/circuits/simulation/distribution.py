@@ -1,7 +1,7 @@
 """The exact outcome probabilities of a circuit whose measurements all come last, from Aer."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
@@ -20,13 +20,14 @@ from calib_hw.circuits.binding import bind, needs_binding
 from calib_hw.circuits.device.idle_times import scheduled
 from calib_hw.circuits.device.noise import device_noise, is_noisy, readout_confusion
 from calib_hw.circuits.gate_angles import placed
+from calib_hw.circuits.linear.pure_states import MAX_BATCHED_QUBITS, pure_populations
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.simulation.readout import OutcomeMap
 from calib_hw.circuits.simulation.spectrum import spectrum
 from calib_hw.circuits.size_limits import walk
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.tally import Readout, bitstrings_of
-from calib_hw.errors import CalibError
+from calib_hw.errors import CalibError, InputError
 from calib_hw.interrupts import ended_by_interrupt
 
 MAX_MIXED_QUBITS = 12
@@ -119,6 +120,11 @@ class Distribution:
         if needs_binding(self._circuit):
             bound = (self._ending(self._steps(bind(self._circuit, row))) for row in values)
             return np.array([self._run(circuit).data()["probabilities"] for circuit in bound])
+        if self._circuit.num_parameters > 1 and not self._mixed and len(self._qubits) <= MAX_BATCHED_QUBITS:
+            unread = [qubit for qubit in self._qubits if qubit not in self._measured]
+            with suppress(InputError):  # Only Aer takes an angle that has no derivative, such as sign(θ).
+                populations = pure_populations(self._circuit, [*self._measured, *unread], values)
+                return populations.reshape(len(values), -1, 1 << self.bits).sum(axis=1)
         circuit = self._remainder
         columns = dict(zip(self._circuit.parameters, values.T.tolist(), strict=True))
         binds = [{parameter: columns[parameter] for parameter in circuit.parameters}]

@@ -14,11 +14,11 @@ from scipy.optimize import OptimizeResult, approx_fprime
 
 from calib_hw.circuits.gate_angles import layers_of
 from calib_hw.circuits.linear.linear_steps import Fixed, Step
+from calib_hw.circuits.linear.propagation import Propagator
 from calib_hw.data.arrays import Complexes, Floats, Seed
 from calib_hw.errors import InputError, suggest
 from calib_hw.fisher.exact.circuit_model import CircuitModel, Noise
 from calib_hw.fisher.exact.matrices import circuit_state, quantum_fisher
-from calib_hw.fisher.exact.propagation import Propagator
 from calib_hw.fisher.spsa import spsa_matrices, spsa_shifts
 from calib_hw.fisher.states import fidelity, pure_fisher
 

@@ -17,12 +17,12 @@ from calib_hw.circuits.gate_angles import AngleMap, placed
 from calib_hw.circuits.linear.channels import Channels
 from calib_hw.circuits.linear.circuit_steps import Reading, on_density_matrix
 from calib_hw.circuits.linear.linear_steps import Channel
+from calib_hw.circuits.linear.propagation import CACHE_SIZE, Propagator
 from calib_hw.circuits.simulation.readout import OutcomeMap
 from calib_hw.circuits.size_limits import check_circuit
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest
-from calib_hw.fisher.exact.propagation import CACHE_SIZE, Propagator
 from calib_hw.wording import listed
 
 if TYPE_CHECKING:

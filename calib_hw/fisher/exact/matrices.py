@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from calib_hw.circuits.linear.propagation import CACHE_SIZE
 from calib_hw.circuits.simulation.readout import OutcomeMap
 from calib_hw.data.arrays import Bools, Complexes, Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError
 from calib_hw.fisher.exact.circuit_model import MEMORY_LIMIT, Circuit, CircuitModel, Noise, Values, as_model
-from calib_hw.fisher.exact.propagation import CACHE_SIZE
 from calib_hw.fisher.states import (
     NEGLIGIBLE,
     fisher_weights,
