@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from calib_hw.job_file.base import JobTable, ShotCount
+from calib_hw.job_file.planted import PlantedTable
 
 Seconds = Annotated[float, Field(gt=0)]
 
@@ -53,6 +54,7 @@ class BackendTable(JobTable):
     twirling: bool | Literal["gates", "measure"] = False
     rep_delay: Annotated[float, Field(ge=0)] | None = None
     limits: Limits = Limits()
+    planted: PlantedTable | None = None
 
     @property
     def device(self) -> str:
@@ -79,7 +81,10 @@ class BackendTable(JobTable):
     def identity(self) -> dict[str, Any]:
         """The fields that may not change within a run, as JSON."""
         fields = {"seed", "qubits", "dynamical_decoupling", "twirling", "rep_delay"}
-        return {"name": self.device, **self.model_dump(mode="json", include=fields)}
+        planted = (
+            {"planted": self.planted.model_dump(mode="json", exclude_defaults=True)} if self.planted else {}
+        )
+        return {"name": self.device, **self.model_dump(mode="json", include=fields), **planted}
 
     @field_validator("name")
     @classmethod
@@ -91,6 +96,15 @@ class BackendTable(JobTable):
         if not isinstance(name, BackendV2):
             raise ValueError(f"{name!r} is no backend; give 'aer', a fake_* name or an ibm_* name.")
         return name
+
+    @model_validator(mode="after")
+    def _only_simulators_are_planted(self) -> Self:
+        if self.planted and not self.simulated:
+            raise ValueError(
+                f"Nothing can be planted in the real device {self.device}; remove [backend.planted], "
+                "or rehearse on a simulator such as 'fake_torino'."
+            )
+        return self
 
     @model_validator(mode="after")
     def _device_has_budget(self) -> Self:

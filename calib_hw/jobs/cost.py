@@ -123,11 +123,12 @@ def _simulation_notes(
     experiment: Experiment, table: BackendTable, backend: BackendV2 | None, missing: Ints
 ) -> list[str]:
     from calib_hw.jobs.aer import Simulator
+    from calib_hw.jobs.rehearsal.planting import planted_at
 
     notes = []
     if ignored := [name for name in _DEVICE_OPTIONS if getattr(table, name)]:
         notes.append(f"The simulation leaves out {', '.join(ignored)}, which only a device applies.")
-    simulator = Simulator(experiment, experiment.settings, backend)
+    simulator = Simulator(experiment, experiment.settings, backend, planted_at(0, table, experiment, backend))
     if missing.any() and not simulator.exact:
         notes.append(
             "The exact distribution is out of reach, so Aer will simulate each shot: "

@@ -49,9 +49,10 @@ def refuse_change(stored: Mapping[str, Any] | None, wanted: Mapping[str, Any], f
     """Name the first of the stored fields that differs."""
     if stored is None:
         raise InputError(f"{folder} holds imported counts, which no job continues; give another --out.")
-    for field, before in stored.items():
-        if wanted[field] != before:
-            change = f"was {json.dumps(before)} and is now {json.dumps(wanted[field])}"
+    # Only a run with planted errors has that field.
+    for field in (*stored, "backend.planted"):
+        if wanted.get(field) != (before := stored.get(field)):
+            change = f"was {json.dumps(before)} and is now {json.dumps(wanted.get(field))}"
             raise InputError(
                 f"{folder} holds another experiment: its {_WORDS.get(field, field)} "
                 f"{'has changed' if _DIGEST in change else change}. Change it back, or give another --out."

@@ -1,0 +1,228 @@
+"""Simulated shots of copies that differ or interact, on a device with planted errors."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import rustworkx
+from numpy.typing import ArrayLike
+from qiskit import QuantumCircuit
+from qiskit.providers import BackendV2
+from scipy import sparse
+
+from calib_hw.circuits.device.timeline import Timed, Wait, in_order, timeline
+from calib_hw.circuits.lowering import REPEAT
+from calib_hw.circuits.simulation.readout import OutcomeMap
+from calib_hw.circuits.simulation.sampling import MAX_SIMULATED_QUBITS, Simulation
+from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.planted import Planted
+from calib_hw.data.tally import Tally
+from calib_hw.errors import InputError
+from calib_hw.jobs.rehearsal.channels import DeviceChannels
+from calib_hw.jobs.rehearsal.density_matrices import DensityMatrices
+from calib_hw.jobs.rehearsal.planted_circuit import planted_circuit
+
+# Past these many qubits in a cluster, or in a repeated block, Aer is quicker than dense matrices.
+_WIDEST_CLUSTER, _WIDEST_BLOCK = 5, 3
+# Instructions that make no superposition. Phases mean nothing to qubits that meet only these.
+_CLASSICAL = frozenset({"x", "id", "rz", "cz", "delay", "measure", "reset"})
+
+
+class ChipSimulation:
+    """As `Simulation`, with each copy simulated in a cluster of the qubits that it interacts with.
+
+    A cluster holds the qubits that are read into the copy's bits, those that gates join to them and, where
+    ZZ is planted, their neighbours with whatever gates join to those. Qubits further off are left out. That
+    is exact unless a neighbour is rotated out of a superposition while the copy still waits. Copies are drawn
+    independently of each other, as they are stored.
+
+    Args:
+        example: The parameters' values at one point, by which to tell whether the simulation is `exact`.
+    """
+
+    def __init__(
+        self,
+        circuit: QuantumCircuit,
+        copies: int,
+        backend: BackendV2 | None,
+        planted: Planted,
+        example: Sequence[float],
+    ) -> None:
+        self._given = circuit, copies, backend, planted
+        self._chip = _Chip(*self._given, np.array([example]))
+        self.exact = all(copy.exact for copy in self._chip.copies)
+
+    def probabilities(self, values: ArrayLike, copy: int = 0) -> Floats:
+        """Shape (n, 2**written bits) for values of shape (n, parameters). The cluster must be small."""
+        return self._at(values).copies[copy].probabilities
+
+    def sample(self, values: ArrayLike, shots: Ints, seed: np.random.SeedSequence) -> list[Tally]:
+        """A tally for each copy, with ``shots[i]`` shots in row i at ``values[i]``."""
+        rng = np.random.default_rng(seed)
+        return [copy.sample(shots, rng) for copy in self._at(values).copies]
+
+    def seconds_per_shot(self, values: ArrayLike) -> float:
+        """What shot-by-shot sampling costs here, for all copies, from a brief trial of one."""
+        slow = [copy for copy in self._at(values).copies if not copy.exact]
+        _, simulation, own_values = slow[0].on_aer[0]
+        return len(slow) * simulation.seconds_per_shot(own_values)
+
+    def _at(self, values: ArrayLike) -> _Chip:
+        """Shards ask for the same points one after another, so the last answer is kept."""
+        if not np.array_equal(values, self._chip.values):
+            self._chip = _Chip(*self._given, np.asarray(values, dtype=float))
+        return self._chip
+
+
+class _Chip:
+    """The timeline of the whole circuit at given points, and its copies."""
+
+    def __init__(
+        self,
+        circuit: QuantumCircuit,
+        copies: int,
+        backend: BackendV2 | None,
+        planted: Planted,
+        values: Floats,
+    ) -> None:
+        self.circuit, self.backend, self.planted, self.values = circuit, backend, planted, values
+        self.points = [dict(zip(circuit.parameters, row, strict=True)) for row in values.tolist()]
+        self.timed = timeline(circuit, backend and backend.target, self.points)
+        bits = circuit.num_clbits // copies
+        self._positions: dict[int, list[int]] = defaultdict(list)
+        read: list[set[int]] = [set() for _ in range(copies)]
+        for position, each in enumerate(self.timed):
+            for qubit in each.step.qubits:
+                self._positions[qubit].append(position)
+            for clbit in each.step.clbits:
+                read[clbit // bits].update(each.step.qubits)
+        self.channels = DeviceChannels(backend, self._joined)
+        self.copies = [
+            _Copy(self, self._cluster(own), range(copy * bits, (copy + 1) * bits))
+            for copy, own in enumerate(read)
+        ]
+
+    def steps_on(self, qubits: set[int]) -> list[Timed]:
+        positions = {position for qubit in qubits for position in self._positions[qubit]}
+        return [self.timed[position] for position in sorted(positions)]
+
+    def _cluster(self, own: set[int]) -> set[int]:
+        cluster = set().union(*(self._joined[qubit] for qubit in own))
+        if all(each.name in _CLASSICAL for each in self.steps_on(cluster)):
+            return cluster
+        shifting = [
+            pair for pair in self.planted.zz if cluster.intersection(pair) and self._idling >= set(pair)
+        ]
+        whole = cluster.union(*(self._joined[qubit] for pair in shifting for qubit in pair))
+        if len(whole) > max(len(cluster), MAX_SIMULATED_QUBITS):
+            raise InputError(
+                f"The planted zz joins neighbouring copies into {len(whole)} qubits, too many to simulate; "
+                "part them with sensor.spacing = 1, or plant no zz."
+            )
+        return whole
+
+    @cached_property
+    def _joined(self) -> dict[int, set[int]]:
+        """For each qubit that does more than wait, all those that gates join it to."""
+        graph = rustworkx.PyGraph()
+        steps = [each.step.qubits for each in self.timed if each.name != "delay"]
+        graph.extend_from_edge_list([(qubits[0], qubit) for qubits in steps for qubit in qubits])
+        groups = {qubit: group for group in rustworkx.connected_components(graph) for qubit in group}
+        return {qubit: groups[qubit] for qubits in steps for qubit in qubits}
+
+    @cached_property
+    def _idling(self) -> set[int]:
+        """The qubits that ever idle between two of their instructions, or after their last."""
+        idling = set()
+        for qubit in self._joined:
+            own = [each for each in self.steps_on({qubit}) if each.name != "delay"]
+            resumed = [*(each.start for each in own[1:]), own[-1].end * (own[-1].name == "measure")]
+            if np.any(np.array(resumed) > [each.end for each in own]) or any(map(_idles_within, own)):
+                idling.add(qubit)
+        return idling
+
+
+class _Copy:
+    """The outcomes of one copy's classical bits, from dense matrices where they serve, and else from Aer."""
+
+    def __init__(self, chip: _Chip, cluster: set[int], clbits: range) -> None:
+        self._chip, self._qubits, self._clbits = chip, sorted(cluster), clbits
+        self._timed = chip.steps_on(cluster)
+        readings = [each.step for each in self._timed if each.name == "measure"]
+        source = {step.clbits[0]: step.qubits[0] for step in readings}
+        # The qubit that each written bit is read from, by the bit's place in the copy's outcome.
+        self._source = {place: source[clbit] for place, clbit in enumerate(clbits) if clbit in source}
+
+    @property
+    def exact(self) -> bool:
+        return self._is_dense or self.on_aer[0][1].exact
+
+    def sample(self, shots: Ints, rng: np.random.Generator) -> Tally:
+        width = len(self._clbits)
+        if not self._qubits:
+            return Tally(np.array(["0" * width]), sparse.csr_array(shots[:, None]))
+        if self._is_dense:
+            counts = rng.multinomial(shots, self.probabilities)
+            seen = np.flatnonzero(counts.any(axis=0)).tolist()
+            numbers = [sum((k >> bit & 1) << place for bit, place in enumerate(self._source)) for k in seen]
+            return Tally(np.array([f"{k:0{width}b}" for k in numbers]), sparse.csr_array(counts[:, seen]))
+        tallies = [
+            simulation.sample(values, shots[points], np.random.SeedSequence(rng.integers(2**62)))[0]
+            for points, simulation, values in self.on_aer
+        ]
+        whole, first = Tally.stack(tallies), self._chip.circuit.num_clbits - self._clbits.stop
+        return whole.relabel([outcome[first : first + width] for outcome in whole.outcomes])
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """Of the outcomes of the written bits, shape (n, outcomes), from dense matrices."""
+        chip, read = self._chip, list(self._source.values())
+        wires, confusions = list(map(self._qubits.index, read)), list(map(chip.channels.confusion, read))
+        matrices = DensityMatrices(self._qubits, chip.channels, chip.planted)
+        reading = OutcomeMap(len(self._qubits), wires, confusions, "bitstring")
+        probabilities = reading.forward(matrices.populations(self._timed, chip.points))
+        # Rounding must not decide whether an outcome can occur, or seeded draws would not repeat.
+        probabilities[probabilities < 1e-14] = 0
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def on_aer(self) -> list[tuple[slice, Simulation, Floats]]:
+        """Points, their simulation and its values: one for all points, or one for each if their times differ."""
+        chip, count = self._chip, len(self._chip.points)
+        varies = any(np.ptp(each.start) or len(set(each.count)) > 1 for each in self._timed)
+        parts = []
+        for points in [slice(point, point + 1) for point in range(count)] if varies else [slice(0, count)]:
+            timed = [part for each in self._timed for part in each.written_out(points.start)]
+            circuit = planted_circuit(timed, chip.planted, chip.backend and chip.backend.target, chip.circuit)
+            values = np.array([[point[each] for each in circuit.parameters] for point in chip.points[points]])
+            parts.append((points, Simulation(circuit, [self._qubits], chip.backend), values))
+        return parts
+
+    @cached_property
+    def _is_dense(self) -> bool:
+        channels, last = (
+            self._chip.channels,
+            {qubit: each for each in self._timed for qubit in each.step.qubits},
+        )
+
+        def serves(each: Timed) -> bool:
+            qubits = each.step.qubits
+            if each.name == REPEAT:
+                # A power of the block's matrix cannot hold what its neighbours do meanwhile.
+                crossing = (pair for pair in self._chip.planted.zz if len(set(pair) & set(qubits)) == 1)
+                is_shifted = _idles_within(each) and any(last.keys() >= set(pair) for pair in crossing)
+                return len(qubits) <= _WIDEST_BLOCK and not is_shifted and all(map(serves, each.block))
+            if each.name == "measure":
+                return each is last[qubits[0]] and channels.after("measure", qubits) is None
+            return each.name == "delay" or each.step.instruction.is_standard_gate()
+
+        is_small = len(self._qubits) <= _WIDEST_CLUSTER
+        return is_small and all(map(serves, self._timed)) and all(map(channels.rates, self._qubits))
+
+
+def _idles_within(each: Timed) -> bool:
+    """Whether this is a repeated block in which a qubit waits."""
+    return any(isinstance(event, Wait) for _, events in in_order(each.block, whole=False) for event in events)
