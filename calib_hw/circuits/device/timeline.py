@@ -1,4 +1,4 @@
-"""When each instruction of a circuit runs, at many values of its parameters at once, and who idles between."""
+"""When each instruction of a circuit runs and which qubits idle, at many values of its parameters at once."""
 
 from __future__ import annotations
 

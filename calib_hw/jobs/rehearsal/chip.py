@@ -190,7 +190,7 @@ class _Copy:
 
     @cached_property
     def on_aer(self) -> list[tuple[slice, Simulation, Floats]]:
-        """Points, their simulation and its values: one for all points, or one for each if their times differ."""
+        """Points, their simulation and its values. Points whose times differ have a simulation each."""
         chip, count = self._chip, len(self._chip.points)
         varies = any(np.ptp(each.start) or len(set(each.count)) > 1 for each in self._timed)
         parts = []

@@ -69,7 +69,7 @@ class DensityMatrices:
         else:
             unitary = instruction.matrix[None]
         if (error := gate_error(step, self._planted)) is not None:
-            unitary = error @ unitary
+            unitary = unitary @ error
         size = unitary.shape[-1] ** 2
         gate = np.einsum("nab,ncd->nacbd", unitary.conj(), unitary).reshape(-1, size, size)
         noise = self._channels.after(instruction.label or instruction.name, step.qubits)

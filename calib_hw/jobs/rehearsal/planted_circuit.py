@@ -23,7 +23,7 @@ _ONE_AND_MINUS = np.kron([[0.5, -0.5], [-0.5, 0.5]], [[0, 0], [0, 1]])
 
 
 def gate_error(step: Placed, planted: Planted) -> Complexes | None:
-    """The unitary that follows a gate, if an error is planted on it.
+    """The unitary that comes before a gate, if an error is planted on it.
 
     On a device whose two-qubit gate is cx or ecr, it gives the CZ that Qiskit builds from it the phase π + ε.
     """
@@ -38,7 +38,7 @@ def gate_error(step: Placed, planted: Planted) -> Complexes | None:
         case "cx":
             return np.eye(4) + np.expm1(1j * error) * _ONE_AND_MINUS
         case "ecr":
-            return RZXGate(error / 2).to_matrix()
+            return RZXGate(-error / 2).to_matrix()
     return None
 
 
@@ -73,10 +73,10 @@ def planted_circuit(
                     for block in operation.blocks
                 )
             on = [wires[qubit] for qubit in step.qubits]
-            if event.name != "delay":
-                result.append(operation, on, step.instruction.clbits, copy=False)
             if (error := gate_error(step, planted)) is not None:
                 result.append(UnitaryGate(error, _LABEL), on)
+            if event.name != "delay":
+                result.append(operation, on, step.instruction.clbits, copy=False)
     owed.write(wires)
     return result
 

@@ -26,7 +26,8 @@ def planted_at(
         return None
     used = {site for circuit in experiment.circuits.values() for site in _sites(circuit)}
     qubits, named = set(chain(*experiment.qubits, *used)), set(table.planted.named_sites())
-    if backend and (couplers := set(coupler_errors(backend.target))):
+    couplers: set[Site] = set(coupler_errors(backend.target) if backend else ())
+    if backend and couplers:
         if missing := named - couplers - {(qubit,) for qubit in range(backend.num_qubits)}:
             kind = "qubit" if len(site := min(missing)) == 1 else "coupled pair"
             raise InputError(
