@@ -5,21 +5,27 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from calib_hw.cli.options import Columns, Copy, Figures, Folder, Scheduler, option
+from calib_hw.cli.options import Columns, Copy, Figures, Folder, Scheduler, Tolerance, option
 from calib_hw.cli.output import Json, emit, emit_result
 
 
 def compare(
-    earlier: Annotated[Path, typer.Argument(help="A run folder.")],
-    later: Annotated[Path, typer.Argument(help="A later run of the same sensor.")],
+    folders: Annotated[
+        list[Path], typer.Argument(help="Run folders, or a folder of them. Of two, the earlier first.", metavar="DIR...")
+    ],
+    against: Annotated[
+        str | None, option("'time', or keys of the job: 'sensor.qubits,backend.name'. By default, what varies.", "KEYS")
+    ] = None,
+    tolerance: Tolerance = None,
     copy: Copy = None,
+    out: Annotated[Path, option("Where the report on many runs goes.", "FOLDER")] = Path("comparison"),
     as_json: Json = False,
 ) -> None:
-    """Show what changed between two runs of one sensor."""
+    """Show what changed between two runs, or set many against time, size or device."""
     from calib_hw.workflow.compare import compare
 
-    compared = compare(earlier, later, copy=copy)
-    emit(compared.summary(), str(compared), as_json)
+    compared = compare(folders, copy=copy, against=against, tolerance=tolerance, out=out)
+    emit(compared.summary() if as_json else None, str(compared), as_json)
 
 
 def replay(

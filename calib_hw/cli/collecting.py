@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from calib_hw.cli.options import Copy, Figures, Folder, JobFile, NoWait, Out, Scheduler, option
+from calib_hw.cli.options import Copy, Figures, Folder, JobFile, NoWait, Out, Scheduler, Tolerance, option
 from calib_hw.cli.output import Json, emit, emit_result, shot_progress
 
-if TYPE_CHECKING:
-    from calib_hw.workflow.status import JobStatus, Status
 
 
 def init(
@@ -70,39 +68,7 @@ def status(folder: Folder, as_json: Json = False) -> None:
     from calib_hw.workflow.status import status as read_status
 
     result = read_status(folder)
-    emit(result, describe(result), as_json)
-
-
-def describe(run: Status) -> str:
-    state = "running" if run.running else "complete" if run.complete else "incomplete"
-    shards = f"{run.shards} shard{'' if run.shards == 1 else 's'}"
-    lines = [f"{run.folder}: {state}, {run.delivered:,} of {run.wanted:,} shots in {shards}."]
-    if run.max_qpu_seconds is not None:
-        lines.append(
-            f"QPU seconds: {run.qpu_seconds:.1f} billed and {run.reserved_qpu_seconds:g} reserved, "
-            f"of {run.max_qpu_seconds:g}."
-        )
-    if run.jobs:
-        rows = [("Job", "State", "Shots", "QPU s", "Since (UTC)", ""), *map(_row, run.jobs)]
-        width = max(len(row[0]) for row in rows)
-        lines += [
-            "  {:{width}}  {:10}  {:>10}  {:>8}  {:16}  {}".format(*r, width=width).rstrip() for r in rows
-        ]
-    if run.open_jobs and not run.running:
-        lines.append("States are as last seen; the command that submitted the jobs also collects them.")
-    return "\n".join([*lines, *map(describe, run.measurements)])
-
-
-def _row(job: JobStatus) -> tuple[str, ...]:
-    seconds = f"<= {job.max_qpu_seconds}" if job.qpu_seconds is None else f"{job.qpu_seconds:.1f}"
-    return (
-        job.job_id or job.tag,
-        job.state,
-        f"{job.shots:,}",
-        seconds,
-        f"{job.since:%Y-%m-%d %H:%M}",
-        job.reason,
-    )
+    emit(result, str(result), as_json)
 
 
 def cancel(folder: Folder, as_json: Json = False) -> None:
@@ -110,7 +76,7 @@ def cancel(folder: Folder, as_json: Json = False) -> None:
     from calib_hw.workflow.cancel import cancel as cancel_run
 
     result = cancel_run(folder)
-    emit(result, describe(result), as_json)
+    emit(result, str(result), as_json)
 
 
 def measure(
@@ -126,12 +92,7 @@ def measure(
     shots: Annotated[
         int | None, option("At each point, for each circuit. By default they share 10,000.", "N")
     ] = None,
-    tolerance: Annotated[
-        str | None,
-        option(
-            "The bias that matters, or one for each unknown. By default, about 5 standard errors.", "BIAS"
-        ),
-    ] = None,
+    tolerance: Tolerance = None,
     copy: Copy = None,
     max_qpu_seconds: Annotated[float | None, option("Its budget, which a device requires.", "S")] = None,
     no_wait: NoWait = False,

@@ -24,3 +24,7 @@ Columns = Annotated[
     str | None,
     option("Rename columns, as 'N=shots,depth=ignore', or name all if there is no header.", "LIST"),
 ]
+Tolerance = Annotated[
+    str | None,
+    option("The bias that matters, or one for each unknown. By default, about 5 standard errors.", "BIAS"),
+]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from calib_hw.data.angles import angle_or_nan
+from calib_hw.data.angles import angle_or_nan, parse_angle
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Axis, Sweep, by_unknown
 from calib_hw.data.tally import READOUTS
@@ -119,3 +119,13 @@ def _positive(name: str, value: Any) -> float:
             f"The {name} must be a number above zero, not {value!r}; correct it or leave it out."
         )
     return float(value)
+
+
+def parse_tolerance(given: Any) -> Any:
+    """The bias that matters: a number, or several as a list or by name."""
+    if isinstance(given, Mapping):
+        return {name: parse_angle(value) for name, value in given.items()}
+    if given is None:
+        return None
+    values = parse_grid(given).tolist()
+    return values[0] if len(values) == 1 else values

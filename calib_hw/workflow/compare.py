@@ -1,20 +1,25 @@
-"""What changed between two runs of one sensor."""
+"""What changed between two runs of one sensor, or across many runs."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from calib_hw.calibration.diagnostics.compare_runs import compare_runs
 from calib_hw.calibration.diagnostics.run_differences import Comparison
-from calib_hw.data.store.loading import check_copy, read_dataset
+from calib_hw.data.swept_quantity import parse_tolerance
+from calib_hw.data.store.loading import check_copy, read_dataset, sensor_circuit
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import IDENTITY, QUBITS
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.workflow.estimate import load_calibration
-from calib_hw.workflow.run_folder.paths import calibration_file
+from calib_hw.workflow.run_folder.paths import calibration_file, has_store
+
+if TYPE_CHECKING:
+    from calib_hw.workflow.series.series import Series
 
 _SENSOR_FIELDS = ("sensor.probe", "sensor.qubits", "sensor.excitations")
 
@@ -37,15 +42,70 @@ class Compared:
         return "\n".join((*self.notes, *self.comparison.verdict))
 
 
-def compare(earlier: str | Path, later: str | Path, *, copy: int | None = None) -> Compared:
-    """Compare two run folders, on the range of the earlier one's calibration."""
+def compare(
+    earlier: str | Path | Iterable[str | Path],
+    later: str | Path | None = None,
+    *more: str | Path,
+    copy: int | None = None,
+    against: str | Sequence[str] | None = None,
+    tolerance: Any = None,
+    out: str | Path | None = None,
+) -> Compared | Series:
+    """Compare run folders, given one by one or as a list. A folder of run folders stands for them all.
+
+    Two sweeps are tested for a change, shot by shot, unless ``against`` is given. Any other folders give a
+    `Series`, from the results that each run saved.
+
+    Args:
+        copy: Which copy of the sensor, where several ran.
+        against: "time", or keys of the job such as "sensor.qubits". By default they are those of size, probe
+            and device that vary, and the time if none does.
+        tolerance: The bias at which a calibration stops being good enough. The default is that of `measure`.
+        out: The folder in which a series writes comparison.html and comparison.json.
+    """
+    given = [earlier] if isinstance(earlier, str | Path) else earlier
+    folders = [Path(folder) for folder in (*given, later, *more) if folder is not None]
+    if len(folders) == 2 and not against and not any(map(_is_no_sweep, folders)):
+        return _compare_two(folders[0], folders[1], copy)
+    series = _series(folders, against, copy, parse_tolerance(tolerance))
+    return series.written(Path(out)) if out else series
+
+
+def _is_no_sweep(folder: Path) -> bool:
+    """Whether it holds other run folders, or a run that has no sweep, such as a signal's."""
+    if not has_store(folder):
+        return any(map(has_store, folder.glob("*/")))
+    with Store(folder) as store:
+        return not any(sensor_circuit(setting.circuit) for setting in store.settings())
+
+
+def _series(folders: list[Path], against: str | Sequence[str] | None, copy: int | None, tolerance: Any) -> Series:
+    # Imported only now, since two folders need neither pandas nor matplotlib.
+    from calib_hw.workflow.series.against_job import against_job
+    from calib_hw.workflow.series.against_time import against_time
+    from calib_hw.workflow.series.saved_run import read_runs
+    from calib_hw.workflow.series.series import require_some
+
+    skipped: dict[Path, str] = {}
+    runs = read_runs(folders, skipped)
+    require_some(runs, skipped)
+    keys = [key.strip() for key in against.split(",")] if isinstance(against, str) else against
+    jobs = [run.job for run in runs if run.job]
+    keys = keys or [key for key in (*_SENSOR_FIELDS, "backend.name") if len({job.get(key) for job in jobs}) > 1]
+    if varied := [key for key in dict.fromkeys(keys) if key != "time"]:
+        return against_job(runs, varied, skipped, copy)
+    return against_time(runs, skipped, copy, tolerance)
+
+
+def _compare_two(earlier: Path, later: Path, copy: int | None) -> Compared:
+    """On the range of the earlier run's calibration."""
     with Store(earlier) as old, Store(later) as new:
         datasets = [read_dataset(store, copy=check_copy(store, copy)) for store in (old, new)]
         notes = [
             *dict.fromkeys(Origin.of(old).banners + Origin.of(new).banners),
             *_differences(old, new, copy or 0),
         ]
-    saved = any(calibration_file(Path(earlier), index).is_file() for index in (None, copy))
+    saved = any(calibration_file(earlier, index).is_file() for index in (None, copy))
     theta_range = load_calibration(earlier, copy=copy).domain if saved else None
     return Compared(compare_runs(*datasets, theta_range=theta_range), tuple(notes))
 
@@ -56,7 +116,7 @@ def _differences(old: Store, new: Store, copy: int) -> list[str]:
         return []
     for field in _SENSOR_FIELDS:
         if before[field] != after[field]:
-            raise InputError(f"The runs differ in {field}, so they are two sensors; compare runs of one.")
+            raise InputError(f"The runs differ in {field}, so they are two sensors; compare runs of one, or add --against {field}.")
     for fields, store in ((before, old), (after, new)):
         fields["physical qubits"] = list(store.require(QUBITS)[copy])
     names = [name for name in before if name.startswith(("backend.", "physical"))]

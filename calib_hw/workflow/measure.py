@@ -20,7 +20,7 @@ from calib_hw.calibration.diagnostics.check_design import (
     deciding_angles,
 )
 from calib_hw.calibration.diagnostics.spot_check import Check, check_calibration
-from calib_hw.data.angles import parse_angle, refuse_possible_degrees
+from calib_hw.data.angles import refuse_possible_degrees
 from calib_hw.data.arrays import Floats
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.domain import Domain, as_theta, by_unknown
@@ -30,7 +30,7 @@ from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
 from calib_hw.data.strict_json import to_json
-from calib_hw.data.swept_quantity import parse_grid
+from calib_hw.data.swept_quantity import parse_grid, parse_tolerance
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 from calib_hw.job_file.base import MAX_SHOTS
@@ -155,7 +155,7 @@ def measure(
         new: Take fresh shots, where a call that does not wait would repeat the last verdict.
         progress: As for `run`.
     """
-    folder, allowed = Path(folder), _tolerance(tolerance)
+    folder, allowed = Path(folder), parse_tolerance(tolerance)
     with Store(folder) as store:
         circuits = [name for name in store.circuits() if sensor_circuit(name)]
         if store.read(JOB) is None or not circuits:
@@ -223,16 +223,6 @@ def _values(given: Any, unit: str) -> Floats:
         for value in np.array(typed, dtype=object).ravel():
             refuse_possible_degrees(value)
     return parse_grid(given)
-
-
-def _tolerance(given: Any) -> Any:
-    """A number, or several as a list or by name."""
-    if isinstance(given, Mapping):
-        return {name: parse_angle(value) for name, value in given.items()}
-    if given is None:
-        return None
-    values = parse_grid(given).tolist()
-    return values[0] if len(values) == 1 else values
 
 
 def _settings(circuits: Sequence[str], points: Floats, shots: int) -> tuple[Setting, ...]:

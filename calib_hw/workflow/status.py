@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +13,10 @@ from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from calib_hw.jobs.lock import is_claimed
 from calib_hw.workflow.run_folder.paths import is_started, measurement_folders
+from calib_hw.workflow.run_folder.saved_checks import SavedCheck, saved_checks
+from calib_hw.wording import counted
+
+_JOB_HEADER = ("Job", "State", "Shots", "QPU s", "Since (UTC)", "")
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,15 @@ class JobStatus:
     since: datetime
     reason: str
 
+    @property
+    def cells(self) -> tuple[str, ...]:
+        """Its row in a table of jobs."""
+        seconds = f"<= {self.max_qpu_seconds}" if self.qpu_seconds is None else f"{self.qpu_seconds:.1f}"
+        since = f"{self.since:%Y-%m-%d %H:%M}"
+        return self.job_id or self.tag, self.state, f"{self.shots:,}", seconds, since, self.reason
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Status:
     """A run's progress.
 
@@ -46,6 +58,7 @@ class Status:
         reserved_qpu_seconds: The caps of the jobs that are not yet billed.
         max_qpu_seconds: The budget, on a device.
         measurements: The same for each store that `measure` made in the folder.
+        last_check: What the last of them to finish found.
     """
 
     folder: Path
@@ -60,6 +73,29 @@ class Status:
     max_qpu_seconds: float | None
     jobs: tuple[JobStatus, ...]
     measurements: tuple[Status, ...]
+    last_check: SavedCheck | None = None
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        state = "running" if self.running else "complete" if self.complete else "incomplete"
+        yield f"{self.folder}: {state}, {self.delivered:,} of {self.wanted:,} shots in {counted(self.shards, 'shard')}."
+        if self.max_qpu_seconds is not None:
+            yield (
+                f"QPU seconds: {self.qpu_seconds:.1f} billed and {self.reserved_qpu_seconds:g} reserved, "
+                f"of {self.max_qpu_seconds:g}."
+            )
+        if self.jobs:
+            rows = [_JOB_HEADER, *(job.cells for job in self.jobs)]
+            width = max(len(row[0]) for row in rows)
+            for row in rows:
+                yield "  {:{width}}  {:10}  {:>10}  {:>8}  {:16}  {}".format(*row, width=width).rstrip()
+        if self.open_jobs and not self.running:
+            yield "States are as last seen; the command that submitted the jobs also collects them."
+        yield from map(repr, self.measurements)
+        if check := self.last_check:
+            yield f"Last check, {check.time:%Y-%m-%d %H:%M} UTC: {check.statement}"
 
 
 def status(folder: str | Path) -> Status:
@@ -82,6 +118,7 @@ def status(folder: str | Path) -> Status:
         max_qpu_seconds=budget,
         jobs=tuple(_job_status(job) for job in ledger.jobs if job.state is not State.VOID),
         measurements=tuple(map(status, filter(is_started, measurement_folders(folder)))),
+        last_check=next(reversed(saved_checks(folder)), None),
     )
 
 

@@ -16,6 +16,7 @@ from calib_hw.calibration.diagnostics.shift_and_contrast import (
     ShiftAndContrast,
     circuit_probabilities,
     circuit_totals,
+    fit_shift_and_contrast,
 )
 from calib_hw.calibration.diagnostics.tested_points import diagonal, dispersion, information, most_terms
 from calib_hw.calibration.inference.goodness_of_fit import misfit_p_value
@@ -31,7 +32,6 @@ from calib_hw.likelihood.likelihood import Likelihood
 from calib_hw.wording import listed, region
 
 _NODES = 41  # at which the responses are compared
-_NEWTON_STEPS = 8
 # Below this, as with one shard a run and a small pilot, the shards say nothing of the noise between them.
 _LEAST_FREEDOM = 0.9
 
@@ -137,34 +137,22 @@ def _on_all_outcomes(earlier: Dataset, later: Dataset) -> tuple[Dataset, Dataset
 
 
 def _fit_run(data: Dataset, own: Response, reference: Response, common: Domain, *, start: Floats) -> _RunFit:
-    """The shifts and change of contrast that best take ``reference`` to the counts, by Gauss-Newton steps."""
-    points, change = data.theta.reshape(len(data.theta), -1), np.append(start, 0)
-    inside = ((points >= common.low) & (points <= common.high)).all(axis=1)
-    mean = circuit_probabilities(reference, common.spread(_NODES)).mean(axis=0)
-    for _ in range(_NEWTON_STEPS):
-        shifted = points + change[:-1]
-        moved = np.clip(shifted, reference.domain.low, reference.domain.high)
-        # A point that is shifted off the reference has nothing to be compared with.
-        used = (inside & (np.abs(moved - shifted) < 0.01 * common.width).all(axis=1))[:, None]
-        model = ShiftAndContrast(reference, moved.reshape(data.theta.shape), mean)
-        step, variance = model.fit(data.counts * used, model.probabilities)
-        if np.isnan(step[0]):
-            return _RunFit(change, np.full(len(change), np.inf), np.zeros(len(change)), 1)
-        # The contrast enters linearly, and scales the step in θ. The floor keeps a dead sensor's finite.
-        change[-1] = np.nan_to_num(step[-1])
-        scale = np.append([max(1 + change[-1], 0.5)] * len(common), 1)
-        change[:-1] += (step / scale)[:-1]
+    """The shifts and change of contrast that best take ``reference`` to a run, with the run's noise."""
+    fit = fit_shift_and_contrast(reference, data.theta, data.counts, common, start=start)
+    change, variance, used, scale = fit.change, fit.variance, fit.used[:, None], fit.scale
+    if np.isinf(variance[0]):
+        return _RunFit(change, variance, np.zeros(len(change)), 1)
 
-    influence = model.influence(data.counts * used) * used / scale[:, None, None]
+    influence = fit.model.influence(data.counts * used) * used / scale[:, None, None]
     expected = circuit_probabilities(own, data.theta)
     residuals = (shard - circuit_totals(own, shard) * expected for shard in data.shard_counts)
     moves = np.stack([(influence * residual).sum(axis=2) for residual in residuals], axis=1)
-    spare = max(1 - most_terms(own) / len(points), 1 / len(points))
-    excess = np.maximum((moves.sum(axis=1) ** 2).sum(axis=1) / spare * scale**2 / variance, 1)
+    spare = max(1 - most_terms(own) / len(used), 1 / len(used))
+    excess = np.maximum((moves.sum(axis=1) ** 2).sum(axis=1) / spare / variance, 1)
     shots = data.shard_counts.sum(axis=2) @ used[:, 0]
     shares = shots / shots.sum()
     by_shard = moves.sum(axis=2) - moves.sum(axis=(1, 2))[:, None] * shares
-    variance = np.nan_to_num(excess * variance / scale**2, nan=np.inf)
+    variance = np.nan_to_num(excess * variance, nan=np.inf)
     return _RunFit(
         change, variance, (by_shard**2).sum(axis=1), float(1 / (shares @ shares)), excess[:-1].max()
     )

@@ -121,10 +121,16 @@ def dated_folder(parent: Path, prefix: str = "") -> Path:
     return folder
 
 
+def folder_time(folder: Path) -> datetime | None:
+    """The time at the end of a dated folder's name."""
+    dated = re.search(f"{_DATED}$", folder.name)
+    return datetime.strptime(dated[0], _STAMP).replace(tzinfo=UTC) if dated else None
+
+
 def random_stream(folder: Path) -> int:
     """A number that gives a dated folder simulated shots of its own: the digits of its time."""
-    dated = re.search(f"{_DATED}$", folder.name)
-    return int(re.sub(r"\D", "", dated[0])) if dated else 0
+    time = folder_time(folder)
+    return int(f"{time:%Y%m%d%H%M%S}") if time else 0
 
 
 def series(parent: Path, prefix: str) -> list[Path]:

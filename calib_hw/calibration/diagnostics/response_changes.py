@@ -1,0 +1,76 @@
+"""How the responses of many runs differ from one of them. It needs no counts, so a year's runs are quick."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.diagnostics.shift_and_contrast import circuit_probabilities, fit_shift_and_contrast
+from calib_hw.calibration.diagnostics.tested_points import dispersion, middle_domain
+from calib_hw.calibration.response.base import BaseResponse
+from calib_hw.data.arrays import Floats
+from calib_hw.errors import InputError
+from calib_hw.likelihood.likelihood import Likelihood
+
+_NODES = 40  # at which two responses are compared
+_BIAS_NODES = {1: 7, 2: 3, 3: 3, 4: 2}  # along each axis, by the number of unknowns
+
+
+@dataclass(frozen=True, eq=False)
+class ResponseChange:
+    """One run against the reference.
+
+    Attributes:
+        change: The offset of each unknown, then the relative change of contrast, shape (p + 1,).
+        stderr: From this run's shot noise. The reference's is the same for every run, and is left out.
+        bias: What the reference would get wrong on this run's counts, across its middle, shape (m, p).
+    """
+
+    change: Floats
+    stderr: Floats
+    bias: Floats
+
+
+class Reference:
+    """The calibration against which the runs of a series are measured."""
+
+    def __init__(self, calibration: Calibration) -> None:
+        self.response, self.domain = calibration.response, calibration.domain
+        self._likelihood = Likelihood(self.response, self.domain)
+        self._middle = middle_domain(self.domain).grid(_BIAS_NODES[len(self.domain)])
+
+    def change_to(self, other: BaseResponse, shots: int) -> ResponseChange:
+        """Fit the reference to the counts that ``other`` expects of its ``shots``, spread evenly."""
+        domain, covered = self.domain, other.domain
+        if sorted(other.circuits) != sorted(self.response.circuits) or len(covered) != len(domain):
+            raise InputError("Its circuits or unknowns are not those of the other runs.")
+        if ((common := domain.overlap(covered)).width <= 0).any():
+            raise InputError("Its sweep does not reach the range of the other runs.")
+        theta = common.spread(_NODES)
+        expected = self._probabilities(other, theta)
+        start = np.median(domain.difference(self._likelihood.mean_peak(expected), theta), axis=0)
+        worth = shots / len(theta) / len(other.circuits) / max(dispersion(other), 1)
+        fit = fit_shift_and_contrast(self.response, theta, worth * expected, common, start=start)
+        if np.isinf(fit.variance[0]) or abs(fit.change[-1]) > 1:
+            raise InputError("Its response has another shape, which no offset or contrast describes.")
+
+        # The offset is taken out first, so that the end of the range does not cap the bias of a large one.
+        offset = fit.change[:-1]
+        aligned = np.clip(self._middle - offset, covered.low, covered.high)
+        rest = domain.difference(self._likelihood.mean_peak(self._probabilities(other, aligned)), aligned + offset)
+        return ResponseChange(fit.change, np.sqrt(fit.variance), (offset + rest).reshape(len(rest), -1))
+
+    def _probabilities(self, other: BaseResponse, theta: Floats) -> Floats:
+        """In the reference's columns. A rare outcome may be missing from either."""
+        parts = []
+        for name, ours in self.response.circuits.items():
+            theirs = other.circuits[name]
+            position = {outcome: column for column, outcome in enumerate(theirs.outcomes)}
+            columns = [position.get(outcome, -1) for outcome in ours.outcomes]
+            part = np.pad(theirs.probabilities(theta), ((0, 0), (0, 1)))[:, columns]
+            if part.sum(axis=1).mean() < 0.5:
+                raise InputError("Its outcomes are not those of the other runs.")
+            parts.append(part / part.sum(axis=1, keepdims=True))
+        return np.hstack(parts)

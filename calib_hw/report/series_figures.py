@@ -1,0 +1,149 @@
+"""The figures of `compare` for many runs. Each takes rows of its table, a quantity of one run in each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from calib_hw.report.style import (
+    BLACK,
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    RED,
+    add_legend,
+    new_figure,
+    plain,
+    plain_log_ticks,
+)
+
+SIZE = "sensor.qubits"
+_NAMES = {SIZE: "Qubits N", "sensor.probe": "Probe", "backend.name": "Device"}
+_PROBES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke"}
+_MARKERS = "osD^vP<X>"
+_OUTCOME_COLOURS = {"holds": GREEN, "updated": BLUE, "inconclusive": GREY, "fails": RED, "refused": RED}
+
+
+def label_of(name: str, unit: str = "") -> str:
+    """The heading of an axis or a column, for a quantity or a key of the job."""
+    words = _NAMES.get(name, name if "." in name else name[:1].upper() + name[1:])
+    return f"{words} ({unit})" if unit else words
+
+
+def scaling(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
+    """Sensitivity against the number of qubits, between the standard quantum limit and the Heisenberg limit."""
+    figure, axes = new_figure(height=4.4)
+    sizes = np.unique(table[SIZE])
+    span = np.array([sizes[0] / 1.08, sizes[-1] * 1.08])
+    axes.fill_between(span, 1 / span, span**-0.5, color=GREY, alpha=0.1, linewidth=0)
+    axes.plot(span, span**-0.5, "--", color=BLACK, linewidth=1, label="SQL, 1/√N")
+    axes.plot(span, 1 / span, ":", color=BLACK, linewidth=1, label="Heisenberg limit, 1/N")
+    _draw_series(axes, table, keys)
+    axes.set(xscale="log", yscale="log", xlim=span, xlabel=label_of(SIZE))
+    axes.set_ylabel(label_of("Sensitivity Δθ √ν", table.unit.iloc[0]))
+    for axis in (axes.xaxis, axes.yaxis):
+        plain_log_ticks(axis)
+    if len(sizes) <= 12:
+        axes.set_xticks(sizes)
+    if (limits := axes.get_ylim())[1] < 20 * limits[0]:
+        axes.set_yticks([tick for tick in np.outer([0.01, 0.1, 1], [1, 2, 3, 5, 7]).flat if limits[0] < tick < limits[1]])
+    add_legend(figure, columns=3)
+    return figure
+
+
+def against_key(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
+    """A panel for each quantity, against the first key. Many qubits are drawn as one cloud of points."""
+    quantities = table.groupby(["quantity", "unit"], sort=False)
+    figure, panels = new_figure(rows=len(quantities), height=1.4 + 2.2 * len(quantities), sharex=True, squeeze=False)
+    apart = ["qubits"] * (1 < table.qubits.nunique() <= len(COLOURS))
+    for axes, ((quantity, unit), own) in zip(panels.flat, quantities, strict=True):
+        _draw_series(axes, own, [*keys, *apart])
+        axes.set_ylabel(plain(label_of(quantity, unit)))
+    axes.set_xlabel(plain(label_of(keys[0])))
+    if table[keys[0]].dtype.kind in "iuf" and table[keys[0]].max() > 20 * table[keys[0]].min() > 0:
+        axes.set_xscale("log")
+        plain_log_ticks(axes.xaxis)
+    if keys[1:] or apart:
+        add_legend(figure, columns=3)
+    return figure
+
+
+def over_time(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[tuple[datetime, str]]) -> Figure:
+    """A panel for each quantity, with a line for each trend that is seen, and one for the ``checks``."""
+    quantities = table.groupby(["quantity", "unit"], sort=False)
+    heights = [2.0] * len(quantities) + [0.9] * bool(checks)
+    figure, panels = new_figure(
+        rows=len(heights), height=0.8 + sum(heights), sharex=True, squeeze=False, height_ratios=heights
+    )
+    seen = {(each.qubits, each.quantity): each.slope for each in trends.itertuples() if each.significant}
+    for axes, ((quantity, unit), rows) in zip(panels.flat, quantities, strict=False):
+        if rows.qubits.nunique() > len(COLOURS):
+            _draw_chip(axes, rows, label_of(f"{quantity} less its median", unit))
+            continue
+        for colour, (qubits, own) in zip(COLOURS, rows.groupby("qubits", sort=False), strict=False):
+            label = plain(f"qubit{'s' * ('-' in qubits)} {qubits}" if qubits else f"_{quantity}")
+            dots = {"markersize": 4 if len(own) < 60 else 1.5, "linewidth": 0.8, "color": colour}
+            axes.errorbar(own.time, own.value, own.stderr, fmt="o", label=label, **dots)
+            if slope := seen.get((qubits, quantity)):
+                ends = own.time.iloc[[0, -1]]
+                line = own.value.mean() + slope * ((ends - own.time.mean()) / pd.Timedelta(days=1))
+                axes.plot(ends, line, color=colour, linewidth=1, label=f"_trend of {label.lstrip('_')}")
+        axes.set_ylabel(plain(label_of(quantity, unit)))
+    last = panels.flat[-1]
+    if checks:
+        for outcome, colour in _OUTCOME_COLOURS.items():
+            if times := [time for time, found in checks if found == outcome]:
+                last.plot(times, [outcome] * len(times), "|", color=colour, mew=1.5, label=f"_{outcome}")
+        last.margins(y=0.4)
+    last.xaxis.set_major_locator(locator := AutoDateLocator())
+    last.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    last.set_xlabel("Time (UTC)")
+    if any(axes.get_legend_handles_labels()[0] for axes in panels.flat):
+        add_legend(figure)
+    return figure
+
+
+def _draw_series(axes: Axes, table: pd.DataFrame, keys: Sequence[str]) -> None:
+    """Against the first key, with a series for each combination of the others."""
+    groups: Any = table.groupby(list(keys[1:]), sort=False) if keys[1:] else [((), table)]
+    for (values, own), colour, marker in zip(groups, cycle(COLOURS), cycle(_MARKERS)):
+        label = ", ".join(map(_value_words, keys[1:], values)) or own.quantity.iloc[0]
+        x = own[keys[0]]
+        is_number = x.dtype.kind in "iuf"
+        x = x if is_number else [plain(_PROBES.get(each, each)) for each in x]
+        line = "-" if is_number and own[keys[0]].is_unique else ""
+        look = {"color": colour, "markersize": 4.5, "linewidth": 1, "capsize": 2}
+        axes.errorbar(x, own.value, own.stderr, fmt=marker + line, label=plain(label), **look)
+        axes.margins(x=0.05 if is_number else 0.3)
+
+
+def _value_words(key: str, value: Any) -> str:
+    if key in ("sensor.probe", "backend.name"):
+        return _PROBES.get(value, value)
+    return f"{key.rpartition('.')[2]} {value}"
+
+
+def _draw_chip(axes: Axes, rows: pd.DataFrame, label: str) -> None:
+    """A map with a row for each qubit or pair, and a column for each run. Failed readings are blank."""
+    rows = rows.assign(time=rows.groupby("folder").time.transform("min"))
+    grid = rows.pivot_table("value", "qubits", "time", sort=False).sort_index(axis=1)
+    grid = grid.sort_index(key=lambda names: names.str.split("-").map(lambda pair: tuple(map(int, pair))))
+    change = grid.sub(grid.median(axis=1), axis=0)
+    reach = np.nanquantile(change.abs(), 0.995) or 1
+    drawn = axes.pcolormesh(
+        grid.columns, np.arange(len(grid)), change, cmap="RdBu_r", vmin=-reach, vmax=reach, rasterized=True
+    )
+    ticks = [int(row) for row in MaxNLocator(6, integer=True).tick_values(0, len(grid)) if 0 <= row < len(grid)]
+    axes.set_yticks(ticks, grid.index[ticks])
+    axes.set_ylabel("Qubits")
+    axes.figure.colorbar(drawn, ax=axes, label=plain(label.replace(" less", "\nless")))

@@ -1,0 +1,40 @@
+"""The verdicts that `measure` has left in a run folder. Reading them imports nothing slow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from calib_hw.workflow.run_folder.paths import SUMMARY, folder_time, measurement_folders, read_note
+
+
+@dataclass(frozen=True)
+class SavedCheck:
+    """One finished measurement.
+
+    Attributes:
+        time: When it was started (UTC).
+        outcome: "holds", "fails" or "inconclusive". For an update it is "updated" or "refused".
+        statement: The finding in words. Of several copies, it is the first with that outcome.
+    """
+
+    folder: Path
+    time: datetime
+    outcome: str
+    statement: str
+
+
+def saved_checks(folder: Path) -> list[SavedCheck]:
+    """Oldest first. A measurement that is unfinished, or whose summary is spoilt, has none."""
+    return [check for check in map(_read, measurement_folders(folder)) if check]
+
+
+def _read(folder: Path) -> SavedCheck | None:
+    summary, time = read_note(folder / SUMMARY), folder_time(folder)
+    if not (time and isinstance(summary, dict) and (found := summary.get("updates") or summary.get("checks"))):
+        return None
+    # The first release knew only whether a calibration holds.
+    outcomes = [each.get("outcome") or ("holds" if each["holds"] else "fails") for each in found]
+    outcome = summary.get("outcome") or min(outcomes)
+    return SavedCheck(folder, time, outcome, found[outcomes.index(outcome)]["statement"])

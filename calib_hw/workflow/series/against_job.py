@@ -1,0 +1,92 @@
+"""Runs against what was varied in their jobs, such as the size of the probe and the device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from calib_hw.errors import InputError, suggest
+from calib_hw.report.page import PageTable, Section
+from calib_hw.report.series_figures import SIZE, against_key, label_of, scaling
+from calib_hw.verdict import Row, Verdict
+from calib_hw.wording import counted, listed, with_error
+from calib_hw.workflow.series.saved_run import FISHER, SENSITIVITY, SavedRun, skipping
+from calib_hw.workflow.series.series import Series, banners, require_some, tabulate
+
+_MOST_ROWS = 40  # in the terminal
+
+
+def against_job(runs: Sequence[SavedRun], keys: Sequence[str], skipped: dict[Path, str], copy: int | None) -> Series:
+    """The horizontal axis is the size if that is among the ``keys``, or else the first that is a number."""
+    known = dict.fromkeys(key for run in runs for key in run.job)
+    if unknown := [key for key in keys if key not in known]:
+        raise InputError(f"No run's job sets {unknown[0]}; {suggest(unknown[0], ['time', *known])}")
+    readings = {}
+    for run in runs:
+        with skipping(run.folder, skipped):
+            readings[run] = run.readings(copy)
+    require_some(readings, skipped)
+    table = tabulate(readings, keys)
+    words = [key for key in keys if table[key].dtype.kind not in "iuf" or table[key].isna().any()]
+    table[words] = table[words].map(lambda value: "not set" if pd.isna(value) else str(value))
+    keys = sorted(keys, key=lambda key: (key != SIZE, key in words))
+    # Words keep the order in which their folders were given.
+    order = table.assign(**{key: pd.factorize(table[key])[0] for key in words})
+    table = table.loc[order.sort_values([*keys[1:], keys[0]], kind="stable").index].reset_index(drop=True)
+
+    calibrations = [own for run in readings if (own := run.summary["calibration"])]
+    # The limits 1/√N and 1/N are those of a collective rotation of all N qubits.
+    limits = keys[0] == SIZE and SIZE not in words
+    limits &= all(
+        own["sql"] == run.job.get(SIZE) for run in readings if (own := run.summary["calibration"])
+    )
+    notes = []
+    if any(own["sql"] and not own["gain_over_sql"] for own in calibrations):
+        notes.append("Where the gain is missing, the angle was not known well enough to claim one.")
+    headline = f"{counted(len(readings), 'run')} against {' and '.join(keys)}."
+    sections = partial(_sections, table, keys, limits=limits)
+    return Series(tuple(keys), table, skipped, banners(readings), _verdict(headline, table, keys, notes), sections)
+
+
+def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: list[str]) -> Verdict:
+    """A line for each run, and for each qubit or pair of a signal."""
+    rows = []
+    for _, own in table.groupby(["folder", "qubits"], sort=False):
+        first, *rest = (
+            f"{'F' if each.quantity == FISHER else each.quantity} {with_error(each.value, each.stderr)} "
+            f"{each.unit * (each.quantity != FISHER)}".rstrip()
+            for each in own.itertuples()
+            if each.quantity != "MSE/CRB"
+        )
+        name = [*(own[key].iloc[0] for key in keys), own.qubits.iloc[0]]
+        rows.append(Row(", ".join(filter(None, map(str, name))), first, listed(rest, 2)))
+    if len(rows) > _MOST_ROWS:
+        notes = [f"The report has {len(rows) - _MOST_ROWS:,} more rows.", *notes]
+    return Verdict(headline, tuple(rows[:_MOST_ROWS]), tuple(notes))
+
+
+def _sections(table: pd.DataFrame, keys: Sequence[str], *, limits: bool) -> Iterator[Section]:
+    sensitivity, text = table[table.quantity == SENSITIVITY], []
+    if len(sensitivity):
+        text.append(
+            "F is the Fisher information of one shot, as a mean over the middle three fifths of the range. "
+            "The sensitivity 1/√F is the Cramér-Rao bound on the error of ν shots, times √ν. MSE/CRB says "
+            "how near the estimator comes to it, and the gain is the squared error at the standard quantum "
+            "limit (SQL) over the one achieved."
+        )
+    text.append("Error bars and ± are one standard error.")
+    if len(sensitivity) and limits:
+        figures = {"scaling": scaling(sensitivity, keys)}
+    else:
+        figures = {"comparison": against_key(sensitivity if len(sensitivity) else table, keys)}
+
+    names = [*keys[1:], keys[0], *["qubits"] * bool(table.qubits.any())]
+    columns = list(dict.fromkeys(map(label_of, table.quantity, table.unit)))
+    rows = []
+    for (_, *name), own in table.groupby(["folder", *names], sort=False):
+        cells = {label_of(e.quantity, e.unit): with_error(e.value, e.stderr) for e in own.itertuples()}
+        rows.append([*name, *(cells.get(column, "") for column in columns)])
+    yield Section("Results", text, figures, [PageTable([*map(label_of, names), *columns], rows)])

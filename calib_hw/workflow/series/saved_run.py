@@ -1,0 +1,146 @@
+"""What a finished run wrote in its folder. Nothing is fitted again, so hundreds are read in seconds."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.store import Store
+from calib_hw.errors import CalibError, InputError
+from calib_hw.jobs.collect import Collection
+from calib_hw.workflow.run_folder.paths import SUMMARY, calibration_file, has_store
+
+FISHER, SENSITIVITY = "Fisher information", "sensitivity"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One number of one run. ``qubits`` is empty unless it belongs to a qubit or pair, as a signal does."""
+
+    quantity: str
+    value: float
+    stderr: float
+    unit: str = ""
+    qubits: str = ""
+    time: datetime | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class SavedRun:
+    """A complete run.
+
+    Attributes:
+        summary: Its summary.json.
+        job: The keys of its job by their dotted names, such as "sensor.qubits". Imported counts have none.
+        time: Midway between its first and last shots, where known.
+    """
+
+    folder: Path
+    origin: Origin
+    summary: Mapping[str, Any]
+    job: Mapping[str, Any]
+    time: datetime | None
+
+    @classmethod
+    def read(cls, folder: Path) -> SavedRun:
+        """Raises `InputError`, with the folder's state in words, unless it has a full result."""
+        if not has_store(folder):
+            raise InputError("It is no run folder." if folder.exists() else "It does not exist.")
+        with Store(folder) as store, store.snapshot():
+            origin, shots = Origin.of(store), Collection.of(store)
+        if not shots.complete:
+            raise InputError(f"It is partial, with {shots.wanted - shots.missing:,} of {shots.wanted:,} shots.")
+        summary = json.loads((folder / SUMMARY).read_bytes()) if (folder / SUMMARY).is_file() else None
+        if summary is None or summary["shots"]["delivered"] != shots.delivered:
+            raise InputError("Its analysis failed or has not run; 'replay' makes it, or says why it cannot.")
+        provenance = summary["provenance"]
+        job = dict(_dotted(provenance["job"]))
+        if job:
+            job["backend.name"] = origin.device
+        if "sensor.probe" in job:
+            job.setdefault("sensor.qubits", len(provenance["qubits"]))
+        first, last = (_time(provenance[key]) for key in ("first_time", "last_time"))
+        return cls(folder, origin, summary, job, first + (last - first) / 2 if first and last else None)
+
+    def calibration_file(self, copy: int) -> Path:
+        return calibration_file(self.folder, copy if self.summary["copies"] else None)
+
+    def readings(self, copy: int | None) -> list[Reading]:
+        """What the run found. Of several copies, ``copy`` is by default the one that its report shows."""
+        summary = self.summary
+        found = [*self._calibration(summary["copy"] if copy is None else copy), *self._fisher(), *self._fit()]
+        for row in (summary.get("signal") or {}).get("rows", ()):
+            if row["ok"]:
+                numbers = row["value"], row["stderr"]
+                found.append(Reading(row["quantity"], *numbers, row["unit"], row["qubits"], _time(row.get("time"))))
+        found = [each for each in found if each.value is not None and each.stderr is not None]
+        if not found:
+            raise InputError("It failed: its report has no value that can be used.")
+        return found
+
+    def _calibration(self, copy: int) -> Iterator[Reading]:
+        if not (own := self.summary["calibration"]):
+            return
+        shown, copies = copy == self.summary["copy"], {each["copy"]: each for each in self.summary["copies"]}
+        if not (fisher := own["fisher"] if shown else copies.get(copy, {}).get("fisher")):
+            raise InputError(f"It has no calibration of copy {copy}.")
+        mean, stderr, unit = fisher["mean"], fisher["stderr"], own["unit"] * (len(own.get("unknowns", ())) < 2)
+        yield Reading(FISHER, mean, stderr, unit and f"1/{unit}²")
+        yield Reading(SENSITIVITY, mean**-0.5, stderr * mean**-1.5 / 2, unit)
+        if shown:
+            yield Reading("MSE/CRB", own["mse_over_crb"]["score"], own["mse_over_crb"]["score_stderr"])
+        # The first release gave F/SQL under this name, which is more than the gain that estimates achieve.
+        if shown and "relative_error" in (gain := own["gain_over_sql"] or {}):
+            yield Reading("gain over the SQL", gain["value"], gain["stderr"])
+
+    def _fisher(self) -> Iterator[Reading]:
+        for method, found in (self.summary["fisher"] or {}).get("values", {}).items():
+            if len(found["value"]) == 1:
+                yield Reading(f"{found['quantity']} ({method})", found["value"][0][0], found["stderr"][0][0])
+
+    def _fit(self) -> Iterator[Reading]:
+        for name, found in (self.summary.get("fit") or {}).get("parameters", {}).items():
+            if found["ok"]:
+                yield Reading(f"fitted {name}", found["value"], found["stderr"], found["unit"])
+
+
+def read_runs(folders: Iterable[Path], skipped: dict[Path, str]) -> list[SavedRun]:
+    """Each folder once. One that holds run folders, as a study's does, stands for them."""
+    found: dict[Path, Path] = {}
+    for given in folders:
+        inside = [] if has_store(given) else sorted(filter(has_store, given.glob("*/")))
+        found |= {folder.resolve(): folder for folder in inside or [given]}
+    runs = []
+    for folder in found.values():
+        with skipping(folder, skipped):
+            runs.append(SavedRun.read(folder))
+    return runs
+
+
+@contextmanager
+def skipping(folder: Path, skipped: dict[Path, str]) -> Iterator[None]:
+    """Around the reading of a folder's files. If that fails, the reason is noted and the rest go on."""
+    try:
+        yield
+    except (CalibError, OSError) as error:
+        skipped[folder] = str(error)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        skipped[folder] = f"Its {SUMMARY} is damaged; 'replay' makes it again."
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, json.dumps(value) if isinstance(value, list) else value
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None

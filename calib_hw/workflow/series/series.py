@@ -1,0 +1,118 @@
+"""What `compare` returns for many folders, and the files in which it is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from calib_hw.calibration.diagnostics.trend import Lifetime
+from calib_hw.data.atomic_write import write_whole
+from calib_hw.data.strict_json import to_json
+from calib_hw.errors import InputError
+from calib_hw.report.page import Page, PageTable, Section, write_page
+from calib_hw.verdict import Verdict
+from calib_hw.workflow.run_folder.saved_checks import SavedCheck
+from calib_hw.workflow.series.saved_run import Reading, SavedRun
+
+_MOST_LISTED = 10  # folders that were left out, in the terminal
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Series:
+    """Many runs, against what varies among them.
+
+    Attributes:
+        against: ``("time",)``, or the keys of the job that vary, with that of the horizontal axis first.
+        table: A row for each folder and quantity: ``folder``, ``time``, the keys that vary, ``qubits``,
+            ``quantity``, ``value``, ``stderr`` and ``unit``.
+        skipped: Why each folder that is partial, failed or damaged was left out.
+        trends: Against time, a row for each quantity: ``qubits``, ``quantity``, ``unit``, ``readings``,
+            ``slope`` and ``stderr`` (per day), ``p_value`` and ``significant``.
+        lifetime: Against time, how long the newest calibration will last. None if that cannot be said.
+        checks: Against time, what `measure` found in the folders.
+        report: The page, once it is written.
+    """
+
+    against: tuple[str, ...]
+    table: pd.DataFrame
+    skipped: Mapping[Path, str]
+    banners: tuple[str, ...]
+    findings: Verdict
+    sections: Callable[[], Iterable[Section]]
+    trends: pd.DataFrame = field(default_factory=pd.DataFrame)
+    lifetime: Lifetime | None = None
+    checks: Sequence[SavedCheck] = ()
+    report: Path | None = None
+
+    def summary(self) -> dict[str, Any]:
+        """What comparison.json holds."""
+        return {
+            "against": self.against,
+            "verdict": (*self.banners, *self.findings.lines),
+            "skipped": [{"folder": folder, "reason": reason} for folder, reason in self.skipped.items()],
+            "rows": _records(self.table),
+            "trends": _records(self.trends),
+            "lifetime": self.lifetime,
+            "checks": self.checks,
+            "report": self.report,
+        }
+
+    def page(self) -> Page:
+        left_out = Section("Left out", tables=[PageTable(["Folder", "Why"], list(self.skipped.items()))])
+        sections = [*self.sections(), *[left_out] * bool(self.skipped)]
+        return Page(f"Runs against {' and '.join(self.against)}", self.findings, self.banners, sections)
+
+    def figures(self) -> dict[str, Figure]:
+        return self.page().figures
+
+    def written(self, folder: Path) -> Series:
+        """Write comparison.html and comparison.json there."""
+        folder.mkdir(parents=True, exist_ok=True)
+        series = replace(self, report=folder / "comparison.html")
+        write_page(series.page(), folder / "comparison.html")
+        write_whole(folder / "comparison.json", to_json(series.summary()) + "\n")
+        return series
+
+    def __repr__(self) -> str:
+        skipped = [f"Left out {folder}: {reason}" for folder, reason in self.skipped.items()]
+        if more := len(skipped[_MOST_LISTED:]):
+            skipped[_MOST_LISTED:] = [f"The report lists {more:,} more that were left out."]
+        report = [f"Report: {self.report}"] * bool(self.report)
+        return "\n".join((*self.banners, *self.findings.lines, *skipped, *report))
+
+
+def tabulate(readings: Mapping[SavedRun, Sequence[Reading]], keys: Sequence[str] = ()) -> pd.DataFrame:
+    """`Series.table`, with a column for each of the job's ``keys``."""
+    rows = [
+        (str(run.folder), each.time or run.time, *(run.job.get(key) for key in keys))
+        + (each.qubits, each.quantity, each.value, each.stderr, each.unit)
+        for run, own in readings.items()
+        for each in own
+    ]
+    columns = ["folder", "time", *keys, "qubits", "quantity", "value", "stderr", "unit"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def banners(runs: Iterable[SavedRun]) -> tuple[str, ...]:
+    """Which of the runs were simulated."""
+    origins = dict.fromkeys(run.origin for run in runs)
+    if len(origins) == 1:
+        return next(iter(origins)).banners
+    simulated = [origin.device or "an unknown simulator" for origin in origins if origin.source == "simulated"]
+    rest = " No device was measured." * (len(simulated) == len(origins))
+    return (f"Simulated counts: {', '.join(simulated)}.{rest}",) * bool(simulated)
+
+
+def require_some(usable: object, skipped: Mapping[Path, str]) -> None:
+    if not usable:
+        reasons = [f"{folder}: {reason}" for folder, reason in skipped.items()]
+        raise InputError(" ".join(["No folder can be compared; give finished runs.", *reasons[:3]]))
+
+
+def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")

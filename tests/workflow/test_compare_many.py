@@ -1,0 +1,135 @@
+"""`compare` over more than two folders."""
+
+import json
+import shutil
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+import calib_hw
+from calib_hw.cli.app import main
+from calib_hw.data.experiment import Setting
+from calib_hw.data.store.store import Store
+from scripts.validation.checks import with_contrast
+from scripts.validation.sensors import simulated
+from scripts.validation.trends import FIRST_NIGHT, write_nights
+
+NIGHTS = 10
+
+
+def ghz_job(qubits):
+    sensor = {"probe": "ghz", "qubits": qubits}
+    return {"sensor": sensor, "grid": {"points": 9, "shots": 2000}, "estimator": {"method": "mle"}}
+
+
+@pytest.fixture(scope="module")
+def sizes(tmp_path_factory):
+    parent = tmp_path_factory.mktemp("sizes")
+    return [calib_hw.run(ghz_job(qubits), parent / f"ghz{qubits}").folder for qubits in (3, 2)]
+
+
+@pytest.fixture(scope="module")
+def nights(sizes, tmp_path_factory):
+    """The offset grows by 2 mrad a night, and the contrast stays."""
+    sensor = with_contrast(simulated("ghz", 2), 0.9)
+    sweeps = (sensor.miscalibrated(offset=0.002 * k).sweep_counts(points=20, seed=k) for k in range(NIGHTS))
+    return write_nights(sizes[1], sweeps, tmp_path_factory.mktemp("nights"))
+
+
+def edit_summary(folder, change):
+    summary = json.loads((folder / "summary.json").read_text())
+    change(summary)
+    (folder / "summary.json").write_text(json.dumps(summary))
+
+
+def test_a_drifting_offset_is_a_trend_with_the_day_on_which_it_matters(nights):
+    series = calib_hw.compare(*reversed(nights), tolerance=0.02)
+    trends = series.trends.set_index("quantity")
+    assert series.against == ("time",)
+    assert trends.significant.to_dict() == {"offset": True, "change of contrast": False, "Fisher information": False}
+    assert trends.slope["offset"] == pytest.approx(0.002, abs=2 * trends.stderr["offset"])
+    assert 2 < series.lifetime.earliest < 10 < series.lifetime.latest
+    assert "is expected to exceed 0.02 rad" in str(series)
+
+    offsets = series.table[series.table.quantity == "offset"]
+    two = calib_hw.compare(earlier=nights[0], later=nights[-1]).comparison.shift
+    assert offsets.value.iloc[-1] == pytest.approx(two.value, abs=two.stderr / 2)
+    assert offsets.stderr.iloc[-1] * np.sqrt(2) == pytest.approx(two.stderr, rel=0.25)
+
+
+def test_three_nights_are_too_few_for_a_trend(nights):
+    series = calib_hw.compare(nights[:3])
+    assert (series.trends.empty, series.lifetime) == (True, None)
+    assert "A trend takes readings at 4 times or more" in str(series)
+
+
+def test_spoilt_folders_are_listed_and_stop_nothing(nights, tmp_path, capsys):
+    folders = [shutil.copytree(night, tmp_path / night.name) for night in nights]
+    (folders[0] / "calibration.json").write_text("{")
+    (folders[1] / "summary.json").write_text("[]")
+    (folders[2] / "summary.json").unlink()
+    (folders[3] / "counts.sqlite").write_bytes(b"no database" * 99)
+    with Store(folders[4]) as store:
+        store.want([*store.settings(), Setting("sensor", (0.123,), 100)])
+    names = [*map(str, folders), str(tmp_path / "<absent>"), str(folders[-1])]
+    assert main(["compare", *names, "--out", str(tmp_path / "out"), "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    reasons = {each["folder"]: each["reason"] for each in found["skipped"]}
+    words = ("damaged", "damaged", "analysis failed", "damaged", "partial", "not exist")
+    for name, word in zip([*names[:5], names[-2]], words, strict=True):
+        assert word in reasons.pop(name)
+    assert (reasons, found["trends"][0]["readings"]) == ({}, 5)
+    assert "&lt;absent&gt;" in (tmp_path / "out" / "comparison.html").read_text()
+    with pytest.raises(calib_hw.InputError, match="No folder can be compared"):
+        calib_hw.compare(folders[1:5])
+
+
+def test_noiseless_ghz_states_lie_on_the_heisenberg_limit(sizes):
+    series = calib_hw.compare(sizes[0].parent)
+    found = series.table[series.table.quantity == "sensitivity"]
+    assert (series.against, found["sensor.qubits"].tolist()) == (("sensor.qubits",), [2, 3])
+    assert (np.abs(found.value - [1 / 2, 1 / 3]) < 3 * found.stderr).all()
+    [axes] = series.figures()["scaling"].axes
+    limits = {line.get_label(): line.get_xydata() for line in axes.lines}
+    assert limits["Heisenberg limit, 1/N"].prod(axis=1) == pytest.approx(1)
+    assert (limits["SQL, 1/√N"] ** [1, 2]).prod(axis=1) == pytest.approx(1)
+    with pytest.raises(calib_hw.InputError, match=r"did you mean 'sensor\.qubits'"):
+        calib_hw.compare(*sizes, against="sensor.qbits")
+
+
+def test_each_other_thing_that_varies_is_a_series(sizes, tmp_path):
+    others = [shutil.copytree(folder, tmp_path / folder.name) for folder in sizes]
+    for folder in others:
+        edit_summary(folder, lambda summary: summary["provenance"]["job"]["sensor"].update(probe="twin_fock"))
+    series = calib_hw.compare(*sizes, *others)
+    assert series.against == ("sensor.qubits", "sensor.probe")
+    assert [bars.get_label() for bars in series.figures()["scaling"].axes[0].containers] == ["GHZ", "twin-Fock"]
+    assert list(calib_hw.compare(sizes[0], others[0], against="sensor.probe").figures()) == ["comparison"]
+
+
+def test_the_one_drifting_qubit_of_a_chip_is_named(nights, tmp_path):
+    rng = np.random.default_rng(0)
+    for night in range(20):
+        rows = [
+            {"qubits": str(qubit), "quantity": "detuning", "stderr": 10.0, "unit": "Hz"}
+            | {"value": rng.normal(1000 * qubit + 30 * night * (qubit == 17), 10), "ok": rng.random() > 0.1}
+            | {"time": str(FIRST_NIGHT + timedelta(days=night))}
+            for qubit in range(133)
+        ]
+        folder = shutil.copytree(nights[0], tmp_path / str(night))
+        edit_summary(folder, lambda summary, rows=rows: summary.update(calibration=None, signal={"rows": rows}))
+    series = calib_hw.compare(tmp_path)
+    assert "A trend is seen in detuning of 17." in str(series)
+    assert series.trends.set_index("qubits").slope["17"] == pytest.approx(30, abs=2)
+    assert series.figures()["trends"].axes[0].collections[0].get_array().shape == (133, 20)
+
+
+def test_checks_show_in_the_series_and_in_the_status(nights, tmp_path, capsys):
+    folder = shutil.copytree(nights[-1], tmp_path / "last")
+    # The stored circuit has no offset and its full contrast, so this calibration is wrong for it.
+    assert calib_hw.measure(folder).outcome == "fails"
+    assert [check.outcome for check in calib_hw.compare(*nights[:3], folder).checks] == ["fails"]
+    assert main(["status", str(folder)]) == 0
+    assert "The calibration no longer holds" in capsys.readouterr().out
+    assert calib_hw.status(nights[0]).last_check is None
