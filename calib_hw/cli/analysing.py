@@ -11,10 +11,12 @@ from calib_hw.cli.output import Json, emit, emit_result
 
 def compare(
     folders: Annotated[
-        list[Path], typer.Argument(help="Run folders, or a folder of them. Of two, the earlier first.", metavar="DIR...")
+        list[Path],
+        typer.Argument(help="Run folders, or a folder of them. Of two, the earlier first.", metavar="DIR..."),
     ],
     against: Annotated[
-        str | None, option("'time', or keys of the job: 'sensor.qubits,backend.name'. By default, what varies.", "KEYS")
+        str | None,
+        option("'time', or keys of the job: 'sensor.qubits,backend.name'. By default, what varies.", "KEYS"),
     ] = None,
     tolerance: Tolerance = None,
     copy: Copy = None,

@@ -10,7 +10,6 @@ from calib_hw.cli.options import Copy, Figures, Folder, JobFile, NoWait, Out, Sc
 from calib_hw.cli.output import Json, emit, emit_result, shot_progress
 
 
-
 def init(
     example: Annotated[
         str, typer.Argument(help="Which example, such as qubit, ghz or whole_chip.")

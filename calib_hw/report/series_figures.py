@@ -41,7 +41,7 @@ def label_of(name: str, unit: str = "") -> str:
 
 
 def scaling(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
-    """Sensitivity against the number of qubits, between the standard quantum limit and the Heisenberg limit."""
+    """Sensitivity against size, between the standard quantum limit and the Heisenberg limit."""
     figure, axes = new_figure(height=4.4)
     sizes = np.unique(table[SIZE])
     span = np.array([sizes[0] / 1.08, sizes[-1] * 1.08])
@@ -56,7 +56,9 @@ def scaling(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
     if len(sizes) <= 12:
         axes.set_xticks(sizes)
     if (limits := axes.get_ylim())[1] < 20 * limits[0]:
-        axes.set_yticks([tick for tick in np.outer([0.01, 0.1, 1], [1, 2, 3, 5, 7]).flat if limits[0] < tick < limits[1]])
+        axes.set_yticks(
+            [tick for tick in np.outer([0.01, 0.1, 1], [1, 2, 3, 5, 7]).flat if limits[0] < tick < limits[1]]
+        )
     add_legend(figure, columns=3)
     return figure
 
@@ -64,7 +66,9 @@ def scaling(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
 def against_key(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
     """A panel for each quantity, against the first key. Many qubits are drawn as one cloud of points."""
     quantities = table.groupby(["quantity", "unit"], sort=False)
-    figure, panels = new_figure(rows=len(quantities), height=1.4 + 2.2 * len(quantities), sharex=True, squeeze=False)
+    figure, panels = new_figure(
+        rows=len(quantities), height=1.4 + 2.2 * len(quantities), sharex=True, squeeze=False
+    )
     apart = ["qubits"] * (1 < table.qubits.nunique() <= len(COLOURS))
     for axes, ((quantity, unit), own) in zip(panels.flat, quantities, strict=True):
         _draw_series(axes, own, [*keys, *apart])
@@ -122,7 +126,7 @@ def _draw_series(axes: Axes, table: pd.DataFrame, keys: Sequence[str]) -> None:
         is_number = x.dtype.kind in "iuf"
         x = x if is_number else [plain(_PROBES.get(each, each)) for each in x]
         line = "-" if is_number and own[keys[0]].is_unique else ""
-        look = {"color": colour, "markersize": 4.5, "linewidth": 1, "capsize": 2}
+        look: dict[str, Any] = {"color": colour, "markersize": 4.5, "linewidth": 1, "capsize": 2}
         axes.errorbar(x, own.value, own.stderr, fmt=marker + line, label=plain(label), **look)
         axes.margins(x=0.05 if is_number else 0.3)
 
@@ -143,7 +147,9 @@ def _draw_chip(axes: Axes, rows: pd.DataFrame, label: str) -> None:
     drawn = axes.pcolormesh(
         grid.columns, np.arange(len(grid)), change, cmap="RdBu_r", vmin=-reach, vmax=reach, rasterized=True
     )
-    ticks = [int(row) for row in MaxNLocator(6, integer=True).tick_values(0, len(grid)) if 0 <= row < len(grid)]
+    ticks = [
+        int(row) for row in MaxNLocator(6, integer=True).tick_values(0, len(grid)) if 0 <= row < len(grid)
+    ]
     axes.set_yticks(ticks, grid.index[ticks])
     axes.set_ylabel("Qubits")
     axes.figure.colorbar(drawn, ax=axes, label=plain(label.replace(" less", "\nless")))

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from calib_hw.calibration.diagnostics.compare_runs import compare_runs
 from calib_hw.calibration.diagnostics.run_differences import Comparison
-from calib_hw.data.swept_quantity import parse_tolerance
 from calib_hw.data.store.loading import check_copy, read_dataset, sensor_circuit
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import IDENTITY, QUBITS
 from calib_hw.data.store.store import Store
+from calib_hw.data.swept_quantity import parse_tolerance
 from calib_hw.errors import InputError
 from calib_hw.workflow.estimate import load_calibration
 from calib_hw.workflow.run_folder.paths import calibration_file, has_store
@@ -79,7 +79,9 @@ def _is_no_sweep(folder: Path) -> bool:
         return not any(sensor_circuit(setting.circuit) for setting in store.settings())
 
 
-def _series(folders: list[Path], against: str | Sequence[str] | None, copy: int | None, tolerance: Any) -> Series:
+def _series(
+    folders: list[Path], against: str | Sequence[str] | None, copy: int | None, tolerance: Any
+) -> Series:
     # Imported only now, since two folders need neither pandas nor matplotlib.
     from calib_hw.workflow.series.against_job import against_job
     from calib_hw.workflow.series.against_time import against_time
@@ -91,7 +93,9 @@ def _series(folders: list[Path], against: str | Sequence[str] | None, copy: int 
     require_some(runs, skipped)
     keys = [key.strip() for key in against.split(",")] if isinstance(against, str) else against
     jobs = [run.job for run in runs if run.job]
-    keys = keys or [key for key in (*_SENSOR_FIELDS, "backend.name") if len({job.get(key) for job in jobs}) > 1]
+    keys = keys or [
+        key for key in (*_SENSOR_FIELDS, "backend.name") if len({job.get(key) for job in jobs}) > 1
+    ]
     if varied := [key for key in dict.fromkeys(keys) if key != "time"]:
         return against_job(runs, varied, skipped, copy)
     return against_time(runs, skipped, copy, tolerance)
@@ -116,7 +120,10 @@ def _differences(old: Store, new: Store, copy: int) -> list[str]:
         return []
     for field in _SENSOR_FIELDS:
         if before[field] != after[field]:
-            raise InputError(f"The runs differ in {field}, so they are two sensors; compare runs of one, or add --against {field}.")
+            raise InputError(
+                f"The runs differ in {field}, so they are two sensors; compare runs of one, or add --against "
+                f"{field}."
+            )
     for fields, store in ((before, old), (after, new)):
         fields["physical qubits"] = list(store.require(QUBITS)[copy])
     names = [name for name in before if name.startswith(("backend.", "physical"))]

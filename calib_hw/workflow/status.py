@@ -12,9 +12,9 @@ from calib_hw.data.store.store import Store
 from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from calib_hw.jobs.lock import is_claimed
+from calib_hw.wording import counted
 from calib_hw.workflow.run_folder.paths import is_started, measurement_folders
 from calib_hw.workflow.run_folder.saved_checks import SavedCheck, saved_checks
-from calib_hw.wording import counted
 
 _JOB_HEADER = ("Job", "State", "Shots", "QPU s", "Since (UTC)", "")
 
@@ -80,7 +80,8 @@ class Status:
 
     def _lines(self) -> Iterator[str]:
         state = "running" if self.running else "complete" if self.complete else "incomplete"
-        yield f"{self.folder}: {state}, {self.delivered:,} of {self.wanted:,} shots in {counted(self.shards, 'shard')}."
+        shards = counted(self.shards, "shard")
+        yield f"{self.folder}: {state}, {self.delivered:,} of {self.wanted:,} shots in {shards}."
         if self.max_qpu_seconds is not None:
             yield (
                 f"QPU seconds: {self.qpu_seconds:.1f} billed and {self.reserved_qpu_seconds:g} reserved, "

@@ -37,17 +37,25 @@ def write_nights(template: Path, sweeps: Iterable[Dataset], parent: Path) -> lis
         folders.append(folder := shutil.copytree(template, parent / f"night-{time:%Y-%m-%dT%H%M%SZ}"))
         (calibration := calibrate(data, "mle")).save(folder)
         summary["calibration"]["fisher"] = vars(Sensitivity.of(calibration))
-        summary["provenance"] |= {"first_time": str(time), "last_time": str(time), "shots": int(data.shots.sum())}
+        summary["provenance"] |= {
+            "first_time": str(time),
+            "last_time": str(time),
+            "shots": int(data.shots.sum()),
+        }
         (folder / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
     return folders
 
 
-def draw(drift: tuple[float, ...], nights: int, trials: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def draw(
+    drift: tuple[float, ...], nights: int, trials: int, rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
     """The days (nights,), and the readings (nights, trials)."""
     slope, walk, scatter = drift
     days = np.sort(rng.choice(nights * 5 // 4, nights, replace=False)).astype(float)
     steps = rng.normal(0, walk * np.sqrt(np.diff(days, prepend=0))[:, None], (nights, trials))
-    return days, slope * days[:, None] + steps.cumsum(axis=0) + rng.normal(0, np.hypot(1, scatter), steps.shape)
+    return days, slope * days[:, None] + steps.cumsum(axis=0) + rng.normal(
+        0, np.hypot(1, scatter), steps.shape
+    )
 
 
 def trend_rates(drift: tuple[float, ...], nights: int, trials: int, seed: int = 1) -> tuple[float, float]:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import calib_hw
+from calib_hw.calibration import compare_runs
 from calib_hw.cli.app import main
 from calib_hw.data.experiment import Setting
 from calib_hw.data.store.store import Store
@@ -16,6 +17,12 @@ from scripts.validation.sensors import simulated
 from scripts.validation.trends import FIRST_NIGHT, write_nights
 
 NIGHTS = 10
+
+
+def sweep(night):
+    """The offset grows by 2 mrad a night, and the contrast stays."""
+    sensor = with_contrast(simulated("ghz", 2), 0.9).miscalibrated(offset=0.002 * night)
+    return sensor.sweep_counts(points=20, seed=night)
 
 
 def ghz_job(qubits):
@@ -31,10 +38,7 @@ def sizes(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def nights(sizes, tmp_path_factory):
-    """The offset grows by 2 mrad a night, and the contrast stays."""
-    sensor = with_contrast(simulated("ghz", 2), 0.9)
-    sweeps = (sensor.miscalibrated(offset=0.002 * k).sweep_counts(points=20, seed=k) for k in range(NIGHTS))
-    return write_nights(sizes[1], sweeps, tmp_path_factory.mktemp("nights"))
+    return write_nights(sizes[1], map(sweep, range(NIGHTS)), tmp_path_factory.mktemp("nights"))
 
 
 def edit_summary(folder, change):
@@ -47,13 +51,17 @@ def test_a_drifting_offset_is_a_trend_with_the_day_on_which_it_matters(nights):
     series = calib_hw.compare(*reversed(nights), tolerance=0.02)
     trends = series.trends.set_index("quantity")
     assert series.against == ("time",)
-    assert trends.significant.to_dict() == {"offset": True, "change of contrast": False, "Fisher information": False}
+    assert trends.significant.to_dict() == {
+        "offset": True,
+        "change of contrast": False,
+        "Fisher information": False,
+    }
     assert trends.slope["offset"] == pytest.approx(0.002, abs=2 * trends.stderr["offset"])
     assert 2 < series.lifetime.earliest < 10 < series.lifetime.latest
     assert "is expected to exceed 0.02 rad" in str(series)
 
     offsets = series.table[series.table.quantity == "offset"]
-    two = calib_hw.compare(earlier=nights[0], later=nights[-1]).comparison.shift
+    two = compare_runs(sweep(0), sweep(NIGHTS - 1)).shift
     assert offsets.value.iloc[-1] == pytest.approx(two.value, abs=two.stderr / 2)
     assert offsets.stderr.iloc[-1] * np.sqrt(2) == pytest.approx(two.stderr, rel=0.25)
 
@@ -104,7 +112,10 @@ def test_each_other_thing_that_varies_is_a_series(sizes, tmp_path):
         edit_summary(folder, lambda summary: summary["provenance"]["job"]["sensor"].update(probe="twin_fock"))
     series = calib_hw.compare(*sizes, *others)
     assert series.against == ("sensor.qubits", "sensor.probe")
-    assert [bars.get_label() for bars in series.figures()["scaling"].axes[0].containers] == ["GHZ", "twin-Fock"]
+    assert [bars.get_label() for bars in series.figures()["scaling"].axes[0].containers] == [
+        "GHZ",
+        "twin-Fock",
+    ]
     assert list(calib_hw.compare(sizes[0], others[0], against="sensor.probe").figures()) == ["comparison"]
 
 
@@ -118,7 +129,9 @@ def test_the_one_drifting_qubit_of_a_chip_is_named(nights, tmp_path):
             for qubit in range(133)
         ]
         folder = shutil.copytree(nights[0], tmp_path / str(night))
-        edit_summary(folder, lambda summary, rows=rows: summary.update(calibration=None, signal={"rows": rows}))
+        edit_summary(
+            folder, lambda summary, rows=rows: summary.update(calibration=None, signal={"rows": rows})
+        )
     series = calib_hw.compare(tmp_path)
     assert "A trend is seen in detuning of 17." in str(series)
     assert series.trends.set_index("qubits").slope["17"] == pytest.approx(30, abs=2)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.shift_and_contrast import circuit_probabilities, fit_shift_and_contrast
+from calib_hw.calibration.diagnostics.shift_and_contrast import fit_shift_and_contrast
 from calib_hw.calibration.diagnostics.tested_points import dispersion, middle_domain
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats
@@ -59,7 +59,9 @@ class Reference:
         # The offset is taken out first, so that the end of the range does not cap the bias of a large one.
         offset = fit.change[:-1]
         aligned = np.clip(self._middle - offset, covered.low, covered.high)
-        rest = domain.difference(self._likelihood.mean_peak(self._probabilities(other, aligned)), aligned + offset)
+        rest = domain.difference(
+            self._likelihood.mean_peak(self._probabilities(other, aligned)), aligned + offset
+        )
         return ResponseChange(fit.change, np.sqrt(fit.variance), (offset + rest).reshape(len(rest), -1))
 
     def _probabilities(self, other: BaseResponse, theta: Floats) -> Floats:

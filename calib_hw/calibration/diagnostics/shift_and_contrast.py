@@ -104,7 +104,9 @@ def fit_shift_and_contrast(
         model = ShiftAndContrast(reference, moved.reshape(theta.shape), mean)
         step, variance = model.fit(counts * used[:, None], model.probabilities)
         if np.isnan(step[0]):
-            return ShiftAndContrastFit(change, np.full_like(change, np.inf), np.ones_like(change), used, model)
+            return ShiftAndContrastFit(
+                change, np.full_like(change, np.inf), np.ones_like(change), used, model
+            )
         # The contrast enters linearly, and scales the step in θ. The floor keeps a dead sensor's finite.
         change[-1] = np.nan_to_num(step[-1])
         scale = np.append([max(1 + change[-1], 0.5)] * len(common), 1)

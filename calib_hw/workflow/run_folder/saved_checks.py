@@ -32,7 +32,9 @@ def saved_checks(folder: Path) -> list[SavedCheck]:
 
 def _read(folder: Path) -> SavedCheck | None:
     summary, time = read_note(folder / SUMMARY), folder_time(folder)
-    if not (time and isinstance(summary, dict) and (found := summary.get("updates") or summary.get("checks"))):
+    if not (
+        time and isinstance(summary, dict) and (found := summary.get("updates") or summary.get("checks"))
+    ):
         return None
     # The first release knew only whether a calibration holds.
     outcomes = [each.get("outcome") or ("holds" if each["holds"] else "fails") for each in found]

@@ -19,7 +19,9 @@ from calib_hw.workflow.series.series import Series, banners, require_some, tabul
 _MOST_ROWS = 40  # in the terminal
 
 
-def against_job(runs: Sequence[SavedRun], keys: Sequence[str], skipped: dict[Path, str], copy: int | None) -> Series:
+def against_job(
+    runs: Sequence[SavedRun], keys: Sequence[str], skipped: dict[Path, str], copy: int | None
+) -> Series:
     """The horizontal axis is the size if that is among the ``keys``, or else the first that is a number."""
     known = dict.fromkeys(key for run in runs for key in run.job)
     if unknown := [key for key in keys if key not in known]:
@@ -40,15 +42,15 @@ def against_job(runs: Sequence[SavedRun], keys: Sequence[str], skipped: dict[Pat
     calibrations = [own for run in readings if (own := run.summary["calibration"])]
     # The limits 1/√N and 1/N are those of a collective rotation of all N qubits.
     limits = keys[0] == SIZE and SIZE not in words
-    limits &= all(
-        own["sql"] == run.job.get(SIZE) for run in readings if (own := run.summary["calibration"])
-    )
+    limits &= all(own["sql"] == run.job.get(SIZE) for run in readings if (own := run.summary["calibration"]))
     notes = []
     if any(own["sql"] and not own["gain_over_sql"] for own in calibrations):
         notes.append("Where the gain is missing, the angle was not known well enough to claim one.")
     headline = f"{counted(len(readings), 'run')} against {' and '.join(keys)}."
     sections = partial(_sections, table, keys, limits=limits)
-    return Series(tuple(keys), table, skipped, banners(readings), _verdict(headline, table, keys, notes), sections)
+    return Series(
+        tuple(keys), table, skipped, banners(readings), _verdict(headline, table, keys, notes), sections
+    )
 
 
 def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: list[str]) -> Verdict:

@@ -38,7 +38,9 @@ _MOST_ROWS = 8  # of trends, in the terminal
 _DAY = timedelta(days=1)
 
 
-def against_time(runs: Sequence[SavedRun], skipped: dict[Path, str], copy: int | None, tolerance: Any) -> Series:
+def against_time(
+    runs: Sequence[SavedRun], skipped: dict[Path, str], copy: int | None, tolerance: Any
+) -> Series:
     """Offsets and contrasts are measured from the first calibration."""
     undated = "Its shots have no times; compare it with one other run."
     skipped |= {run.folder: undated for run in runs if run.time is None}
@@ -95,9 +97,13 @@ class _History:
         found, axes = reference.change_to(response, shots), reference.domain.axes
         self._found.append((time, path, found.bias))
         for axis, value, stderr in zip(axes, found.change, found.stderr, strict=False):
-            yield Reading("offset" + f" of {axis.name}" * (len(axes) > 1), value, stderr, axis.unit, time=time)
+            yield Reading(
+                "offset" + f" of {axis.name}" * (len(axes) > 1), value, stderr, axis.unit, time=time
+            )
         if np.isfinite(found.stderr[-1]):
-            yield Reading("change of contrast", 100 * found.change[-1], 100 * found.stderr[-1], "%", time=time)
+            yield Reading(
+                "change of contrast", 100 * found.change[-1], 100 * found.stderr[-1], "%", time=time
+            )
 
 
 def _trends(table: pd.DataFrame) -> pd.DataFrame:
@@ -121,11 +127,20 @@ def _verdict(table: pd.DataFrame, trends: pd.DataFrame, notes: tuple[str, ...]) 
     if trends.empty:
         latest = table.groupby(_SERIES, sort=False).tail(1).head(_MOST_ROWS).itertuples()
         rows = [Row(_name(e), f"{with_error(e.value, e.stderr)} {e.unit}", "the latest") for e in latest]
-        return Verdict(f"{opening} A trend takes readings at {LEAST_READINGS} times or more.", tuple(rows), notes)
+        return Verdict(
+            f"{opening} A trend takes readings at {LEAST_READINGS} times or more.", tuple(rows), notes
+        )
     seen = trends[trends.significant].sort_values("p_value")
-    finding = f"A trend is seen in {listed(map(_name, seen.itertuples()), 4)}." if len(seen) else "No trend is seen."
+    finding = (
+        f"A trend is seen in {listed(map(_name, seen.itertuples()), 4)}."
+        if len(seen)
+        else "No trend is seen."
+    )
     if len(trends) > _MOST_ROWS:
-        notes = (f"{len(seen):,} of {len(trends):,} quantities show a trend. The report lists them all.", *notes)
+        notes = (
+            f"{len(seen):,} of {len(trends):,} quantities show a trend. The report lists them all.",
+            *notes,
+        )
     shown = trends if len(trends) <= _MOST_ROWS else seen.head(_MOST_ROWS)
     rows = [Row(_name(each), _slope(each), _judged(each)) for each in shown.itertuples()]
     return Verdict(f"{opening} {finding}", tuple(rows), notes)
@@ -160,7 +175,8 @@ def _on_lifetime(lifetime: Lifetime, made: datetime, tolerance: str) -> str:
     return (
         f"{subject} is expected to exceed {tolerance} after {_duration(median)}, around "
         f"{made + median * _DAY:%Y-%m-%d %H:%M}. With 90% confidence that comes between "
-        f"{_duration(earliest) if earliest else 'at once'} and {beyond if np.isinf(latest) else _duration(latest)}."
+        f"{_duration(earliest) if earliest else 'at once'} and "
+        f"{beyond if np.isinf(latest) else _duration(latest)}."
     )
 
 

@@ -55,7 +55,9 @@ class SavedRun:
         with Store(folder) as store, store.snapshot():
             origin, shots = Origin.of(store), Collection.of(store)
         if not shots.complete:
-            raise InputError(f"It is partial, with {shots.wanted - shots.missing:,} of {shots.wanted:,} shots.")
+            raise InputError(
+                f"It is partial, with {shots.wanted - shots.missing:,} of {shots.wanted:,} shots."
+            )
         summary = json.loads((folder / SUMMARY).read_bytes()) if (folder / SUMMARY).is_file() else None
         if summary is None or summary["shots"]["delivered"] != shots.delivered:
             raise InputError("Its analysis failed or has not run; 'replay' makes it, or says why it cannot.")
@@ -78,7 +80,9 @@ class SavedRun:
         for row in (summary.get("signal") or {}).get("rows", ()):
             if row["ok"]:
                 numbers = row["value"], row["stderr"]
-                found.append(Reading(row["quantity"], *numbers, row["unit"], row["qubits"], _time(row.get("time"))))
+                found.append(
+                    Reading(row["quantity"], *numbers, row["unit"], row["qubits"], _time(row.get("time")))
+                )
         found = [each for each in found if each.value is not None and each.stderr is not None]
         if not found:
             raise InputError("It failed: its report has no value that can be used.")
@@ -90,7 +94,11 @@ class SavedRun:
         shown, copies = copy == self.summary["copy"], {each["copy"]: each for each in self.summary["copies"]}
         if not (fisher := own["fisher"] if shown else copies.get(copy, {}).get("fisher")):
             raise InputError(f"It has no calibration of copy {copy}.")
-        mean, stderr, unit = fisher["mean"], fisher["stderr"], own["unit"] * (len(own.get("unknowns", ())) < 2)
+        mean, stderr, unit = (
+            fisher["mean"],
+            fisher["stderr"],
+            own["unit"] * (len(own.get("unknowns", ())) < 2),
+        )
         yield Reading(FISHER, mean, stderr, unit and f"1/{unit}²")
         yield Reading(SENSITIVITY, mean**-0.5, stderr * mean**-1.5 / 2, unit)
         if shown:

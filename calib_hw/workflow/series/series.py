@@ -89,8 +89,8 @@ class Series:
 def tabulate(readings: Mapping[SavedRun, Sequence[Reading]], keys: Sequence[str] = ()) -> pd.DataFrame:
     """`Series.table`, with a column for each of the job's ``keys``."""
     rows = [
-        (str(run.folder), each.time or run.time, *(run.job.get(key) for key in keys))
-        + (each.qubits, each.quantity, each.value, each.stderr, each.unit)
+        {**vars(each), "folder": str(run.folder), "time": each.time or run.time}
+        | {key: run.job.get(key) for key in keys}
         for run, own in readings.items()
         for each in own
     ]
@@ -103,7 +103,9 @@ def banners(runs: Iterable[SavedRun]) -> tuple[str, ...]:
     origins = dict.fromkeys(run.origin for run in runs)
     if len(origins) == 1:
         return next(iter(origins)).banners
-    simulated = [origin.device or "an unknown simulator" for origin in origins if origin.source == "simulated"]
+    simulated = [
+        origin.device or "an unknown simulator" for origin in origins if origin.source == "simulated"
+    ]
     rest = " No device was measured." * (len(simulated) == len(origins))
     return (f"Simulated counts: {', '.join(simulated)}.{rest}",) * bool(simulated)
 
