@@ -1,30 +1,40 @@
-"""The stand-in's device: it runs an executor program with perfect gates, and shares no code with calib-hw."""
+"""The stand-in's device: it runs an executor program, and shares no code with calib-hw.
+
+Its gates take no time, its qubits never decay, and its only errors are those that a test plants.
+"""
+
+from collections import defaultdict
+from datetime import timedelta
 
 import numpy as np
 import rustworkx
 from ibm_quantum_schemas.common.tensor import CompressedTensorModel
 from ibm_quantum_schemas.executor.version_2_0 import ParamsModel, QuantumProgramResultModel
 from qiskit import QuantumCircuit
-from qiskit.quantum_info import Statevector
+from qiskit.circuit.library import CPhaseGate, HGate, RXGate, RZGate
 from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast_sample
 from qiskit_ibm_runtime.quantum_program.converters import quantum_program_from_2_0
+
+QUANTITIES = ("detuning", "zz", "sx_angle", "cz_phase")
 
 
 def read_program(params):
     return quantum_program_from_2_0(ParamsModel.model_validate(params))[0]
 
 
-def execute(params, time, rng, misread=(0, 0)):
-    """The text that GET /jobs/{id}/results answers with."""
-    program, data = read_program(params), []
-    for item in program.items:
+def execute(params, start, seconds, rng, misread, planted, dt):
+    """The text that GET /jobs/{id}/results answers with, for shots that took these seconds from ``start``."""
+    program, data, parts = read_program(params), [], []
+    for index, item in enumerate(program.items):
+        whole = {"permutation": list(range(len(item.shape))), "element_range": (0, item.size(), 1)}
+        parts.append({"idx_item": index, "size": item.size(), **whole})
         if hasattr(item, "samplex"):
             item.samplex.finalize()
             arrays = broadcast_sample(item.samplex, item.samplex_arguments, item.shape, rng)
             values = arrays.pop("parameter_values")
         else:
             arrays, values = {}, item.circuit_arguments
-        bits = sample(item.circuit, values, program.shots, rng)
+        bits = sample(item.circuit, with_errors(item.circuit, planted, dt), values, program.shots, rng)
         if any(misread):
             bits ^= rng.random(bits.shape) < np.where(bits, misread[1], misread[0])
         for register in item.circuit.cregs:
@@ -33,42 +43,92 @@ def execute(params, time, rng, misread=(0, 0)):
         data.append({"results": tensors, "metadata": {}})
     return QuantumProgramResultModel(
         data=data,
-        metadata={"chunk_timing": [{"start": time, "stop": time, "parts": []}]},
+        metadata={
+            "chunk_timing": [{"start": start, "stop": start + timedelta(seconds=seconds), "parts": parts}]
+        },
         passthrough_data=params["quantum_program"]["passthrough_data"],
         semantic_role=params["quantum_program"]["semantic_role"],
     ).model_dump_json()
 
 
-def sample(circuit, values, shots, rng):
+def with_errors(circuit, planted, dt):
+    """Each gate and measurement as (operation, qubits, clbits), and among them those that the errors add."""
+    detuning, zz, sx_angle, cz_phase = (planted.get(key, {}) for key in QUANTITIES)
+    steps = as_late_as_possible(circuit, dt)
+    begun, since = set(), {}
+    for time, operation, qubits, clbits in steps:
+        begun.update(qubits)
+        for qubit in qubits:
+            if qubit in detuning and (waited := time - since.get(qubit, time)):
+                yield RZGate(-2 * np.pi * detuning[qubit] * waited), [qubit], []
+            since[qubit] = time
+        for pair in (pair for pair in zz if begun.issuperset(pair) and set(pair) & set(qubits)):
+            if waited := time - since.get(pair, time):
+                yield CPhaseGate(-2 * np.pi * zz[pair] * waited), pair, []
+            since[pair] = time
+        yield operation, qubits, clbits
+        if operation.name == "sx" and qubits[0] in sx_angle:
+            yield RXGate(sx_angle[qubits[0]]), qubits, []
+        if error := cz_phase.get(qubits, cz_phase.get(qubits[::-1])):
+            # A cx is a cz between two Hadamard gates on its target.
+            turn = [(HGate(), qubits[1:], [])] * {"cz": 0, "cx": 1}[operation.name]
+            yield from (*turn, (CPhaseGate(error), qubits, []), *turn)
+
+
+def as_late_as_possible(circuit, dt):
+    """Gates and measurements as (seconds, operation, qubits, clbits), in the order of their times."""
+    steps, free_until = [], defaultdict(int)
+    for step in reversed(circuit.data):
+        qubits = tuple(circuit.find_bit(qubit).index for qubit in step.qubits)
+        time = min(free_until[qubit] for qubit in qubits)
+        if step.name == "delay":
+            assert step.operation.unit == "dt", "A device takes delays in its samples only."
+            time -= step.params[0]
+        elif step.name != "barrier":
+            steps.append(
+                (time * dt, step.operation, qubits, [circuit.find_bit(b).index for b in step.clbits])
+            )
+        free_until.update(dict.fromkeys(qubits, time))
+    steps.reverse()
+    return sorted(steps, key=lambda step: step[0])
+
+
+def sample(circuit, steps, values, shots, rng):
     """Booleans of shape (*sweep, shots, bits), with bit 0 first. Measurements must come last."""
     bits = np.zeros((*values.shape[:-1], shots, circuit.num_clbits), dtype=bool)
-    for part, measured in independent_parts(circuit):
+    for part, measured in independent_parts(list(steps)):
         columns = [list(circuit.parameters).index(parameter) for parameter in part.parameters]
         known = {}
         for point in np.ndindex(values.shape[:-1]):
             if (key := tuple(values[point][columns])) not in known:
-                known[key] = Statevector(part.assign_parameters(key)).probabilities()
+                known[key] = probabilities(part.assign_parameters(key))
             states = rng.choice(len(known[key]), shots, p=known[key])
             for qubit, bit in measured:
                 bits[point][:, bit] = states >> qubit & 1
     return bits
 
 
-def independent_parts(circuit):
+def probabilities(circuit):
+    """As `Statevector.probabilities`, which is several times slower on thousands of gates."""
+    state = np.eye(1, 2**circuit.num_qubits, dtype=complex).reshape([2] * circuit.num_qubits)
+    for step in circuit.data:
+        axes = [circuit.num_qubits - 1 - circuit.find_bit(qubit).index for qubit in reversed(step.qubits)]
+        order = axes + [axis for axis in range(state.ndim) if axis not in axes]
+        turned = step.matrix @ state.transpose(order).reshape(2 ** len(axes), -1)
+        state = turned.reshape(state.shape).transpose(np.argsort(order))
+    return np.abs(state.ravel()) ** 2
+
+
+def independent_parts(steps):
     """Each group of qubits that gates join, as a circuit and its (qubit, classical bit) pairs."""
-    steps = [
-        (step, [circuit.find_bit(qubit).index for qubit in step.qubits])
-        for step in circuit.data
-        if step.name not in ("barrier", "delay")
-    ]
     graph = rustworkx.PyGraph()
-    graph.extend_from_edge_list([(qubits[0], qubits[-1]) for _, qubits in steps])
+    graph.extend_from_edge_list([(qubits[0], qubits[-1]) for _, qubits, _ in steps])
     for group in map(sorted, rustworkx.connected_components(graph)):
         part, measured = QuantumCircuit(len(group)), []
-        for step, qubits in steps:
-            if qubits[0] in group and step.name == "measure":
-                measured.append((group.index(qubits[0]), circuit.find_bit(step.clbits[0]).index))
+        for operation, qubits, clbits in steps:
+            if qubits[0] in group and operation.name == "measure":
+                measured.append((group.index(qubits[0]), clbits[0]))
             elif qubits[0] in group:
-                part.append(step.operation, [group.index(qubit) for qubit in qubits])
+                part.append(operation, [group.index(qubit) for qubit in qubits])
         if measured:
             yield part, measured

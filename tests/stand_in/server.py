@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 from urllib.parse import parse_qs, urlsplit
@@ -114,6 +115,10 @@ class StandIn:
         listing_delay: Seconds before a search finds a new job.
         retired: Devices, such as "manila", that are served no more.
         misread: The chances of reading 1 for 0, and 0 for 1.
+        planted: The device's errors, as {"detuning": {0: 2e4}, "zz": {(0, 1): 3e4}} and likewise "sx_angle"
+            and "cz_phase", in Hz and radians. Or a function that gives them from the time at which a job
+            runs.
+        clock: A function that gives the time at which a job runs, for a test to replace.
         properties: Reported calibrations by device, such as "manila", for a test to change.
         requests: The name of every request received.
     """
@@ -123,7 +128,7 @@ class StandIn:
         self.held, self.pace, self.billing, self.usage, self.token_seconds = False, 1, True, {}, 3600
         self.properties, self.batches, self.access_tokens = {}, {}, []
         self.retired, self.misread, self.listing_delay = set(), (0, 0), 0
-        self.first_number = 0
+        self.first_number, self.planted, self.clock = 0, {}, lambda: datetime.now(UTC)
         self._lock, self._rng = threading.Lock(), np.random.default_rng(0)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.stand_in = self
@@ -244,13 +249,16 @@ class StandIn:
         return describe(job)
 
     def finish(self, job):
-        job.status, job.code, job.ended = job.fate.end, job.fate.code, datetime.now(UTC)
+        job.status, job.code, job.ended = job.fate.end, job.fate.code, self.clock()
         if job.status == "Completed":
             job.seconds = 2 + 0.00035 * self.pace * job.executions
             if job.seconds > (cap := job.request.get("cost", np.inf)):
                 job.status, job.code, job.seconds = "Cancelled", 1305, cap
             else:
-                job.result = execute(job.request["params"], job.ended, self._rng, self.misread)
+                planted = self.planted(job.ended) if callable(self.planted) else self.planted
+                dt = sample_seconds(job.request["backend"].removeprefix("ibm_"))
+                params = job.request["params"]
+                job.result = execute(params, job.ended, job.seconds, self._rng, self.misread, planted, dt)
 
     def _result(self, job_id, **_):
         return self.jobs[job_id].result or self.jobs[job_id].fate.results or 204
@@ -313,6 +321,11 @@ def describe(job):
         "created": "2027-01-01T00:00:00Z",
         "state": {"status": job.status, **reason},
     }
+
+
+@cache
+def sample_seconds(name):
+    return 1e-9 * snapshot(name, "conf")["dt"]
 
 
 def snapshot(name, kind):
