@@ -109,7 +109,7 @@ def _pattern(places: Wires, width: int) -> tuple[Ints, Bools]:
     return part[:, None] * 2 ** len(places) + part, others[:, None] == others
 
 
-def widen(matrix: Complexes, places: Wires, width: int) -> Complexes:
+def widen(matrix: np.ndarray, places: Wires, width: int) -> np.ndarray:
     """The matrix on ``width`` wires that acts as ``matrix`` at ``places`` and leaves the rest alone."""
     if places == tuple(range(width)):
         return matrix

@@ -1,78 +1,49 @@
-"""The exact outcome probabilities of a circuit whose measurements all come last, from Aer."""
+"""The exact outcome probabilities of a circuit whose measurements all come last, and draws from them."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
-from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from qiskit import QuantumCircuit
-from qiskit.circuit import CircuitInstruction, Gate
-from qiskit.circuit.library import IGate
 from qiskit.providers import BackendV2
-from qiskit_aer import AerSimulator
-from qiskit_aer.library import SaveDensityMatrix, SaveProbabilities, SaveStatevector
-from qiskit_aer.library import SetDensityMatrix as SetDensity
-from qiskit_aer.library import SetStatevector as SetVector
+from scipy import sparse
 
-from calib_hw.circuits.active_qubits import active_qubits
-from calib_hw.circuits.binding import bind, needs_binding
-from calib_hw.circuits.device.idle_times import scheduled
-from calib_hw.circuits.device.noise import device_noise, is_noisy, readout_confusion
 from calib_hw.circuits.gate_angles import placed
-from calib_hw.circuits.linear.pure_states import MAX_BATCHED_QUBITS, pure_populations
-from calib_hw.circuits.lowering import REPEAT
-from calib_hw.circuits.simulation.readout import OutcomeMap
+from calib_hw.circuits.simulation.chain import Chain
+from calib_hw.circuits.simulation.exact_methods import exact_method
 from calib_hw.circuits.simulation.spectrum import spectrum
-from calib_hw.circuits.size_limits import walk
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.tally import Readout, bitstrings_of
-from calib_hw.errors import CalibError, InputError
-from calib_hw.interrupts import ended_by_interrupt
+from calib_hw.data.bit_arrays import MAX_LABEL_BITS
+from calib_hw.data.tally import Readout, Tally
+from calib_hw.errors import InputError
 
-MAX_MIXED_QUBITS = 12
-MAX_PURE_QUBITS = 22
 # Past this degree, a grid usually has fewer points than the polynomial has nodes.
 _MAX_DEGREE = 100
-# Probabilities at the nodes (512 MB) and kept for single points (2 GB), and amplitudes in a batch (64 MB).
-_NODE_ENTRIES, _KEPT_ENTRIES, _BATCH_ENTRIES = 2**26, 2**28, 2**22
-# Updates of an amplitude that take Aer about a second.
-_QUICK_UPDATES = 1e8
-
-
-def is_exact(circuit: QuantumCircuit, backend: BackendV2 | None) -> bool:
-    """Whether `Distribution` can take the circuit: narrow enough, and nothing follows a measurement."""
-    measured: set[Any] = set()
-    for instruction in circuit.data:
-        if instruction.name == "barrier":
-            continue
-        if instruction.is_control_flow() or measured.intersection(instruction.qubits):
-            return False
-        if instruction.name == "measure":
-            measured.update(instruction.qubits)
-    limit = MAX_MIXED_QUBITS if _is_mixed(circuit, backend) else MAX_PURE_QUBITS
-    return len(active_qubits(circuit)) <= limit and len(measured) > 0
+# Probabilities at the nodes (512 MB), and those kept for single points (2 GB).
+_NODE_ENTRIES, _KEPT_ENTRIES = 2**26, 2**28
+# A chain's shots are drawn from a table of all its outcomes up to this many bits, and beyond it bit by bit.
+_TABULATED_BITS = 12
 
 
 class Distribution:
     """P(outcome | parameter values). Outcomes are those of the written bits, numbered as by `OutcomeMap`.
 
     Args:
-        circuit: One copy's instructions, on their physical qubits. Aer leaves the other qubits out.
+        circuit: One copy's instructions, on their physical qubits.
         clbits: The positions of the classical bits that make the outcome, the least significant first.
         backend: Whose noise applies, the decay of idle qubits included. None for no noise.
+
+    Attributes:
+        method: What computes the probabilities. If it is None they are out of reach, and nothing else works.
     """
 
     def __init__(self, circuit: QuantumCircuit, clbits: Sequence[int], backend: BackendV2 | None) -> None:
         # Every copy of the sensor has a distribution, and they share the memory.
-        self._width, self._room = len(clbits), _KEPT_ENTRIES * len(clbits) // circuit.num_clbits
-        self._circuit, self._backend, self._qubits = circuit, backend, active_qubits(circuit)
-        self._noise, self._mixed = device_noise(backend, self._qubits), _is_mixed(circuit, backend)
+        self._width, self._room = len(clbits), _KEPT_ENTRIES * len(clbits) // max(circuit.num_clbits, 1)
         source = {s.clbits[0]: s.qubits[0] for s in placed(circuit) if s.instruction.name == "measure"}
         self._written = [place for place, clbit in enumerate(clbits) if clbit in source]
-        self._measured = [source[clbits[place]] for place in self._written]
         self.bits = len(self._written)
-        self._confusion = readout_confusion(self._noise)
+        self.method = exact_method(circuit, [source[clbits[place]] for place in self._written], backend)
         self._spectrum = spectrum(circuit)
         self._at_nodes: dict[Readout, Floats] = {}
         self._known: dict[tuple[Readout, bytes], Floats] = {}
@@ -90,11 +61,52 @@ class Distribution:
         probabilities[probabilities < 1e-14] = 0
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
+    def draw(self, values: Floats, shots: Ints, rng: np.random.Generator) -> Tally:
+        """``shots[i]`` shots at ``values[i]``, at a cost that grows with the fewer of shots and outcomes."""
+        if self.bits > _TABULATED_BITS and shots.any() and isinstance(self.method, Chain):
+            return self._draw_bit_by_bit(self.method, values, shots, rng)
+        size = 1 << self.bits
+        step = max(1, 2**23 // size)
+        blocks = []
+        for start in range(0, len(values), step):
+            probabilities, wanted = self(values[start : start + step]), shots[start : start + step]
+            if wanted.max() * 4 > size:
+                blocks.append(sparse.csr_array(rng.multinomial(wanted, probabilities)))
+                continue
+            draws = [rng.choice(size, n, p=p) for n, p in zip(wanted, probabilities, strict=True)]
+            column = np.concatenate(draws)
+            entries = (
+                np.ones(len(column), dtype=np.int64),
+                (np.repeat(np.arange(len(wanted)), wanted), column),
+            )
+            blocks.append(sparse.csr_array(entries, shape=probabilities.shape))
+        counts = sparse.vstack(blocks, format="csr")
+        seen = np.unique(counts.indices)
+        return Tally(self.bitstrings(seen), counts[:, seen])
+
+    def _draw_bit_by_bit(self, chain: Chain, values: Floats, shots: Ints, rng: np.random.Generator) -> Tally:
+        most = MAX_LABEL_BITS // self._width
+        if np.minimum(shots, 2.0**self.bits).sum() > most:
+            raise InputError(
+                f"A shard of {shots.sum():,} bitstrings of {self._width} bits is too large to hold; "
+                f"take fewer shots, or set shard_shots = {most // len(shots):_} under [backend]."
+            )
+        batches = [
+            (np.full(len(counts), row), self._labels(bits), counts)
+            for row, product in enumerate(chain.products(values))
+            for bits, counts in product.draw(shots[row], rng)
+        ]
+        rows, labels, counts = map(np.concatenate, zip(*batches, strict=True))
+        return Tally.from_entries(rows, labels, counts, rows=len(shots))
+
     def bitstrings(self, outcomes: Ints) -> np.ndarray:
-        """The labels of these numbered outcomes. A bit that is never written reads 0."""
-        digits = np.full((len(outcomes), self._width), "0")
-        written = bitstrings_of(outcomes, self.bits).view("U1").reshape(-1, self.bits)
-        digits[:, ::-1][:, self._written] = written[:, ::-1]
+        """The labels of these numbered outcomes."""
+        return self._labels(outcomes[:, None] >> np.arange(self.bits) & 1)
+
+    def _labels(self, bits: NDArray[np.integer]) -> np.ndarray:
+        """From a row of the written bits for each, the least significant first. The other bits read 0."""
+        digits = np.full((len(bits), self._width), ord("0"), dtype=np.uint32)
+        digits[:, ::-1][:, self._written] = bits + ord("0")
         return digits.view(f"U{self._width}").ravel()
 
     def _remembered(self, values: Floats, readout: Readout) -> Floats:
@@ -108,73 +120,5 @@ class Distribution:
         return np.array([fresh[key] if key in fresh else self._known[key] for key in keys])
 
     def _simulate(self, values: Floats, readout: Readout) -> Floats:
-        confusions = [self._confusion.get(qubit, self._confusion[None]) for qubit in self._measured]
-        outcomes = OutcomeMap(self.bits, range(self.bits), confusions, readout)
-        size = max(1, _BATCH_ENTRIES >> len(self._qubits) * (2 if self._mixed else 1))
-        table = np.empty((len(values), outcomes.size))
-        for first in range(0, len(values), size):
-            table[first : first + size] = outcomes.forward(self._populations(values[first : first + size]))
-        return table
-
-    def _populations(self, values: Floats) -> Floats:
-        if needs_binding(self._circuit):
-            bound = (self._ending(self._steps(bind(self._circuit, row))) for row in values)
-            return np.array([self._run(circuit).data()["probabilities"] for circuit in bound])
-        if self._circuit.num_parameters > 1 and not self._mixed and len(self._qubits) <= MAX_BATCHED_QUBITS:
-            unread = [qubit for qubit in self._qubits if qubit not in self._measured]
-            with suppress(InputError):  # Only Aer takes an angle that has no derivative, such as sign(θ).
-                populations = pure_populations(self._circuit, [*self._measured, *unread], values)
-                return populations.reshape(len(values), -1, 1 << self.bits).sum(axis=1)
-        circuit = self._remainder
-        columns = dict(zip(self._circuit.parameters, values.T.tolist(), strict=True))
-        binds = [{parameter: columns[parameter] for parameter in circuit.parameters}]
-        result = self._run(circuit, parameter_binds=binds if circuit.parameters else None)
-        return np.array([result.data(index)["probabilities"] for index in range(len(result.results))])
-
-    @cached_property
-    def _remainder(self) -> QuantumCircuit:
-        """The circuit from its first varying gate on, starting in the state that is simulated once."""
-        steps = self._steps(self._circuit)
-        if not (first := next((index for index, step in enumerate(steps) if step.is_parameterized()), 0)):
-            return self._ending(steps)
-        save, load = (SaveDensityMatrix, SetDensity) if self._mixed else (SaveStatevector, SetVector)
-        head = QuantumCircuit.from_instructions(steps[:first], qubits=self._circuit.qubits)
-        head.append(save(len(self._qubits), label="state"), self._qubits)
-        start = head.data[-1].replace(operation=load(self._run(head).data()["state"]))
-        return self._ending([start, *steps[first:]])
-
-    def _steps(self, circuit: QuantumCircuit) -> list[CircuitInstruction]:
-        timed = scheduled(circuit, self._backend)
-        return [step for step in timed.data if step.name not in ("measure", "barrier")]
-
-    def _ending(self, steps: list[CircuitInstruction]) -> QuantumCircuit:
-        """These steps, and then the saving of the measured qubits' populations."""
-        circuit = QuantumCircuit.from_instructions(steps, qubits=self._circuit.qubits)
-        if self._noise and "measure" in self._noise.noise_instructions:
-            # Aer finds errors by label, so this brings in those that the model puts before a measurement.
-            circuit.append(IGate(label="measure"), [self._measured])
-        circuit.append(SaveProbabilities(len(self._measured)), self._measured)
-        return circuit
-
-    def _run(self, circuit: QuantumCircuit, **options: Any) -> Any:
-        method = "density_matrix" if self._mixed else "statevector"
-        return run_aer(AerSimulator(method=method, noise_model=self._noise), circuit, shots=1, **options)
-
-
-def run_aer(simulator: AerSimulator, circuit: QuantumCircuit, **options: Any) -> Any:
-    """Aer's result, or an error: Aer itself only logs a failure."""
-    # Aer holds Python's lock while it runs. At most, it updates a density matrix for each gate of each shot.
-    size = (4.0 if simulator.options.noise_model else 2.0) ** len(active_qubits(circuit))
-    is_long = size * len(circuit) * options["shots"] > _QUICK_UPDATES
-    with ended_by_interrupt() if is_long else nullcontext():
-        result = simulator.run(circuit, **options).result()
-    if not result.success:
-        raise CalibError(f"Aer could not simulate the circuit ({' '.join(result.status.split())}).")
-    return result
-
-
-def _is_mixed(circuit: QuantumCircuit, backend: BackendV2 | None) -> bool:
-    return is_noisy(backend) or any(
-        step.name not in ("measure", "barrier", "delay", REPEAT) and not isinstance(step.operation, Gate)
-        for step in walk(circuit)
-    )
+        assert self.method is not None
+        return self.method.probabilities(values, readout)

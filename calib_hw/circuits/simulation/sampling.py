@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
-from scipy import sparse
 
 from calib_hw.circuits.active_qubits import active_qubits, only_on
 from calib_hw.circuits.binding import bind
 from calib_hw.circuits.device.idle_times import scheduled
 from calib_hw.circuits.device.noise import device_noise, has_own_noise
-from calib_hw.circuits.simulation.distribution import Distribution, is_exact, run_aer
+from calib_hw.circuits.simulation.aer_state import run_aer
+from calib_hw.circuits.simulation.distribution import Distribution
 from calib_hw.circuits.simulation.readout import merged_by_ones
 from calib_hw.circuits.simulation.spectrum import spectrum
 from calib_hw.data.arrays import Floats, Ints
@@ -36,12 +36,27 @@ class Simulation:
     ) -> None:
         # A job's circuits share one list of qubits, and the smaller ones leave some of them idle.
         active = set(active_qubits(circuit))
-        check_width(len(active.intersection(qubits[0])))
         self.circuit, self._backend = circuit, backend
         self.bits = circuit.num_clbits // len(qubits)
         self._parts = [only_on(circuit, active.intersection(own)) for own in qubits]
         self._distributions: dict[int, Distribution] = {}
-        self.exact = is_exact(self._parts[0], backend)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the first copy's distribution is within reach."""
+        return self._distribution(0).method is not None
+
+    def _check_reach(self, copy: int) -> None:
+        """Refuse to simulate shot by shot where the state vector alone would pass 4 GB."""
+        qubits = len(active_qubits(self._parts[copy]))
+        if qubits > MAX_SIMULATED_QUBITS:
+            raise InputError(
+                f"Simulating {qubits} qubits needs {2.0 ** (min(qubits, 500) - 26):.3g} GB of memory, unless "
+                "the circuit is shallow and measures last. This one has "
+                f"{self._parts[copy].num_nonlocal_gates():,} two-qubit gates, with any SWAPs that the device "
+                f"needs; use at most {MAX_SIMULATED_QUBITS} qubits, a line of qubits with up to four such "
+                f"gates on each pair, or a real device."
+            )
 
     @property
     def highest_frequency(self) -> float | None:
@@ -66,9 +81,10 @@ class Simulation:
     def sample(self, values: ArrayLike, shots: ArrayLike, seed: np.random.SeedSequence) -> list[Tally]:
         """A tally for each copy, with ``shots[i]`` shots in row i at ``values[i]``."""
         rows, wanted, rng = self._rows(values), np.asarray(shots, dtype=np.int64), np.random.default_rng(seed)
-        if self.exact:
-            return [_draw(self._distribution(copy), rows, wanted, rng) for copy in range(len(self._parts))]
-        return [self._shoot(copy, rows, wanted, rng) for copy in range(len(self._parts))]
+        return [
+            each.draw(rows, wanted, rng) if each.method else self._shoot(copy, rows, wanted, rng)
+            for copy, each in enumerate(map(self._distribution, range(len(self._parts))))
+        ]
 
     def seconds_per_shot(self, values: ArrayLike) -> float:
         """What shot-by-shot sampling costs here, for all copies, from a brief trial at one point."""
@@ -102,6 +118,7 @@ class Simulation:
         return [AerSimulator(noise_model=model) for model in models]
 
     def _shoot(self, copy: int, values: Floats, shots: Ints, rng: np.random.Generator) -> Tally:
+        self._check_reach(copy)
         simulator, part = self._simulators[copy], self._parts[copy]
         entries = []
         for row in np.flatnonzero(shots):
@@ -113,31 +130,3 @@ class Simulation:
                 entries.append((row, format(own, f"0{self.bits}b"), count))
         row_of, outcome, counts = zip(*entries, strict=True) if entries else ((), (), ())
         return Tally.from_entries(row_of, outcome, counts, rows=len(shots))
-
-
-def check_width(qubits: int) -> None:
-    """Refuse a simulation whose state vector alone would pass 4 GB."""
-    if qubits > MAX_SIMULATED_QUBITS:
-        raise InputError(
-            f"Simulating {qubits} qubits needs {2.0 ** (min(qubits, 500) - 26):.3g} GB of memory; "
-            f"use at most {MAX_SIMULATED_QUBITS} qubits, or a real device."
-        )
-
-
-def _draw(distribution: Distribution, values: Floats, shots: Ints, rng: np.random.Generator) -> Tally:
-    """Multinomial counts, at a cost that grows with the smaller of the shots and the outcomes."""
-    size = 1 << distribution.bits
-    step = max(1, 2**23 // size)
-    blocks = []
-    for start in range(0, len(values), step):
-        probabilities, wanted = distribution(values[start : start + step]), shots[start : start + step]
-        if wanted.max() * 4 > size:
-            blocks.append(sparse.csr_array(rng.multinomial(wanted, probabilities)))
-            continue
-        draws = [rng.choice(size, n, p=p) for n, p in zip(wanted, probabilities, strict=True)]
-        column = np.concatenate(draws)
-        entries = (np.ones(len(column), dtype=np.int64), (np.repeat(np.arange(len(wanted)), wanted), column))
-        blocks.append(sparse.csr_array(entries, shape=probabilities.shape))
-    counts = sparse.vstack(blocks, format="csr")
-    seen = np.unique(counts.indices)
-    return Tally(distribution.bitstrings(seen), counts[:, seen])

@@ -14,6 +14,7 @@ from qiskit.providers import BackendV2
 from scipy import sparse
 
 from calib_hw.circuits.device.timeline import Timed, Wait, in_order, timeline
+from calib_hw.circuits.linear.device_channels import DeviceChannels
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.simulation.readout import OutcomeMap
 from calib_hw.circuits.simulation.sampling import MAX_SIMULATED_QUBITS, Simulation
@@ -21,7 +22,6 @@ from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.planted import Planted
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
-from calib_hw.jobs.rehearsal.channels import DeviceChannels
 from calib_hw.jobs.rehearsal.density_matrices import DensityMatrices
 from calib_hw.jobs.rehearsal.planted_circuit import planted_circuit
 

@@ -17,7 +17,7 @@ from calib_hw.circuits.active_qubits import active_qubits
 from calib_hw.circuits.binding import check_values, needs_binding, runnable_values
 from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.device.noise import is_noisy
-from calib_hw.circuits.simulation.sampling import MAX_SIMULATED_QUBITS, Simulation
+from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Domain, ResponseTable
 from calib_hw.data.experiment import Experiment, Setting
@@ -50,8 +50,6 @@ class ExactResponse:
             label: each for name, each in experiment.circuits.items() if (label := sensor_circuit(name))
         }
         width = max(len(active_qubits(circuit)) for circuit in circuits.values()) // len(experiment.qubits)
-        if width > MAX_SIMULATED_QUBITS:
-            return None
         found = {label: Simulation(each, experiment.qubits, backend) for label, each in circuits.items()}
         for simulation in found.values():
             if not simulation.exact or (readout == "bitstring" and 2**simulation.bits > _MAX_OUTCOMES):
@@ -60,8 +58,6 @@ class ExactResponse:
 
     @classmethod
     def ideal(cls, circuits: Mapping[str, QuantumCircuit], readout: Readout) -> ExactResponse | None:
-        if max(circuit.num_qubits for circuit in circuits.values()) > MAX_SIMULATED_QUBITS:
-            return None
         compiled, qubits = compile_circuits(circuits, None)
         return cls.of(Experiment(compiled, (), qubits), readout, None)
 

@@ -15,7 +15,6 @@ from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.device.gate_counts import circuit_sizes
 from calib_hw.circuits.device.properties import chip_layout
 from calib_hw.circuits.sensors import Sensor
-from calib_hw.circuits.simulation.sampling import check_width
 from calib_hw.data.domain import SENSOR
 from calib_hw.data.experiment import Experiment, Setting, without_auxiliary
 from calib_hw.data.store.records import (
@@ -61,8 +60,6 @@ class UncompiledExperiment:
                 raise InputError("[fisher] measures one circuit; give it a job of its own for each of them.")
             more, wanted, recipe = plan_job(sensors[SENSOR], tables)
             circuits, settings = circuits | dict(more), settings + wanted
-        if tables.backend.simulated:
-            check_width(max(circuit.num_qubits for circuit in circuits.values()))
         return cls(job, sensors, sweep, circuits, settings, recipe)
 
     @cached_property

@@ -138,8 +138,9 @@ def test_spectrum_adds_up_commensurate_rates_and_gives_up_on_others():
 def test_a_state_too_large_for_memory_is_refused():
     circuit = QuantumCircuit(40)
     circuit.measure_all()
+    circuit.measure_all()
     with pytest.raises(InputError, match=r"40 qubits needs .* GB"):
-        Simulation(circuit, [range(40)], None)
+        Simulation(circuit, [range(40)], None).sample([[]], [1], np.random.SeedSequence(0))
 
 
 def aer_probabilities(circuit, device, qubits):

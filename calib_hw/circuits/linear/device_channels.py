@@ -9,64 +9,70 @@ from qiskit.circuit import Delay
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import BackendV2, QubitProperties
 from qiskit.transpiler import InstructionProperties, Target
+from qiskit.utils import apply_prefix
 from qiskit_aer.noise import NoiseModel
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 
 from calib_hw.circuits.device.noise import has_own_noise, is_noisy
 from calib_hw.circuits.linear.channels import Channels
-from calib_hw.data.arrays import Complexes, Floats
+from calib_hw.data.arrays import Complexes
 
 STANDARD_GATES = get_standard_gate_name_mapping()
 # Seconds: two delays by which a user's noise model is asked how its qubits relax.
 _PROBES = (1e-7, 1e-6)
 
 
-class DeviceChannels:
-    """What follows each gate, how idle qubits relax, and how they are misread. None is the ideal device."""
+class DeviceChannels(Channels):
+    """The channels of a simulator's own model, or of the errors that a device reports. None is ideal.
+
+    Aer takes seconds to model a whole chip, so a reported error is modelled only when it is asked for.
+    """
 
     def __init__(self, backend: BackendV2 | None, qubits: Collection[int]) -> None:
-        self._target = (
-            backend.target if backend and is_noisy(backend) and not has_own_noise(backend) else None
-        )
         model = backend.options.noise_model if backend and has_own_noise(backend) else None
         delays = QuantumCircuit(max(qubits, default=0) + 1)
         for seconds in _PROBES if model else ():
             delays.delay(seconds, list(qubits), "s")
-        self._own = Channels(delays, model)
+        super().__init__(delays, model)
+        self._target = backend.target if backend and is_noisy(backend) and not model else None
         errors = basic_device_readout_errors(target=self._target) if self._target else ()
-        self._readout = {qubit: error.probabilities for (qubit,), error in errors}
+        self._readout |= {qubit: error.probabilities for (qubit,), error in errors}
 
     def after(self, name: str, qubits: tuple[int, ...]) -> Complexes | None:
-        """The superoperator of a gate's noise, if it has any."""
         if not self._target:
-            return self._own.after(name, qubits)
+            return super().after(name, qubits)
         if not (reported := self._target[name].get(qubits) if name in self._target else None):
             return None
         return _reported_noise(name, reported.duration, reported.error, tuple(map(self._lifetimes, qubits)))
+
+    def during(self, delay: Delay, qubit: int) -> Complexes | None:
+        if not (self._target and (rates := self.rates(qubit))):
+            return super().during(delay, qubit)
+        seconds = self._target.dt if delay.unit == "dt" else apply_prefix(1, delay.unit)
+        return _relaxation(delay.duration * seconds, *rates)
 
     def rates(self, qubit: int) -> tuple[float, float] | None:
         """1/T1 and 1/T2, per second. None if a delay does something other than relax the qubit to |0⟩."""
         if self._target:
             decay, dephasing = (1 / (lifetime or np.inf) for lifetime in self._lifetimes(qubit))
             return decay, max(dephasing, decay / 2)
-        found = (self._own.during(Delay(seconds, "s"), qubit) for seconds in _PROBES)
+        found = (self.during(Delay(seconds, "s"), qubit) for seconds in _PROBES)
         matrices = [np.eye(4) if matrix is None else matrix for matrix in found]
         decay, dephasing = -np.log(np.abs(matrices[0].diagonal()[[3, 1]]).clip(1e-300, 1)) / _PROBES[0]
-        for seconds, matrix in zip(_PROBES, matrices, strict=True):
-            relaxation = np.diag(np.exp(-seconds * np.array([0, dephasing, dephasing, decay])))
-            relaxation[0, 3] = 1 - relaxation[3, 3]
-            if not np.allclose(matrix, relaxation, rtol=0, atol=1e-9):
-                return None
-        return decay, dephasing
-
-    def confusion(self, qubit: int) -> Floats:
-        """P(read | true), indexed [true, read]."""
-        return self._readout.get(qubit, self._own.readout(qubit))
+        expected = [_relaxation(seconds, decay, dephasing) for seconds in _PROBES]
+        return (decay, dephasing) if np.allclose(matrices, expected, rtol=0, atol=1e-9) else None
 
     def _lifetimes(self, qubit: int) -> tuple[float | None, float | None]:
         assert self._target
         reported = self._target.qubit_properties[qubit]
         return reported.t1, reported.t2
+
+
+def _relaxation(seconds: float, decay: float, dephasing: float) -> Complexes:
+    """The superoperator of a qubit that relaxes to |0⟩ at the rates 1/T1 and 1/T2."""
+    matrix = np.diag(np.exp(-seconds * np.array([0, dephasing, dephasing, decay], dtype=complex)))
+    matrix[0, 3] = 1 - matrix[3, 3]
+    return matrix
 
 
 @lru_cache(maxsize=4096)

@@ -1,0 +1,119 @@
+"""Exact outcome probabilities from the state vector or the density matrix that Aer computes."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import CircuitInstruction
+from qiskit.circuit.library import IGate
+from qiskit.providers import BackendV2
+from qiskit_aer import AerSimulator
+from qiskit_aer.library import SaveDensityMatrix, SaveProbabilities, SaveStatevector
+from qiskit_aer.library import SetDensityMatrix as SetDensity
+from qiskit_aer.library import SetStatevector as SetVector
+from qiskit_aer.noise import NoiseModel
+
+from calib_hw.circuits.active_qubits import active_qubits
+from calib_hw.circuits.binding import bind, needs_binding
+from calib_hw.circuits.device.idle_times import scheduled
+from calib_hw.circuits.device.noise import device_noise, readout_confusion
+from calib_hw.circuits.linear.pure_states import MAX_BATCHED_QUBITS, pure_populations
+from calib_hw.circuits.simulation.readout import OutcomeMap
+from calib_hw.data.arrays import Floats
+from calib_hw.data.tally import Readout
+from calib_hw.errors import CalibError, InputError
+from calib_hw.interrupts import ended_by_interrupt
+
+# Amplitudes in a batch (64 MB).
+_BATCH_ENTRIES = 2**22
+# Updates of an amplitude that take Aer about a second.
+_QUICK_UPDATES = 1e8
+
+
+class AerState:
+    """A circuit whose measurements all come last. Aer leaves out the qubits that it does not use.
+
+    Args:
+        measured: The qubit that each bit of the outcome is read from, the least significant first.
+        mixed: Whether the state needs a density matrix.
+    """
+
+    def __init__(
+        self, circuit: QuantumCircuit, measured: Sequence[int], backend: BackendV2 | None, *, mixed: bool
+    ) -> None:
+        self._circuit, self._measured, self._backend, self._mixed = circuit, measured, backend, mixed
+        self._qubits = active_qubits(circuit)
+
+    @cached_property
+    def _noise(self) -> NoiseModel | None:
+        return device_noise(self._backend, self._qubits)
+
+    def probabilities(self, values: Floats, readout: Readout) -> Floats:
+        """Shape (n, outcomes) for values of shape (n, parameters)."""
+        known, bits = readout_confusion(self._noise), len(self._measured)
+        confusions = [known.get(qubit, known[None]) for qubit in self._measured]
+        outcomes = OutcomeMap(bits, range(bits), confusions, readout)
+        size = max(1, _BATCH_ENTRIES >> len(self._qubits) * (2 if self._mixed else 1))
+        table = np.empty((len(values), outcomes.size))
+        for first in range(0, len(values), size):
+            table[first : first + size] = outcomes.forward(self._populations(values[first : first + size]))
+        return table
+
+    def _populations(self, values: Floats) -> Floats:
+        if needs_binding(self._circuit):
+            bound = (self._ending(self._steps(bind(self._circuit, row))) for row in values)
+            return np.array([self._run(circuit).data()["probabilities"] for circuit in bound])
+        if self._circuit.num_parameters > 1 and not self._mixed and len(self._qubits) <= MAX_BATCHED_QUBITS:
+            unread = [qubit for qubit in self._qubits if qubit not in self._measured]
+            with suppress(InputError):  # Only Aer takes an angle that has no derivative, such as sign(θ).
+                populations = pure_populations(self._circuit, [*self._measured, *unread], values)
+                return populations.reshape(len(values), -1, 1 << len(self._measured)).sum(axis=1)
+        circuit = self._remainder
+        columns = dict(zip(self._circuit.parameters, values.T.tolist(), strict=True))
+        binds = [{parameter: columns[parameter] for parameter in circuit.parameters}]
+        result = self._run(circuit, parameter_binds=binds if circuit.parameters else None)
+        return np.array([result.data(index)["probabilities"] for index in range(len(result.results))])
+
+    @cached_property
+    def _remainder(self) -> QuantumCircuit:
+        """The circuit from its first varying gate on, starting in the state that is simulated once."""
+        steps = self._steps(self._circuit)
+        if not (first := next((index for index, step in enumerate(steps) if step.is_parameterized()), 0)):
+            return self._ending(steps)
+        save, load = (SaveDensityMatrix, SetDensity) if self._mixed else (SaveStatevector, SetVector)
+        head = QuantumCircuit.from_instructions(steps[:first], qubits=self._circuit.qubits)
+        head.append(save(len(self._qubits), label="state"), self._qubits)
+        start = head.data[-1].replace(operation=load(self._run(head).data()["state"]))
+        return self._ending([start, *steps[first:]])
+
+    def _steps(self, circuit: QuantumCircuit) -> list[CircuitInstruction]:
+        timed = scheduled(circuit, self._backend)
+        return [step for step in timed.data if step.name not in ("measure", "barrier")]
+
+    def _ending(self, steps: list[CircuitInstruction]) -> QuantumCircuit:
+        """These steps, and then the saving of the measured qubits' populations."""
+        circuit = QuantumCircuit.from_instructions(steps, qubits=self._circuit.qubits)
+        if self._noise and "measure" in self._noise.noise_instructions:
+            # Aer finds errors by label, so this brings in those that the model puts before a measurement.
+            circuit.append(IGate(label="measure"), [self._measured])
+        circuit.append(SaveProbabilities(len(self._measured)), self._measured)
+        return circuit
+
+    def _run(self, circuit: QuantumCircuit, **options: Any) -> Any:
+        method = "density_matrix" if self._mixed else "statevector"
+        return run_aer(AerSimulator(method=method, noise_model=self._noise), circuit, shots=1, **options)
+
+
+def run_aer(simulator: AerSimulator, circuit: QuantumCircuit, **options: Any) -> Any:
+    """Aer's result, or an error: Aer itself only logs a failure."""
+    # Aer holds Python's lock while it runs. At most, it updates a density matrix for each gate of each shot.
+    size = (4.0 if simulator.options.noise_model else 2.0) ** len(active_qubits(circuit))
+    is_long = size * len(circuit) * options["shots"] > _QUICK_UPDATES
+    with ended_by_interrupt() if is_long else nullcontext():
+        result = simulator.run(circuit, **options).result()
+    if not result.success:
+        raise CalibError(f"Aer could not simulate the circuit ({' '.join(result.status.split())}).")
+    return result
