@@ -1,4 +1,4 @@
-"""Tensor networks against Aer's density matrix where that fits, and against closed forms where it does not."""
+"""Tensor networks against Aer's density matrix where that fits, and elsewhere against closed forms."""
 
 import numpy as np
 import pytest
