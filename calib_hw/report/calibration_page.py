@@ -16,23 +16,12 @@ from calib_hw.fisher.measured.certificate import angle_allowance
 from calib_hw.report import accuracy_figures, sensor_figures, surface_figures
 from calib_hw.report.calibration_verdict import estimator_name, fisher_unit
 from calib_hw.report.page import PageTable, Section
-from calib_hw.wording import between, counted, heading, listed, position, with_error, with_unit
+from calib_hw.wording import between, heading, listed, position, with_error, with_unit
 
 _DOTS_AND_LINES = (
     "Dots are measured on held-out shots. Lines are predicted from the fitted response, and at many shots "
     "err on the high side, since they allow for scatter that the counts cannot rule out."
 )
-_TRAINING = {
-    "mlp": "The estimator is a neural network, a subclass of scikit-learn's MLPRegressor. It was trained by "
-    "the Levenberg-Marquardt method on count vectors drawn from that response, each labelled by its "
-    "maximum-likelihood estimate.",
-    "direct": "The estimator is a scikit-learn MLPRegressor, trained on frequencies cut from the counts, "
-    "after Nolan, Pezzè and Smerzi.",
-    "regressor": "The estimator is a scikit-learn regressor, trained by its own fit on count vectors drawn "
-    "from that response, each labelled by its maximum-likelihood estimate.",
-    "mle": "The estimator is the maximum of the likelihood under that response.",
-    "map": "The estimator is the maximum of the posterior under that response and the stated prior.",
-}
 
 
 def figures(data: Dataset, calibration: Calibration) -> dict[str, Figure]:
@@ -51,7 +40,6 @@ def calibration_sections(assessment: Assessment) -> Iterator[Section]:
         {"drift": sensor_figures.drift_figure(drift, data)} if tested else {},
     )
     yield Section("Terms", tables=[PageTable((), _terms(data.sweep))])
-    yield Section("Methods", [methods(assessment)])
 
 
 def _curve_sections(assessment: Assessment) -> Iterator[Section]:
@@ -130,7 +118,7 @@ def _bounds_section(assessment: Assessment) -> Section:
         "The weighted error is ν times the sum, over the unknowns, of the mean square error over the squared "
         f"width of the sweep. Here ν = {found.shots:,}."
     )
-    return Section("Bounds", [text, *[found.note] * bool(found.note)], tables=[PageTable((), rows)])
+    return Section("Bounds", [text, *[found.note] * bool(found.note)], tables=[PageTable((), rows, "bounds")])
 
 
 def _on_fisher(assessment: Assessment) -> Iterator[str]:
@@ -175,29 +163,6 @@ def _terms(sweep: Sweep) -> list[tuple[str, str]]:
     ]
 
 
-def methods(assessment: Assessment) -> str:
-    """How the numbers were made, as a paragraph for a paper."""
-    data, calibration = assessment.data, assessment.calibration
-    sweep, shards, name = data.sweep, len(data.shard_labels), listed(data.sweep.names)
-    several = len(calibration.domain) > 1
-    intervals = "intervals from the inverse Fisher matrix" if several else "likelihood-ratio intervals"
-    noise = "without noise" if sweep.device == "aer" else f"with the noise of {sweep.device}"
-    origin = {
-        "simulated": f"simulated {noise}",
-        "measured": f"measured on {sweep.device}",
-        "imported": "imported",
-    }[sweep.source]
-    return (
-        f"{data.shots.sum():,} shots at {len(data.theta):,} values of {name} were {origin}, in "
-        f"{counted(shards, 'shard')}, and read as {len(data.outcomes):,} outcomes with no readout "
-        f"mitigation. The response P(outcome | {name}) was fitted to every point as "
-        f"{calibration.response.description}, a form chosen from the counts. The Fisher information per shot "
-        f"is Σ (∂P/∂θ)² / P of that fit. {_TRAINING[calibration.method]} Intervals are 95% "
-        f"{intervals}, widened for the calibration's own uncertainty and for scatter beyond "
-        f"shot noise. {assessment.evaluation.methods}"
-    )
-
-
 def _comparison(assessment: Assessment) -> PageTable:
     evaluation, axes = assessment.evaluation, assessment.calibration.domain.axes
     rows = []
@@ -212,4 +177,7 @@ def _comparison(assessment: Assessment) -> PageTable:
         rows.append([f"{shots:,}", *rms_errors, *scores, basis])
     errors = (heading(f"RMS error in {axis.name}" if len(axes) > 1 else "RMS error", axis) for axis in axes)
     first, *others = (estimator_name(name) for name in evaluation.estimators)
-    return PageTable(["ν", *errors, f"MSE/CRB: {first}", *others, "Basis"], rows)
+    caption = (
+        "The error of estimates from ν shots, and its mean square (MSE) over the Cramér-Rao bound (CRB)."
+    )
+    return PageTable(["ν", *errors, f"MSE/CRB: {first}", *others, "Basis"], rows, caption=caption)

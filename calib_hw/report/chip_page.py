@@ -60,8 +60,10 @@ def chip_section(copies: Sequence[SensorCopy], chip: ChipLayout | None) -> Secti
 def chip_figure(copies: Sequence[SensorCopy], chip: ChipLayout) -> Figure:
     figure, axes = new_figure(height=6.4)
     places = np.array(chip.coordinates)
-    axes.add_collection(LineCollection(list(places[chip.edges]), colors="#CCCCCC", zorder=0))
-    axes.scatter(*places.T, s=30, color="#CCCCCC")
+    axes.add_collection(
+        LineCollection(list(places[chip.edges]), colors="#CCCCCC", zorder=0, label="_couplers")
+    )
+    axes.scatter(*places.T, s=30, color="#CCCCCC", label="_qubits, in order")
     working = [(qubit, copy.sensitivity.mean) for copy in copies if copy.sensitivity for qubit in copy.qubits]
     qubits, values = map(np.array, zip(*working, strict=True))
     dots = axes.scatter(*places[qubits].T, c=values, s=290, cmap="YlGn", edgecolors="#555555", linewidths=0.5)

@@ -11,7 +11,7 @@ from calib_hw.data.arrays import Floats
 from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.result import FisherResult
 from calib_hw.report.page import PageTable, Section
-from calib_hw.report.style import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, new_figure, plain
+from calib_hw.report.style import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, add_legend, new_figure, plain
 from calib_hw.wording import with_error
 
 _MARKS: dict[str, dict[str, Any]] = {
@@ -43,8 +43,12 @@ def fisher_sections(result: FisherResult, *, network: tuple[float, float] | None
         for method, each in result.values.items()
     ]
     notes = [[TITLES[method], " ".join(each.notes)] for method, each in result.values.items() if each.notes]
-    tables = [PageTable(["Method", "Value ± standard error", "Quantity", "What it is", "Shots"], rows)]
-    tables += [PageTable(["Method", "Notes"], notes)] * bool(notes)
+    tables = [
+        PageTable(
+            ["Method", "Value ± standard error", "Quantity", "What it is", "Shots"], rows, "fisher_routes"
+        )
+    ]
+    tables += [PageTable(["Method", "Notes"], notes, "fisher_notes")] * bool(notes)
     figure = routes_figure(result, network=network)
     figures = {"fisher_routes": figure} if figure else {}
     return [Section("Fisher information by each route", text, figures, tables), *_matrices(result)]
@@ -75,9 +79,8 @@ def routes_figure(result: FisherResult, *, network: tuple[float, float] | None =
     used = {route[1] for routes in panels.values() for route in routes}
     handles = [Line2D([], [], linestyle="", label=kind, **_MARKS[kind]) for kind in _MARKS if kind in used]
     if result.sql is not None:
-        sql_line = figure.axes[0].axvline(result.sql, color=RED, linestyle="--", linewidth=1, label="SQL")
-        handles.append(sql_line)
-    figure.legend(handles=handles, loc="outside upper center", ncols=len(handles), frameon=False, fontsize=9)
+        figure.axes[0].axvline(result.sql, color=RED, linestyle="--", linewidth=1, label="SQL")
+    add_legend(figure, columns=6, first=handles)
     return figure
 
 
@@ -95,10 +98,12 @@ def _routes(result: FisherResult, direction: Floats, entry: int, shapes: set[str
 def _draw(axes: Any, routes: list[Route], names: list[str], *, numbered: bool) -> None:
     for name, kind, value, low, high in routes:
         row = names.index(name)
-        axes.plot([low, high], [row, row], color=_MARKS[kind]["color"], linewidth=1.6)
-        axes.plot(value, row, **_MARKS[kind])
+        axes.hlines(
+            row, low, high, color=_MARKS[kind]["color"], linewidth=1.6, label=f"_{name}: 95% interval"
+        )
+        axes.plot(value, row, linestyle="", label=f"_{name}: {kind}", **_MARKS[kind])
         if kind == "computed":
-            axes.axvline(value, color=GREY, linewidth=0.6, linestyle=":", zorder=0)
+            axes.axvline(value, color=GREY, linewidth=0.6, linestyle=":", zorder=0, label=f"_{name}")
         if numbered:
             label = axes.annotate(
                 f"{value:#.3g}".rstrip("."), (high, row), (8, 0), textcoords="offset points"

@@ -53,9 +53,13 @@ def _curves(fit: Fit) -> Figure:
             points.x[own], points.shares[own], errors[own], fmt="o", linewidth=0.8, label=label, **dots
         )
         above.plot(
-            fine, fit.predict(fine, phase), color=colour, linewidth=1, label="fit" * (len(phases) == 1)
+            fine,
+            fit.predict(fine, phase),
+            color=colour,
+            linewidth=1,
+            label=f"_fit: {label}" if len(phases) > 1 else "fit",
         )
-        below.plot(points.x[own], fit.residuals[own], "o", **dots)
+        below.plot(points.x[own], fit.residuals[own], "o", label=f"_residual: {label}", **dots)
     if len(fit.left_out.x):
         above.plot(fit.left_out.x, fit.left_out.shares, "x", color=RED, label="left out")
     below.axhspan(-2, 2, color=GREY, alpha=0.15, linewidth=0)

@@ -18,10 +18,16 @@ from calib_hw.verdict import Verdict
 
 @dataclass(frozen=True)
 class PageTable:
-    """Cells are shown as text. A table with no header is a list of names and values."""
+    """Cells are shown as text. A table with no header is a list of names and values.
+
+    Attributes:
+        name: Of its files for a journal. By default it follows the section's title, as ``caption`` does.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+    name: str = ""
+    caption: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,16 +42,28 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
-    """Banners (simulated, partial) and the verdict come first."""
+    """Banners (simulated, partial) and the verdict come first, and the methods paragraph last.
+
+    Attributes:
+        simulated: Whether a figure or table that leaves the page must say that its counts are simulated.
+    """
 
     title: str
     verdict: Verdict
     banners: Sequence[str] = ()
     sections: Sequence[Section] = ()
+    methods: str = ""
+    simulated: bool = False
 
     @property
     def figures(self) -> dict[str, Figure]:
         return {name: figure for section in self.sections for name, figure in section.figures.items()}
+
+    def labelled_figures(self) -> dict[str, Figure]:
+        """The figures, to stand without the page's banners."""
+        for figure in self.figures.values() if self.simulated else ():
+            figure.text(0.005, 0.005, "simulated", va="bottom", size=7, color="grey")
+        return self.figures
 
 
 def write_page(page: Page, path: Path) -> None:

@@ -24,6 +24,7 @@ class Provenance:
         qubits: The physical qubits of the copy that is shown.
         analysis: The options of the analysis.
         circuits: As compiled, by name. Imported counts have none.
+        virtual_angles: Whether parameters reach those circuits only through rz gates, if that is known.
     """
 
     job: Mapping[str, Any]
@@ -31,6 +32,7 @@ class Provenance:
     shards: Sequence[ShardRecord]
     analysis: Mapping[str, Any]
     circuits: Mapping[str, CircuitSize] = field(default_factory=dict)
+    virtual_angles: bool | None = None
 
     def summary(self) -> dict[str, Any]:
         times = sorted(shard.time for shard in self.shards if shard.time)
@@ -81,7 +83,9 @@ class Provenance:
             if set(each["qubits"]) <= set(self.qubits)
         ]
         header = ["Qubit or pair", "Reported gate error (%)", "Readout error (%)", "T1 (µs)", "T2 (µs)"]
-        return [PageTable(header, rows)] if rows else []
+        return (
+            [PageTable(header, rows, "device_errors", "The errors that the device reported.")] if rows else []
+        )
 
 
 def _scaled(value: float | None, factor: float) -> str:

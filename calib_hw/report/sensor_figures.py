@@ -99,13 +99,15 @@ def _draw_response(top: Any, bottom: Any, data: Dataset, response: Response, fin
             "fillstyle": "none",
             "markeredgewidth": 0.7,
         }
-        top.plot(fine, curves[:, place], color=colour, linewidth=1.4, dashes=dashes)
-        top.plot(theta, counts[:, place] / shots - level, linestyle="", **dots)
+        top.plot(fine, curves[:, place], color=colour, linewidth=1.4, dashes=dashes, label=f"_fit: {label}")
+        top.plot(theta, counts[:, place] / shots - level, linestyle="", label=f"_counts: {label}", **dots)
         top.plot([], [], dashes=dashes, label=f" {label}", **dots)
-        bottom.plot(theta, misses[:, place], linestyle="", **dots)
+        bottom.plot(theta, misses[:, place], linestyle="", label=f"_residual: {label}", **dots)
         if ideal and not weak and outcome in ideal.outcomes:
             noiseless = ideal.probabilities[:, ideal.outcomes.index(outcome)]
-            top.plot(ideal.theta, noiseless, ":", color=GREY, linewidth=0.9, zorder=1)
+            top.plot(
+                ideal.theta, noiseless, ":", color=GREY, linewidth=0.9, zorder=1, label=f"_noiseless: {label}"
+            )
     if ideal and not weak:
         top.plot([], [], ":", color=GREY, label="noiseless")
     bottom.axhspan(-2, 2, color=GREY, alpha=0.15, linewidth=0)
@@ -131,7 +133,9 @@ def fisher_figure(assessment: Assessment) -> Figure:
     fine = _fine(calibration)
     fisher, margin = calibration.fisher(fine), 1.96 * calibration.response.fisher_stderr(fine)
     axes.plot(fine, fisher, color=BLUE, label="fitted response")
-    axes.fill_between(fine, fisher - margin, fisher + margin, color=BLUE, alpha=0.2, linewidth=0)
+    axes.fill_between(
+        fine, fisher - margin, fisher + margin, color=BLUE, alpha=0.2, linewidth=0, label="_95% interval"
+    )
     label = f"achieved by the {estimator_name(calibration.method)}"
     if achieved.measured:
         dots = {"fmt": "o", "color": GREEN, "markersize": 3.5, "linewidth": 0.8}
@@ -164,7 +168,7 @@ def drift_figure(drift: Drift, data: Dataset) -> Figure:
     timed = data.sweep.source != "simulated" and all(drift.times) and len(set(drift.times)) > 1
     places = np.array(drift.times) if timed else np.arange(len(drift.labels))
     shifts, stderrs = (each.reshape(len(each), -1).T for each in (drift.shift, drift.shift_stderr))
-    names = (axis_label(f"Shift of {axis.name}", axis) for axis in data.domain.axes)
+    names = (f"Shift of {theta_label(axis)}" for axis in data.domain.axes)
     panels = list(zip(shifts, stderrs, names, strict=True))
     if np.isfinite(drift.contrast).any():
         panels.append((100 * drift.contrast, 100 * drift.contrast_stderr, "Change of contrast (%)"))
@@ -172,7 +176,9 @@ def drift_figure(drift: Drift, data: Dataset) -> Figure:
     left = row[0, 0]
     for axes, (values, errors, label) in zip(row[0], panels, strict=True):
         axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.errorbar(places, values, errors, fmt="o", color=BLUE, markersize=3.5, linewidth=0.8)
+        axes.errorbar(
+            places, values, errors, fmt="o", color=BLUE, markersize=3.5, linewidth=0.8, label="_shards"
+        )
         axes.set(xlabel="Time (UTC)" if timed else "Shard", ylabel=label)
         if drift.change_at:
             before, after = places[drift.change_at - 1 : drift.change_at + 1]

@@ -1,10 +1,13 @@
 """One look for every figure. The colours are Okabe and Ito's, which survive colour blindness."""
 
 import io
+from collections.abc import Sequence
 from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.ticker import LogLocator, NullLocator
 
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
@@ -13,7 +16,13 @@ COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, BLACK, "#B8A100")
 
 
 class NotebookFigure(Figure):
-    """A figure that a notebook shows without pyplot."""
+    """A figure that a notebook shows without pyplot. It keeps its legend's ``entries``, by their labels."""
+
+    entries: dict[str, Any]
+
+    def show_legend(self, columns: int, **look: Any) -> Legend:
+        look |= {"loc": "outside upper center", "ncols": columns, "frameon": False}
+        return self.legend(self.entries.values(), self.entries, **look)
 
     def _repr_png_(self) -> bytes:
         self.savefig(image := io.BytesIO(), format="png")
@@ -30,14 +39,22 @@ def new_figure(columns: int = 1, *, rows: int = 1, height: float = 3.4, **layout
     return figure, axes
 
 
-def add_legend(figure: Figure, columns: int = 5, title: str | None = None) -> None:
-    """One legend above the figure, with each label once."""
-    entries: dict[str, Any] = {}
+def add_legend(
+    figure: Figure, columns: int = 5, title: str | None = None, first: Sequence[Artist] = ()
+) -> None:
+    """One legend above the figure, with each label once. It starts with the marks ``first``, if any."""
+    assert isinstance(figure, NotebookFigure)
+    figure.entries = {str(mark.get_label()): mark for mark in first}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
-        entries.update(zip(labels, handles, strict=True))
-    look = {"frameon": False, "fontsize": 9, "title": title}
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns, **look)
+        figure.entries.update(zip(labels, handles, strict=True))
+    figure.show_legend(columns, fontsize=9, title=title)
+
+
+def panels_of(figure: Figure) -> dict[str, Any]:
+    """The axes by their letters, row by row, without the colour bars."""
+    panels = [axes for axes in figure.axes if axes.get_subplotspec()]
+    return {chr(ord("a") + k % 26) * (1 + k // 26): axes for k, axes in enumerate(panels)}
 
 
 def plain_log_ticks(axis: Axis) -> None:

@@ -36,8 +36,8 @@ def response_maps(data: Dataset, calibration: Calibration) -> Figure:
     figure, panels = new_figure(len(maps), rows=2, height=5, sharex=True, sharey=True, squeeze=False)
     x, y = (nodes[:, axis].reshape(_SIDE, _SIDE) for axis in (0, 1))
     for (top, bottom), (name, own, column, fitted) in zip(panels.T, maps, strict=True):
-        levels = np.linspace(0, max(each[-1].max() for each in maps), 17)
-        filled = top.contourf(x, y, fitted.reshape(x.shape), levels)
+        scale = {"vmin": 0, "vmax": max(each[-1].max() for each in maps)}
+        filled = top.pcolormesh(x, y, fitted.reshape(x.shape), shading="gouraud", rasterized=True, **scale)
         prefix = plain(f"{name}: ") if data.circuits else "Outcome "
         top.set_title(prefix + outcome_label(own, column), size=10)
         rows = np.flatnonzero(own.shots)[:: -(-np.count_nonzero(own.shots) // _MAX_DOTS)]

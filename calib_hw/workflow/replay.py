@@ -28,6 +28,7 @@ from calib_hw.data.store.records import (
     JOB,
     QUANTUM_BOUNDS,
     QUBITS,
+    VIRTUAL_ANGLES,
     QuantumBounds,
     Qubits,
 )
@@ -122,7 +123,7 @@ def analyse_store(
             result = replace(result, fisher=fisher)
         points = [len(rows) for rows, _ in circuit_rows(store).values()]
         wanted = sum(bool(sensor_circuit(setting.circuit)) for setting in store.settings())
-        bounds = store.read(QUANTUM_BOUNDS)
+        bounds, virtual = store.read(QUANTUM_BOUNDS), store.read(VIRTUAL_ANGLES)
         if points and all(points):
             datasets = [_chosen(read_dataset(store, copy=index), selection) for index in range(copies)]
     if fitter and not wanted:
@@ -146,7 +147,7 @@ def analyse_store(
         if value is not None
     }
     shards = [stored[position] for position in chosen]
-    provenance = Provenance(tables, qubits[result.copy], shards, used if datasets else {}, sizes)
+    provenance = Provenance(tables, qubits[result.copy], shards, used if datasets else {}, sizes, virtual)
     return replace(result, provenance=provenance)
 
 

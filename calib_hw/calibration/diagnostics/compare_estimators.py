@@ -71,7 +71,15 @@ class EstimatorComparison:
 
     @property
     def methods(self) -> str:
-        """How the figures were made, for a methods paragraph."""
+        """What the figures are, and how they were made."""
+        return (
+            "Accuracy is the mean square error over the Cramér-Rao bound 1/(νF) of the fitted response, "
+            f"averaged over {region(middle_domain(self.tested))}. {self.testing}"
+        )
+
+    @property
+    def testing(self) -> str:
+        """Which figures are measured, and how the others are predicted."""
         measured = (
             "Measured figures come from two-fold cross-fitting: the response and the estimators, in the "
             f"forms and sizes chosen from all the counts, were fitted afresh to {self.held_out}, and tested "
@@ -79,12 +87,9 @@ class EstimatorComparison:
             if self.held_out
             else "There were too few shots to hold any out, so every figure is a prediction."
         )
-        tested = region(middle_domain(self.tested))
         return (
-            "Accuracy is the mean square error over the Cramér-Rao bound 1/(νF) of the fitted response, "
-            f"averaged over {tested}. {measured} Predictions come from "
-            "counts drawn from the fitted response between the points, with its own variance and any scatter "
-            "beyond shot noise added."
+            f"{measured} Predictions come from counts drawn from the fitted response between the points, "
+            "with its own variance and any scatter beyond shot noise added."
         )
 
 

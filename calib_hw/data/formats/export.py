@@ -23,7 +23,9 @@ from calib_hw.data.tally import Tally, are_bitstrings
 
 # Words that a spreadsheet converts, or that `import` takes for a row of totals.
 _CONVERTED_WORDS = r"(true|false|total|sum)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d"
-_KEPT_AS_IT_IS = re.compile(rf"0|[1-9]\d{{0,14}}|(?!{_CONVERTED_WORDS})[^\W\d_].*", re.IGNORECASE)
+_KEPT_AS_IT_IS = re.compile(
+    rf"0|[1-9]\d{{0,14}}|(?!{_CONVERTED_WORDS})[^\W\d_].*|([√/]\w|[\d.]+(% | to | of )\w).*", re.IGNORECASE
+)
 
 
 def write_counts(store: Store, sweep: Sweep, stream: TextIO, *, copy: int = 0, separator: str = ",") -> None:
@@ -37,7 +39,7 @@ def write_counts(store: Store, sweep: Sweep, stream: TextIO, *, copy: int = 0, s
     for shard, tally in zip(shards, store.tallies(copy), strict=True):
         time = [shard.time.isoformat() if shard.time else ""] * timed
         for name, (rows, points) in circuits.items():
-            constant = map(repeat, [*[_escaped(name)] * named, _escaped(shard.label), *time])
+            constant = map(repeat, [*[spreadsheet_text(name)] * named, spreadsheet_text(shard.label), *time])
             entries = _entries(tally.select(rows), points)
             writer.writerows(zip(*entries, *constant, *_description_columns(described), strict=False))
 
@@ -62,7 +64,7 @@ def _swept_headings(sweep: Sweep) -> list[str]:
     return headings or ["theta"]
 
 
-def _escaped(text: str) -> str:
+def spreadsheet_text(text: str) -> str:
     """With an apostrophe first, if a spreadsheet would take the text for a formula, a number or a date."""
     return text if _KEPT_AS_IT_IS.fullmatch(text) else f"'{text}"
 
@@ -71,7 +73,7 @@ def _describe(sweep: Sweep) -> dict[str, Any]:
     """The sweep's unit, its source, and whatever else is not the default."""
     default = asdict(Sweep(source=sweep.source))
     return {
-        SWEEP_PREFIX + key: _escaped(value) if isinstance(value, str) else json.dumps(value)
+        SWEEP_PREFIX + key: spreadsheet_text(value) if isinstance(value, str) else json.dumps(value)
         for key, value in asdict(sweep).items()
         if key == "source" or (key == "unit" and not sweep.axes) or value != default[key]
     }
@@ -93,6 +95,8 @@ def _entries(tally: Tally, points: Floats) -> list[Any]:
     row, column = np.append(counts.row, np.full(len(zeros), counts.row[-1])), np.append(counts.col, zeros)
     # 0b keeps leading zeros, and the digits of long bitstrings, from a spreadsheet and from pandas.
     wide_bits = are_bitstrings(tally.outcomes) and len(tally.outcomes[0]) > 1
-    labels = np.array([f"0b{o}" if wide_bits else _escaped(o) for o in tally.outcomes.tolist()], dtype=object)
+    labels = np.array(
+        [f"0b{o}" if wide_bits else spreadsheet_text(o) for o in tally.outcomes.tolist()], dtype=object
+    )
     settings = [np.array([*map(repr, values)], dtype=object)[row] for values in points.T.tolist()]
     return [*settings, labels[column], counts.data.tolist() + [0] * len(zeros)]

@@ -7,6 +7,7 @@ from typing import Any
 
 from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
+from calib_hw.report.journal import JOURNAL_FILES
 from calib_hw.workflow.run_folder.paths import REPORT, SUMMARY, dated_folder, read_note, write_note
 from calib_hw.workflow.run_folder.result import Result
 
@@ -57,5 +58,5 @@ def _basis(store: Store) -> dict[str, Any]:
 
 
 def _result_files(folder: Path) -> list[Path]:
-    patterns = ("calibration.json", "copies/*.json", SUMMARY, REPORT, "figures/*.*")
+    patterns = ("calibration.json", "copies/*.json", SUMMARY, REPORT, *JOURNAL_FILES)
     return [path for pattern in patterns for path in folder.glob(pattern)]

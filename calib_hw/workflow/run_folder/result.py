@@ -29,12 +29,14 @@ from calib_hw.report.calibration_verdict import calibration_verdict
 from calib_hw.report.chip_page import chip_section, with_copies
 from calib_hw.report.fisher_page import fisher_sections
 from calib_hw.report.fit_page import fit_section
+from calib_hw.report.journal import save_for_journal, saved_formats
+from calib_hw.report.methods import RunFacts, methods
+from calib_hw.report.methods_sentences import run_facts
 from calib_hw.report.page import Page, Section, write_page
 from calib_hw.report.provenance import Provenance
 from calib_hw.verdict import Verdict
 from calib_hw.workflow.run_folder.paths import REPORT, SUMMARY, calibration_file
 
-FIGURE_FORMATS = ("pdf", "svg", "png")
 _TOO_FEW = "There are too few shots so far."
 _PROBES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke", "qubit": "unentangled"}
 
@@ -148,20 +150,25 @@ class Result:
 
     def figures(self) -> dict[str, Figure]:
         """The report's figures by name. Those of simulated counts say so."""
-        figures = self._page().figures
-        if self.origin.source == "simulated":
-            for figure in figures.values():
-                figure.text(0.995, 0.005, "simulated", ha="right", va="bottom", size=7, color="grey")
-        return figures
+        return self._page().labelled_figures()
 
     def save_figures(self, kind: str = "pdf") -> list[Path]:
-        """Write each figure in the folder's ``figures``, as "pdf", "svg" or "png"."""
-        (folder := self.folder / "figures").mkdir(exist_ok=True)
-        paths = []
-        for name, figure in self.figures().items():
-            paths.append(folder / f"{name}.{figure_format(kind)}")
-            figure.savefig(paths[-1], dpi=150)
-        return paths
+        """Write the figures for a journal, as "pdf", "svg" or "png", with their data, tables and methods."""
+        return save_for_journal(self._page(), self.folder, kind)
+
+    @property
+    def methods(self) -> str:
+        """How the numbers were made, as a paragraph for a paper. It is empty until there are any."""
+        return methods([facts]) if (facts := self.facts()) else ""
+
+    def facts(self) -> RunFacts | None:
+        """What the methods say of this run."""
+        if not (self.provenance and (self.assessment or self.fisher or self.fit)):
+            return None
+        analyses: dict[str, Any] = {"assessment": self.assessment, "fisher": self.fisher, "fit": self.fit}
+        return run_facts(
+            self.origin, self.provenance, copies=len(self.copies), is_partial=bool(self.caveats), **analyses
+        )
 
     def write(self) -> None:
         """Save the calibrations, the summary and the report."""
@@ -175,10 +182,8 @@ class Result:
                 copy.calibration.save(path)
         write_whole(self.folder / SUMMARY, to_json(self.summary()) + "\n")
         write_page(self._page(), self.folder / REPORT)
-        # Figures that were saved before would now contradict the report.
-        for kind in FIGURE_FORMATS:
-            if any(self.folder.glob(f"figures/*.{kind}")):
-                self.save_figures(kind)
+        for kind in saved_formats(self.folder):
+            self.save_figures(kind)
 
     def __repr__(self) -> str:
         return "\n".join((*self.banners, *self.verdict, f"Report: {self.folder / REPORT}"))
@@ -219,7 +224,8 @@ class Result:
         return f"Copy {self.copy} of the {name}" if self.copies else f"The {name}"
 
     def _page(self) -> Page:
-        return Page(self.name, self.findings, self.banners, list(self._sections()))
+        simulated = self.origin.source == "simulated"
+        return Page(self.name, self.findings, self.banners, list(self._sections()), self.methods, simulated)
 
     def _sections(self) -> Iterator[Section]:
         if self.fit:
@@ -243,9 +249,3 @@ class Result:
         fisher, stderr = float(response.fisher(theta)), float(response.fisher_stderr(theta))
         error = np.hypot(efficiency.score_stderr / efficiency.score, stderr / fisher)
         return fisher / efficiency.score, float(error * fisher / efficiency.score)
-
-
-def figure_format(kind: str) -> str:
-    if kind.lower() not in FIGURE_FORMATS:
-        raise InputError(f"Figures cannot be saved as {kind!r}; choose from {', '.join(FIGURE_FORMATS)}.")
-    return kind.lower()

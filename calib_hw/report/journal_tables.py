@@ -1,0 +1,124 @@
+"""A report's table as CSV and as LaTeX. In both, text stays text: no cell becomes a formula or a command."""
+
+import re
+from collections.abc import Iterator, Sequence
+from textwrap import wrap
+
+import pandas as pd
+from pylatexenc.latexencode import RULE_REGEX, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
+
+from calib_hw.data.formats.export import spreadsheet_text
+from calib_hw.report.page import PageTable
+
+_NUMBER = r"-?(?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*)(?:\.\d+)?(?:e[-+]?\d+)?"
+# What `wording.with_error` writes, and then perhaps a unit.
+_WITH_ERROR = re.compile(rf"\(?({_NUMBER}) ± ({_NUMBER})(?:\)(e-?\d+))? ?(.*)")
+# The characters that fit across one column and across two in small type, and the rows that fit on a page.
+_COLUMN_CHARACTERS, _PAGE_CHARACTERS, _PAGE_ROWS = 52, 112, 45
+_NARROWEST_PARAGRAPH = 14
+
+# Signs that the library leaves as they are, and that LaTeX's default font would print as others.
+_SIGNS = {
+    r"\|": r"\\ensuremath{|}",
+    r"(?<![\w)-])-(?=\d)": r"\\ensuremath{-}",
+    r"-(?=-)": "-{}",
+    "√2": r"\\ensuremath{\\sqrt{2}}",
+    "²": r"\\ensuremath{^2}",
+    "ᵀ": r"\\ensuremath{^T}",
+    "₀": r"\\ensuremath{_0}",
+    "₁": r"\\ensuremath{_1}",
+    r"\s+": " ",
+}
+_RULE = UnicodeToLatexConversionRule(RULE_REGEX, [(re.compile(sign), to) for sign, to in _SIGNS.items()])
+_ENCODER = UnicodeToLatexEncoder(conversion_rules=[_RULE, "defaults"], unknown_char_warning=False)
+
+
+def latex_text(text: object) -> str:
+    return _ENCODER.unicode_to_latex(str(text))
+
+
+def csv_text(data: pd.DataFrame) -> str:
+    def cell(value: object) -> object:
+        return spreadsheet_text(value) if value and isinstance(value, str) else value
+
+    return data.astype(object).map(cell).rename(columns=cell).to_csv(index=False, lineterminator="\n")
+
+
+def table_data(table: PageTable) -> pd.DataFrame:
+    """With numbers as numbers. A column of ``value ± error unit`` becomes one column for each part."""
+    columns = []
+    for name, cells in zip(_header(table), zip(*table.rows, strict=True), strict=True):
+        values, errors, units = zip(*(_parts(str(cell)) for cell in cells), strict=True)
+        columns.append(pd.Series(values, name=name, dtype=object))
+        for part, each in (("standard error", errors), ("unit", units)):
+            if any(entry != "" for entry in each):
+                columns.append(pd.Series(each, name=f"{name}: {part}", dtype=object))
+    return pd.concat(columns, axis="columns")
+
+
+def _parts(cell: str) -> tuple[object, object, str]:
+    if (found := _WITH_ERROR.fullmatch(cell)) and "±" not in found[4]:
+        value, error, power, unit = found.groups("")
+        return _number(value + power), _number(error + power), unit
+    return _number(cell) if re.fullmatch(_NUMBER, cell) else cell, "", ""
+
+
+def _number(text: str) -> float:
+    return (float if re.search("[.e]", text) else int)(text.replace(",", ""))
+
+
+def latex_table(table: PageTable, caption: str) -> str:
+    """Floats that need the package booktabs: one for each page of rows, across both columns if need be."""
+    header, rows = _header(table), [[str(cell) for cell in row] for row in table.rows]
+    needed = [
+        max(*map(len, cells), *map(len, name.split()), 1)
+        for name, cells in zip(header, zip(*rows, strict=True), strict=True)
+    ]
+    widths = _within_page(needed)
+    kind = "table" if sum(widths) + 2 * len(widths) <= _COLUMN_CHARACTERS else "table*"
+    columns = "".join(map(_alignment, zip(*rows, strict=True), widths, needed))
+    headings = [
+        r"\shortstack[l]{" + r"\\".join(_cells(wrap(name, max(width, 8), break_long_words=False))) + "}"
+        for name, width in zip(header, widths, strict=True)
+    ]
+    floats = []
+    for start in range(0, len(rows), _PAGE_ROWS):
+        lines = [
+            rf"\begin{{{kind}}}",
+            rf"\caption{{{latex_text(caption)}{' (Continued.)' * bool(start)}}}",
+            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            *([" & ".join(headings) + r" \\", r"\midrule"] if table.header else []),
+            *(" & ".join(_cells(row)) + r" \\" for row in rows[start : start + _PAGE_ROWS]),
+            r"\bottomrule",
+            r"\end{tabular}",
+            rf"\end{{{kind}}}",
+        ]
+        floats.append("\n".join(lines) + "\n")
+    return "\n".join(floats)
+
+
+def _within_page(needed: Sequence[int]) -> list[int]:
+    """The columns' widths in characters. The widest are narrowed until the table fits, and then wrap."""
+    room, most = _PAGE_CHARACTERS - 2 * len(needed), max(needed)
+    while most > _NARROWEST_PARAGRAPH and sum(min(width, most) for width in needed) > room:
+        most -= 1
+    return [min(width, most) for width in needed]
+
+
+def _alignment(cells: Sequence[str], width: int, needed: int) -> str:
+    if width < needed:
+        return f"p{{{width / 2:g}em}}"
+    return "l" if any(isinstance(_parts(cell)[0], str) for cell in cells if cell) else "r"
+
+
+def _cells(texts: Sequence[str]) -> Iterator[str]:
+    """The end of a row would take a bracket or a star that follows it for its own argument."""
+    return (
+        f"{{{cell}}}" if cell.lstrip().startswith(("[", "*")) else cell for cell in map(latex_text, texts)
+    )
+
+
+def _header(table: PageTable) -> Sequence[str]:
+    return table.header or ["Quantity", "Value", "Meaning"][: len(table.rows[0])]

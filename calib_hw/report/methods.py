@@ -1,0 +1,147 @@
+"""The methods paragraph of a paper, for one run or for all the runs of a study.
+
+A run is reduced to numbers, and to sentences that hold no number of its own. So the runs of a study share
+most sentences, and the paragraph says of any other in how many runs it holds.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from importlib.metadata import version
+
+from calib_hw.data.experiment import AUXILIARY, CircuitSize
+from calib_hw.data.store.origin import Origin
+from calib_hw.report.page import PageTable
+from calib_hw.report.provenance import Provenance
+from calib_hw.wording import counted
+
+# The sentences of a paragraph come in this order.
+TOPICS = ["options", "encoding", "readout", "selection", "response", "estimator", "intervals", "accuracy"]
+TOPICS += ["testing", "analysis", "limit", "gain", "certificate"]
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """What the methods say of one run.
+
+    Attributes:
+        probe: A sentence that names the probe and defines it. It is empty where no circuit is known.
+        sentences: By their `TOPICS`. Each starts with a word that may follow a comma in lower case.
+        particulars: By topic too: what a paragraph on this run alone adds, such as the certificate's figure.
+        sweep: The points and the range of a calibration, in words.
+    """
+
+    origin: Origin
+    provenance: Provenance
+    probe: str = ""
+    sentences: Mapping[str, str] = field(default_factory=dict)
+    particulars: Mapping[str, str] = field(default_factory=dict)
+    sweep: str = ""
+
+    @property
+    def shots(self) -> int:
+        return sum(sum(shard.shots) for shard in self.provenance.shards)
+
+    @property
+    def circuits(self) -> dict[str, CircuitSize]:
+        return {
+            name: size for name, size in self.provenance.circuits.items() if not name.startswith(AUXILIARY)
+        }
+
+
+def methods(runs: Sequence[RunFacts]) -> str:
+    """One paragraph. For several runs it refers to their `runs_table`."""
+    sentences = [*_on_origin(runs), *dict.fromkeys(run.probe for run in runs), *_on_size(runs)]
+    for topic in TOPICS:
+        for sentence, count in Counter(run.sentences.get(topic) for run in runs).items():
+            if sentence and count < len(runs):
+                sentence = f"In {count} of the {len(runs)} runs, {sentence[0].lower()}{sentence[1:]}"
+            sentences.append(sentence or "")
+        sentences.append(runs[0].particulars.get(topic, "") if len(runs) == 1 else "")
+    sentences.append(f"The analysis used calib-hw {version('calib-hw')}.")
+    return " ".join(filter(None, sentences))
+
+
+def runs_table(names: Sequence[str], runs: Sequence[RunFacts]) -> PageTable:
+    """What differs from run to run. A run of several circuits is shown by its deepest."""
+    rows = []
+    for name, run in zip(names, runs, strict=True):
+        size = max(run.circuits.values(), key=lambda each: each.depth, default=CircuitSize({}, 0, 0))
+        gates = ", ".join(f"{count:,} {gate}" for gate, count in size.gates.items() if gate != "measure")
+        depths = (size.depth or "", size.two_qubit_depth if size.depth else "")
+        rows.append([name, _listed(run.provenance.qubits), gates, *depths, run.sweep, f"{run.shots:,}"])
+    header = ["Run", "Qubits", "Gates", "Depth", "Two-qubit depth", "Sweep", "Shots"]
+    caption = "The runs: physical qubits, compiled circuit (the deepest, where a run has several) and shots."
+    return PageTable(header, rows, name="runs", caption=caption)
+
+
+def _on_origin(runs: Sequence[RunFacts]) -> Iterator[str]:
+    for source in dict.fromkeys(run.origin.source for run in runs):
+        own = [run for run in runs if run.origin.source == source]
+        counts = (
+            "The counts" if len(own) == len(runs) else f"The counts of {len(own)} of the {len(runs)} runs"
+        )
+        devices = list(dict.fromkeys(run.origin.device for run in own if run.origin.device))
+        if source == "simulated":
+            noisy = [device for device in devices if device != "aer"]
+            noise = ["without noise"] * ("aer" in devices)
+            noise += [f"with the noise model of {_joined(noisy, 'or')}"] * bool(noisy)
+            how = f" {' or '.join(noise)}" * bool(noise)
+            yield f"{counts} were simulated{how}, and not measured on a device."
+        elif source == "measured":
+            times = sorted(shard.time for run in own for shard in run.provenance.shards if shard.time)
+            yield f"{counts} were measured{f' on {_joined(devices)}' * bool(devices)}{_when(times)}."
+        else:
+            stated = f", and are stated to be from {_joined(devices)}" * bool(devices)
+            yield f"{counts} were imported{stated}."
+
+
+def _when(times: Sequence[datetime]) -> str:
+    days = list(dict.fromkeys(f"{time.day} {time:%B %Y}" for time in times))
+    if len(days) > 1:
+        return f" between {days[0]} and {days[-1]} (UTC)"
+    return f" on {days[0]} (UTC)" if days else ""
+
+
+def _on_size(runs: Sequence[RunFacts]) -> Iterator[str]:
+    first, sizes = runs[0], [size for run in runs for size in run.circuits.values()]
+    qubits = [run.provenance.qubits for run in runs if run.provenance.qubits]
+    if len(runs) > 1:
+        widths = f" on {_span(map(len, qubits))} qubits" if qubits else ""
+        yield f"There were {len(runs)} runs{widths}, with {_span(run.shots for run in runs)} shots each."
+    elif qubits:
+        physical = f" ({_listed(qubits[0])})" * (first.origin.device != "aer")
+        yield f"The run used {counted(len(qubits[0]), 'qubit')}{physical}."
+    if len(sizes) == 1:
+        gates = _joined([f"{count:,} {gate}" for gate, count in sizes[0].gates.items()])
+        compiled = f"The compiled circuit has {gates} operations"
+    else:
+        compiled = (
+            f"The compiled circuits have {_span(sum(size.gates.values()) for size in sizes)} operations"
+        )
+    if sizes:
+        depth, layers = _span(size.depth for size in sizes), _span(size.two_qubit_depth for size in sizes)
+        yield f"{compiled}, and a depth of {depth}, or {layers} in two-qubit gates."
+    if len(runs) > 1:
+        yield "The table of runs gives the qubits, gate counts, sweep and shots of each."
+    else:
+        shards = counted(len(first.provenance.shards), "part")
+        sweep = f"; the sweep had {first.sweep}" * bool(first.sweep)
+        yield f"There were {first.shots:,} shots, taken in {shards}{sweep}."
+
+
+def _span(numbers: Iterable[int]) -> str:
+    values = sorted(set(numbers))
+    return " to ".join(f"{value:,}" for value in dict.fromkeys(values[:1] + values[-1:]))
+
+
+def _listed(qubits: Sequence[int]) -> str:
+    return ", ".join(map(str, qubits[:_MOST_LISTED])) + ", ..." * (len(qubits) > _MOST_LISTED)
+
+
+def _joined(words: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))

@@ -1,0 +1,43 @@
+"""The two papers that a methods paragraph cites."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Reference:
+    """``inline`` stands in plain text, where LaTeX has a citation of ``key``."""
+
+    key: str
+    inline: str
+    fields: dict[str, str]
+
+    @property
+    def bibtex(self) -> str:
+        lines = "".join(f"  {name} = {{{value}}},\n" for name, value in self.fields.items())
+        return f"@article{{{self.key},\n{lines}}}\n"
+
+
+NOLAN = Reference(
+    "nolan2021frequentist",
+    "[S. P. Nolan, L. Pezzè and A. Smerzi, arXiv:2105.12302 (2021)]",
+    {
+        "author": r"Nolan, Samuel P. and Pezz{\`e}, Luca and Smerzi, Augusto",
+        "title": "Frequentist parameter estimation with supervised learning",
+        "journal": "arXiv:2105.12302",
+        "year": "2021",
+    },
+)
+MEYER = Reference(
+    "meyer2021fisher",
+    "[J. J. Meyer, Quantum 5, 539 (2021)]",
+    {
+        "author": "Meyer, Johannes Jakob",
+        "title": "Fisher information in noisy intermediate-scale quantum applications",
+        "journal": "Quantum",
+        "volume": "5",
+        "pages": "539",
+        "year": "2021",
+        "doi": "10.22331/q-2021-09-09-539",
+    },
+)
+REFERENCES = (NOLAN, MEYER)
