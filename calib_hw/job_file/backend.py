@@ -40,7 +40,7 @@ class Limits(JobTable):
 
 
 class BackendTable(JobTable):
-    """A simulator or an IBM device, by name or as a Qiskit backend. docs/overnight.md has every key."""
+    """A simulator or an IBM device, by name or as a backend. docs/reference/job-file.md has every key."""
 
     name: Any = "aer"
     seed: Annotated[int, Field(ge=0)] = 0

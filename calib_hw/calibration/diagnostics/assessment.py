@@ -46,7 +46,7 @@ class Assessment:
     advice: tuple[str, ...]
 
     def summary(self) -> dict[str, Any]:
-        """For scripts. docs/formats.md lists the fields."""
+        """For scripts. docs/reference/stored-formats.md lists the fields."""
         found, sweep = self.sensitivity, self.data.sweep
         return {
             "method": self.calibration.method,

@@ -1,4 +1,4 @@
-"""Which column of a table is which. docs/importing.md states these rules for users."""
+"""Which column of a table is which. docs/reference/count-files.md states these rules for users."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
--- Format version 2. docs/formats.md describes every field.
+-- Format version 2. docs/reference/stored-formats.md describes every field.
 
 CREATE TABLE records (
     name TEXT PRIMARY KEY,
