@@ -1,6 +1,7 @@
 from .amplification import amplified_circuit as amplified_circuit
 from .binding import repeated as repeated
 from .circuit_files import load_circuit as load_circuit
+from .device.cancel_detunings import CancelDetunings as CancelDetunings
 from .device.compilation import compile_circuits as compile_circuits
 from .device.properties import fake_device as fake_device
 from .dicke import dicke_state as dicke_state

@@ -11,7 +11,7 @@ from qiskit.utils import apply_prefix
 from calib_hw.circuits.gate_angles import Placed, placed
 
 # Seconds. A gap this short is rounding error: no device's clock is finer than 0.1 ns.
-_NO_WAIT = 1e-13
+NO_WAIT = 1e-13
 
 
 def scheduled(circuit: QuantumCircuit, backend: BackendV2 | None) -> QuantumCircuit:
@@ -63,6 +63,6 @@ def with_idle_delays(circuit: QuantumCircuit, seconds: Callable[[Placed], float]
                 decaying.discard(qubit)
             elif step.instruction.name != "barrier":
                 decaying.add(qubit)
-            if qubit in decaying and gap > _NO_WAIT:
+            if qubit in decaying and gap > NO_WAIT:
                 padded.append(Delay(gap, "s"), [qubit])
     return padded
