@@ -1,8 +1,9 @@
 from .amplification import amplified_circuit as amplified_circuit
 from .binding import repeated as repeated
 from .circuit_files import load_circuit as load_circuit
-from .device.cancel_detunings import CancelDetunings as CancelDetunings
 from .device.compilation import compile_circuits as compile_circuits
+from .device.detuning_correction import CancelDetunings as CancelDetunings
+from .device.detuning_correction import cancel_detunings as cancel_detunings
 from .device.properties import fake_device as fake_device
 from .dicke import dicke_state as dicke_state
 from .dicke import twin_fock_state as twin_fock_state

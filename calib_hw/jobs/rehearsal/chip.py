@@ -173,7 +173,8 @@ class _Copy:
             simulation.sample(values, shots[points], np.random.SeedSequence(rng.integers(2**62)))[0]
             for points, simulation, values in self.on_aer
         ]
-        whole, first = Tally.stack(tallies), self._chip.circuit.num_clbits - self._clbits.stop
+        whole = Tally.stack(tallies).regroup(np.hstack([each[0] for each in self.on_aer]), rows=len(shots))
+        first = self._chip.circuit.num_clbits - self._clbits.stop
         return whole.relabel([outcome[first : first + width] for outcome in whole.outcomes])
 
     @cached_property
@@ -189,15 +190,17 @@ class _Copy:
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     @cached_property
-    def on_aer(self) -> list[tuple[slice, Simulation, Floats]]:
-        """Points, their simulation and its values. Points whose times differ have a simulation each."""
-        chip, count = self._chip, len(self._chip.points)
-        varies = any(np.ptp(each.start) or len(set(each.count)) > 1 for each in self._timed)
-        parts = []
-        for points in [slice(point, point + 1) for point in range(count)] if varies else [slice(0, count)]:
-            timed = [part for each in self._timed for part in each.written_out(points.start)]
+    def on_aer(self) -> list[tuple[Ints, Simulation, Floats]]:
+        """Each set of points whose instructions run at the same times, with a simulation and its values."""
+        chip, parts = self._chip, []
+        timings = [each.count or each.end - each.start for each in self._timed] + [
+            each.end for each in self._timed
+        ]
+        _, timing = np.unique(np.array(timings), axis=1, return_inverse=True)
+        for points in (np.flatnonzero(timing == each) for each in np.unique(timing)):
+            timed = [part for each in self._timed for part in each.written_out(points[0])]
             circuit = planted_circuit(timed, chip.planted, chip.backend and chip.backend.target, chip.circuit)
-            values = np.array([[point[each] for each in circuit.parameters] for point in chip.points[points]])
+            values = np.array([[chip.points[point][each] for each in circuit.parameters] for point in points])
             parts.append((points, Simulation(circuit, [self._qubits], chip.backend), values))
         return parts
 

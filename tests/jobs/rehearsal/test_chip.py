@@ -147,14 +147,14 @@ def test_a_wide_probe_gathers_the_phase_of_every_qubit():
     circuit = QuantumCircuit(8, 8)
     circuit.h(0)
     circuit.cx(0, range(1, 8))
-    circuit.delay(5, range(8), "us")
+    circuit.delay(A, range(8), "us")
     circuit.rz(PHASE, range(8))
     circuit.h(range(8))
     circuit.measure(range(8), range(8))
     simulation = chip(circuit, detuning={(qubit,): 1e4 for qubit in range(8)}, zz={(3, 4): 2e4})
-    [tally] = simulation.sample([[2 * np.pi * 5e-6 * (1e4 + 2e4 / 8)], [0]], np.array([500, 500]), SEED)
-    even = tally.reduce("parity").counts.toarray()[:, 0]
-    assert even[0] == 500 and even[1] == 0
+    points = [[5, 2 * np.pi * 5e-6 * (1e4 + 2e4 / 8)], [0, 0], [5, 0]]
+    [tally] = simulation.sample(points, np.array([500, 400, 300]), SEED)
+    assert tally.reduce("parity").counts.toarray().tolist() == [[500, 0], [400, 0], [0, 300]]
 
 
 def test_errors_reach_a_block_that_depends_on_a_measurement():

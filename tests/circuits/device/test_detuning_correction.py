@@ -7,7 +7,7 @@ from qiskit.quantum_info import Statevector, hellinger_fidelity
 from qiskit.transpiler import PassManager
 from qiskit_aer import AerSimulator
 
-from calib_hw.circuits import CancelDetunings, fake_device
+from calib_hw.circuits import CancelDetunings, cancel_detunings, fake_device
 from calib_hw.errors import InputError
 
 DETUNINGS = {0: 9e4, 1: -2e5, 2: 3e5, 3: 1.5e5, 4: -4e5}
@@ -57,9 +57,9 @@ def test_a_corrected_circuit_runs_as_if_no_qubit_were_detuned(scheduling):
     assert set(corrected.count_ops()) == set(plain.count_ops())
 
 
-def test_the_pass_keeps_the_layout_and_leaves_unused_qubits_alone():
+def test_the_function_keeps_the_layout_and_leaves_unused_qubits_alone():
     plain = transpiler(scheduling_method="alap").run(uneven())
-    corrected = CancelDetunings(DETUNINGS, fake_device("fake_manila"))(plain)
+    corrected = cancel_detunings(plain, DETUNINGS, fake_device("fake_manila"))
     assert corrected.layout.final_index_layout() == [4, 3, 2]
     assert {corrected.find_bit(step.qubits[0]).index for step in corrected.get_instructions("rz")} == {
         2,

@@ -1,0 +1,151 @@
+"""Undoing the phases that measured detunings give to idle qubits, as a function and as a transpiler pass."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from math import isfinite, pi
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import CircuitInstruction
+from qiskit.converters import circuit_to_dag, dag_to_circuit
+from qiskit.dagcircuit import DAGCircuit
+from qiskit.providers import BackendV2
+from qiskit.transpiler import Target, TransformationPass
+from qiskit.transpiler.basepasses import MetaPass
+from qiskit.utils import apply_prefix
+
+from calib_hw.circuits.active_qubits import active_qubits
+from calib_hw.circuits.device.idle_times import NO_WAIT
+from calib_hw.circuits.device.timeline import timeline
+from calib_hw.circuits.gate_angles import placed
+from calib_hw.circuits.lowering import REPEAT
+from calib_hw.data.arrays import Floats
+from calib_hw.errors import InputError
+
+Device: TypeAlias = BackendV2 | Target | None
+
+
+def cancel_detunings(circuit: QuantumCircuit, detunings: Any, device: Device) -> QuantumCircuit:
+    """The circuit with an RZ(2πδt), which takes no time, after each idle time t of a qubit detuned by δ.
+
+    Idle times are the delays, and the gaps that remain when every gate runs as late as possible, as on IBM's
+    devices. A circuit without measurements counts as a part of a longer one, and is corrected to both ends.
+
+    Args:
+        circuit: Transpiled for the device. Its layout is kept.
+        detunings: Hz by physical qubit; or the result of a ``[signal]`` job, its table or its run folder, of
+            which each qubit's last detuning that is marked ok counts. Other qubits are left as they are.
+        device: Whose gate times apply. None is the ideal simulator, on which only delays take time.
+    """
+    target, hertz = getattr(device, "target", device), _by_qubit(detunings)
+    _check(circuit, target)
+    is_part = "measure" not in circuit.count_ops()
+    seen = set(range(circuit.num_qubits) if is_part else active_qubits(circuit))
+    corrected = circuit.copy_empty_like()
+    for event in _with_idle_times(circuit, target, is_part=is_part):
+        if isinstance(event, CircuitInstruction):
+            corrected.append(event)
+            continue
+        qubit, seconds = event
+        if qubit in seen and hertz.get(qubit) and seconds != 0:
+            corrected.rz(2 * pi * hertz[qubit] * seconds, qubit)
+    return corrected
+
+
+class _TakingTables(MetaPass):
+    """Qiskit compares a pass's arguments with ``==``, which a data frame refuses. So it gets a dictionary."""
+
+    def __call__(cls, detunings: Any, device: Device) -> Any:
+        return super().__call__(_by_qubit(detunings), device)
+
+
+class CancelDetunings(TransformationPass, metaclass=_TakingTables):
+    """`cancel_detunings` as the last pass of a pass manager, such as its ``post_scheduling``."""
+
+    def __init__(self, detunings: Any, device: Device) -> None:
+        super().__init__()
+        self.detunings, self._target = detunings, getattr(device, "target", device)
+
+    def run(self, dag: DAGCircuit) -> DAGCircuit:
+        # An earlier scheduling pass has times only for the gates that it saw.
+        self.property_set.pop("node_start_time", None)
+        return circuit_to_dag(cancel_detunings(dag_to_circuit(dag), self.detunings, self._target))
+
+
+def _with_idle_times(
+    circuit: QuantumCircuit, target: Target | None, *, is_part: bool
+) -> Iterator[CircuitInstruction | tuple[int, Any]]:
+    """The instructions, and after each idle time its qubit and its seconds, which may be an expression."""
+    # Two points that lie far apart show whether a gap depends on a parameter.
+    points = [{each: scale * (k + 1) for k, each in enumerate(circuit.parameters)} for scale in (1, 1e5)]
+    timed = timeline(circuit, target, points)
+    start = np.min([np.zeros(2), *(each.start for each in timed)], axis=0)
+    free_since: dict[int, Floats] = {}
+    times = iter(timed)
+    for step in placed(circuit):
+        if step.instruction.name != "barrier":
+            own = next(times)
+            for qubit in step.qubits:
+                yield qubit, _gap(own.start - free_since.get(qubit, start if is_part else own.start))
+                free_since[qubit] = own.end
+        yield step.instruction
+        if step.instruction.name == "delay":
+            yield (
+                step.qubits[0],
+                step.instruction.params[0] * _seconds_in(step.instruction.operation.unit, target),
+            )
+    if is_part:
+        yield from ((qubit, _gap(-since)) for qubit, since in free_since.items())
+
+
+def _gap(seconds: Floats) -> float:
+    if np.ptp(seconds) > NO_WAIT:
+        raise InputError("A qubit idles for a time that depends on a parameter; assign the delays first.")
+    return float(seconds[0]) if seconds[0] > NO_WAIT else 0.0
+
+
+def _seconds_in(unit: str, target: Target | None) -> float:
+    if unit == "expr" or not (size := getattr(target, "dt", None) if unit == "dt" else apply_prefix(1, unit)):
+        raise InputError(f"The length of a delay in {unit} is not known here; give it in us or ns.")
+    return size
+
+
+def _check(circuit: QuantumCircuit, target: Target | None) -> None:
+    if unknown := [step.name for step in circuit.data if step.is_control_flow() or step.name == REPEAT]:
+        raise InputError(f"No device reports how long '{unknown[0]}' takes; correct its body by itself.")
+    if target is None or target.build_coupling_map() is None:
+        return
+    if circuit.num_qubits != target.num_qubits or circuit.count_ops().keys() - {"barrier", *target}:
+        raise InputError("The circuit is not on the device's own qubits and gates; transpile it first.")
+
+
+def _by_qubit(source: Any) -> dict[int, float]:
+    if not isinstance(source, Mapping):
+        good = (row for row in _rows(source) if row.get("quantity") == "detuning" and row["ok"])
+        # A probe's row is of several qubits together, and says nothing of each.
+        source = {int(row["qubits"]): row["value"] for row in good if str(row["qubits"]).isdecimal()}
+        if not source:
+            raise InputError(
+                'No qubit has a detuning that is marked ok; measure quantity = "detuning" first.'
+            )
+    for qubit, value in source.items():
+        if not (isinstance(qubit, Integral) and isinstance(value, Real) and isfinite(value)):
+            raise InputError(f"{qubit!r}: {value!r} is no detuning; give Hz by qubit, as in {{5: 2e4}}.")
+    return {int(qubit): float(value) for qubit, value in source.items()}
+
+
+def _rows(source: Any) -> list[dict[str, Any]]:
+    """Those of a signal's table, which is in a run folder, in a result, or given by itself."""
+    if not isinstance(source, str | Path):
+        table = getattr(getattr(source, "signal", None), "table", source)
+        return table.to_dict("records") if hasattr(table, "columns") else []
+    try:
+        summary = json.loads(Path(source, "summary.json").read_bytes())
+    except (OSError, ValueError):
+        raise InputError(f"{source} has no readable summary.json; give a run folder, or replay it.") from None
+    return (summary.get("signal") or {}).get("table", [])
