@@ -148,4 +148,4 @@ def _rows(source: Any) -> list[dict[str, Any]]:
         summary = json.loads(Path(source, "summary.json").read_bytes())
     except (OSError, ValueError):
         raise InputError(f"{source} has no readable summary.json; give a run folder, or replay it.") from None
-    return (summary.get("signal") or {}).get("table", [])
+    return (summary.get("signal") or {}).get("rows", [])
