@@ -6,11 +6,17 @@ So the program's syntax tree is first rewritten in terms that it does know.
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import openqasm3
+from antlr4 import BailErrorStrategy, CommonTokenStream, InputStream, PredictionMode
+from antlr4.error.ErrorListener import ErrorListener
+from antlr4.error.Errors import ParseCancellationException
 from openqasm3 import ast
+from openqasm3.parser import QASMNodeVisitor, qasm3Lexer, qasm3Parser
 from openqasm3.visitor import QASMTransformer
 from qiskit import QuantumCircuit, qasm2, qasm3
 from qiskit.circuit import CircuitInstruction
@@ -29,12 +35,25 @@ _DELAY, _COUNT = "calib_hw_delay", "calib_hw_count"
 _CONSTANTS = {"pi", "π", "tau", "τ", "euler", "ℇ"}
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A syntax tree is millions of objects, and searching them for garbage adds a third to the time."""
+    resume = gc.enable if gc.isenabled() else gc.disable
+    gc.disable()
+    try:
+        yield
+    finally:
+        resume()
+
+
+@_collector_paused()
 def circuit_from_qasm(text: str) -> QuantumCircuit:
     """The program's circuit. An ``input duration`` becomes a parameter in microseconds."""
     refuse_over_limit("statements", text.count(";"))
-    is_version_2 = (openqasm3.parser.parse_version(text) or (3,))[0] == 2
-    program = openqasm3.parse(text, ignore_version=is_version_2)
-    if is_version_2:
+    if (version := openqasm3.parser.parse_version(text) or (3,))[0] != 2:
+        openqasm3.parse(f"OPENQASM {'.'.join(map(str, version))};")  # This refuses an unknown version.
+    program = _parsed(text)
+    if version[0] == 2:
         program = _as_version_3(program)
     _check_size(program)
     for gate in _definitions(program):
@@ -47,13 +66,39 @@ def circuit_from_qasm(text: str) -> QuantumCircuit:
     return rewritten(convert(ast.Program([*carriers, *carried.statements])), _delivered)
 
 
+def _parsed(text: str) -> ast.Program:
+    """As ``openqasm3.parse``, in ANTLR's two stages.
+
+    Prediction without context (SLL) is several times quicker. It gives the same tree or fails, and only then
+    is the full parser needed, to read the program or to name its mistake.
+    """
+    lexer = qasm3Lexer(InputStream(text))
+    lexer.addErrorListener(_Bail())
+    parser = qasm3Parser(CommonTokenStream(lexer))
+    parser._errHandler, parser._interp.predictionMode = BailErrorStrategy(), PredictionMode.SLL
+    try:
+        tree = parser.program()
+    except ParseCancellationException:
+        return openqasm3.parse(text, ignore_version=True)
+    return QASMNodeVisitor().visitProgram(tree)
+
+
+class _Bail(ErrorListener):
+    """The lexer would skip a character that it does not know."""
+
+    def syntaxError(self, *_: Any) -> None:
+        raise ParseCancellationException("unknown character")
+
+
 def _nodes(node: Any) -> Iterator[ast.QASMNode]:
     """A syntax tree's nodes, or those of a list of trees, from the top down."""
-    if isinstance(node, ast.QASMNode):
-        yield node
-        node = list(vars(node).values())
-    for part in node if isinstance(node, list) else ():
-        yield from _nodes(part)
+    waiting = [node]
+    while waiting:
+        if isinstance(node := waiting.pop(), ast.QASMNode):
+            yield node
+            waiting += reversed(vars(node).values())
+        elif isinstance(node, list):
+            waiting += reversed(node)
 
 
 def _names(node: Any) -> set[str]:
@@ -134,7 +179,7 @@ def _as_version_3(program: ast.Program) -> ast.Program:
     missing = []
     if {call.name.name for call in _calls(body)} - defined:
         library = (qasm2.LEGACY_INCLUDE_PATH[0] / "qelib1.inc").read_text(encoding="utf-8")
-        missing = [gate for gate in _definitions(openqasm3.parse(library)) if gate.name.name not in defined]
+        missing = [gate for gate in _definitions(_parsed(library)) if gate.name.name not in defined]
     whole = ast.Program([*head.statements, *missing, *body])
     for call in _calls(whole):
         call.arguments = [_RealNumbers().visit(argument) for argument in call.arguments]

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from qiskit import QuantumCircuit, qasm2, qpy
+from qiskit import QuantumCircuit, qasm2, qasm3, qpy
 from qiskit.circuit import Gate, Parameter
 from qiskit.circuit.library import UGate, get_standard_gate_name_mapping
 from qiskit.quantum_info import Operator
@@ -8,6 +8,7 @@ from qiskit.quantum_info import Operator
 from calib_hw import InputError
 from calib_hw.circuits import build_sensor, compile_circuits, fake_device, load_circuit
 from calib_hw.circuits.binding import bind, parameter_units
+from calib_hw.circuits.lowering import unrolled
 
 HEAD = 'OPENQASM 3.0;\ninclude "stdgates.inc";\n'
 
@@ -101,6 +102,8 @@ def nested(levels, calls):
         ("input int n; qubit q; for int i in [1:2:n] { x q; }", "must count in ones"),
         ("input duration w; qubit q; delay[w + 8dt] q;", "write it in ns or us"),
         ("input duration t; qubit q; delay[t] q;", "line 3: the name 't' is taken"),
+        ("qubit q;\nx q\nx q;", "line 5: unexpected 'x'"),
+        ("qubit q; x ` q;", "line 3: token recognition error"),
         (" " * 20_000_000, "over 20,000,000 bytes"),
     ],
     ids=lambda value: value[:40],
@@ -108,6 +111,21 @@ def nested(levels, calls):
 def test_what_cannot_run_is_refused(load, body, message):
     with pytest.raises(InputError, match=f"own.qasm.*{message}"):
         load(HEAD + body)
+
+
+def test_an_unknown_version_is_refused(load):
+    with pytest.raises(InputError, match=r"unsupported version '4\.0'"):
+        load("OPENQASM 4.0; qubit q;")
+
+
+def test_the_quick_parse_gives_the_circuit_that_qiskit_reads(load):
+    text = HEAD + (
+        "input float[64] θ; qubit[3] q; bit[3] c; gate g(a) x, y { ctrl @ rx(-a / 2) x, y; gphase(a); }"
+        "g(2 * θ - pi / 3) q[0], q[2]; inv @ s q[0:1]; delay[20ns] q[1]; barrier q; c[0] = measure q[0];"
+        "if (c[0]) { x q[1]; } else { reset q[2]; } for int i in [0:2] { rz(i) q[1]; } c = measure q;"
+    )
+    ours, theirs = (unrolled(each.assign_parameters([0.3])) for each in (load(text), qasm3.loads(text)))
+    assert qasm3.dumps(ours) == qasm3.dumps(theirs)
 
 
 def test_a_circuit_at_the_limits_is_read(load):
