@@ -138,3 +138,12 @@ def test_a_sweep_that_cannot_run_is_refused_before_there_is_a_folder(
     with pytest.raises(InputError, match=message):
         calib_hw.run(job(probe, {"name": name}, **grid), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_sweep_over_too_many_periods_is_refused_before_any_shot(tmp_path):
+    circuit = QuantumCircuit(1)
+    circuit.ry(1e9 * Parameter("th"), 0)
+    job = {"sensor": {"probe": circuit}, "grid": {"start": 0, "stop": 1, "points": 30, "shots": 100}}
+    with pytest.raises(calib_hw.InputError, match="covers 159,154,943 periods"):
+        calib_hw.run(job, tmp_path / "run")
+    assert not (tmp_path / "run").exists()

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
+from calib_hw.data.arrays import Floats
+from calib_hw.data.domain import Sweep
 from calib_hw.errors import InputError
 
 # The likelihood and the network's training set hold thousands of rows, each with a number for every outcome.
@@ -14,6 +18,7 @@ MAX_FITTED_CELLS, MAX_TABLE_CELLS = 4_200_000, 10_000_000
 _MAX_COVARIANCE_CELLS = 41_000_000
 # A fit's time grows as K³.
 _MAX_COLUMNS = 200
+MAX_PERIODS = 1000
 _MERGE = "merge outcomes with the readout 'excitation' or 'parity'"
 
 
@@ -33,6 +38,15 @@ def check_sweep_size(points: int, outcomes: int) -> None:
         raise InputError(
             f"{points:,} points of up to {outcomes:,} outcomes exceed the {MAX_FITTED_CELLS:,} counts that a "
             f"calibration takes; sweep at most {MAX_FITTED_CELLS // outcomes:,} points, or {_MERGE}."
+        )
+
+
+def check_periods(theta: Floats, sweep: Sweep) -> None:
+    """Refuse points that span so many periods that a unit must be wrong."""
+    if sweep.period and (periods := np.ptp(theta) / sweep.period) > MAX_PERIODS:
+        raise InputError(
+            f"The sweep covers {periods:,.0f} periods, and the limit is {MAX_PERIODS:,}; check that the "
+            f"period is in the unit of {sweep.name}."
         )
 
 

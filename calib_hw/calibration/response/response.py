@@ -14,7 +14,7 @@ from scipy.interpolate import BSpline, make_interp_spline
 from calib_hw.calibration.response.base import BaseResponse, unseen_chance
 from calib_hw.calibration.response.curve_bases import SmoothBasis, SweepBasis, centred
 from calib_hw.calibration.response.description import describe
-from calib_hw.calibration.response.limits import check_fit_size, check_sweep_size
+from calib_hw.calibration.response.limits import check_fit_size, check_periods, check_sweep_size
 from calib_hw.calibration.response.model_selection import ModelAverage, select_models
 from calib_hw.calibration.response.overdispersion import Covariates, Overdispersion, fit_overdispersion
 from calib_hw.calibration.response.regression import (
@@ -30,7 +30,6 @@ from calib_hw.data.domain import Domain, Range, ResponseTable
 from calib_hw.errors import InputError, TooFewShotsError
 
 MIN_POINTS = 3
-MAX_PERIODS = 1000
 _MAX_NODES = 32_769
 # Many outcomes average out their noise, but the shrinkage of the prior and the lift of the floor add up. Past
 # this many effective outcomes both are eased, the floor by this power. Both values are conventions.
@@ -222,11 +221,7 @@ def fittable(data: Dataset) -> Dataset:
             f"Every shot gave the outcome '{data.outcomes[0]}', so the response is flat; check that "
             f"{' and '.join(data.sweep.names)} reaches the sensor, and that the counts list every outcome."
         )
-    if data.sweep.period and (periods := np.ptp(data.theta) / data.sweep.period) > MAX_PERIODS:
-        raise InputError(
-            f"The sweep covers {periods:,.0f} periods, and the limit is {MAX_PERIODS:,}; check that the "
-            f"period is in the unit of {data.sweep.name}."
-        )
+    check_periods(data.theta, data.sweep)
     check_sweep_size(columns.shape[1], len(data.outcomes))
     return data.measured()
 

@@ -15,7 +15,7 @@ from qiskit.providers import BackendV2
 from calib_hw.calibration.inference.identifiable_range import allowed_range, choose_domain, named_domain
 from calib_hw.calibration.inference.priors import marginals, prior_on
 from calib_hw.calibration.response.base import BaseResponse
-from calib_hw.calibration.response.limits import check_sweep_size
+from calib_hw.calibration.response.limits import check_periods, check_sweep_size
 from calib_hw.circuits.binding import check_values, needs_binding, parameter_units, runnable_values
 from calib_hw.circuits.device.noise import is_noisy
 from calib_hw.circuits.sensors import Sensor
@@ -58,6 +58,7 @@ class UncompiledSweep:
         sweep = cls(tables, named, tuple(replace(each, circuit=name) for name in named for each in grid))
         runnable(sweep.settings, sweep.circuits)
         sweep._check_estimator()
+        check_periods(sweep_points(sweep.settings), sweep.description)
         return sweep
 
     @property
