@@ -118,8 +118,7 @@ def bind(circuit: QuantumCircuit, values: Sequence[float] | Floats) -> QuantumCi
             if amount < 0 or abs(amount - round(amount)) > 1e-9:
                 raise InputError(f"Gates cannot be repeated {amount:g} times; give whole numbers from 0 up.")
             refuse_over_limit("operations", len(result) + amount * max(len(step.params[1]), 1))
-            for _ in range(round(amount)):
-                result.compose(step.params[1], step.qubits, inplace=True, copy=False)
+            result.compose(_repetitions(step.params[1], round(amount)), step.qubits, inplace=True, copy=False)
             return
         unit = step.operation.unit
         seconds = amount * dt if unit == "dt" else apply_prefix(amount, unit)
@@ -130,6 +129,15 @@ def bind(circuit: QuantumCircuit, values: Sequence[float] | Floats) -> QuantumCi
         result.append(Delay(tick * round(amount / tick) if unit == "dt" else amount, unit), step.qubits)
 
     return rewritten(circuit, written_out).assign_parameters(given, strict=False)
+
+
+def _repetitions(block: QuantumCircuit, count: int) -> QuantumCircuit:
+    """By doubling, since each call into Qiskit costs as much as copying hundreds of gates."""
+    if not count:
+        return QuantumCircuit(block.num_qubits)
+    half = _repetitions(block, count // 2)
+    whole = half.compose(half, copy=False)
+    return whole.compose(block, copy=False) if count % 2 else whole
 
 
 def check_values(circuit: QuantumCircuit, points: Floats) -> None:

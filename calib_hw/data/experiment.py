@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from calib_hw.data.arrays import Ints
+from calib_hw.data.signal import Signal
 from calib_hw.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 # Circuits whose names start so only check the others, as by calibrating the readout. They have little say
 # in a layout, and none in a run's identity.
 AUXILIARY = "check_"
+# The rounds of a search are numbered from 1, and the readings that then track a signal from this number.
+FIRST_READING = 101
 
 
 @dataclass(frozen=True)
@@ -28,16 +31,18 @@ class Setting:
         circuit: The circuit's name in its experiment.
         values: In the order of ``circuit.parameters``.
         shots: How many shots are wanted in all, stored ones included.
+        round: Zero in a fixed sweep. Settings that are chosen from earlier counts have their round's number.
     """
 
     circuit: str
     values: tuple[float, ...]
     shots: int
+    round: int = 0
 
     @cached_property
-    def key(self) -> tuple[str, tuple[float, ...]]:
+    def key(self) -> tuple[str, tuple[float, ...], int]:
         """What makes two settings the same. Rounding lets a finer grid meet a coarser one's points."""
-        return self.circuit, tuple(map(setting_key, self.values))
+        return self.circuit, tuple(map(setting_key, self.values)), self.round
 
 
 @lru_cache(maxsize=2**16)
@@ -49,6 +54,11 @@ def setting_key(value: float) -> float:
 def without_auxiliary(circuits: Mapping[str, QuantumCircuit]) -> Mapping[str, QuantumCircuit]:
     """The circuits that are not `AUXILIARY`, or all of them if there are no others."""
     return {name: each for name, each in circuits.items() if not name.startswith(AUXILIARY)} or circuits
+
+
+def only_round(settings: Sequence[Setting], number: int) -> tuple[Setting, ...]:
+    """The settings in their places, with no shots wanted outside that round."""
+    return tuple(each if each.round == number else replace(each, shots=0) for each in settings)
 
 
 def wanted_shots(settings: Sequence[Setting]) -> Ints:
@@ -63,12 +73,14 @@ class Experiment:
         circuits: Compiled for the device, with parameters unbound. With c copies and b classical bits,
             copy k owns bits k·b/c to (k+1)·b/c, and its outcome joins them with the lowest on the right.
         settings: Distinct settings. A setting's position is its row in every stored tally.
-        qubits: The physical qubits of each copy of the sensor.
+        qubits: The physical qubits of each copy of the sensor, or of each of a signal's targets.
+        signal: What decides the later rounds, if there are any. The settings are then the first round's.
     """
 
     circuits: Mapping[str, QuantumCircuit]
     settings: tuple[Setting, ...]
     qubits: tuple[tuple[int, ...], ...]
+    signal: Signal | None = None
 
 
 def choose_copy(copy: int | None, available: Sequence[int], folder: object) -> int:

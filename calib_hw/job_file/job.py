@@ -19,6 +19,7 @@ from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.job_file.fisher import FisherTable
 from calib_hw.job_file.grid import GridTable
 from calib_hw.job_file.sensor import SensorTable
+from calib_hw.job_file.signal import SignalTable
 
 MAX_BYTES = 10_000_000
 
@@ -26,9 +27,10 @@ JobSource = str | Path | Mapping[str, Any]
 
 
 class Tables(JobTable):
-    """The tables of a job file. With neither ``[grid]`` nor ``[fisher]``, the default grid is swept."""
+    """The tables of a job file. A ``[sensor]`` that is given nothing else to do sweeps the default grid."""
 
-    sensor: SensorTable
+    sensor: SensorTable | None = None
+    signal: SignalTable | None = None
     grid: GridTable | None = None
     fisher: FisherTable | None = None
     backend: BackendTable = BackendTable()
@@ -36,10 +38,16 @@ class Tables(JobTable):
 
     @property
     def sweep(self) -> GridTable | None:
-        return self.grid or (None if self.fisher else GridTable())
+        return self.grid or (None if self.fisher or self.signal else GridTable())
 
     @model_validator(mode="after")
-    def _estimator_has_a_sweep(self) -> Self:
+    def _tables_go_together(self) -> Self:
+        if not (self.sensor or self.signal):
+            raise InputError("The job has nothing to measure; add a [sensor] table, or a [signal] table.")
+        if self.signal and (self.sensor or self.grid or self.fisher):
+            raise InputError(
+                "A [signal] chooses its own settings; move [grid] and [fisher] to a job of their own."
+            )
         if self.sweep is None and "estimator" in self.model_fields_set:
             raise InputError("[estimator] has no sweep to learn from; add a [grid] table, or remove it.")
         return self

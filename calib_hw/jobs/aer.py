@@ -13,7 +13,7 @@ import numpy as np
 from calib_hw.circuits.binding import needs_binding
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Ints
-from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.experiment import FIRST_READING, Experiment, Setting
 from calib_hw.data.planted import Planted
 from calib_hw.data.store.records import STREAM
 from calib_hw.data.store.store import ShardRecord, Store
@@ -107,6 +107,10 @@ def simulate(
     settings = store.settings()
     delivered = store.delivered()
     shards = list(simulated_shards(store.wanted(), store.missing(), table.shard_shots))
+    if signal := experiment.signal:
+        shards = shards if table.shard_shots else [store.missing()]
+        later = sorted({setting.round for setting in settings})[1:]
+        at = sum(signal.every if number >= FIRST_READING else SHARD_SECONDS for number in later)
     origin = provenance(backend and backend.target, experiment.qubits)
     first, stream = len(stored := store.shards()), store.read(STREAM) or 0
     seeds = [np.random.SeedSequence(table.seed, spawn_key=(stream, first + k)) for k in range(len(shards))]

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from calib_hw.data.arrays import Ints
-from calib_hw.data.experiment import Experiment, wanted_shots
+from calib_hw.data.experiment import FIRST_READING, Experiment, Setting
+from calib_hw.data.store.records import LATER_SHOTS
 from calib_hw.data.store.store import Store
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.ibm.ledger import Ledger
@@ -22,6 +25,9 @@ if TYPE_CHECKING:
 
     from calib_hw.job_file.backend import BackendTable
 
+# Cron starts a command a little early or late, and that must not cost a reading.
+_EARLY_SECONDS, _EARLY_SHARE = 30.0, 0.1
+
 log = logging.getLogger(__name__)
 
 
@@ -31,7 +37,7 @@ class Collection:
 
     Attributes:
         delivered: Shots stored, over all settings. Twirling and earlier, larger runs can exceed ``wanted``.
-        wanted: Shots asked for, over all settings.
+        wanted: Shots asked for, over all settings, with an estimate of the rounds that are yet to be chosen.
         missing: Shots still to come. Surplus at one setting does not make up for another.
         reason: Why collecting stopped short, and what to do about it. Empty when complete.
     """
@@ -43,7 +49,8 @@ class Collection:
 
     @classmethod
     def of(cls, store: Store, reason: str = "") -> Collection:
-        wanted, missing = store.wanted().sum(), int(store.missing().sum())
+        later = store.read(LATER_SHOTS) or 0
+        wanted, missing = store.wanted().sum() + later, int(store.missing().sum()) + later
         return cls(int(store.delivered().sum()), int(wanted), missing, reason if missing else "")
 
     @property
@@ -64,6 +71,9 @@ def collect(
 ) -> Collection:
     """Take the shots that the experiment wants and the store lacks. The caller holds the folder's `claim`.
 
+    A sweep is one round. A signal's next round is chosen when the one before it is stored, and is itself
+    stored before any of its shots is ordered, so that a resume continues the same round.
+
     Args:
         backend: From `open_backend`, if it is open already. Otherwise it is opened only to take shots.
         service: For an IBM device, in place of the saved account.
@@ -71,19 +81,92 @@ def collect(
         buy: On a device, False only stores what has finished.
         progress: Called with the wanted shots that are stored, and all that are wanted, as shards land.
     """
-    wanted, missing = wanted_shots(store.want(experiment.settings)), store.missing()
+    signal = experiment.signal
+
+    def take(settings: tuple[Setting, ...]) -> str:
+        return _take_round(
+            store, replace(experiment, settings=settings), table, backend, service, wait, buy, progress
+        )
+
+    start_collecting(store, experiment)
+    if signal is None:
+        return Collection.of(store, take(experiment.settings))
+    from calib_hw.signals.strategy import Strategy
+
+    strategy = Strategy(signal)
+    while True:
+        reason = take(store.settings())
+        if store.missing().any():
+            break
+        settings, later = strategy(store)
+        _order_round(store, (), later + sum(setting.shots for setting in settings))
+        if not (settings and buy):
+            return Collection.of(store)
+        if (
+            settings[0].round >= FIRST_READING
+            and not table.simulated
+            and (reason := _await_reading(store, signal.every, wait))
+        ):
+            break
+        _order_round(store, settings, later)
+    return Collection.of(store, reason)
+
+
+def start_collecting(store: Store, experiment: Experiment) -> None:
+    """Store the settings that are wanted first. A signal that is under way keeps the rounds that it has."""
+    if experiment.signal is None:
+        store.want(experiment.settings)
+    elif not store.wanted().size:
+        from calib_hw.signals.strategy import Strategy
+
+        _order_round(store, *Strategy(experiment.signal).next_settings())
+
+
+def _order_round(store: Store, settings: Sequence[Setting], later: int) -> None:
+    """Add a round's settings to those that are wanted, with about how many shots will follow them."""
+    with store.transaction():
+        if settings:
+            store.want([*store.settings(), *settings])
+        store.write(LATER_SHOTS, later)
+
+
+def _await_reading(store: Store, every: float, wait: bool) -> str:
+    """Sleep until ``every`` has passed since the last job was sent, or else say when that will be.
+
+    A reading that is late is taken at once, and those that were missed are not made up in a burst.
+    """
+    left = min(Ledger(store).jobs[-1].sent + every - time.time(), every)
+    due = f"The next reading is due at {datetime.fromtimestamp(time.time() + left, UTC):%H:%M:%S} UTC"
+    if not wait:
+        return f"{due}; run again then." if left > min(_EARLY_SECONDS, _EARLY_SHARE * every) else ""
+    log.info("%s.", due)
+    time.sleep(max(left, 0))
+    return ""
+
+
+def _take_round(
+    store: Store,
+    experiment: Experiment,
+    table: BackendTable,
+    backend: BackendV2 | None,
+    service: QiskitRuntimeService | None,
+    wait: bool,
+    buy: bool,
+    progress: Callable[[int, int], None] | None,
+) -> str:
+    """Take the stored settings' missing shots. Returns why any may still be missing."""
+    wanted, missing, later = store.wanted(), store.missing(), store.read(LATER_SHOTS) or 0
     check_shard_count(missing, table.shard_shots)
 
     def report(delivered: Ints) -> None:
         if progress:
-            progress(int(np.minimum(delivered, wanted).sum()), int(wanted.sum()))
+            progress(int(np.minimum(delivered, wanted).sum()), int(wanted.sum()) + later)
 
     report(wanted - missing)
     if missing.any():
         log.info(
             "%s of %s shots are to come from %s.", f"{missing.sum():,}", f"{wanted.sum():,}", table.device
         )
-    reason = ""
     # Each path is imported on demand: neither should wait for the other's libraries.
     if table.simulated and missing.any():
         from calib_hw.jobs.aer import simulate
@@ -92,5 +175,5 @@ def collect(
     elif missing.any() or Ledger(store).reserved:
         from calib_hw.jobs.ibm.dispatch import Dispatcher
 
-        reason = Dispatcher(store, experiment, table, backend, service, wait=wait).run(report, buy=buy)
-    return Collection.of(store, reason)
+        return Dispatcher(store, experiment, table, backend, service, wait=wait).run(report, buy=buy)
+    return ""

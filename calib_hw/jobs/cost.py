@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from calib_hw.data.arrays import Ints
-from calib_hw.data.experiment import Experiment, wanted_shots
+from calib_hw.data.experiment import Experiment, Setting, wanted_shots
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
@@ -72,7 +74,9 @@ def plan_shards(
         missing, jobs = ledger.unordered(experiment.settings), ledger.jobs
     check_shard_count(missing, table.shard_shots)
     if table.simulated:
-        split = simulated_shards(wanted, missing, table.shard_shots)
+        split: Iterable[Ints] = simulated_shards(wanted, missing, table.shard_shots)
+        if experiment.signal and not table.shard_shots:
+            split = filter(np.any, map(wanted_shots, _by_round(experiment.settings, missing)))
         shards = [PlannedShard(int(shard.sum()), int(shard.max())) for shard in split]
         notes = _simulation_notes(experiment, table, backend, missing)
     else:
@@ -104,19 +108,34 @@ def device_shards(
     from calib_hw.jobs.ibm.limits import budget_for, check_job
     from calib_hw.jobs.ibm.sampler_input import pubs_of, sparing_delays
 
-    settings, table = experiment.settings, sparing_delays(table, experiment)[0]
-    budget = budget_for(experiment, settings, table, backend)
-    missing = budget.wanted if missing is None else missing
+    table = sparing_delays(table, experiment)[0]
     pilot = table.pilot is not False and not any(job.open or job.state is State.STORED for job in jobs)
     shards: list[PlannedShard] = []
-    while missing.any():
-        quote = budget.quote(missing, jobs, pilot=pilot and not shards)
-        if not shards:
-            check_job(pubs_of(experiment.circuits, settings, quote.order), quote.order, table, backend)
-        shots = quote.order.delivers(len(settings))
-        shards.append(PlannedShard(int(shots.sum()), int(shots.max()), quote.seconds))
-        missing = np.maximum(missing - shots, 0)
+
+    @cache  # A forecast's readings are all alike.
+    def of_round(settings: tuple[Setting, ...], is_first: bool) -> list[PlannedShard]:
+        budget, left = budget_for(experiment, settings, table, backend), wanted_shots(settings)
+        own: list[PlannedShard] = []
+        while left.any():
+            quote = budget.quote(left, jobs, pilot=pilot and is_first and not own)
+            if is_first and not own:
+                check_job(pubs_of(experiment.circuits, settings, quote.order), quote.order, table, backend)
+            shots = quote.order.delivers(len(settings))
+            own.append(PlannedShard(int(shots.sum()), int(shots.max()), quote.seconds))
+            left = np.maximum(left - shots, 0)
+        return own
+
+    for settings in _by_round(
+        experiment.settings, wanted_shots(experiment.settings) if missing is None else missing
+    ):
+        shards += of_round(settings, not shards)
     return shards
+
+
+def _by_round(settings: Sequence[Setting], missing: Ints) -> Iterator[tuple[Setting, ...]]:
+    """The settings of each round in turn, wanting the ``missing`` shots, and no longer numbered."""
+    for _, own in groupby(zip(settings, missing.tolist(), strict=True), lambda pair: pair[0].round):
+        yield tuple(replace(setting, shots=shots, round=0) for setting, shots in own)
 
 
 def _simulation_notes(

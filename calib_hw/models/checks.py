@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -22,24 +23,34 @@ _TONE = 20.0  # noise lets a tone explain this many times its variance with a ch
 _TOLERATED, _POINTS_A_PERIOD, _LEAST_FRINGE, _VAGUE = 0.15, 3, 0.75, 3.0
 _SPREADS = ("decay_time", "width")  # these have no aliases, and are what a drift blurs
 
+Cause = Literal["no signal", "misfit", "second tone", "alias", "out of range", "no decay", "drift", "vague"]
 
-def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collection[str]) -> str:
+
+class Doubt(NamedTuple):
+    cause: Cause
+    reason: str
+
+
+def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collection[str]) -> Doubt | None:
     """What is wrong with the whole fit, or nothing. The user gave bounds for the unknowns ``bounded``."""
     points, dispersion = curve.points, max(misfit.dispersion, 1)
     best = (excess := maxima.excess(dispersion)).argmin()
     mean = np.clip(np.average(points.shares, weights=points.shots), 1e-12, 1 - 1e-12)
     poor = misfit.scatter.p_value < SIGNIFICANCE / 10
     if curve.deviance(np.array(mean)) - maxima.deviance[best] < _SIGNAL * dispersion and not poor:
-        return (
+        return Doubt(
+            "no signal",
             f"No signal: the share of outcome {points.outcome} stays near {mean:.2f}, as with a dead qubit. "
-            "Check the qubit and the range of the sweep, or take more shots."
+            "Check the qubit and the range of the sweep, or take more shots.",
         )
     weights = points.shots / (mean * (1 - mean))
     signal = weights @ (misfit.expected - mean) ** 2
     stray = weights @ (points.shares - misfit.expected) ** 2 * (1 - 1 / dispersion)
     values, domain = curve.convert(maxima.theta), curve.domain
     if curve.names[:2] == ["centre", "width"] and values[best, 1] < points.step:
-        return "The line is narrower than a step of the sweep. Sweep in finer steps around it."
+        return Doubt(
+            "vague", "The line is narrower than a step of the sweep. Sweep in finer steps around it."
+        )
     # An unknown that is pressed against an end distorts the others. A rate of zero is no such end.
     pressed = domain.at_end(maxima.theta[best], towards=np.ones(1)) | (
         domain.at_end(maxima.theta[best], towards=-np.ones(1)) & ~curve.reciprocal
@@ -50,9 +61,10 @@ def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collecti
     if curve.model.fringe and len(points.axes) == 1 and (tone := _second_tone(curve, misfit)):
         return tone
     if poor and stray > _TOLERATED**2 * signal:
-        return (
+        return Doubt(
+            "misfit",
             f"The model does not describe the counts: χ² is {dispersion:,.1f} times that of shot noise. "
-            "Look at the residuals, and try another model or wider bounds."
+            "Look at the residuals, and try another model or wider bounds.",
         )
     errors = np.sqrt(misfit.covariance.diagonal() * misfit.factors)
     gaps = np.abs(domain.difference(maxima.theta, maxima.theta[best]))
@@ -62,28 +74,31 @@ def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collecti
         curve.names.index(name) for name in curve.model.leading if name in {*curve.names} - {*_SPREADS}
     ):
         if (rivals := np.flatnonzero(contending & (gaps[:, j] > 5 * errors[j]))).size:
-            return (
+            return Doubt(
+                "alias",
                 f"An alias: {curve.names[j]} = {values[rivals[excess[rivals].argmin()], j]:.5g} fits about "
-                f"as well as {values[best, j]:.5g}. Add points between these, or give bounds for it."
+                f"as well as {values[best, j]:.5g}. Add points between these, or give bounds for it.",
             )
     if curve.model.fringe and (name := curve.model.fringe[0]) in curve.names:
         cycles = curve.model.fringe[1](values[best, curve.names.index(name)])
         if cycles * points.span < _LEAST_FRINGE and "phase" in curve.names and not points.signed:
-            return (
+            return Doubt(
+                "vague",
                 "Less than one fringe is seen, which cannot be told from a decay. Sweep further, "
-                "make the fringe faster, or add a second analysis phase."
+                "make the fringe faster, or add a second analysis phase.",
             )
         if cycles * points.step * _POINTS_A_PERIOD > 1 and name not in bounded:
-            return (
+            return Doubt(
+                "alias",
                 f"Perhaps an alias: a period has only {1 / (cycles * points.step):.1f} points, and a "
-                f"faster fringe gives the same counts. Sweep in finer steps, or give bounds for {name}."
+                f"faster fringe gives the same counts. Sweep in finer steps, or give bounds for {name}.",
             )
-    return ""
+    return None
 
 
-def _second_tone(curve: Curve, misfit: Misfit) -> str:
+def _second_tone(curve: Curve, misfit: Misfit) -> Doubt | None:
     if misfit.residuals @ misfit.residuals < _TONE:
-        return ""
+        return None
     points, weights = curve.points, curve.points.shots / (misfit.expected * (1 - misfit.expected))
     nyquist, weights = 0.5 / points.step, np.minimum(weights, 4 * np.median(weights))
     tones, gains = points.spectrum(
@@ -93,27 +108,41 @@ def _second_tone(curve: Curve, misfit: Misfit) -> str:
     # The periodogram's median is 1.39 times the noise's variance, whatever tone there is.
     clear = gains.max() > max(_TONE * max(np.median(gains) / 1.39, 1), (_TOLERATED / 2) ** 2 * signal)
     if not clear or abs(tone := tones[gains.argmax()]) * points.span < 1:
-        return ""
-    return (
+        return None
+    return Doubt(
+        "second tone",
         f"A second tone: the residuals oscillate at about {tone:.3g} cycles per "
         f"{points.axes[0].unit or 'unit'}, as from charge parity or a coupled neighbour. "
-        "Fit a function with two tones."
+        "Fit a function with two tones.",
     )
 
 
-def doubt_of_parameter(curve: Curve, misfit: Misfit, name: str, interval: Range, unbounded: Floats) -> str:
+def doubt_of_parameter(
+    curve: Curve, misfit: Misfit, name: str, interval: Range, unbounded: Floats
+) -> Doubt | None:
     """What is wrong with one leading parameter, given whether each end of its interval met the range's."""
     low, high = interval
     if name in _SPREADS and name != curve.names[0] and misfit.drift[0] and high > _VAGUE * low:
-        return f"The shards differ in {curve.names[0]} so much that it hides {name}. Fit one shard at a time."
+        return Doubt(
+            "drift",
+            f"The shards differ in {curve.names[0]} so much that it hides {name}. Fit one shard at a time.",
+        )
     if name == "decay_time" and (unbounded[1] or high > _VAGUE * low) and high > curve.points.span:
-        return f"No decay seen, or too little: decay_time is over {two_digits(low)}. Sweep to longer times."
+        return Doubt(
+            "no decay",
+            f"No decay seen, or too little: decay_time is over {two_digits(low)}. Sweep to longer times.",
+        )
     if unbounded.any():
         return _at_end(name, interval[unbounded.argmax()])
     if name in (*_SPREADS, "period", "pi_pulse") and high > _VAGUE * low:
-        return f"The counts do not fix {name} within a factor of {_VAGUE:g}. Take more points or shots."
-    return ""
+        return Doubt(
+            "vague", f"The counts do not fix {name} within a factor of {_VAGUE:g}. Take more points or shots."
+        )
+    return None
 
 
-def _at_end(name: str, end: float) -> str:
-    return f"The counts do not fix {name}: it may lie beyond {end:.5g}. Widen the sweep, or the bounds."
+def _at_end(name: str, end: float) -> Doubt:
+    return Doubt(
+        "out of range",
+        f"The counts do not fix {name}: it may lie beyond {end:.5g}. Widen the sweep, or the bounds.",
+    )

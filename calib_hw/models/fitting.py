@@ -52,24 +52,26 @@ def fit(
             f"A fit takes a Dataset, not a {type(data).__name__}; use load or Dataset.from_counts."
         )
     given = {name: _range(name, value) for name, value in (bounds or {}).items()}
-    whole = curve = _curve(Points.of(data, outcome, phases), model, given)
-    kept = np.ones(len(whole.points.x), dtype=bool)
+    name = model.lower() if isinstance(model, str) else getattr(model, "__name__", "<").partition("<")[0]
+    return fit_curve(_curve(Points.of(data, outcome, phases), model, given), name or "custom", given)
+
+
+def fit_curve(whole: Curve, name: str, given: Ranges, *, most_strays: int = _MOST_STRAYS) -> Fit:
+    """As `fit`, for a model that is already set on its points. ``given`` holds the user's own bounds."""
+    curve, kept = whole, np.ones(len(whole.points.x), dtype=bool)
     while True:
         maxima = find_maxima(curve)
         freedom = max(len(curve.points.x) - len(curve.names), 1)
         excess = maxima.excess(max(maxima.deviance.min() / freedom, 1))
         misfit = measure_misfit(curve, maxima.theta[best := excess.argmin()], maxima.fixed[best])
-        if (~kept).sum() == _MOST_STRAYS or len(kept) < _ENOUGH or (stray := _stray(misfit, freedom)) is None:
+        if (~kept).sum() == most_strays or len(kept) < _ENOUGH or (stray := _stray(misfit, freedom)) is None:
             break
         kept[np.flatnonzero(kept)[stray]] = False
         curve = replace(whole, points=whole.points.select(kept))
     parameters, covariance = _parameters(curve, maxima, excess, misfit, given)
     left_out = whole.points.select(~kept)
     notes = tuple(_notes(curve, misfit, parameters, given, left_out))
-    name = model.lower() if isinstance(model, str) else getattr(model, "__name__", "<").partition("<")[0]
-    return Fit(
-        name or "custom", parameters, covariance, misfit.dispersion, misfit.residuals, notes, curve, left_out
-    )
+    return Fit(name, parameters, covariance, misfit.dispersion, misfit.residuals, notes, curve, left_out)
 
 
 def _range(name: str, given: Any) -> Range:
@@ -160,16 +162,19 @@ def _parameters(
     covariance[np.ix_(fitted, fitted)] = misfit.covariance * scale[:, None] * scale
     doubt, parameters = doubt_of_fit(curve, maxima, misfit, bounds), {}
     for (name, unknown), variance in zip(curve.model.unknowns.items(), covariance.diagonal(), strict=True):
-        value, (low, high), reason = curve.ranges[name][0], curve.ranges[name], doubt
+        value, (low, high), own = curve.ranges[name][0], curve.ranges[name], doubt
+        widening = float(np.sqrt(misfit.factors[names.index(name)])) if name in names else 1.0
         if name in names:
             value, (low, high) = float(values[j := names.index(name)]), ends[:, j].tolist()
             high = np.inf if unknown.reciprocal and unbounded[1, j] and name not in bounds else high
             if variance and (j in which or name == "decay_time"):
-                reason = doubt or doubt_of_parameter(curve, misfit, name, (low, high), unbounded[:, j])
+                own = doubt or doubt_of_parameter(curve, misfit, name, (low, high), unbounded[:, j])
         unit = unknown.unit.format(
             *(axis.unit or "unit" * ("per" in unknown.unit) for axis in curve.points.axes)
         )
-        parameters[name] = Parameter(value, float(np.sqrt(variance)), low, high, unit, not reason, reason)
+        cause, reason = own or ("", "")
+        stderr = float(np.sqrt(variance))
+        parameters[name] = Parameter(value, stderr, low, high, unit, not own, cause, reason, widening)
     return parameters, covariance
 
 
@@ -190,7 +195,7 @@ def _notes(
             if spread := misfit.drift[j] * (parameters[name].value ** 2 if curve.reciprocal[j] else 1):
                 amount = f"{two_digits(spread)} {parameters[name].unit}".rstrip()
                 yield f"The shards differ in {name} by {amount} (RMS). The value is their mean."
-            if (widening := np.sqrt(misfit.factors[j])) > 1.5:
+            if (widening := parameters[name].widening) > 1.5:
                 yield f"The interval of {name} is widened {widening:.1f} times, for scatter or misfit."
     for name, usual in model.shapes[0].items():
         if name not in bounds and parameters[name].ok and parameters[name].value != usual:

@@ -78,7 +78,7 @@ _ONE_OVER_E = "the time in which the signal falls to 1/e"
 def ramsey(points: Points) -> PhysicalModel:
     def formula(t: Floats, analysis_phase: Floats, **p: Floats) -> Floats:
         fringe = np.cos(TURN * p["frequency"] * t + p["phase"] - analysis_phase)
-        return p["offset"] + p["slope"] * t + p["amplitude"] * _decay(t, **p) * fringe
+        return p["offset"] + p["slope"] * t + p["amplitude"] * decay(t, **p) * fringe
 
     def trials(ranges: Ranges) -> Trials:
         return _grid(frequency=_tones(points, *ranges["frequency"]), decay_time=_times(points), phase=_PHASES)
@@ -101,7 +101,7 @@ def ramsey(points: Points) -> PhysicalModel:
 
 def rabi(points: Points) -> PhysicalModel:
     def formula(x: Floats, **p: Floats) -> Floats:
-        return p["offset"] + p["amplitude"] * _decay(x, **p) * np.cos(TURN * p["rate"] * (x - p["pi_pulse"]))
+        return p["offset"] + p["amplitude"] * decay(x, **p) * np.cos(TURN * p["rate"] * (x - p["pi_pulse"]))
 
     def trials(ranges: Ranges) -> Trials:
         shares = np.linspace(0.3, 0.7, 5)
@@ -122,7 +122,7 @@ def rabi(points: Points) -> PhysicalModel:
 def t1(points: Points) -> PhysicalModel:
     return PhysicalModel(
         "offset + amplitude · exp(−(t / decay_time)^exponent)",
-        lambda t, **p: p["offset"] + p["amplitude"] * _decay(t, **p),
+        lambda t, **p: p["offset"] + p["amplitude"] * decay(t, **p),
         _decay_time(points) | _LEVELS | _EXPONENT,
         {"decay_time": f"T1, {_ONE_OVER_E}"},
         lambda _: {"decay_time": np.geomspace(points.step / 2, 4 * _reach(points), 16)},
@@ -153,7 +153,7 @@ def resonance(points: Points) -> PhysicalModel:
 def ladder(points: Points) -> PhysicalModel:
     def formula(n: Floats, analysis_phase: Floats, **p: Floats) -> Floats:
         fringe = np.cos(p["angle"] * n + p["phase"] - analysis_phase)
-        return p["offset"] + p["amplitude"] * _decay(n, **p) * fringe
+        return p["offset"] + p["amplitude"] * decay(n, **p) * fringe
 
     def trials(ranges: Ranges) -> Trials:
         angles = TURN * _tones(points, *np.divide(ranges["angle"], TURN))
@@ -176,7 +176,7 @@ def ladder(points: Points) -> PhysicalModel:
 def chevron(points: Points) -> PhysicalModel:
     def formula(t: Floats, y: Floats, **p: Floats) -> Floats:
         speed = np.sqrt(1 + (u := 2 * (y - p["centre"]) / p["width"]) ** 2)
-        fringe = _decay(t, **p) * np.cos(TURN * speed * (t - p["dead_time"]) / p["period"])
+        fringe = decay(t, **p) * np.cos(TURN * speed * (t - p["dead_time"]) / p["period"])
         return p["offset"] + p["amplitude"] * (1 + p["skew"] * u) * (1 - fringe) / (2 * speed**2)
 
     def trials(ranges: Ranges) -> Trials:
@@ -237,7 +237,7 @@ def _spread(low: float, high: float, shares: Floats) -> Floats:
     return low * (high / low) ** shares if 0 < 100 * low < high else low + (high - low) * shares
 
 
-def _decay(t: Floats, *, decay_time: Floats, exponent: Floats | float = 1, **_: Floats) -> Floats:
+def decay(t: Floats, *, decay_time: Floats, exponent: Floats | float = 1, **_: Floats) -> Floats:
     return np.exp(-((np.abs(t) / decay_time) ** exponent))
 
 

@@ -6,7 +6,7 @@ influence a. Three statistics have the mean 1 under shot noise, and the largest 
 - the scatter of all points about the curve;
 - the lowest cosine components of a_i r_i along the sweep, which see a smooth misfit and a stray point (the
   equal-weighted cosine estimate of a long-run variance);
-- the differences in the parameter between shards.
+- the differences in the parameter between shards, or between rounds.
 """
 
 from __future__ import annotations
@@ -64,9 +64,19 @@ def measure_misfit(curve: Curve, theta: Floats, fixed: Bools) -> Misfit:
     factors, drift = np.full(len(theta), max(_ratio(scatter), _factor(scatter))), np.zeros(len(theta))
     orders = np.arange(1, min(_COSINES, len(p) - size) + 1)
     cosines = np.cos(np.pi * np.outer(np.arange(len(p)) + 0.5, orders) / len(p))
+
+    def along(patterns: Floats) -> ChiSquare:
+        """The score test of these patterns (n, k) in the residuals, beyond what the fit has taken up."""
+        basis = np.linalg.qr(np.hstack([design[:, ~fixed], patterns]))[0][:, size:]
+        return ChiSquare(((residuals @ basis) ** 2).sum(), basis.shape[1], 0)
+
     for j in np.flatnonzero(~fixed):
-        basis = np.linalg.qr(np.hstack([design[:, ~fixed], influence[:, [j]] * cosines]))[0][:, size:]
-        factors[j] = max(factors[j], _factor(ChiSquare(((residuals @ basis) ** 2).sum(), len(orders), 0)))
+        factors[j] = max(factors[j], _factor(along(influence[:, [j]] * cosines)))
+    if points.rounds is not None and not fixed[0]:
+        test = along(design[:, [0]] * (points.rounds[:, None] == np.unique(points.rounds)[1:]))
+        if test.p_value < SIGNIFICANCE:
+            drift[0] = np.sqrt((test.value - test.freedom) * covariance[0, 0])
+            factors[0] = max(factors[0], _factor(test))
     if len(points.shard_counts) > 1:
         shards = ShardResiduals.of(
             points.shard_counts, np.column_stack([-p, 1 - p]) / np.sqrt(p * (1 - p))[:, None]
@@ -74,7 +84,7 @@ def measure_misfit(curve: Curve, theta: Floats, fixed: Bools) -> Misfit:
         for j in np.flatnonzero(~fixed):
             test = shards.common(influence[:, j] / covariance[j, j] / np.sqrt(points.shots))
             if test.p_value < SIGNIFICANCE:
-                drift[j] = np.sqrt(max(test.value - test.freedom, 0) / test.gain)
+                drift[j] = max(drift[j], np.sqrt(max(test.value - test.freedom, 0) / test.gain))
                 factors[j] = max(factors[j], _factor(test))
         # Pooling curves that differ blurs them: a frequency that drifts passes for a faster decay.
         if drift[0]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,7 @@ class Points:
         settings: Shape (n, a), for the a swept ``axes``.
         phases: The analysis phase of each point's circuit, shape (n,).
         shard_counts: Shape (s, n, 2): the counts of every other outcome, and of ``outcome``.
+        rounds: The round in which each point was taken, shape (n,), where the points were chosen in rounds.
     """
 
     axes: tuple[Axis, ...]
@@ -37,6 +38,7 @@ class Points:
     phases: Floats
     shard_counts: Ints
     outcome: str
+    rounds: Ints | None = None
 
     @classmethod
     def of(cls, data: Dataset, outcome: str | None, phases: Mapping[str, float | str] | None) -> Points:
@@ -65,8 +67,9 @@ class Points:
         return self.select(self.shots > 0)
 
     def select(self, kept: Bools) -> Points:
+        rounds = None if self.rounds is None else self.rounds[kept]
         counts = self.shard_counts[:, kept]
-        return replace(self, settings=self.settings[kept], phases=self.phases[kept], shard_counts=counts)
+        return Points(self.axes, self.settings[kept], self.phases[kept], counts, self.outcome, rounds)
 
     @cached_property
     def counts(self) -> Ints:
@@ -80,6 +83,12 @@ class Points:
     def shares(self) -> Floats:
         """Of each point's shots that gave the outcome."""
         return self.counts[:, 1] / self.shots
+
+    @property
+    def errors(self) -> Floats:
+        """Of the shares, for drawing. A count of zero has an error too, so half a count is added."""
+        padded = (self.counts[:, 1] + 0.5) / (self.shots + 1)
+        return np.sqrt(padded * (1 - padded) / self.shots)
 
     @property
     def x(self) -> Floats:

@@ -18,7 +18,11 @@ from calib_hw.wording import two_digits, with_error
 
 @dataclass(frozen=True)
 class Parameter:
-    """A fitted value in the data's own units, with its 95% interval. ``reason`` says why it is not ``ok``."""
+    """A fitted value in the data's own units, with its 95% interval.
+
+    Where it is not ``ok``, ``doubt`` gives the cause in a word or two, and ``reason`` explains it.
+    ``widening`` is how many times the error exceeds that of shot noise, for scatter or misfit.
+    """
 
     value: float
     stderr: float
@@ -26,7 +30,9 @@ class Parameter:
     high: float
     unit: str
     ok: bool
+    doubt: str
     reason: str
+    widening: float = 1.0
 
     def __str__(self) -> str:
         if self.high == np.inf:
@@ -71,11 +77,15 @@ class Fit:
     def reason(self) -> str:
         return " ".join(dict.fromkeys(each.reason for each in self.leading.values() if each.reason))
 
+    @property
+    def theta(self) -> Floats:
+        """The coordinates of the maximum, as ``curve`` takes them, shape (p,)."""
+        return self.curve.convert(np.array([self.parameters[name].value for name in self.curve.names]))
+
     def predict(self, settings: ArrayLike, analysis_phase: ArrayLike = 0.0) -> Floats:
         """The fitted probability of the outcome at settings (n,), or (n, 2) for two swept quantities."""
         curve, at = self.curve, np.reshape(settings, (-1, len(self.curve.points.axes))).astype(float)
-        theta = curve.convert(np.array([[self.parameters[name].value for name in curve.names]]))
-        return np.clip(curve.formula(theta, at, np.full(len(at), analysis_phase))[0], 0, 1)
+        return np.clip(curve.formula(self.theta[None], at, np.full(len(at), analysis_phase))[0], 0, 1)
 
     @property
     def findings(self) -> Verdict:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from calib_hw.calibration.copies import SensorCopy, ranked, tied_with_best
 from calib_hw.data.store.records import ChipLayout
+from calib_hw.report.chip_map import chip_map
 from calib_hw.report.page import PageTable, Section
-from calib_hw.report.style import RED, new_figure
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import between, listed, with_error
 
@@ -58,22 +57,8 @@ def chip_section(copies: Sequence[SensorCopy], chip: ChipLayout | None) -> Secti
 
 
 def chip_figure(copies: Sequence[SensorCopy], chip: ChipLayout) -> Figure:
-    figure, axes = new_figure(height=6.4)
-    places = np.array(chip.coordinates)
-    axes.add_collection(
-        LineCollection(list(places[chip.edges]), colors="#CCCCCC", zorder=0, label="_couplers")
+    own = {qubit: copy for copy in copies for qubit in copy.qubits}
+    values = {(qubit,): copy.sensitivity.mean if copy.sensitivity else np.nan for qubit, copy in own.items()}
+    return chip_map(
+        chip, values, "Fisher information per shot", names={q: copy.index for q, copy in own.items()}
     )
-    axes.scatter(*places.T, s=30, color="#CCCCCC", label="_qubits, in order")
-    working = [(qubit, copy.sensitivity.mean) for copy in copies if copy.sensitivity for qubit in copy.qubits]
-    qubits, values = map(np.array, zip(*working, strict=True))
-    dots = axes.scatter(*places[qubits].T, c=values, s=290, cmap="YlGn", edgecolors="#555555", linewidths=0.5)
-    figure.colorbar(dots, ax=axes, label="Fisher information per shot", shrink=0.7)
-    failed = [qubit for copy in copies if copy.failure for qubit in copy.qubits]
-    axes.scatter(*places[failed].T, s=290, color="white", edgecolors=RED)
-    for copy in copies:
-        dark = copy.sensitivity and dots.norm(copy.sensitivity.mean) > 0.6
-        for x, y in places[list(copy.qubits)]:
-            axes.text(x, y, copy.index, ha="center", va="center", size=7, color="white" if dark else "black")
-    axes.invert_yaxis()
-    axes.set_axis_off()
-    return figure

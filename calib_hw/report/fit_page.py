@@ -38,9 +38,7 @@ def _curves(fit: Fit) -> Figure:
     points = fit.curve.points
     figure, (above, below) = new_figure(rows=2, height=4.6, sharex=True, height_ratios=[3, 1])
     fine = np.union1d(np.linspace(points.x[0], points.x[-1], 2000), points.x)
-    # A count of zero has an error too, so the bars are those of the count plus a half.
-    padded = (points.counts[:, 1] + 0.5) / (points.shots + 1)
-    errors, phases = np.sqrt(padded * (1 - padded) / points.shots), np.unique(points.phases)
+    errors, phases = points.errors, np.unique(points.phases)
     for index, phase in enumerate(phases):
         own, colour = points.phases == phase, COLOURS[index % len(COLOURS)]
         dots: dict[str, Any] = {

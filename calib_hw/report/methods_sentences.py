@@ -60,7 +60,7 @@ def run_facts(
     is_partial: bool = False,
 ) -> RunFacts:
     """``copies`` ran side by side. ``is_partial`` if shots are missing, or were left out."""
-    sentences = [*_on_collection(origin, provenance, copies, is_partial)]
+    sentences = [*on_collection(origin, provenance, copies, is_partial)]
     particulars, sweep, certificate = {}, "", fisher and fisher.certificate
     if assessment:
         data = assessment.data
@@ -93,7 +93,7 @@ def _on_probe(job: Mapping[str, Any]) -> str:
     return _PROBES.get(as_keyword(probe), f"The sensor is {name}.")
 
 
-def _on_collection(origin: Origin, provenance: Provenance, copies: int, is_partial: bool) -> Sentences:
+def on_collection(origin: Origin, provenance: Provenance, copies: int, is_partial: bool) -> Sentences:
     backend = provenance.job.get("backend", {})
     if origin.source == "measured" and provenance.job:
         yield "options", _on_options(backend, " ".join(provenance.summary()["options_left_off"]))

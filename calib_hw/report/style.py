@@ -31,7 +31,10 @@ class NotebookFigure(Figure):
 
 def new_figure(columns: int = 1, *, rows: int = 1, height: float = 3.4, **layout: Any) -> tuple[Figure, Any]:
     """A figure as wide as the page and its axes, as from ``subplots``. It needs no display and no pyplot."""
-    figure = NotebookFigure(figsize=(8.6, height), layout="constrained")
+    # Margins that are given are kept.
+    figure = NotebookFigure(
+        figsize=(8.6, height), layout=None if layout.get("gridspec_kw") else "constrained"
+    )
     axes = figure.subplots(rows, columns, **layout)
     for each in figure.axes:
         each.spines[["top", "right"]].set_visible(False)

@@ -97,6 +97,7 @@ def design(
     given = read_job(job)
     tables = given.tables
     size, theta_range = _request(given)
+    assert tables.sensor is not None
     folder = given.folder if out is None else Path(out)
     circuit_file, job_file = (folder / f"{given.name}_designed{suffix}" for suffix in (".qasm", ".toml"))
     protected = () if force else (circuit_file, job_file)
@@ -134,7 +135,7 @@ def _refuse_to_replace(paths: tuple[Path, ...]) -> None:
 
 def _request(job: Job) -> tuple[int, Range]:
     """The number of qubits, and the range of θ."""
-    if job.tables.sensor.built_in not in PROBES:
+    if not job.tables.sensor or job.tables.sensor.built_in not in PROBES:
         raise InputError(
             'design builds its own circuit; give a built-in probe and a size, such as probe = "ghz" and '
             "qubits = 6, or tune your own ansatz with calib_hw.fisher.optimise_probe."

@@ -10,6 +10,7 @@ from calib_hw.data.atomic_write import replacing
 from calib_hw.data.formats.export import write_counts, write_curves
 from calib_hw.data.store.angle_tolerance import read_sweep
 from calib_hw.data.store.loading import check_copy, sensor_circuit, stored_shards
+from calib_hw.data.store.records import JOB, SIGNAL
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError, suggest
 
@@ -61,6 +62,12 @@ def export(
 
 def _counts(store: Store, stream: TextIO, copy: int | None, separator: str) -> None:
     stored_shards(store)
+    if signal := store.read(SIGNAL):
+        from calib_hw.signals.counts import count_table, read_rounds
+
+        table = count_table(signal, read_rounds(store, signal)).assign(source=store.require(JOB).source)
+        table.to_csv(stream, sep=separator, index=False, lineterminator="\n")
+        return
     if (sweep := read_sweep(store)) is None:
         raise InputError(f"{store.folder} holds a Fisher job, which has no sweep; read its summary.json.")
     write_counts(store, sweep, stream, copy=check_copy(store, copy), separator=separator)

@@ -29,6 +29,7 @@ from calib_hw.wording import counted, heading, with_unit
 from calib_hw.workflow.run_folder.exact_response import ExactResponse
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.paths import current_folder
+from calib_hw.workflow.run_folder.signal_forecast import SignalForecast, rehearse
 from calib_hw.workflow.run_folder.sweep import UncompiledSweep
 
 _SHARED_SHOTS = [100, 1_000, 10_000]
@@ -42,6 +43,7 @@ class Forecast:
         plan: The shards that are still to be taken, with their shots and QPU seconds.
         qubits: The physical qubits of each copy.
         circuits: The gates and depth of each compiled circuit, by name.
+        signal: The errors to expect of a signal job.
         domain: On which the sensor is expected to be identifiable.
         accuracy: Of the first copy, for several numbers of shots in one estimate, with equal shares of them
             for each circuit.
@@ -56,6 +58,7 @@ class Forecast:
     qubits: tuple[tuple[int, ...], ...]
     plan: Plan
     circuits: dict[str, CircuitSize]
+    signal: SignalForecast | None = None
     domain: Domain | None = None
     accuracy: tuple[Accuracy, ...] = ()
     shares: tuple[ShotShares, ...] = ()
@@ -77,7 +80,8 @@ class Forecast:
 
     def _lines(self) -> Iterator[str]:
         plan, copies = self.plan, len(self.qubits)
-        where = f"{copies} copies" if copies > 1 else f"qubits {', '.join(map(str, self.qubits[0]))}"
+        several = "copies" if not self.signal else "qubits" if len(self.qubits[0]) == 1 else "pairs"
+        where = f"{copies} {several}" if copies > 1 else f"qubits {', '.join(map(str, self.qubits[0]))}"
         yield f"{self.device}{' (simulated)' * self.simulated}, {where}, {self.settings:,} settings."
         yield from (f"Compiled {name}: {size}." for name, size in self.circuits.items())
         if plan.held_shots:
@@ -93,6 +97,8 @@ class Forecast:
         if plan.on_device:
             jobs = counted(len(plan.on_device), "job")
             yield f"The real device would take about {plan.qpu_seconds:,.0f} QPU seconds in all, in {jobs}."
+        if self.signal:
+            yield from self.signal.lines
         if self.accuracy and self.domain:
             yield from self._accuracy_table(self.domain)
         if self.shares and self.domain:
@@ -152,12 +158,20 @@ def plan(
     table, folder = uncompiled.job.tables.backend, current_folder(uncompiled.job.name, out)
     stored, backend = uncompiled.continuing(folder), open_backend(table, service=service)
     experiment = stored or uncompiled.compiled(backend)
+    signal = None
     with Store(folder) if stored else nullcontext() as store:
+        if experiment.signal:
+            if precision is not None:
+                raise InputError("A signal has its own target; give 'precision' under [signal] instead.")
+            rounds, signal = rehearse(experiment, table, backend, store.settings() if store else ())
+            experiment = replace(experiment, settings=rounds)
         shards = plan_shards(experiment, table, backend, store=store)
     if table.device.startswith("fake"):
         shards = with_device_cost(shards, experiment, table, backend)
     settings, sizes = len(experiment.settings), circuit_sizes(experiment)
-    expected = Forecast(folder, table.device, table.simulated, settings, experiment.qubits, shards, sizes)
+    expected = Forecast(
+        folder, table.device, table.simulated, settings, experiment.qubits, shards, sizes, signal
+    )
     target = {} if precision is None else {"precision": precision, "estimate_shots": estimate_shots}
     sweep, response = uncompiled.sweep, None
     if sweep and (exact := ExactResponse.of(experiment, sweep.description.readout, backend)):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from calib_hw.data.store.records import (
     JOB,
     QUANTUM_BOUNDS,
     QUBITS,
+    SIGNAL,
     VIRTUAL_ANGLES,
     QuantumBounds,
     Qubits,
@@ -43,6 +45,7 @@ from calib_hw.jobs.lock import locked
 from calib_hw.models import fitting
 from calib_hw.models.result import Fit
 from calib_hw.report.provenance import Provenance
+from calib_hw.signals.result import SignalResult
 from calib_hw.workflow.run_folder.keep_replayed import write_replayed
 from calib_hw.workflow.run_folder.paths import has_store
 from calib_hw.workflow.run_folder.result import Result
@@ -118,6 +121,13 @@ def analyse_store(
         result = replace(result, chip=store.read(CHIP), left_out=len(stored) - len(chosen))
         options = _options(tables.get("estimator", {}), estimator or {})
         qubits, sizes = store.read(QUBITS) or ((),), store.read(CIRCUIT_SIZES) or {}
+        if signal := store.read(SIGNAL):
+            if fitter or any(each is not None for each in (estimator or {}).values()) or copy is not None:
+                raise InputError(
+                    f"{store.folder} holds a signal, which has its own fit; choose only among its shards."
+                )
+            result = replace(result, signal=SignalResult.of(store, signal, chosen))
+            qubits = (tuple(dict.fromkeys(chain(*qubits))),)
         if store.read(RECIPE):
             fisher = analyse_fisher(store, copy=result.copy, shards=chosen, seed=options["seed"])
             result = replace(result, fisher=fisher)

@@ -29,7 +29,7 @@ def read_dataset(store: Store, *, copy: int = 0) -> Dataset:
     shards = stored_shards(store)
     if (sweep := read_sweep(store)) is None:
         raise InputError(
-            f"{store.folder} holds a Fisher job, which has no sweep; use 'replay' to analyse it."
+            f"{store.folder} holds a signal or a Fisher job, which has no sweep; use 'replay' to analyse it."
         )
     check_copy(store, copy)
     circuits = circuit_rows(store)

@@ -11,6 +11,7 @@ import numpy as np
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import ResponseTable, Sweep
 from calib_hw.data.experiment import CircuitSize
+from calib_hw.data.signal import Signal
 
 T = TypeVar("T")
 Qubits = tuple[tuple[int, ...], ...]
@@ -126,4 +127,8 @@ HALT = Record("halt", str)
 TAGS = Record("tags", lambda fields: RunTags(**fields), asdict)
 # Shots were ordered, and the command has yet to give its result. To repeat it is then to resume it.
 UNREPORTED = Record("unreported", bool)
+SIGNAL = Record("signal", Signal.from_json, asdict)
+# The round of each setting, in a run that has rounds; and about how many shots its later rounds will want.
+ROUNDS: Record[list[int]] = Record("rounds", list)
+LATER_SHOTS = Record("later_shots", int)
 # A Fisher job adds the two records of fisher/measured/recipe.py.

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Setting, wanted_shots
 from calib_hw.data.store.database import Database
-from calib_hw.data.store.records import Record, T
+from calib_hw.data.store.records import ROUNDS, Record, T
 
 if TYPE_CHECKING:
     from calib_hw.data.tally import Tally
@@ -68,7 +69,8 @@ class Store(Database):
         """Every setting ever asked for, in the order of a tally's rows."""
         rows = self.execute("SELECT circuit, parameter_values, shots FROM settings ORDER BY position")
         with self.decoding():
-            return tuple(Setting(name, tuple(json.loads(values)), shots) for name, values, shots in rows)
+            numbered = zip(rows, chain(self.read(ROUNDS) or (), repeat(0)), strict=False)
+            return tuple(Setting(name, tuple(json.loads(at)), shots, n) for (name, at, shots), n in numbered)
 
     def want(self, settings: Sequence[Setting]) -> tuple[Setting, ...]:
         """Make ``settings`` the ones wanted, and return all settings.
@@ -83,6 +85,8 @@ class Store(Database):
             self.put_settings(
                 (i, s.circuit, json.dumps(s.values), s.shots) for i, s in enumerate(merged.values())
             )
+            if any(rounds := [setting.round for setting in merged.values()]):
+                self.write(ROUNDS, rounds)
         return tuple(merged.values())
 
     def put_settings(self, rows: Iterable[tuple[int, str, str, int]]) -> None:
@@ -162,12 +166,14 @@ class Store(Database):
         by_key = {setting.key: shots for setting, shots in zip(self.settings(), held, strict=True)}
         return np.maximum(wanted_shots(settings) - [by_key.get(each.key, 0) for each in settings], 0)
 
-    def tallies(self, copy: int = 0) -> Iterator[Tally]:
-        """One copy's counts, a shard at a time, each with a row for every setting."""
+    def tallies(self, copy: int = 0, shards: Iterable[int] | None = None) -> Iterator[Tally]:
+        """One copy's counts in each shard, or in those at these positions, with a row for every setting."""
         from calib_hw.data.store.tally_blob import from_blob
 
         [(settings,)] = self.execute("SELECT count(*) FROM settings")
-        for (shard,) in self.execute("SELECT position FROM shards ORDER BY position"):
+        if shards is None:
+            shards = [shard for (shard,) in self.execute("SELECT position FROM shards ORDER BY position")]
+        for shard in shards:
             rows = self.execute("SELECT tally FROM counts WHERE copy = ? AND shard = ?", copy, shard)
             if not rows:
                 raise self._damaged(f"shard {shard} has no counts for copy {copy}")

@@ -13,7 +13,7 @@ from itertools import takewhile
 from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService
 
 from calib_hw.data.arrays import Ints
-from calib_hw.data.experiment import Experiment
+from calib_hw.data.experiment import Experiment, only_round
 from calib_hw.data.store.records import HALT, RUNTIME, TAGS, RuntimeSettings
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
@@ -161,7 +161,8 @@ class Dispatcher:
                 f"The stored shots were taken with {self._left_off} during the circuit's delays, and cannot "
                 "be pooled with shots that are not; start another run with --new."
             )
-        budget = budget_for(self._experiment, self._store.settings(), self._table, backend)
+        settings = self._store.settings()
+        budget = budget_for(self._experiment, only_round(settings, settings[-1].round), self._table, backend)
         with closing(Submitter(self._ledger, self._experiment, self._table, backend, service)) as submitter:
             while (missing := self._ledger.unordered()).any() and not self._halt and not self._held_back():
                 self._seconds_left = service.seconds_left()

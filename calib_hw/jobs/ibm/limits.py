@@ -111,7 +111,7 @@ def shot_seconds(
     seconds = np.full(len(settings), fixed_shot_seconds(table, backend))
     varies = {name: needs_binding(circuit) for name, circuit in experiment.circuits.items()}
     for row, setting in enumerate(settings):
-        if setting.circuit in varies:
+        if setting.shots and setting.circuit in varies:
             # Angles take no time, so one setting stands for all unless a delay or a repetition is swept.
             if (key := setting.key if varies[setting.circuit] else setting.circuit) not in durations:
                 bound = bind(experiment.circuits[setting.circuit], setting.values)

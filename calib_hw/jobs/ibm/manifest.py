@@ -6,13 +6,15 @@ import base64
 import logging
 import time
 import zlib
+from itertools import chain, repeat
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 
 from calib_hw.data.experiment import Setting
-from calib_hw.data.store.records import IDENTITY, RUNTIME, Qubits
+from calib_hw.data.signal import Signal
+from calib_hw.data.store.records import IDENTITY, RUNTIME, SIGNAL, Qubits
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.jobs.ibm.budget import Quote
@@ -30,7 +32,9 @@ class Manifest(BaseModel):
 
     Attributes:
         circuits: As stored, in QPY. Those that the service holds may be bound, twirled or decoupled.
-        points: The circuit and the values of each stored setting, by position.
+        points: The circuit and the values of each stored setting, from position ``first`` on.
+        round: That of the points. The earlier jobs carry the earlier rounds, or a night's would grow large.
+        wanted: The shots of each point, in a run that has rounds. A sweep takes them from its job file.
     """
 
     model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
@@ -43,18 +47,28 @@ class Manifest(BaseModel):
     order: Order
     estimate: float
     cap: int
+    first: int = 0
+    round: int = 0
+    wanted: tuple[int, ...] = ()
+    signal: Signal | None = None
 
     @classmethod
     def of(cls, store: Store, quote: Quote, tag: str) -> Self:
+        settings = store.settings()
+        own = [setting for setting in settings if setting.round == settings[-1].round]
         return cls(
             tag=tag,
             identity=store.read(IDENTITY),
             circuits=store.circuits(),
             qubits=store.require(RUNTIME).qubits,
-            points=[(setting.circuit, setting.values) for setting in store.settings()],
+            points=[(setting.circuit, setting.values) for setting in own],
             order=quote.order,
             estimate=quote.nominal,
             cap=quote.cap,
+            first=len(settings) - len(own),
+            round=own[0].round,
+            wanted=tuple(setting.shots for setting in own if setting.round),
+            signal=store.read(SIGNAL),
         )
 
     @classmethod
@@ -70,8 +84,8 @@ class Manifest(BaseModel):
 
     @property
     def settings(self) -> list[Setting]:
-        """They want no shots."""
-        return [Setting(circuit, values, 0) for circuit, values in self.points]
+        points = zip(self.points, chain(self.wanted, repeat(0)), strict=False)
+        return [Setting(circuit, values, shots, self.round) for (circuit, values), shots in points]
 
     def attached(self, pub: SamplerPub) -> SamplerPub:
         circuit = pub.circuit.copy()
@@ -90,11 +104,12 @@ def adopt_jobs(ledger: Ledger, service: Service, run_tag: str) -> int:
         if known & {listed.job_id, *listed.tags}:
             continue
         manifest, stored = Manifest.fetch(service, listed.job_id), store.settings()
-        if any(ours.key != theirs.key for ours, theirs in zip(stored, manifest.settings, strict=False)):
+        pairs = zip(stored[manifest.first :], manifest.settings, strict=False)
+        if manifest.first > len(stored) or any(ours.key != theirs.key for ours, theirs in pairs):
             log.info("Job %s is left to a copy of this run that has other points.", listed.job_id)
             continue
         with store.transaction():
-            store.want([*stored, *manifest.settings[len(stored) :]])
+            store.want([*stored, *manifest.settings[len(stored) - manifest.first :]])
             ledger.add(
                 tag=manifest.tag,
                 instance=service.instance,

@@ -23,6 +23,7 @@ from calib_hw.data.store.records import (
     IDENTITY,
     JOB,
     QUBITS,
+    SIGNAL,
     STREAM,
     VIRTUAL_ANGLES,
     Record,
@@ -31,9 +32,11 @@ from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe
 from calib_hw.job_file.job import Job
+from calib_hw.jobs.collect import start_collecting
 from calib_hw.workflow.run_folder.fisher_experiment import exact_references, plan_job
 from calib_hw.workflow.run_folder.identity import identity, refuse_change
 from calib_hw.workflow.run_folder.paths import is_started
+from calib_hw.workflow.run_folder.signal_experiment import UncompiledSignal
 from calib_hw.workflow.run_folder.sweep import UncompiledSweep, refuse_too_few, runnable
 
 
@@ -47,10 +50,13 @@ class UncompiledExperiment:
     circuits: dict[str, QuantumCircuit]
     settings: tuple[Setting, ...]
     recipe: Recipe | None
+    signal: UncompiledSignal | None = None
 
     @classmethod
     def of(cls, job: Job) -> UncompiledExperiment:
         tables = job.tables
+        if tables.sensor is None:
+            return cls(job, {}, None, {}, (), None, UncompiledSignal.of(job))
         sensors = tables.sensor.build(job.folder, one_unknown=bool(tables.sweep and not tables.sweep.axes))
         sweep = UncompiledSweep.of(tables, sensors) if tables.sweep else None
         circuits, settings = (sweep.circuits, sweep.settings) if sweep else ({}, ())
@@ -64,7 +70,7 @@ class UncompiledExperiment:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return identity(self.job.tables, self.sensors, without_auxiliary(self.circuits))
+        return identity(self.job.tables, self.sensors, without_auxiliary(self.circuits), self.signal)
 
     def continuing(self, folder: Path) -> Experiment | None:
         """The experiment on the circuits compiled for ``folder``, or None if it has none yet."""
@@ -72,13 +78,18 @@ class UncompiledExperiment:
             return None
         with Store(folder) as store:
             refuse_change(store.read(IDENTITY), self.identity, folder)
+            if self.signal:
+                return self.signal.from_start(stored_experiment(store, store.settings()))
             return self._checked(stored_experiment(store, self.settings))
 
     def compiled(self, backend: BackendV2 | None) -> Experiment:
         """The experiment of a new run. A sweep that could show nothing, or is too large, is refused."""
+        if self.signal:
+            return self.signal.compiled(backend)
         if self.sweep:
             self.sweep.check_size()
         sensor, table = self.job.tables.sensor, self.job.tables.backend
+        assert sensor is not None
         circuits, qubits = compile_circuits(
             self.circuits,
             backend,
@@ -103,6 +114,8 @@ class UncompiledExperiment:
         """Store all that a resume and an analysis need, so that neither depends on the job file."""
         tables = self.job.tables
         records: dict[Record, Any] = {JOB: self.job.stored(), CIRCUIT_SIZES: circuit_sizes(experiment)}
+        if experiment.signal:
+            records[SIGNAL] = experiment.signal
         if self.sweep:
             records |= self.sweep.records(store)
         if tables.fisher:
@@ -120,7 +133,7 @@ class UncompiledExperiment:
             else:
                 keep_experiment(store, experiment, stream)
                 records[IDENTITY] = self.identity
-            store.want(experiment.settings)
+            start_collecting(store, experiment)
             for record, value in records.items():
                 store.write(record, value)
 
@@ -136,6 +149,8 @@ def keep_experiment(store: Store, experiment: Experiment, stream: int) -> None:
         store.add_circuit(name, write_qpy(circuit))
     store.write(QUBITS, experiment.qubits)
     store.write(STREAM, stream)
+    if experiment.signal:
+        store.write(SIGNAL, experiment.signal)
     steps = (step for circuit in experiment.circuits.values() for step in circuit.data)
     store.write(VIRTUAL_ANGLES, all(step.name == "rz" for step in steps if step.is_parameterized()))
 
@@ -146,4 +161,5 @@ def stored_experiment(store: Store, settings: tuple[Setting, ...]) -> Experiment
     circuits = {name: read_qpy(data, store.path) for name, data in store.circuits().items() if name in used}
     # A run that was started without an auxiliary circuit continues without it.
     kept = tuple(setting for setting in settings if setting.circuit in circuits)
-    return Experiment(circuits, runnable(kept, circuits), store.require(QUBITS))
+    signal = store.read(SIGNAL)
+    return Experiment(circuits, kept if signal else runnable(kept, circuits), store.require(QUBITS), signal)

@@ -46,7 +46,7 @@ def plan_measurement(
 
 def plan_job(sensor: Sensor, tables: Tables) -> tuple[dict[str, QuantumCircuit], tuple[Setting, ...], Recipe]:
     """`plan_measurement` for a job's tables, which say what errors its backend can have."""
-    assert tables.fisher is not None
+    assert tables.fisher is not None and tables.sensor is not None
     backend = tables.backend
     # A device that is opened by its name has no fractional gates, and so turns only by virtual rz.
     is_device_object = not (backend.simulated or isinstance(backend.name, str))

@@ -19,25 +19,35 @@ from calib_hw.circuits.sensors import Sensor
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.job import Tables
+from calib_hw.workflow.run_folder.signal_experiment import UncompiledSignal
 
 _DIGEST = "sha256:"
 _WORDS = {"circuits": "list of circuits, which the probe, [grid] and fisher.methods decide,"}
 
 
 def identity(
-    tables: Tables, sensors: Mapping[str, Sensor], circuits: Mapping[str, QuantumCircuit]
+    tables: Tables,
+    sensors: Mapping[str, Sensor],
+    circuits: Mapping[str, QuantumCircuit],
+    signal: UncompiledSignal | None = None,
 ) -> dict[str, Any]:
     """The fields that may not change, by their names in the job file.
 
     A built-in probe counts by its name, so that a run outlives a release with a shorter circuit for it.
     A user's circuit counts by its gates, so that its file may move.
     """
-    table = tables.sensor
-    gates = (step for _, own in sorted(sensors.items()) for step in _steps(own.circuit, own.circuit))
-    fields = {
-        "sensor.probe": table.built_in or _digest(list(gates)),
-        "sensor.qubits": max(sensor.circuit.num_qubits for sensor in sensors.values()),
-        **{f"sensor.{key}": getattr(table, key) for key in ("excitations", "copies", "spacing")},
+    fields: dict[str, Any] = {}
+    if table := tables.sensor:
+        gates = (step for _, own in sorted(sensors.items()) for step in _steps(own.circuit, own.circuit))
+        fields["sensor.probe"] = table.built_in or _digest(list(gates))
+        fields["sensor.qubits"] = max(sensor.circuit.num_qubits for sensor in sensors.values())
+        fields |= {f"sensor.{key}": getattr(table, key) for key in ("excitations", "copies", "spacing")}
+    if signal:
+        fields |= {f"signal.{key}": signal.table.limits()[key] for key in ("quantity", "range", "longest")}
+        fields["signal.qubits"] = signal.table.targets(signal.width) or "all"
+        if (process := signal.process) is not None:
+            fields["signal.quantity"] = _digest(list(_steps(process, process)))
+    fields |= {
         **{f"backend.{key}": value for key, value in tables.backend.identity().items()},
         "backend.noise": _noise_digest(tables.backend),
         "circuits": sorted(circuits),
@@ -49,8 +59,8 @@ def refuse_change(stored: Mapping[str, Any] | None, wanted: Mapping[str, Any], f
     """Name the first of the stored fields that differs."""
     if stored is None:
         raise InputError(f"{folder} holds imported counts, which no job continues; give another --out.")
-    # Only a run with planted errors has that field.
-    for field in (*stored, "backend.planted"):
+    # Only some runs have the last two fields.
+    for field in (*stored, "signal.quantity", "backend.planted"):
         if wanted.get(field) != (before := stored.get(field)):
             change = f"was {json.dumps(before)} and is now {json.dumps(wanted.get(field))}"
             raise InputError(

@@ -12,6 +12,7 @@ from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.store.database import FILE_NAME, EmptyStoreError
 from calib_hw.data.store.records import UNREPORTED, RunTags
 from calib_hw.data.store.store import Store
+from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.lock import LOG_NAME
 
@@ -158,7 +159,7 @@ def _is_complete(folder: Path) -> bool:
     if not is_started(folder):
         return False
     with Store(folder) as store:
-        return not store.read(UNREPORTED) and not store.missing().any()
+        return not store.read(UNREPORTED) and Collection.of(store).complete
 
 
 def _base(name: str, out: str | Path | None) -> Path:

@@ -49,12 +49,14 @@ def rebuild_store(
                 f"IBM lists no job with this run's tags under the instance {service.instance}; "
                 "set the run's instance under [backend], or buy the shots anew with --new."
             )
-        manifest = patiently(lambda: Manifest.fetch(service, jobs[-1].job_id), table.limits)
+        # A sweep's last job has all its points. Rounds are added job by job, from the first.
+        source = jobs[0 if uncompiled.signal else -1].job_id
+        manifest = patiently(lambda: Manifest.fetch(service, source), table.limits)
         refuse_change(manifest.identity, uncompiled.identity, folder)
         circuits = {name: read_qpy(qpy, folder / FILE_NAME) for name, qpy in manifest.circuits.items()}
         _set_aside(folder / FILE_NAME)
         with Store(folder, create=True) as store, store.transaction():
-            keep_experiment(store, Experiment(circuits, (), manifest.qubits), stream=0)
+            keep_experiment(store, Experiment(circuits, (), manifest.qubits, manifest.signal), stream=0)
             # The settings take their old positions, to which the jobs' results refer.
             store.want(manifest.settings)
             store.write(IDENTITY, manifest.identity)

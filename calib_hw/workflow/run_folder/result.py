@@ -30,10 +30,15 @@ from calib_hw.report.chip_page import chip_section, with_copies
 from calib_hw.report.fisher_page import fisher_sections
 from calib_hw.report.fit_page import fit_section
 from calib_hw.report.journal import save_for_journal, saved_formats
+from calib_hw.report.journal_tables import csv_text
 from calib_hw.report.methods import RunFacts, methods
 from calib_hw.report.methods_sentences import run_facts
 from calib_hw.report.page import Page, Section, write_page
 from calib_hw.report.provenance import Provenance
+from calib_hw.report.signal_methods import signal_facts
+from calib_hw.report.signal_page import signal_sections
+from calib_hw.report.signal_verdict import signal_verdict
+from calib_hw.signals.result import SignalResult
 from calib_hw.verdict import Verdict
 from calib_hw.workflow.run_folder.paths import REPORT, SUMMARY, calibration_file
 
@@ -50,6 +55,7 @@ class Result:
         collection: The shots stored and wanted, and why any are missing.
         assessment: The calibration with its tests. None for a Fisher job, or while shots are too few.
         fisher: The measured values by method, for a job with a ``[fisher]`` table.
+        signal: The values, for a job with a ``[signal]`` table.
         fit: The physical model that a replay was asked to fit.
         copies: Every copy of the sensor, where several ran. The fields above are then for ``copy``.
         left_out: How many stored shards the user's choice left out.
@@ -69,6 +75,7 @@ class Result:
     left_out: int = 0
     awaiting: str = ""
     fit: Fit | None = None
+    signal: SignalResult | None = None
 
     @property
     def complete(self) -> bool:
@@ -104,6 +111,8 @@ class Result:
     @property
     def findings(self) -> Verdict:
         """The verdict in its parts: ``headline``, ``rows`` and ``notes``."""
+        if self.signal:
+            return signal_verdict(self.signal)
         if self.fit:
             own = self.fit.findings
             if not (self.assessment or self.fisher):
@@ -140,6 +149,7 @@ class Result:
             "shots": self.collection,
             "verdict": (*self.banners, *self.verdict),
             "fit": self.fit and self.fit.summary(),
+            "signal": self.signal and self.signal.summary(),
             "copy": self.copy,
             "calibration": self.assessment and self.assessment.summary(),
             "fisher": self.fisher and self.fisher.summary(),
@@ -163,6 +173,8 @@ class Result:
 
     def facts(self) -> RunFacts | None:
         """What the methods say of this run."""
+        if self.provenance and self.signal:
+            return signal_facts(self.origin, self.provenance, self.signal, is_partial=bool(self.caveats))
         if not (self.provenance and (self.assessment or self.fisher or self.fit)):
             return None
         analyses: dict[str, Any] = {"assessment": self.assessment, "fisher": self.fisher, "fit": self.fit}
@@ -180,6 +192,13 @@ class Result:
             path.unlink(missing_ok=True)
             if copy.calibration:
                 copy.calibration.save(path)
+        if self.signal:
+            tables = {"signal": self.signal.table, "series": self.signal.series, "allan": self.signal.allan}
+            for name, table in tables.items():
+                if len(table):
+                    write_whole(
+                        self.folder / f"{name}.csv", csv_text(table.assign(source=self.origin.source))
+                    )
         write_whole(self.folder / SUMMARY, to_json(self.summary()) + "\n")
         write_page(self._page(), self.folder / REPORT)
         for kind in saved_formats(self.folder):
@@ -193,6 +212,7 @@ class Result:
         if self.assessment is None:
             cause = "its job has no [grid]; read .fisher" if self.complete else "it is partial; run it again"
             cause = "a model was fitted instead; read .fit, or give a method too" if self.fit else cause
+            cause = "it measured a signal; read .signal.table" if self.signal else cause
             raise InputError(f"{self.folder} has no calibration: {cause}.")
         return self.assessment
 
@@ -228,6 +248,8 @@ class Result:
         return Page(self.name, self.findings, self.banners, list(self._sections()), self.methods, simulated)
 
     def _sections(self) -> Iterator[Section]:
+        if self.signal:
+            yield from signal_sections(self.signal, self.chip)
         if self.fit:
             yield fit_section(self.fit)
         if self.copies:

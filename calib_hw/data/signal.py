@@ -1,0 +1,61 @@
+"""What a signal job measures, where, and within what limits. With the counts, it decides every round."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Target = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A ``[signal]`` table with its defaults filled in, and its qubits placed on the device.
+
+    A length is a wait in µs, or a number of repetitions.
+
+    Attributes:
+        quantity: A built-in one, or "phase" for a user's circuit.
+        targets: The qubits or pairs that are measured. Each is a copy in the store.
+        groups: The positions in ``targets`` of those that run at the same time.
+        faulty: Those that were asked for, but that the device reports as faulty.
+        range: The value lies within this of zero, in Hz or radians.
+        longest: The greatest length.
+        step: Every length is a multiple of this.
+        unit_seconds: What a unit of length adds to the time of a shot.
+        shot_seconds: The time of a shot at length zero.
+        shots: The most that the search may take, for each target.
+        precision: The standard error at which the search stops, in Hz, seconds or radians.
+        rounds: How many the search is planned to take.
+        every: Seconds between the ``readings`` that follow the search.
+    """
+
+    quantity: str
+    targets: tuple[Target, ...]
+    groups: tuple[tuple[int, ...], ...]
+    faulty: tuple[Target, ...]
+    range: float
+    longest: float
+    step: float
+    unit_seconds: float
+    shot_seconds: float
+    shots: int
+    precision: float | None = None
+    rounds: int = 3
+    every: float = 0.0
+    readings: int = 0
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Signal:
+        nested = {name: tuple(map(tuple, fields[name])) for name in ("targets", "groups", "faulty")}
+        return cls(**{**fields, **nested})
+
+
+def target_name(target: Target) -> str:
+    """As tables show it: ``3`` or ``3-4``."""
+    return "-".join(map(str, target))
+
+
+def circuit_name(scan: str, group: int) -> str:
+    return f"{scan}/{group}"

@@ -1,0 +1,158 @@
+"""A scan: one circuit that a signal is read from, run at several lengths and analysis phases.
+
+A length x is a wait in µs, or a number of repetitions. The chance that the qubit gives the scan's outcome is
+a fringe or a plain decay, either of which the fitter of physical models takes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from calib_hw.data.arrays import Floats
+from calib_hw.data.domain import Range
+from calib_hw.models.curve import Curve
+from calib_hw.models.formulas import TURN, PhysicalModel, Ranges, Unknown, decay, t1
+from calib_hw.models.points import Points
+from calib_hw.signals.fringe_search import likely_fringes
+
+# Pulses of 50 ns shift the fringe of a qubit that is detuned by 1 MHz by 0.4 rad. A bound near that also
+# keeps the phase from imitating another frequency.
+_PHASE = Unknown(-0.9, 0.9, "rad")
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples fill a circle evenly, so no two rounds' ladders are alike
+
+
+@dataclass(frozen=True)
+class Slots:
+    """The K circuits of one round, as one qubit or pair takes them. Both arrays have shape (K,)."""
+
+    lengths: Floats
+    phases: Floats
+
+    def __add__(self, other: Slots) -> Slots:
+        return Slots(np.r_[self.lengths, other.lengths], np.r_[self.phases, other.phases])
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What is known of a scan before any shot is taken.
+
+    Attributes:
+        kind: A "ramsey" fringe has an analysis phase. A "rabi" fringe is of one gate that is repeated, and
+            has none: the number of repetitions chooses the slope. A "decay" has no fringe.
+        frequencies: The range in which the fringe is sought, in cycles per unit of length.
+        longest: The greatest length allowed.
+        step: Every length is a multiple of this: a tick of the device's clock, or one repetition.
+        unit_seconds: What a unit of length adds to the time of a shot.
+        share: Of the signal's shots.
+        tracked: Whether every reading repeats it. If not, the search's fit of it stands for all of them.
+        aims: The weight of each unknown's variance, when circuits are chosen. A decay counts by its rate.
+        outcomes: The bits that count as a miss and as a hit. Shots with any others are set aside.
+    """
+
+    kind: Literal["ramsey", "rabi", "decay"]
+    frequencies: Range
+    longest: float
+    step: float
+    unit_seconds: float
+    share: float = 1.0
+    tracked: bool = True
+    aims: Mapping[str, float] = field(default_factory=lambda: {"frequency": 1.0})
+    outcomes: tuple[str, str] = ("0", "1")
+
+    @property
+    def waits(self) -> bool:
+        """Whether its length is a wait, and not a number of repetitions."""
+        return self.step != 1
+
+    @property
+    def shortest(self) -> float:
+        """A length at which no two values in the range give the same counts."""
+        if self.kind == "decay":
+            return self.longest / 250
+        return min(0.5 / np.ptp(self.frequencies), self.longest / 2) if self.waits else 1
+
+    @property
+    def rungs(self) -> int:
+        """How many lengths a ladder needs, from zero to the longest, if each doubles the one before."""
+        return max(int(np.ceil(np.log2(self.longest / self.shortest))), 1) + 2
+
+    def rounded(self, lengths: Floats) -> Floats:
+        """The nearest lengths that can be run."""
+        return self.step * np.clip(np.rint(lengths / self.step), 0, np.floor(self.longest / self.step + 1e-9))
+
+    def ladder(self, rungs: int, number: int, *, low: float = 0, high: float | None = None) -> Slots:
+        """Two slots at each of ``rungs`` lengths in geometric progression, which tell any phase apart.
+
+        Without ``low`` the first rung is at zero. ``number`` is the round's, which moves the inner rungs.
+        """
+        count, first, last = rungs - (not low), low or self.shortest, high or self.longest
+        shifts = ((number * _GOLDEN + np.arange(count) * _GOLDEN) % 1 - 0.5) * (
+            np.arange(count) % max(count - 1, 1) > 0
+        )
+        places = (np.arange(count) + 0.3 * shifts) / max(count - 1, 1)
+        lengths = np.repeat(np.r_[[0.0] * (not low), first * (last / first) ** places], 2)
+        second = np.arange(2 * rungs) % 2
+        if self.kind == "ramsey":
+            # Alternate rungs are read in opposite directions, which tells the fringe from its offset.
+            phases = np.pi * (second / 2 + (np.arange(2 * rungs) // 2 + number) % 2)
+            return Slots(self.rounded(lengths), phases)
+        if self.kind == "rabi":
+            lengths = np.minimum(np.rint(lengths), self.longest - 1) + second
+        return Slots(self.rounded(lengths), np.zeros(2 * rungs))
+
+    def curve(self, points: Points, held: Ranges | None = None) -> Curve:
+        """The scan's model on these points. ``held`` narrows the ranges of some unknowns."""
+        model = _relaxation(self, points) if self.kind == "decay" else _fringe(self, points)
+        ranges = {name: (each.low, each.high) for name, each in model.unknowns.items()}
+        return Curve(model, points, ranges | dict(held or {}))
+
+
+def _decay_time(scan: Scan) -> Unknown:
+    return Unknown(scan.shortest / 2, 1e4 * scan.longest, "{0}", reciprocal=True)
+
+
+def _relaxation(scan: Scan, points: Points) -> PhysicalModel:
+    levels = {"offset": Unknown(0, 1), "amplitude": Unknown(0, 1), "exponent": Unknown(1, 1)}
+    return replace(
+        t1(points),
+        unknowns={"decay_time": _decay_time(scan)} | levels,
+        trials=lambda _: {"decay_time": np.geomspace(scan.shortest, 4 * scan.longest, 6)},
+        shapes=({},),
+    )
+
+
+def _fringe(scan: Scan, points: Points) -> PhysicalModel:
+    def formula(x: Floats, analysis_phase: Floats, **p: Floats) -> Floats:
+        fringe = np.cos(TURN * p["frequency"] * x + p["phase"] - analysis_phase)
+        return p["offset"] + p["amplitude"] * decay(x, **p) * (p["axial"] + (1 - p["axial"]) * fringe)
+
+    ramsey, fixed = scan.kind == "ramsey", Unknown(0, 0)
+    # Slow noise in the frequency makes a wait's decay Gaussian, or anything between that and an exponential.
+    shaped = ramsey and scan.waits
+    unknowns = {
+        "frequency": Unknown(*scan.frequencies, "cycles per {0}", period=None if scan.waits else 1.0),
+        "decay_time": _decay_time(scan),
+        "offset": Unknown(0, 1),
+        "amplitude": Unknown(0, 0.75),
+        "phase": _PHASE if ramsey else fixed,
+        "exponent": Unknown(0.4, 4) if shaped else Unknown(1, 1),
+        # The part of the state that lies along a repeated gate's axis decays without turning.
+        "axial": fixed if ramsey else Unknown(-0.1, 0.7),
+    }
+    return PhysicalModel(
+        "offset + amplitude · exp(−(x / decay_time)^exponent) "
+        "· (axial + (1 − axial) · cos(2π · frequency · x + phase − φ))",
+        formula,
+        unknowns,
+        dict.fromkeys(scan.aims, ""),
+        lambda ranges: likely_fringes(points, *ranges["frequency"]) | {"phase": 0.0, "axial": 0.0},
+        ({"exponent": 1}, {"exponent": 2}, {}) if shaped else ({},),
+        phased=ramsey,
+    )

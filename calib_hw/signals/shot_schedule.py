@@ -1,0 +1,78 @@
+"""How a signal job's shots are shared among its rounds. All shots here are those of one target."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from calib_hw.data.experiment import FIRST_READING
+from calib_hw.data.signal import Signal
+from calib_hw.signals.quantities import quantity_of
+from calib_hw.signals.values import Value
+
+# Of N shots, the first round takes 12 √N and each middle round 30 √N, but never over 30%. What a search
+# costs grows more slowly than N, because a fringe that has been found stays found.
+_FIRST, _MIDDLE, _MOST_SHARE = 12, 30, 0.3
+_TYPICAL_SHOTS = 20_000  # sizes the first round when only a precision is given
+_LADDER_WORTH = 0.2  # of a well-placed shot, roughly
+# Conventions for reaching a precision: the shots to spare, the rounds that may be added, and how many times
+# the median target's shots may be spent for the sake of a poor one.
+_SPARE, _EXTRA_ROUNDS, _MOST_FOR_WORST = 1.1, 2, 10
+_READING_SHARE, _LEAST_READING = 0.1, 300
+_LEAST_ROUND = 500
+
+
+def search_shots(signal: Signal, spent: Sequence[int], values: Sequence[Value]) -> dict[str, float]:
+    """The next round's shots by scan, or none if the search is over.
+
+    Args:
+        spent: The shots of each round so far.
+        values: Each target's signal, from those rounds.
+    """
+    number, left, scans = len(spent) + 1, float(signal.shots - sum(spent)), quantity_of(signal).scans
+    if number == 1 and signal.rounds > 1:
+        total = min(signal.shots, _TYPICAL_SHOTS) if signal.precision else signal.shots
+        return {name: _early(_FIRST, scan.share * total) for name, scan in scans.items()}
+    if signal.precision and spent:
+        left = min(left, _to_reach(signal, spent, values))
+    if left <= 0 or (number > signal.rounds and left < _LEAST_ROUND) or number >= FIRST_READING:
+        return {}
+    if number < signal.rounds:
+        left = min(
+            max(_early(_MIDDLE, left + sum(spent)), _LEAST_ROUND),
+            left / 2 if left > 2 * _LEAST_ROUND else left,
+        )
+    return {name: scan.share * left for name, scan in scans.items()}
+
+
+def reading_shots(spent: Sequence[int]) -> int:
+    return max(int(_READING_SHARE * sum(spent)), _LEAST_READING)
+
+
+def shots_to_come(signal: Signal, spent: Sequence[int], number: int) -> int:
+    """About how many follow round ``number``. ``spent`` holds the search's rounds, that one included."""
+    left = signal.shots - sum(spent) if number < FIRST_READING else 0
+    if signal.precision:
+        left = min(left, spent[-1])
+    elif number >= signal.rounds:
+        left = 0
+    readings = signal.readings - max(number + 1 - FIRST_READING, 0)
+    return max(left, 0) + readings * reading_shots([*spent, left])
+
+
+def _early(factor: float, total: float) -> float:
+    return min(_MOST_SHARE * total, factor * np.sqrt(total))
+
+
+def _to_reach(signal: Signal, spent: Sequence[int], values: Sequence[Value]) -> int:
+    """The further shots that the precision takes, since a variance falls as one over the shots."""
+    assert signal.precision is not None
+    if len(spent) >= signal.rounds + _EXTRA_ROUNDS:
+        return 0
+    ratios = np.array([each.stderr / signal.precision for each in values if each.ok]) ** 2
+    # A signal that has not been found gets more of the ladder, for as long as the planned rounds last.
+    searching = 4 * spent[-1] * (len(ratios) < len(values) and len(spent) < signal.rounds)
+    worst = ratios[ratios <= _MOST_FOR_WORST * np.median(ratios)].max() if len(ratios) else 0
+    worth = sum(spent) - (1 - _LADDER_WORTH) * spent[0]
+    return int(max(searching, max(worth * (_SPARE * worst - 1), _LEAST_ROUND) * (worst > 1)))

@@ -1,0 +1,104 @@
+"""From one target's counts to its values, each with an interval and a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from calib_hw.likelihood.likelihood import Z_95
+from calib_hw.models.fitting import fit_curve
+from calib_hw.models.formulas import Ranges
+from calib_hw.models.points import Points
+from calib_hw.models.result import Fit, Parameter
+from calib_hw.signals.quantities import Output, Quantity
+from calib_hw.signals.scans import Scan
+
+# The fitter's own reasons advise on a sweep, and nobody chose one here.
+_REASONS = {
+    "no signal": "No signal: the qubit is dead, or the value is outside the range. Check it, or widen "
+    "'range'.",
+    "alias": "An alias fits about as well. Take more shots, or narrow 'range'.",
+    "out of range": "The value may lie outside the range. Widen 'range'.",
+    "misfit": "The counts fit no single steady value: the qubit has two tones, or it drifted between rounds.",
+    "drift": "The frequency drifted so much between rounds that it hides the decay. Try 'rounds = 1'.",
+    "no decay": "Too little decay is seen. Raise 'longest', or take more shots.",
+    "vague": "The counts do not fix it within a factor of 3. Take more shots.",
+}
+
+
+@dataclass(frozen=True)
+class Value:
+    """A signal's value in Hz, seconds or radians, with its 95% interval.
+
+    Attributes:
+        reason: Why it is not ok.
+        widening: How many times the error exceeds that of shot noise, for drift or a poor fit.
+    """
+
+    value: float
+    stderr: float
+    low: float
+    high: float
+    unit: str
+    reason: str = ""
+    widening: float = 1.0
+
+    @property
+    def ok(self) -> bool:
+        return not self.reason
+
+    @classmethod
+    def unknown(cls, unit: str, reason: str) -> Value:
+        return cls(np.nan, np.nan, np.nan, np.nan, unit, reason)
+
+
+def fit_scan(scan: Scan, points: Points, held: Ranges | None = None) -> Fit | None:
+    """None if too few points have shots, as when a pair's partner never reads as it was prepared."""
+    if len(np.unique(points.x)) < 3 or len(points.x) < 6:
+        return None
+    # No point is left out as stray, since one alone may show that the fringe was lost.
+    return fit_curve(scan.curve(points, held), scan.kind, {}, most_strays=0)
+
+
+def is_found(fit: Fit | None) -> bool:
+    """Whether the first unknown can be trusted, and so can guide the next round."""
+    return fit is not None and fit.parameters[fit.curve.names[0]].ok
+
+
+def values_of(quantity: Quantity, fits: Mapping[str, Fit | None]) -> dict[str, Value]:
+    """Each output by name, from the fit of each scan."""
+    values = {}
+    for name, output in quantity.outputs.items():
+        inputs = [fit.parameters[unknown] for scan, unknown in output.inputs if (fit := fits[scan])]
+        complete = len(inputs) == len(output.inputs)
+        values[name] = (
+            _value(output, inputs) if complete else Value.unknown(output.unit, _REASONS["no signal"])
+        )
+    return values
+
+
+def _value(output: Output, inputs: list[Parameter]) -> Value:
+    """Each input is moved to both ends of its interval, and the moves on each side add in quadrature."""
+    centre = [each.value for each in inputs]
+    value = output.formula(*centre)
+    moves = np.array(
+        [
+            [output.formula(*centre[:j], end, *centre[j + 1 :]) - value for end in (each.low, each.high)]
+            for j, each in enumerate(inputs)
+        ]
+    )
+    down, up = (np.linalg.norm(np.maximum(sign * moves, 0).max(axis=1)) for sign in (-1, 1))
+    if output.period:
+        value -= output.period * np.round(value / output.period)
+    reason = next((_REASONS.get(each.doubt, each.reason) for each in inputs if not each.ok), "")
+    return Value(
+        float(value),
+        float(down + up) / (2 * Z_95),
+        float(value - down),
+        float(value + up),
+        output.unit,
+        reason,
+        max(each.widening for each in inputs),
+    )

@@ -1,0 +1,125 @@
+"""A signal job on a qubit with known faults, which is simulated on the Bloch sphere, apart from the package.
+
+By default T1 is 150 µs and T2 100 µs. An `sx` takes 32 ns and depolarises by 3e-4. The readout turns 0 into
+1 with the chance 0.01, and 1 into 0 with 0.03. A shot takes 250 µs and its own length. Times are in µs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from calib_hw.data.arrays import Floats
+from calib_hw.data.signal import Signal
+from calib_hw.job_file.signal import DEFAULTS
+from calib_hw.signals.counts import Round
+from calib_hw.signals.strategy import Strategy
+
+TURN, GATE = 2 * np.pi, 0.032
+
+
+@dataclass(frozen=True)
+class Qubit:
+    """Frequencies are in Hz.
+
+    Attributes:
+        in_gates: Whether the detuning acts during `sx` too.
+        splitting: Between two equally likely tones, as from charge parity.
+        gaussian: Whether dephasing follows exp(−(t/T2)²).
+        phases: What a CZ does to each of the two qubits.
+    """
+
+    detuning: float = 0
+    sx_angle: float = 0
+    zz: float = 0
+    cz_phase: float = 0
+    phases: tuple[float, float] = (0, 0)
+    t1: float = 150
+    t2: float = 100
+    flips: tuple[float, float] = (0.01, 0.03)
+    in_gates: bool = False
+    splitting: float = 0
+    gaussian: bool = False
+
+    def envelope(self, t: Floats) -> Floats:
+        return np.exp(-((t / self.t2) ** (1 + self.gaussian))) * np.cos(np.pi * self.splitting * 1e-6 * t)
+
+    def chances(self, scan: str, lengths: Floats, phases: Floats) -> Floats:
+        """Of a miss and of a hit, shape (2, K). They add up to less than 1 where shots are set aside."""
+        sx, ground = self._sx(), np.array([0, 0, 1.0, 1])
+        if scan == "decay":
+            return self._read(np.exp(-lengths / self.t1))
+        if scan in ("sx", "tilt"):
+            block = sx if scan == "sx" else _turn([0, 0, np.pi / 2]) @ sx
+            z = np.array([np.linalg.matrix_power(block, int(n))[2] @ ground for n in lengths])
+            return self._read((1 - z) / 2)[::-1]
+        if scan == "ramsey":
+            x, y, z, _ = sx @ ground
+            turned = (
+                (x + 1j * y)
+                * self.envelope(lengths)
+                * np.exp(-1j * (TURN * self.detuning * 1e-6 * lengths + phases))
+            )
+            state = [
+                turned.real,
+                turned.imag,
+                1 + (z - 1) * np.exp(-lengths / self.t1),
+                np.ones(len(lengths)),
+            ]
+            return self._read((1 - sx[2] @ state) / 2)
+        if scan == "echo":
+            rate, half, shift = 1 / self.t1, lengths / 2, -1j * TURN * self.zz * 1e-6
+            # The partner stays excited, or decays at some time and is then misread as excited.
+            stays, coherent = np.exp(-rate * half), np.exp((shift - rate) * half)
+            decayed = rate * (1 - coherent) / (rate - shift)
+            kept = stays * (1 - self.flips[1]) + (1 - stays) * self.flips[0]
+            coherence = (coherent * (1 - self.flips[1]) + decayed * self.flips[0]) / kept
+            return kept * self._read(
+                (1 + self.envelope(lengths) * (coherence * np.exp(-1j * phases)).real) / 2
+            )
+        angle = self.phases[scan == "second"] + (np.pi + self.cz_phase) * (scan == "conditional")
+        return 0.97 * self._read((1 + 0.995**lengths * np.cos(angle * lengths - phases)) / 2)
+
+    def _sx(self) -> Floats:
+        turn = _turn([np.pi / 2 + self.sx_angle, 0, -TURN * self.detuning * 1e-6 * GATE * self.in_gates])
+        relax = np.diag([*np.exp(-GATE / np.array([self.t2, self.t2, self.t1])), 1])
+        relax[2, 3] = 1 - relax[2, 2]
+        return relax @ np.diag([*[1 - 3e-4] * 3, 1]) @ turn
+
+    def _read(self, excited: Floats) -> Floats:
+        ones = self.flips[0] + (1 - sum(self.flips)) * excited
+        return np.array([1 - ones, ones])
+
+
+def _turn(vector: list[float]) -> Floats:
+    matrix = np.eye(4)
+    matrix[:3, :3] = Rotation.from_rotvec(vector).as_matrix()
+    return matrix
+
+
+def signal_of(quantity: str, shots: int, **changes: float) -> Signal:
+    """One target, with the job file's defaults."""
+    default = DEFAULTS[quantity]
+    timing = (
+        {"step": 0.008, "unit_seconds": 1e-6} if default.waits else {"step": 1, "unit_seconds": GATE * 1e-6}
+    )
+    limits = {"range": default.range, "longest": default.longest * (1e6 if default.waits else 1)}
+    return Signal(
+        quantity, ((0,),), ((0,),), (), shot_seconds=250e-6, shots=shots, **timing | limits | changes
+    )
+
+
+def measure(signal: Signal, qubit: Callable[[int], Qubit], rng: np.random.Generator) -> Strategy:
+    """Run all rounds. ``qubit`` gives the qubit as it is after so many of them."""
+    strategy = Strategy(signal)
+    while (chosen := strategy.next_round())[1]:
+        now, taken = qubit(len(strategy.rounds)), {}
+        for name, batch in chosen[1].items():
+            [slots] = batch.slots
+            chances = now.chances(name, slots.lengths, slots.phases).T
+            counts = rng.multinomial(batch.shots, np.c_[chances.clip(0, 1), np.zeros(len(slots))])
+            taken[name] = slots, counts[None, :, :2]
+        shots = sum(batch.shots * len(batch.slots[0]) for batch in chosen[1].values())
+        strategy.add([Round(chosen[0], shots, [taken])])
+    return strategy
