@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from calib_hw.data.atomic_write import replacing, write_whole
 from calib_hw.errors import InputError
 from calib_hw.report.page import Page, PageTable
-from calib_hw.report.print_size import fit_one_column, fit_two_columns
+from calib_hw.report.printing.sizes import fit_one_column, fit_two_columns
 from calib_hw.report.references import REFERENCES
 
 FIGURE_FORMATS = ("pdf", "svg", "png")
@@ -35,8 +35,8 @@ def save_for_journal(page: Page, folder: Path, kind: str = "pdf") -> list[Path]:
         The figures at the width of two columns.
     """
     # Imported only now, because a run that saves no figures has no need of pandas.
-    from calib_hw.report.figure_data import figure_data
-    from calib_hw.report.journal_tables import csv_text, latex_table, latex_text, table_data
+    from calib_hw.report.printing.figure_data import figure_data
+    from calib_hw.report.printing.tables import csv_text, latex_table, latex_text, table_data
 
     kind, figures, tables = figure_format(kind), folder / "figures", folder / "tables"
     for each in (figures, tables):
