@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.category import StrCategoryLocator
 from matplotlib.collections import FillBetweenPolyCollection, LineCollection, PathCollection, QuadMesh
 from matplotlib.container import ErrorbarContainer
 from matplotlib.dates import DateLocator, num2date
@@ -48,7 +49,7 @@ def _error_bars(axes: Any) -> Iterator[Drawn]:
             dots, _, whiskers = bars.lines
             values = dict(zip("xy", np.transpose(dots.get_xydata()), strict=True)) if dots else {}
             for name, lines in zip("x" * bars.has_xerr + "y" * bars.has_yerr, whiskers, strict=True):
-                ends = np.reshape([path.vertices for path in lines.get_paths()], (-1, 2, 2))
+                ends = np.array([path.vertices for path in lines.get_paths()]).reshape(-1, 2, 2)
                 values[f"{name}_low"], values[f"{name}_high"] = ends[..., "xy".index(name)].T
             yield bars, "points", values
 
@@ -67,7 +68,7 @@ def _lines(axes: Any) -> Iterator[Drawn]:
 
 
 def _collections(axes: Any) -> Iterator[Drawn]:
-    for drawn in axes.collections:
+    for drawn in (*axes.collections, *axes.images):
         colours = {} if drawn.get_array() is None else {"z": drawn.get_array().astype(float).filled(np.nan)}
         if isinstance(drawn, PathCollection):
             x, y = np.ma.filled(drawn.get_offsets(), np.nan).T
@@ -131,7 +132,7 @@ def _as_on_axes(frame: pd.DataFrame, axes: Any) -> pd.DataFrame:
         if isinstance(locator := axis.get_major_locator(), DateLocator):
             for column in frame.columns.intersection([name, f"{name}_low", f"{name}_high"]):
                 frame[column] = frame[column].map(num2date, na_action="ignore")
-        elif isinstance(locator, FixedLocator) and name in frame:
+        elif isinstance(locator, FixedLocator | StrCategoryLocator) and name in frame:
             ticks = zip(locator(), axis.get_major_formatter().format_ticks(locator()), strict=True)
             names = {tick: _text(text) for tick, text in ticks if re.search(r"[^\d.,e−+-]", text)}
             frame[f"{name}_name"] = frame[name].round().map(names)

@@ -1,0 +1,164 @@
+"""Figures at a journal's widths, their data, tables, and the methods paragraph."""
+
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.text import Text
+
+import calib_hw
+from calib_hw.calibration import Prior
+from calib_hw.report.journal import save_for_journal
+from calib_hw.report.page import Page, PageTable, Section
+from calib_hw.report.printing.figure_data import figure_data
+from calib_hw.report.printing.sizes import fit_one_column, fit_two_columns
+from calib_hw.report.style import new_figure
+from calib_hw.verdict import Verdict
+from tests.stand_in.fixtures import QUICK, skip_drawing
+
+JOB = {
+    "sensor": {"probe": "ghz", "qubits": 2},
+    "grid": {"points": 12, "shots": 2000},
+    "backend": {"name": "fake_manila"},
+    "estimator": {"method": "mle"},
+}
+HOSTILE = ["=HYPERLINK(1)", r"\input{x} 5% & $_#^~", "[a] *", "+1-2", "007", "θ < π | --"]
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    result = calib_hw.run(JOB, tmp_path_factory.mktemp("run"))
+    assert not (result.folder / "figures").exists()
+    result.save_figures()
+    return result
+
+
+def test_figures_have_the_widths_of_a_journal_and_embedded_fonts(result):
+    for name, points in (("fisher", 7 * 72), ("fisher-column", 3.375 * 72)):
+        pdf = (result.folder / f"figures/{name}.pdf").read_bytes()
+        assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1]) == points
+        assert b"/FontFile2" in pdf and b"/Type3" not in pdf and b"/Subtype /Image" not in pdf
+
+
+def test_type_is_legible_and_on_the_page_in_one_column(result):
+    figure = result.figures()["accuracy_by_shots"]
+    fit_two_columns(figure)
+    fit_one_column(figure)
+    figure.draw_without_rendering()
+    assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 6
+    box = figure.get_tightbbox()
+    assert box.x0 >= 0 and box.x1 <= 3.375 and box.y0 >= 0 and box.y1 <= figure.get_figheight()
+    upper, lower = (axes.get_position() for axes in figure.axes)
+    assert upper.y0 > lower.y1
+
+
+def test_a_figures_data_are_the_runs_own(result):
+    fisher = pd.read_csv(result.folder / "figures/fisher.csv")
+    fitted = fisher[fisher.series == "fitted response"]
+    assert fitted.y.to_numpy() == pytest.approx(result.calibration.fisher(fitted.x.to_numpy()))
+    assert fisher[fisher.series == "SQL"].y.item() == 2
+    assert set(fisher.source) == {"simulated"}
+    response = pd.read_csv(result.folder / "figures/response.csv")
+    shares = result.data.counts[:, result.data.outcomes.index("odd")] / 2000
+    assert response[response.series == "counts: odd"].y.to_numpy() == pytest.approx(shares)
+
+
+def test_every_kind_of_mark_is_read_back():
+    figure, (left, middle, right) = new_figure(3)
+    left.errorbar([1, 2], [3, np.nan], yerr=[[0.1, 0.2], [0.3, 0.4]], xerr=0.5, label="_bars")
+    left.fill_between([0, 1], [2, 3], [4, 6], label="band")
+    left.axvspan(7, 8, label="span")
+    figure.colorbar(middle.pcolormesh([0, 1], [5, 7], [[1, 2], [3, 4]], label="map"), label="P")
+    right.plot([noon := datetime(2030, 1, 2, 12, tzinfo=UTC)], ["holds"], "o", label="check")
+    data = figure_data(figure).set_index("series")
+    ends = ["x_low", "x_high", "y_low", "y_high"]
+    assert data.loc["bars", ends].iloc[0].tolist() == pytest.approx([0.5, 1.5, 2.9, 3.3])
+    assert data.loc["band", ["x", "y_low", "y_high"]].to_numpy().tolist() == [[0, 2, 4], [1, 3, 6]]
+    assert data.loc["span", ends].fillna(0).tolist() == [7, 8, 0, 0]
+    assert data.loc["map", ["x", "y", "z", "z_label"]].iloc[1].tolist() == [1, 5, 2, "P"]
+    assert data.loc["check", ["panel", "x", "y_name"]].tolist() == ["c", noon, "holds"]
+    right.imshow([[1]])
+    with pytest.raises(TypeError, match="cannot be read"):
+        figure_data(figure)
+
+
+def test_a_table_has_numbers_as_numbers_and_text_as_text(tmp_path):
+    values = ["1,000", "-0.50 ± 0.02 rad", "(1.20 ± 0.30)e-4", "", "2 to 3", "7"]
+    table = PageTable(["@name", "Value"], list(zip(HOSTILE, values, strict=True)))
+    save_for_journal(Page("", Verdict(""), sections=[Section("My table", tables=[table])]), tmp_path)
+    read = pd.read_csv(tmp_path / "tables/my_table.csv", dtype=str, keep_default_na=False)
+    assert read["'@name"].str.removeprefix("'").tolist() == HOSTILE
+    assert read["'@name"].str.startswith("'").tolist() == [True] * 5 + [False]
+    assert read.iloc[:3, 1:].to_numpy().tolist() == [
+        ["1000", "", ""],
+        ["-0.5", "0.02", "rad"],
+        ["0.00012", "3e-05", ""],
+    ]
+    latex = (tmp_path / "tables/my_table.tex").read_text()
+    assert latex.isascii() and r"\input" not in latex and r"5\% \& \$\_\#" in latex
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_the_latex_compiles_and_fits_the_page(result, tmp_path):
+    table = PageTable(["Name", "Why"], [[text, "many words " * 30] for text in HOSTILE])
+    save_for_journal(Page("", Verdict(""), sections=[Section("Odd", tables=[table])]), tmp_path)
+    parts = [result.folder / "methods.tex", *result.folder.glob("tables/*.tex"), tmp_path / "tables/odd.tex"]
+    start = r"\documentclass[twocolumn]{article}\usepackage{booktabs}\textwidth=7in\sloppy\begin{document}"
+    (tmp_path / "paper.tex").write_text(
+        "\n".join([start, *(p.read_text() for p in parts), r"\end{document}"])
+    )
+    latex = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b""
+    )
+    assert latex.returncode == 0 and b"Overfull" not in latex.stdout, latex.stdout.decode()
+
+
+def test_the_methods_say_what_a_referee_asks(result):
+    text, size = result.methods, result.provenance.circuits["sensor"]
+    assert text.startswith("The counts were simulated with the noise model of fake_manila, and not measured")
+    for part in ("GHZ", "1 cx", f"depth of {size.depth}", "virtual rotations", "F = N", "likelihood-ratio"):
+        assert part in text
+    assert "2 qubits ({}, {})".format(*result.provenance.qubits) in text
+    assert "at least 2 of its 2 qubits are entangled" in text and "neural" not in text
+    assert (result.folder / "methods.txt").read_text() == text + "\n"
+    cited = re.findall(r"\\cite\{(\w+)\}", (result.folder / "methods.tex").read_text())
+    assert len(cited) == 2 and all(key in (result.folder / "references.bib").read_text() for key in cited)
+
+
+def test_the_methods_claim_no_more_than_the_run_did(result, tmp_path, monkeypatch):
+    skip_drawing(monkeypatch)
+    pulsed = replace(result, provenance=replace(result.provenance, virtual_angles=False))
+    assert "virtual" not in pulsed.methods
+    chosen = calib_hw.replay(
+        result.folder, shards="0-3", method="map", prior=Prior.gaussian(0.8, 0.3), out=tmp_path / "a"
+    )
+    for part in ("9,600 shots", "only a part of the shots", "mean 0.8 and standard deviation 0.3"):
+        assert part in chosen.methods
+    ones = result.data.counts[:, 0]
+    pd.DataFrame({"theta": result.data.theta, "0": 2000 - ones, "1": ones}).to_csv(
+        tmp_path / "c.csv", index=False
+    )
+    calib_hw.import_counts(tmp_path / "c.csv", tmp_path / "b")
+    imported = calib_hw.replay(tmp_path / "b", method="mle").methods
+    assert imported.startswith("The counts were imported.")
+    assert not re.search("SQL|qubit|compiled|certificate|programmed", imported)
+
+
+def test_the_methods_of_a_device_name_its_options(stand_in, tmp_path, monkeypatch):
+    skip_drawing(monkeypatch)
+    backend = {
+        "name": "ibm_manila",
+        "max_qpu_seconds": 60,
+        "twirling": "measure",
+        "pilot": False,
+        "limits": QUICK,
+    }
+    job = JOB | {"backend": backend, "grid": {"points": 9, "shots": 64}}
+    text = calib_hw.run(job, tmp_path, service=stand_in.service()).methods
+    assert re.match(r"The counts were measured on ibm_manila on \d+ \w+ \d{4} \(UTC\)", text)
+    assert "with measurement twirling." in text and "simulated" not in text
