@@ -21,3 +21,5 @@ from .response.response import Response as Response
 from .response.surface import ResponseSurface as ResponseSurface
 from .shot_planning import forecast as forecast
 from .shot_planning import plan_purchase as plan_purchase
+from .updating.update import update_angles as update_angles
+from .updating.update import update_calibration as update_calibration

@@ -94,12 +94,7 @@ def check_calibration(
     """
     domain, known = calibration.domain, checkable_angles(calibration, theta)
     allowed = choose_tolerance(calibration, tolerance, copies=copies)
-    matrix, unseen = count_columns(counts, calibration.response, calibration.sweep.readout)
-    filled = np.count_nonzero(matrix.sum(axis=1) + unseen)
-    if not len(matrix) == filled == len(known):
-        raise InputError(
-            f"There are {len(known)} angles for {filled} count vectors with shots; give one each."
-        )
+    matrix, unseen = known_counts(calibration, known, counts)
     by_circuit = np.array([matrix[:, own].sum() + 1e-9 for own in circuit_columns(calibration.response)])
     response, shots = with_shots(calibration.response, by_circuit), np.maximum(matrix.sum(axis=1), 1)
     peak, estimate = _peaks(calibration, known, matrix), calibration.estimate(counts)
@@ -133,6 +128,15 @@ def check_calibration(
             "which 'mle' would not."
         )
     return replace(check, statement=" ".join(sentences))
+
+
+def known_counts(calibration: Calibration, known: Floats, counts: Any) -> tuple[Ints, Ints]:
+    """`count_columns`, for counts that must have shots at each of the ``known`` points."""
+    matrix, unseen = count_columns(counts, calibration.response, calibration.sweep.readout)
+    filled = np.count_nonzero(matrix.sum(axis=1) + unseen)
+    if not len(matrix) == filled == len(known):
+        raise InputError(f"There are {len(known)} angles for {filled} count vectors with shots; give one each.")
+    return matrix, unseen
 
 
 def _inside(theta: Floats, domain: Domain) -> Bools:

@@ -1,0 +1,179 @@
+"""The few numbers that take a calibrated response to fresh counts, and the response that results.
+
+The drifted response of circuit c is P_c(θ + δ) exp(Σ x G). All circuits share the offsets δ, and each has
+its own rates x of `OutcomeDrift`. The parameters are δ, then each circuit's x, m in all.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from calib_hw.calibration.diagnostics.shift_and_contrast import circuit_totals
+from calib_hw.calibration.response.joint import JointResponse
+from calib_hw.calibration.response.response import Response
+from calib_hw.calibration.updating.outcome_drift import ASYMMETRY, CONTRAST, READOUT, OutcomeDrift
+from calib_hw.data.arrays import Bools, Floats, Ints
+from calib_hw.data.domain import Domain, as_theta
+from calib_hw.data.tally import Readout
+from calib_hw.likelihood.likelihood import Likelihood
+
+# Standard deviations of a prior on the rates, far above real drifts. It settles only rates that mimic others.
+_PRIOR = {CONTRAST: 0.3, READOUT: 0.1, ASYMMETRY: 0.2}
+_STEPS = 30
+
+
+class DriftModel:
+    """A response and the ways in which it drifts.
+
+    Attributes:
+        kinds: What each of the m parameters is. An offset has its unknown's name.
+    """
+
+    def __init__(self, response: Any, domain: Domain, readout: Readout) -> None:
+        self.response, self.domain, self.kinds = response, domain, [f"offset of {n}" for n in domain.names]
+        self.circuits: list[tuple[Any, OutcomeDrift, slice]] = []
+        for part in response.circuits.values():
+            drift = OutcomeDrift(part.outcomes, readout, part.probabilities(domain.spread(41)).mean(axis=0))
+            self.circuits.append((part, drift, slice(len(self.kinds), len(self.kinds) + len(drift.kinds))))
+            self.kinds += drift.kinds
+        self.prior = np.array([*domain.width, *map(_PRIOR.get, self.kinds[len(domain) :])])
+
+    def shifted(self, theta: Floats, parameters: Floats) -> tuple[Floats, Bools]:
+        """θ + δ, held on the calibrated response, and whether each point was on it."""
+        covered, points = self.response.domain, theta.reshape(len(theta), -1) + parameters[: len(self.domain)]
+        points = np.where(self.domain.circular, self.domain.confine(points), points)
+        held = np.clip(points, covered.low, covered.high)
+        return as_theta(held), (np.abs(held - points) < 1e-3 * covered.width).all(axis=1)
+
+    def evaluate(self, shifted: Floats, parameters: Floats) -> list[tuple[Floats, Floats]]:
+        """Each circuit's probabilities (n, D), and their slopes (n, D, m) to first order in the rates."""
+        found = []
+        for part, drift, own in self.circuits:
+            probabilities = drift.apply(part.probabilities(shifted), parameters[own])
+            slopes = np.zeros((*probabilities.shape, len(parameters)))
+            for axis, along in enumerate(np.moveaxis(np.atleast_3d(part.derivatives(shifted)), 2, 0)):
+                slopes[..., axis] = drift.apply(along, parameters[own])
+            slopes[..., own] = drift.slopes(probabilities)
+            found.append((probabilities, slopes))
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class DriftFit:
+    """The peak of the tempered likelihood of counts at n known points.
+
+    Attributes:
+        parameters: Shape (m,).
+        covariance: Shape (m, m).
+        used: Whether each point, once shifted, lies on the calibrated response.
+        warp_p_value: Of a score test for an offset that varies with θ, as an over-rotation's does.
+    """
+
+    model: DriftModel
+    parameters: Floats
+    covariance: Floats
+    used: Bools
+    warp_p_value: float
+
+    @classmethod
+    def of(cls, model: DriftModel, theta: Floats, counts: Ints, *, start: Floats) -> DriftFit:
+        """By Fisher scoring, from the offsets ``start``."""
+        likelihood, unknowns = Likelihood(model.response, model.domain), len(model.domain)
+        parameters = np.pad(start, (0, len(model.prior) - unknowns))
+        shots = circuit_totals(model.response, counts) + 1e-9
+        for _ in range(_STEPS):
+            shifted, used = model.shifted(theta, parameters)
+            expected, slopes = map(np.hstack, zip(*model.evaluate(shifted, parameters), strict=True))
+            tempering = likelihood.weights(likelihood.model.by_circuit(counts), model.domain.confine(shifted))
+            worth = used[:, None] * shots * likelihood.model.by_outcome(tempering)
+            # Half a count keeps an outcome that is expected never to occur from deciding the fit.
+            root = np.sqrt(worth / (np.maximum(expected, 0) + 0.5 / shots))[..., None]
+            design, residuals = _rows(root * slopes), (root[..., 0] * (counts / shots - expected)).ravel()
+            covariance = np.linalg.inv(design.T @ design + np.diag(model.prior**-2))
+            step = covariance @ (design.T @ residuals - parameters / model.prior**2)
+            parameters = parameters + np.clip(step, -model.prior, model.prior)
+            if np.sum((design @ step) ** 2) < 1e-4:
+                break
+
+        shares = 2 * (theta.reshape(len(theta), -1) - model.domain.low) / model.domain.width - 1
+        shapes = np.hstack([shares, shares**2])
+        warps = _rows((root * slopes[..., :unknowns])[..., None] * shapes[:, None, None])
+        overlap = design.T @ warps
+        variance, score = warps.T @ warps - overlap.T @ covariance @ overlap, warps.T @ residuals
+        chi_square = score @ np.linalg.lstsq(variance, score)[0]
+        return cls(model, parameters, covariance, used, float(chdtrc(len(score), chi_square)))
+
+    @property
+    def offsets(self) -> Floats:
+        return self.parameters[: len(self.model.domain)]
+
+    def response(self, *, with_error: bool = True) -> Any:
+        """The drifted response. This fit's error is added to the calibration's own, unless it is being tested."""
+        if not with_error:
+            return replace(self, covariance=0 * self.covariance).response()
+        old = self.model.response
+        parts = [self._drifted(index) for index in range(len(old.circuits))]
+        joint = isinstance(old, JointResponse)
+        return replace(old, parts=dict(zip(old.circuits, parts, strict=True))) if joint else parts[0]
+
+    def moved(self, domain: Domain) -> Domain:
+        """The values of θ that give what ``domain`` gave before the drift."""
+        return domain.over(domain.low - self.offsets, domain.high - self.offsets)
+
+    def _drifted(self, index: int) -> Any:
+        part, drift, own = self.model.circuits[index]
+        if isinstance(part, Response):
+            _, slopes = self.model.evaluate(part.grid, self.parameters)[index]
+            scores = part.scores(part.grid)[..., None]
+            of_fisher = (2 * scores * np.gradient(slopes, part.grid, axis=0) - scores**2 * slopes).sum(axis=1)
+            fisher_variance = np.einsum("gm,mn,gn->g", of_fisher, self.covariance, of_fisher)
+            return replace(
+                part,
+                grid=part.grid - self.offsets,
+                table=drift.apply(part.table, self.parameters[own]),
+                variances=part.variances + self._added_variance(index, part.grid),
+                fisher_errors=np.sqrt(part.fisher_errors**2 + fisher_variance),
+                average=None,
+            )
+        table = part.log_variances
+        added = self._added_variance(index, part.domain.grid(table.shape[1])).reshape(table.shape[1:])
+        return replace(
+            part,
+            model=replace(part.model, basis=replace(part.model.basis, domain=self.moved(part.domain))),
+            coefficients=drift.apply(part.coefficients, self.parameters[own]),
+            log_variances=np.log(np.exp(table) + added),
+        )
+
+    def _added_variance(self, index: int, shifted: Floats) -> Floats:
+        """What the fit adds to one circuit's `calibration_variance`, shape (n,).
+
+        An error ε of the parameters moves the score by A ε, for A = Σ s ∂P/∂x, so the variance is
+        A Cov Aᵀ / F. For several unknowns it is that of the worst direction.
+        """
+        unknowns, pulls, fisher = len(self.model.domain), [], []
+        evaluated = self.model.evaluate(shifted, self.parameters)
+        for (part, *_), (probabilities, slopes) in zip(self.model.circuits, evaluated, strict=True):
+            scores = slopes[..., :unknowns] / np.maximum(probabilities, part.floor)[..., None]
+            pulls.append(np.einsum("nop,nom->npm", scores, slopes))
+            fisher.append(pulls[-1][..., :unknowns] + np.diag(1e-12 / self.model.domain.width**2))
+
+        def variance(pull: Floats, fisher: Floats) -> Floats:
+            return np.linalg.eigvals(np.linalg.solve(fisher, pull @ self.covariance @ pull.mT)).real.max(axis=1)
+
+        # The likelihood takes the circuits' errors to be independent, but they share that of the offset.
+        total = np.sum(fisher, axis=0)
+        apart = np.sum([variance(pull, total) for pull in pulls], axis=0)
+        shared = np.maximum(variance(np.sum(pulls, axis=0), total) / (apart + 1e-300), 1)
+        # One job's overdispersion may have moved all its points together, and then stays in the update.
+        part = self.model.circuits[index][0]
+        overdispersion = np.maximum(part.excess_variance(shifted) - part.calibration_variance(shifted), 0)
+        return shared * variance(pulls[index], fisher[index]) + overdispersion
+
+
+def _rows(values: Floats) -> Floats:
+    """A row for each point and outcome."""
+    return values.reshape(values.shape[0] * values.shape[1], -1)

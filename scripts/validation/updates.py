@@ -1,0 +1,135 @@
+"""Whether `measure --update` restores a drifting sensor, and whether it refuses one whose shape has changed.
+
+A calibration is 50 points of 10,000 shots, and an update takes 5% of that. The drift is applied to the true
+probabilities of every bitstring, by code that shares nothing with the update's own model.
+"""
+
+import argparse
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from calib_hw import calibrate
+from calib_hw.calibration import update_angles, update_calibration
+from scripts.validation.sensors import KnownSensor, simulated
+
+SHOTS, UPDATE_SHOTS, DAYS = 1000, 25_000, 7
+
+
+@dataclass(frozen=True)
+class State:
+    """A device on one day.
+
+    Attributes:
+        offset: As a share of the range.
+        depolarised: The chance that a shot is replaced by random bits.
+        dephased: The chance that it is taken at a random angle.
+        misread: The extra P(1|0) and P(0|1) of each qubit, shape (N, 2).
+    """
+
+    offset: float
+    depolarised: float
+    dephased: float
+    misread: np.ndarray
+
+    def of(self, sensor: KnownSensor) -> KnownSensor:
+        """The drifted sensor. Bitstrings of one outcome are taken to be equally likely."""
+        qubits = len(self.misread)
+        ones = np.bitwise_count(np.arange(2**qubits))
+        outcome = {"excitation": ones, "parity": ones % 2}.get(sensor.sweep.readout, np.arange(2**qubits))
+        merge = np.eye(len(sensor.outcomes))[outcome]
+        confusion = reduce(np.kron, ([[1 - up, up], [down, 1 - down]] for up, down in self.misread))
+        channel = (merge / merge.sum(axis=0)).T @ confusion @ merge
+        noise = self.depolarised * merge.mean(axis=0)
+        noise += self.dephased * sensor.curve(np.linspace(0, 2 * np.pi, 64, endpoint=False)).mean(axis=0)
+        kept = 1 - self.depolarised - self.dephased
+        drifted = replace(sensor, curve=lambda theta: (kept * sensor.curve(theta) + noise) @ channel)
+        return drifted.miscalibrated(offset=self.offset * np.ptp(sensor.sweep.theta_range))
+
+
+def week(qubits: int, rng: np.random.Generator) -> list[State]:
+    """By its end: an offset of about 4% of the range, 8% less contrast, and readout errors up by 0 to 3%."""
+    offsets = rng.choice([-1, 1]) * rng.normal(0.04 / DAYS, 0.005, DAYS).cumsum()
+    losses = rng.uniform(0, 0.08 / DAYS, (DAYS, 2)).cumsum(axis=0)
+    misread = rng.uniform(0, [0.01, 0.03], (qubits, 2))
+    return [State(offsets[day], *losses[day], misread * (day + 1) / DAYS) for day in range(DAYS)]
+
+
+def updated(calibration, sensor: KnownSensor, rng: np.random.Generator, shots: int = UPDATE_SHOTS):
+    theta = update_angles(calibration)
+    return update_calibration(calibration, theta, sensor.draw(theta, shots=shots // len(theta), seed=rng))
+
+
+def accuracy(calibration, sensor: KnownSensor, rng: np.random.Generator, trials: int = 40) -> np.ndarray:
+    """MSE/CRB and the coverage of the 95% intervals, over the middle of the range. The CRB is the day's own."""
+    theta = np.repeat(sensor.test_angles, trials)
+    found = calibration.estimate(sensor.draw(theta, shots=SHOTS, seed=rng))
+    ratio = np.mean((found.theta - theta) ** 2 * SHOTS * sensor.fisher(theta))
+    return np.array([ratio, np.mean((found.low <= theta) & (theta <= found.high))])
+
+
+def week_scores(sensor: KnownSensor, qubits: int, weeks: int, seed: int = 1) -> np.ndarray:
+    """For each day: `accuracy` without the update and with it. A refusal is NaN. Shape (weeks, 7, 2, 2)."""
+    rng, scores = np.random.default_rng(seed), np.full((weeks, DAYS, 2, 2), np.nan)
+    for own in scores:
+        calibration = calibrate(sensor.sweep_counts(seed=rng), "mle")
+        for day, state in enumerate(week(qubits, rng)):
+            own[day, 0] = accuracy(calibration, today := state.of(sensor), rng)
+            if fresh := updated(calibration, today, rng).calibration:
+                own[day, 1] = accuracy(fresh, today, rng)
+    return scores
+
+
+def changed_shapes(sensor: KnownSensor) -> dict[str, KnownSensor]:
+    low, high = sensor.sweep.theta_range
+
+    def bent(theta: np.ndarray) -> np.ndarray:
+        return sensor.curve(theta + 0.02 * (high - low) * np.sin(3 * np.pi * theta / (high - low)))
+
+    return {
+        "3% over-rotation": sensor.miscalibrated(over_rotation=0.03),
+        "10% over-rotation": sensor.miscalibrated(over_rotation=0.1),
+        "ripple of 2% of the range": replace(sensor, curve=bent),
+        "dead": replace(sensor, curve=lambda theta: sensor.curve(0 * theta + (low + high) / 2)),
+    }
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a fifth of the trials")
+    weeks = 4 if parser.parse_args(argv).quick else 20
+    cases = [
+        ("qubit", 1, "fake_torino"),
+        ("twin_fock", 4, "fake_torino"),
+        ("ghz", 4, "fake_sherbrooke"),
+    ]
+    print("| Sensor | MSE/CRB, stale | Covered, % | MSE/CRB, updated | Covered, % | Last day | Refused, % |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for case in cases:
+        scores = week_scores(sensor := simulated(*case), case[1], weeks)
+        (stale, covered), (fresh, kept) = np.nanmean(scores, axis=(0, 1))
+        error = np.nanmean(scores[:, :, 1, 0], axis=1).std(ddof=1) / np.sqrt(weeks)
+        print(
+            f"| {sensor.name} | {stale:.1f} | {100 * covered:.0f} | {fresh:.3f} ± {error:.3f} | "
+            f"{100 * kept:.1f} | {np.nanmean(scores[:, -1, 1, 0]):.2f} | "
+            f"{100 * np.isnan(scores[:, :, 1, 0]).mean():.1f} |",
+            flush=True,
+        )
+
+    print("\n| Sensor | Change | Refused, % | MSE/CRB, stale | MSE/CRB, where updated | Covered, % |")
+    print("|---|---|--:|--:|--:|--:|")
+    for case in cases[:3]:
+        rng, sensor = np.random.default_rng(2), simulated(*case)
+        calibration = calibrate(sensor.sweep_counts(seed=rng), "mle")
+        for name, changed in changed_shapes(sensor).items():
+            tries = [updated(calibration, changed, rng).calibration for _ in range(2 * weeks)]
+            passed = [accuracy(each, changed, rng) for each in tries if each]
+            stale = f"{accuracy(calibration, changed, rng)[0]:.1f}" * (name != "dead")
+            cells = "{:.2f} | {:.1f}".format(*np.mean(passed, axis=0) * [1, 100]) if passed else " | "
+            refused = 100 - 100 * len(passed) / len(tries)
+            print(f"| {sensor.name} | {name} | {refused:.0f} | {stale} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
