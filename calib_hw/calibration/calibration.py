@@ -91,7 +91,7 @@ class Calibration:
 
     @classmethod
     def load(cls, path: str | Path) -> Calibration:
-        """Read a saved calibration, given its file or the run folder that holds it."""
+        """Read a saved calibration, given its file. A run folder gives its newest, which may be an update."""
         with reading_fields(path) as fields:
             response = response_from_json(fields["response"])
             estimator = estimator_class(fields["method"]).from_json(fields["estimator"], response)

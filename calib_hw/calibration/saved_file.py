@@ -13,6 +13,17 @@ from calib_hw.errors import InputError
 
 FORMAT = 2
 FILE_NAME = "calibration.json"
+ANY_DATE = "????-??-??T??????Z"
+
+
+def update_file(original: Path, date: str) -> Path:
+    """Where an update of a saved calibration is kept: beside it, with the ``date`` of its measurement."""
+    return original.with_stem(f"{original.stem}-{date}")
+
+
+def in_use(original: Path) -> Path:
+    """The newest update of a saved calibration, or else the calibration itself."""
+    return max(original.parent.glob(update_file(original, ANY_DATE).name), default=original)
 
 
 def write_fields(path: str | Path, fields: dict[str, Any]) -> None:
@@ -29,8 +40,11 @@ def write_fields(path: str | Path, fields: dict[str, Any]) -> None:
 
 @contextmanager
 def reading_fields(path: str | Path) -> Iterator[dict[str, Any]]:
-    """The fields in the present format, for code whose failure means that the file is damaged."""
-    source = _file(path)
+    """The fields in the present format, for code whose failure means that the file is damaged.
+
+    A run folder stands for the calibration that is `in_use` there.
+    """
+    source = in_use(_file(path)) if Path(path).is_dir() else Path(path)
     try:
         fields = json.loads(source.read_bytes())
         if (version := fields["format"]) in (1, FORMAT):
@@ -42,7 +56,9 @@ def reading_fields(path: str | Path) -> Iterator[dict[str, Any]]:
             "saves a calibration."
         ) from error
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{source} is damaged or is no calibration; 'replay' makes it again.") from error
+        is_update = source.match(f"*-{ANY_DATE}.json")
+        remedy = "remove it, and 'measure --update' makes another" if is_update else "'replay' makes it again"
+        raise InputError(f"{source} is damaged or is no calibration; {remedy}.") from error
     raise InputError(f"{source} has format {version!r}, and this version reads {FORMAT}; upgrade calib-hw.")
 
 

@@ -7,6 +7,7 @@ import typer
 
 from calib_hw.cli.options import Columns, Copy, Figures, Folder, Scheduler, Tolerance, option
 from calib_hw.cli.output import Json, emit, emit_result
+from calib_hw.errors import InputError
 
 
 def compare(
@@ -21,12 +22,17 @@ def compare(
     tolerance: Tolerance = None,
     copy: Copy = None,
     out: Annotated[Path, option("Where the report on many runs goes.", "FOLDER")] = Path("comparison"),
+    figures: Figures = None,
     as_json: Json = False,
 ) -> None:
     """Show what changed between two runs, or set many against time, size or device."""
-    from calib_hw.workflow.compare import compare
+    from calib_hw.workflow.compare import Compared, compare
 
     compared = compare(folders, copy=copy, against=against, tolerance=tolerance, out=out)
+    if figures:
+        if isinstance(compared, Compared):
+            raise InputError("Two sweeps have no figures; add --against time, or a key of the job.")
+        compared.save_figures(figures)
     emit(compared.summary() if as_json else None, str(compared), as_json)
 
 

@@ -92,6 +92,12 @@ def measure(
         int | None, option("At each point, for each circuit. By default they share 10,000.", "N")
     ] = None,
     tolerance: Tolerance = None,
+    update: Annotated[
+        bool,
+        typer.Option(
+            "--update", help="Refit offset, contrast and readout from 5% of the run's shots, and save that."
+        ),
+    ] = False,
     copy: Copy = None,
     max_qpu_seconds: Annotated[float | None, option("Its budget, which a device requires.", "S")] = None,
     no_wait: NoWait = False,
@@ -101,7 +107,7 @@ def measure(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Take fresh shots at known angles, and say whether the calibration still holds."""
+    """Take fresh shots at known angles, and check the calibration or update it."""
     from calib_hw.workflow.measure import measure
 
     with shot_progress() as progress:
@@ -110,6 +116,7 @@ def measure(
             at,
             shots,
             tolerance=tolerance,
+            update=update,
             copy=copy,
             max_qpu_seconds=max_qpu_seconds,
             wait=not no_wait,
@@ -117,3 +124,5 @@ def measure(
             progress=progress,
         )
     emit_result(measured, as_json)
+    if measured.outcome == "refused":
+        raise typer.Exit(1)

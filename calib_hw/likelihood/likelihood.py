@@ -58,7 +58,7 @@ class Likelihood:
             [self._search.peak(_MANY_SHOTS * probabilities[rows]) for rows in self._blocks(probabilities)]
         )
 
-    def nearest_node(self, counts: Ints) -> Floats:
+    def nearest_node(self, counts: Floats | Ints) -> Floats:
         """The likeliest of the coarse nodes from which the search for the peak starts."""
         return np.concatenate(
             [self._search.start(self._balanced(counts[rows])) for rows in self._blocks(counts)]

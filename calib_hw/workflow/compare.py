@@ -110,7 +110,7 @@ def _compare_two(earlier: Path, later: Path, copy: int | None) -> Compared:
             *_differences(old, new, copy or 0),
         ]
     saved = any(calibration_file(earlier, index).is_file() for index in (None, copy))
-    theta_range = load_calibration(earlier, copy=copy).domain if saved else None
+    theta_range = load_calibration(earlier, copy=copy, updated=False).domain if saved else None
     return Compared(compare_runs(*datasets, theta_range=theta_range), tuple(notes))
 
 

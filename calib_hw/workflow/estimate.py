@@ -13,6 +13,7 @@ import numpy as np
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.inference.intervals import Estimate
+from calib_hw.calibration.saved_file import in_use
 from calib_hw.data.experiment import choose_copy
 from calib_hw.data.formats.files import read_file
 from calib_hw.data.formats.vectors import Hints, Vectors
@@ -157,8 +158,14 @@ def _by_estimate(found: Vectors, circuits: Sequence[str]) -> tuple[list[str], di
     return shown, tallies
 
 
-def load_calibration(folder: str | Path, *, copy: int | None = None) -> Calibration:
-    """The calibration saved in a run folder, or that of one of its copies."""
+def load_calibration(folder: str | Path, *, copy: int | None = None, updated: bool = True) -> Calibration:
+    """The calibration saved in a run folder, or that of one of its copies.
+
+    It is the newest that ``measure --update`` made, if there is any. Without ``updated`` it is the run's own.
+    """
     copies = calibrated_copies(Path(folder))
     chosen = choose_copy(copy, copies or [0], folder)
-    return Calibration.load(calibration_file(Path(folder), chosen) if copies else folder)
+    if not Path(folder).is_dir():
+        return Calibration.load(folder)
+    original = calibration_file(Path(folder), chosen if copies else None)
+    return Calibration.load(in_use(original) if updated else original)

@@ -1,10 +1,9 @@
-"""Fresh shots at known angles: the test off the grid, and the check that a calibration still holds."""
+"""Fresh shots at known angles: the check that a calibration still holds, and its update."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,15 @@ from typing import Any
 import numpy as np
 from qiskit.providers import BackendV2
 
-from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.check_design import (
     DEFAULT_SHOTS,
     checkable_angles,
     choose_tolerance,
     deciding_angles,
 )
-from calib_hw.calibration.diagnostics.spot_check import Check, check_calibration
+from calib_hw.calibration.diagnostics.spot_check import check_calibration
+from calib_hw.calibration.saved_file import update_file
+from calib_hw.calibration.updating.update import Update, updatable_angles, update_angles, update_calibration
 from calib_hw.data.angles import refuse_possible_degrees
 from calib_hw.data.arrays import Floats
 from calib_hw.data.atomic_write import write_whole
@@ -35,90 +35,14 @@ from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 from calib_hw.job_file.base import MAX_SHOTS
 from calib_hw.job_file.grid import MAX_POINTS
-from calib_hw.jobs.collect import Collection
-from calib_hw.wording import with_unit
-from calib_hw.workflow.estimate import Estimates, load_calibration
+from calib_hw.workflow.estimate import load_calibration
+from calib_hw.workflow.run_folder.measured import Measured
 from calib_hw.workflow.run_folder.measurements import measurement
-from calib_hw.workflow.run_folder.paths import SUMMARY, calibrated_copies
+from calib_hw.workflow.run_folder.paths import SUMMARY, calibrated_copies, calibration_file
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Measured:
-    """What `measure` found.
-
-    Attributes:
-        folder: Where its counts are stored, inside the run folder.
-        checks: By copy of the sensor. It is empty until every shot has arrived.
-        calibrations: Those that were checked, by copy.
-    """
-
-    folder: Path
-    origin: Origin
-    collection: Collection
-    checks: dict[int, Check]
-    calibrations: dict[int, Calibration]
-
-    @property
-    def complete(self) -> bool:
-        return self.collection.complete
-
-    @property
-    def check(self) -> Check:
-        """The check of the only copy, or of the first."""
-        if not self.checks:
-            raise InputError(f"{self.folder} is partial; call measure again with the same arguments.")
-        return next(iter(self.checks.values()))
-
-    @property
-    def holds(self) -> bool | None:
-        """True if every calibration holds, False if any fails, and None if inconclusive or partial."""
-        return {"holds": True, "fails": False}.get(self.outcome or "")
-
-    @property
-    def outcome(self) -> str | None:
-        """The worst of the checks' outcomes. None while shots are missing."""
-        outcomes = (check.outcome for check in self.checks.values())
-        return min(outcomes, key=("fails", "inconclusive", "holds").index, default=None)
-
-    def summary(self) -> dict[str, Any]:
-        checks = [
-            {"copy": copy, **check.summary(), "estimates": self._estimates(copy).summary()}
-            for copy, check in self.checks.items()
-        ]
-        return {
-            "folder": self.folder,
-            **vars(self.origin),
-            "complete": self.complete,
-            "shots": self.collection,
-            "holds": self.holds,
-            "outcome": self.outcome,
-            "checks": checks,
-        }
-
-    def __repr__(self) -> str:
-        if not self.checks:
-            missing, reason = self.collection.missing, self.collection.reason
-            lines = [f"Partial: {missing:,} shots are still to come. {reason}"]
-        elif len(self.checks) > 1:
-            tolerances = [np.ravel(check.tolerance) for check in self.checks.values() if check.holds]
-            held, within = len(tolerances), ""
-            if tolerances:
-                axes = self.calibrations[min(self.checks)].domain.axes
-                widest = zip(np.max(tolerances, axis=0), axes, strict=True)
-                amounts = (with_unit(f"{amount:g}", axis) for amount, axis in widest)
-                within = f", within a tolerance of {' and '.join(amounts)}"
-            lines = [f"The calibrations of {held} of {len(self.checks)} copies still hold{within}."]
-            lines += [
-                f"Copy {copy}: {check.statement}" for copy, check in self.checks.items() if not check.holds
-            ]
-        else:
-            lines = [self.check.statement, *self._estimates(min(self.checks)).table("set to")]
-        return "\n".join((*self.origin.banners, *lines, f"Counts: {self.folder}"))
-
-    def _estimates(self, copy: int) -> Estimates:
-        check = self.checks[copy]
-        labels = [", ".join(f"{value:.6g}" for value in np.ravel(point)) for point in check.theta]
-        return Estimates(labels, check.estimate, self.calibrations[copy])
+# Of the calibration's shots. For 500,000 that adds about a tenth to the squared error of 1,000 shots.
+_UPDATE_SHARE = 0.05
+_LEAST_UPDATE_SHOTS = 100  # at each point, below which the test of the shape sees almost nothing
 
 
 def measure(
@@ -127,6 +51,7 @@ def measure(
     shots: int | None = None,
     *,
     tolerance: Any = None,
+    update: bool = False,
     copy: int | None = None,
     max_qpu_seconds: float | None = None,
     service: Any = None,
@@ -147,6 +72,9 @@ def measure(
         shots: At each point, for each circuit of the sensor. By default the circuits share 10,000.
         tolerance: The bias that matters, in the unit of θ, or one for each unknown. By default it is the
             least that a sound sensor meets with the default angles and shots.
+        update: Do not check the calibration, but fit how its offset, contrast and readout have drifted, and
+            save the result beside it, unless its shape has changed. By default the points then span the
+            whole range, and take 5% of the calibration's shots.
         copy: Check only this copy of the sensor.
         max_qpu_seconds: This measurement's budget, which a device requires.
         service: For an IBM device, in place of the saved account.
@@ -156,22 +84,35 @@ def measure(
         progress: As for `run`.
     """
     folder, allowed = Path(folder), parse_tolerance(tolerance)
+    if update and tolerance is not None:
+        raise InputError("A tolerance belongs to a check, and an update makes none; leave out one of them.")
     with Store(folder) as store:
         circuits = [name for name in store.circuits() if sensor_circuit(name)]
         if store.read(JOB) is None or not circuits:
             raise InputError(
                 f"{folder} holds no sensor circuit to run; give the folder of a calibration job."
             )
+        calibrated_shots = sum(
+            shots
+            for setting, shots in zip(store.settings(), store.delivered().tolist(), strict=True)
+            if sensor_circuit(setting.circuit)
+        )
     copies = [copy] if copy is not None else calibrated_copies(folder) or [0]
-    calibrations = {index: load_calibration(folder, copy=index) for index in copies}
+    # An update starts from the run's own calibration, so that the errors of earlier ones do not add up.
+    calibrations = {index: load_calibration(folder, copy=index, updated=not update) for index in copies}
     # Copies share their angles. The copy with the median range is not an odd one out.
     typical = sorted(calibrations.values(), key=lambda each: np.sum(each.theta_range))[len(calibrations) // 2]
-    points = _points(deciding_angles(typical) if at is None else at, typical.domain)
+    default_angles, usable_angles = (
+        (update_angles, updatable_angles) if update else (deciding_angles, checkable_angles)
+    )
+    points = _points(default_angles(typical) if at is None else at, typical.domain)
+    if shots is None and update:
+        shots = max(int(_UPDATE_SHARE * calibrated_shots / len(circuits) / len(points)), _LEAST_UPDATE_SHOTS)
     settings = _settings(circuits, points, ceil(DEFAULT_SHOTS / len(circuits)) if shots is None else shots)
     # What would be refused is refused before shots are spent.
     choose_tolerance(typical, allowed)
     for calibration in calibrations.values():
-        checkable_angles(calibration, as_theta(points))
+        usable_angles(calibration, as_theta(points))
 
     with measurement(
         folder,
@@ -183,14 +124,27 @@ def measure(
         new=new,
         progress=progress,
     ) as (store, collection):
-        checks = {
-            index: check_calibration(each, *_measured(store, index), tolerance=allowed, copies=len(copies))
-            for index, each in calibrations.items()
-            if collection.complete
-        }
-        measured = Measured(store.folder, Origin.of(store), collection, checks, calibrations)
+        checks, updates = {}, {}
+        for index, each in calibrations.items() if collection.complete else ():
+            theta, counts = _measured(store, index)
+            if update:
+                updates[index] = update_calibration(each, theta, counts, copies=len(copies))
+            else:
+                checks[index] = check_calibration(each, theta, counts, tolerance=allowed, copies=len(copies))
+        files = _save(updates, folder, date=store.folder.name)
+        measured = Measured(store.folder, Origin.of(store), collection, checks, calibrations, updates, files)
         write_whole(store.folder / SUMMARY, to_json(measured.summary()) + "\n")
     return measured
+
+
+def _save(updates: Mapping[int, Update], folder: Path, *, date: str) -> dict[int, Path]:
+    """Write each updated calibration beside the one that it updates."""
+    files, several = {}, bool(calibrated_copies(folder))
+    for copy, update in updates.items():
+        if update.calibration:
+            files[copy] = update_file(calibration_file(folder, copy if several else None), date)
+            update.calibration.save(files[copy])
+    return files
 
 
 def _points(at: Any, domain: Domain) -> Floats:

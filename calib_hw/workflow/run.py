@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -63,9 +63,12 @@ def run(
     """
     parsed = read_job(job)
     # Imported only now, so that a mistake in the job file is reported at once.
+    from calib_hw.workflow.run_folder.dictionary_jobs import named_apart
     from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 
     uncompiled, table = UncompiledExperiment.of(parsed), parsed.tables.backend
+    if isinstance(job, Mapping) and out is None:
+        uncompiled = named_apart(uncompiled)
     if rebuild and (new or table.simulated):
         raise InputError(
             "--rebuild fetches a run's jobs from an IBM device; give it such a job, without --new."
@@ -77,7 +80,7 @@ def run(
                 from calib_hw.workflow.run_folder.rebuild import rebuild_store
 
                 service = patiently(lambda: service_for(table, service), table.limits)
-                with claim(folder := current_folder(parsed.name, out)):
+                with claim(folder := current_folder(uncompiled.job.name, out)):
                     rebuild_store(folder, uncompiled, earlier, service)
             store, experiment, backend = held.enter_context(_started(uncompiled, out, earlier, service, new))
         collection = collect(

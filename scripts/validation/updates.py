@@ -62,7 +62,7 @@ def updated(calibration, sensor: KnownSensor, rng: np.random.Generator, shots: i
 
 
 def accuracy(calibration, sensor: KnownSensor, rng: np.random.Generator, trials: int = 40) -> np.ndarray:
-    """MSE/CRB and the coverage of the 95% intervals, over the middle of the range. The CRB is the day's own."""
+    """MSE over that day's CRB, and the coverage of the 95% intervals, in the middle of the range."""
     theta = np.repeat(sensor.test_angles, trials)
     found = calibration.estimate(sensor.draw(theta, shots=SHOTS, seed=rng))
     ratio = np.mean((found.theta - theta) ** 2 * SHOTS * sensor.fisher(theta))

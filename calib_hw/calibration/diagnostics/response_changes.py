@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,12 +26,14 @@ class ResponseChange:
     Attributes:
         change: The offset of each unknown, then the relative change of contrast, shape (p + 1,).
         stderr: From this run's shot noise. The reference's is the same for every run, and is left out.
-        bias: What the reference would get wrong on this run's counts, across its middle, shape (m, p).
+        theta: Points across the middle of the reference's range, less the offset.
+        probabilities: This run's there, in the reference's columns.
     """
 
     change: Floats
     stderr: Floats
-    bias: Floats
+    theta: Floats
+    probabilities: Floats
 
 
 class Reference:
@@ -50,19 +53,24 @@ class Reference:
             raise InputError("Its sweep does not reach the range of the other runs.")
         theta = common.spread(_NODES)
         expected = self._probabilities(other, theta)
-        start = np.median(domain.difference(self._likelihood.mean_peak(expected), theta), axis=0)
+        start = np.median(domain.difference(self._likelihood.nearest_node(shots * expected), theta), axis=0)
         worth = shots / len(theta) / len(other.circuits) / max(dispersion(other), 1)
         fit = fit_shift_and_contrast(self.response, theta, worth * expected, common, start=start)
         if np.isinf(fit.variance[0]) or abs(fit.change[-1]) > 1:
             raise InputError("Its response has another shape, which no offset or contrast describes.")
 
         # The offset is taken out first, so that the end of the range does not cap the bias of a large one.
-        offset = fit.change[:-1]
-        aligned = np.clip(self._middle - offset, covered.low, covered.high)
-        rest = domain.difference(
-            self._likelihood.mean_peak(self._probabilities(other, aligned)), aligned + offset
+        aligned = self._middle - fit.change[:-1]
+        aligned = np.clip(
+            np.where(domain.circular, domain.confine(aligned), aligned), covered.low, covered.high
         )
-        return ResponseChange(fit.change, np.sqrt(fit.variance), (offset + rest).reshape(len(rest), -1))
+        return ResponseChange(fit.change, np.sqrt(fit.variance), aligned, self._probabilities(other, aligned))
+
+    def biases(self, runs: Sequence[ResponseChange]) -> Floats:
+        """What the reference would get wrong on each run's counts, across its middle, shape (n, m, p)."""
+        peaks = self._likelihood.mean_peak(np.vstack([run.probabilities for run in runs]))
+        biases = self.domain.difference(peaks, np.concatenate([run.theta for run in runs]))
+        return biases.reshape(len(runs), -1, len(self.domain))
 
     def _probabilities(self, other: BaseResponse, theta: Floats) -> Floats:
         """In the reference's columns. A rare outcome may be missing from either."""

@@ -135,7 +135,9 @@ def known_counts(calibration: Calibration, known: Floats, counts: Any) -> tuple[
     matrix, unseen = count_columns(counts, calibration.response, calibration.sweep.readout)
     filled = np.count_nonzero(matrix.sum(axis=1) + unseen)
     if not len(matrix) == filled == len(known):
-        raise InputError(f"There are {len(known)} angles for {filled} count vectors with shots; give one each.")
+        raise InputError(
+            f"There are {len(known)} angles for {filled} count vectors with shots; give one each."
+        )
     return matrix, unseen
 
 

@@ -18,7 +18,7 @@ from scipy.special import ndtr, softmax
 
 from calib_hw.data.arrays import Floats
 
-TREND_LEVEL = 0.01  # the rate of false trends, by convention, which all quantities of a series share
+TREND_LEVEL = 0.05  # the rate of false trends, by convention, which all quantities of a series share
 LEAST_READINGS = 4  # two fix the line, and one is needed for each kind of noise
 # The standard deviations of W's step and of e that are tried, in units of the typical step between readings.
 # They count equally, so the prior is flat in their square roots. `scripts/validate trends` checks it.

@@ -112,7 +112,7 @@ class DriftFit:
         return self.parameters[: len(self.model.domain)]
 
     def response(self, *, with_error: bool = True) -> Any:
-        """The drifted response. This fit's error is added to the calibration's own, unless it is being tested."""
+        """The drifted response, with this fit's error added to its own. A test of the fit leaves that out."""
         if not with_error:
             return replace(self, covariance=0 * self.covariance).response()
         old = self.model.response
@@ -162,7 +162,9 @@ class DriftFit:
             fisher.append(pulls[-1][..., :unknowns] + np.diag(1e-12 / self.model.domain.width**2))
 
         def variance(pull: Floats, fisher: Floats) -> Floats:
-            return np.linalg.eigvals(np.linalg.solve(fisher, pull @ self.covariance @ pull.mT)).real.max(axis=1)
+            return np.linalg.eigvals(np.linalg.solve(fisher, pull @ self.covariance @ pull.mT)).real.max(
+                axis=1
+            )
 
         # The likelihood takes the circuits' errors to be independent, but they share that of the offset.
         total = np.sum(fisher, axis=0)

@@ -56,7 +56,9 @@ class OutcomeDrift:
         return total
 
 
-def _bit_flips(outcomes: Sequence[str], readout: Readout) -> tuple[list[tuple[sparse.csr_array, ...]], Floats]:
+def _bit_flips(
+    outcomes: Sequence[str], readout: Readout
+) -> tuple[list[tuple[sparse.csr_array, ...]], Floats]:
     """The generators of 0 → 1 and of 1 → 0 for each bit, and the distribution of random bits.
 
     Excitation numbers do not say which bit flipped, so they have one pair for all. Other labels have none.
@@ -67,7 +69,7 @@ def _bit_flips(outcomes: Sequence[str], readout: Readout) -> tuple[list[tuple[sp
     def generator(moves: list[tuple[str, str, float]]) -> sparse.csr_array:
         """From each move's start, end and rate. One to an outcome that was never seen is left out."""
         known = [(position[start], position[end], rate) for start, end, rate in moves if end in position]
-        starts, ends, rates = np.reshape(known, (-1, 3)).T
+        starts, ends, rates = np.array(known, dtype=float).reshape(-1, 3).T
         gains = sparse.csr_array((rates, (starts.astype(int), ends.astype(int))), shape=(len(outcomes),) * 2)
         return gains - sparse.diags_array(gains.sum(axis=1))
 
@@ -81,6 +83,8 @@ def _bit_flips(outcomes: Sequence[str], readout: Readout) -> tuple[list[tuple[sp
         return [(up, down)], comb(bits, ones) / comb(bits, ones).sum()
     bits = len(outcomes[0]) if are_bitstrings(np.array(outcomes)) else 0
     return [
-        tuple(generator([(o, o[:bit] + to + o[bit + 1 :], 1) for o in outcomes if o[bit] != to]) for to in "10")
+        tuple(
+            generator([(o, o[:bit] + to + o[bit + 1 :], 1) for o in outcomes if o[bit] != to]) for to in "10"
+        )
         for bit in range(bits)
     ], uniform

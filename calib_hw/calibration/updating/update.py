@@ -1,4 +1,4 @@
-"""Bringing a calibration up to date from a short measurement, if only offset, contrast and readout drifted."""
+"""Updating a calibration from a short measurement, if only offset, contrast and readout drifted."""
 
 from __future__ import annotations
 
@@ -125,13 +125,17 @@ def update_calibration(calibration: Calibration, theta: ArrayLike, counts: Any, 
     if sweep.mirror is not None:
         sweep = replace(sweep, mirror=sweep.mirror - fit.offsets[0])
     note = f"Its offset, contrast and readout were updated from {shots:,} shots."
-    updated = Calibration(estimator.fit(matrix, known), "mle" if prior is None else "map", sweep, (*calibration.notes, note))
+    updated = Calibration(
+        estimator.fit(matrix, known), "mle" if prior is None else "map", sweep, (*calibration.notes, note)
+    )
     changes = _changes(fit)
     return Update(updated, p_value, _findings(updated, changes, shots, p_value), changes)
 
 
 def _refused(cause: str, p_value: float) -> Update:
-    return Update(None, p_value, Verdict(f"The calibration was not updated, because {cause}. Calibrate again."))
+    return Update(
+        None, p_value, Verdict(f"The calibration was not updated, because {cause}. Calibrate again.")
+    )
 
 
 def _changes(fit: DriftFit) -> dict[str, Drifted]:
@@ -163,5 +167,7 @@ def _findings(updated: Calibration, changes: dict[str, Drifted], shots: int, p_v
         f"It reads {region(updated.domain)}. Its own error, which the intervals include, outweighs shot "
         f"noise from {about_shots(1 / variance)} an estimate.",
     )
-    headline = f"The calibration is updated from {shots:,} shots, which show no change of shape ({chance(p_value)})."
+    headline = (
+        f"The calibration is updated from {shots:,} shots, which show no change of shape ({chance(p_value)})."
+    )
     return Verdict(headline, tuple(rows), notes)

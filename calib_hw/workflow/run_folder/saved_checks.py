@@ -23,6 +23,7 @@ class SavedCheck:
     time: datetime
     outcome: str
     statement: str
+    shots: int
 
 
 def saved_checks(folder: Path) -> list[SavedCheck]:
@@ -39,4 +40,6 @@ def _read(folder: Path) -> SavedCheck | None:
     # The first release knew only whether a calibration holds.
     outcomes = [each.get("outcome") or ("holds" if each["holds"] else "fails") for each in found]
     outcome = summary.get("outcome") or min(outcomes)
-    return SavedCheck(folder, time, outcome, found[outcomes.index(outcome)]["statement"])
+    return SavedCheck(
+        folder, time, outcome, found[outcomes.index(outcome)]["statement"], summary["shots"]["delivered"]
+    )

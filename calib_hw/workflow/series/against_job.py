@@ -91,4 +91,9 @@ def _sections(table: pd.DataFrame, keys: Sequence[str], *, limits: bool) -> Iter
     for (_, *name), own in table.groupby(["folder", *names], sort=False):
         cells = {label_of(e.quantity, e.unit): with_error(e.value, e.stderr) for e in own.itertuples()}
         rows.append([*name, *(cells.get(column, "") for column in columns)])
-    yield Section("Results", text, figures, [PageTable([*map(label_of, names), *columns], rows)])
+    yield Section(
+        "Results",
+        text,
+        figures,
+        [PageTable([*map(label_of, names), *columns], rows, name=next(iter(figures)))],
+    )

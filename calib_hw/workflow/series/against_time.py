@@ -14,7 +14,7 @@ import pandas as pd
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.check_design import choose_tolerance
-from calib_hw.calibration.diagnostics.response_changes import Reference
+from calib_hw.calibration.diagnostics.response_changes import Reference, ResponseChange
 from calib_hw.calibration.diagnostics.trend import (
     LEAST_READINGS,
     TREND_LEVEL,
@@ -23,8 +23,7 @@ from calib_hw.calibration.diagnostics.trend import (
     forecast_lifetime,
 )
 from calib_hw.calibration.response.fitting import response_from_json
-from calib_hw.calibration.saved_file import reading_fields
-from calib_hw.data.arrays import Floats
+from calib_hw.calibration.saved_file import reading_fields, update_file
 from calib_hw.report.page import PageTable, Section
 from calib_hw.report.series_figures import label_of, over_time
 from calib_hw.verdict import Row, Verdict
@@ -48,14 +47,15 @@ def against_time(
     require_some(runs, skipped)
     # The best copy differs from night to night, and a trend must follow one.
     history = _History(runs[0].summary["copy"] if copy is None else copy)
-    readings = {}
+    readings, checks = {}, []
     for run in runs:
         with skipping(run.folder, skipped):
-            readings[run] = history.readings(run)
+            checks += (own := saved_checks(run.folder))
+            readings[run] = history.readings(run, own)
     require_some(readings, skipped)
 
     table = tabulate(readings).sort_values("time", kind="stable", ignore_index=True)
-    checks = sorted((check for run in runs for check in saved_checks(run.folder)), key=lambda each: each.time)
+    checks.sort(key=lambda check: check.time)
     trends, (lifetime, outlook) = _trends(table), history.outlook(tolerance)
     notes = (*outlook, *_on_checks(checks), *_caveats(list(readings), history.copy))
     findings = _verdict(table, trends, notes)
@@ -69,24 +69,32 @@ class _History:
     def __init__(self, copy: int) -> None:
         self.copy = copy
         self._reference: Reference | None = None
-        self._found: list[tuple[Any, Path, Floats]] = []  # the time, file and bias of each
+        self._found: list[tuple[Any, Path, ResponseChange]] = []  # with the time and file of each
 
-    def readings(self, run: SavedRun) -> list[Reading]:
+    def readings(self, run: SavedRun, checks: Sequence[SavedCheck]) -> list[Reading]:
+        """Of the run, then of each update that its ``checks`` made."""
         readings = run.readings(self.copy)
         if not run.summary["calibration"]:
             return readings
         path, shots = run.calibration_file(self.copy), run.summary["provenance"]["shots"]
-        return [*self._change(path, shots, run.time), *(each for each in readings if each.quantity == FISHER)]
+        readings = [
+            *self._change(path, shots, run.time),
+            *(each for each in readings if each.quantity == FISHER),
+        ]
+        for check in checks:
+            if (update := update_file(path, check.folder.name)).is_file():
+                readings += self._change(update, check.shots, check.time)
+        return readings
 
     def outlook(self, tolerance: Any) -> tuple[Lifetime | None, list[str]]:
         """The lifetime of the newest calibration, with a sentence on it."""
-        if len({time for time, *_ in self._found}) < LEAST_READINGS:
+        if not self._reference or len({time for time, *_ in self._found}) < LEAST_READINGS:
             return None, []
-        times, paths, biases = zip(*sorted(self._found, key=lambda each: each[0]), strict=True)
+        times, paths, changes = zip(*sorted(self._found, key=lambda each: each[0]), strict=True)
         newest = Calibration.load(paths[-1])
         allowed = choose_tolerance(newest, tolerance)
         days = np.array([(time - times[0]) / _DAY for time in times])
-        lifetime = forecast_lifetime(days, (np.array(biases) / allowed).reshape(len(days), -1))
+        lifetime = forecast_lifetime(days, (self._reference.biases(changes) / allowed).reshape(len(days), -1))
         amounts = " and ".join(map(with_unit, (f"{each:g}" for each in allowed), newest.domain.axes))
         return lifetime, [_on_lifetime(lifetime, times[-1], amounts)]
 
@@ -95,7 +103,7 @@ class _History:
         with reading_fields(path) as fields:
             response = response_from_json(fields["response"])
         found, axes = reference.change_to(response, shots), reference.domain.axes
-        self._found.append((time, path, found.bias))
+        self._found.append((time, path, found))
         for axis, value, stderr in zip(axes, found.change, found.stderr, strict=False):
             yield Reading(
                 "offset" + f" of {axis.name}" * (len(axes) > 1), value, stderr, axis.unit, time=time
@@ -217,9 +225,12 @@ def _sections(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[SavedC
         [label_of(_name(each), each.unit), each.readings, with_error(each.slope, each.stderr), _judged(each)]
         for each in trends.sort_values("significant", ascending=False, kind="stable").itertuples()
     ]
-    slopes = PageTable(["Quantity", "Readings", "Change in a day", "Finding"], rows)
+    slopes = PageTable(["Quantity", "Readings", "Change in a day", "Finding"], rows, name="trends")
     figure = over_time(table, trends, [(check.time, check.outcome) for check in checks])
     yield Section("Trends", text, {"trends": figure}, [slopes] * bool(rows))
     if checks:
         rows = [[f"{each.time:%Y-%m-%d %H:%M}", each.outcome, each.statement] for each in reversed(checks)]
-        yield Section("Results of measure", tables=[PageTable(["Time (UTC)", "Outcome", "Finding"], rows)])
+        yield Section(
+            "Results of measure",
+            tables=[PageTable(["Time (UTC)", "Outcome", "Finding"], rows, name="checks")],
+        )

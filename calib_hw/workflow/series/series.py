@@ -14,6 +14,7 @@ from calib_hw.calibration.diagnostics.trend import Lifetime
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.strict_json import to_json
 from calib_hw.errors import InputError
+from calib_hw.report.journal import save_for_journal
 from calib_hw.report.page import Page, PageTable, Section, write_page
 from calib_hw.verdict import Verdict
 from calib_hw.workflow.run_folder.saved_checks import SavedCheck
@@ -65,10 +66,18 @@ class Series:
     def page(self) -> Page:
         left_out = Section("Left out", tables=[PageTable(["Folder", "Why"], list(self.skipped.items()))])
         sections = [*self.sections(), *[left_out] * bool(self.skipped)]
-        return Page(f"Runs against {' and '.join(self.against)}", self.findings, self.banners, sections)
+        title = f"Runs against {' and '.join(self.against)}"
+        # A series has a banner only if some of its counts are simulated.
+        return Page(title, self.findings, self.banners, sections, simulated=bool(self.banners))
 
     def figures(self) -> dict[str, Figure]:
-        return self.page().figures
+        return self.page().labelled_figures()
+
+    def save_figures(self, kind: str = "pdf") -> list[Path]:
+        """Write the figures and tables for a journal beside the report, as "pdf", "svg" or "png"."""
+        if self.report is None:
+            raise InputError("The comparison has no folder to save figures in; give compare an 'out'.")
+        return save_for_journal(self.page(), self.report.parent, kind)
 
     def written(self, folder: Path) -> Series:
         """Write comparison.html and comparison.json there."""

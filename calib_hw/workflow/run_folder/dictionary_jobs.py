@@ -1,0 +1,49 @@
+"""A name, and so a folder, for a job that is given as a dictionary."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from calib_hw.data.store.records import IDENTITY
+from calib_hw.data.store.store import Store
+from calib_hw.errors import InputError
+from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
+from calib_hw.workflow.run_folder.identity import refuse_change
+from calib_hw.workflow.run_folder.paths import current_folder, was_used
+
+
+def named_apart(uncompiled: UncompiledExperiment) -> UncompiledExperiment:
+    """Named for the folder in ``runs`` that holds its experiment, or else for one that is free.
+
+    The first such job gets ``runs/job``, and each other one ``runs/job-<digest>``. Folders are recognised by
+    what they store and not by their digest, which another release may compute from other fields.
+    """
+    first, identity = uncompiled.job.name, uncompiled.identity
+    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
+    taken = (re.match(rf"{first}-[0-9a-f]{{8}}\b", folder.name) for folder in Path("runs").glob("*/"))
+    names = dict.fromkeys([first, *sorted(match[0] for match in taken if match)])
+    holds = {name: _holds(current_folder(name, None), identity) for name in names}
+    # A folder that cannot be read may be this job's. Choosing it reports the damage, and buys nothing twice.
+    found = [name for name in names if holds[name]] or [name for name in names if holds[name] is None]
+    free = f"{first}-{digest}" if was_used(current_folder(first, None)) else first
+    return replace(uncompiled, job=replace(uncompiled.job, name=found[0] if found else free))
+
+
+def _holds(folder: Path, identity: dict[str, object]) -> bool | None:
+    """Whether the folder's run is this experiment. None if its store is lost."""
+    if not was_used(folder):
+        return False
+    try:
+        with Store(folder) as store:
+            stored = store.read(IDENTITY)
+    except InputError:
+        return None
+    with suppress(InputError):
+        refuse_change(stored, identity, folder)
+        return True
+    return False
