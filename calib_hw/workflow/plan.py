@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -26,6 +26,7 @@ from calib_hw.job_file.job import JobSource, read_job
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.cost import Plan, plan_shards, with_device_cost
 from calib_hw.wording import counted, heading, with_unit
+from calib_hw.workflow.run_folder.dictionary_jobs import named_apart
 from calib_hw.workflow.run_folder.exact_response import ExactResponse
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.paths import current_folder
@@ -155,6 +156,8 @@ def plan(
     if (precision is None) != (estimate_shots is None):
         raise InputError("A target has two parts; give both --precision and --estimate-shots.")
     uncompiled = UncompiledExperiment.of(read_job(job))
+    if isinstance(job, Mapping) and out is None:
+        uncompiled = named_apart(uncompiled)
     table, folder = uncompiled.job.tables.backend, current_folder(uncompiled.job.name, out)
     stored, backend = uncompiled.continuing(folder), open_backend(table, service=service)
     experiment = stored or uncompiled.compiled(backend)

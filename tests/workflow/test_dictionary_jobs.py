@@ -25,6 +25,7 @@ def test_each_experiment_has_its_folder_and_the_first_release_keeps_its_own(tmp_
         shards = store.shards()
     other = calib_hw.run(OTHER).folder
     assert (other.parent, other.name[:4], len(other.name)) == (Path("runs"), "job-", 12)
+    assert calib_hw.plan(OTHER).folder == other
     assert calib_hw.run(old_job | {"estimator": {"method": "mle"}}).folder == old
     with Store(old) as store:
         assert store.shards() == shards
