@@ -5,11 +5,14 @@ from __future__ import annotations
 import csv
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, product, zip_longest
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from calib_hw.data.formats.columns import NUMBER, heads_numbers, names_counts
 from calib_hw.data.formats.table import Table, as_text, check_size, table_from
@@ -19,6 +22,8 @@ from calib_hw.errors import InputError
 MAX_LINE_BYTES = 1_000_000
 _SEPARATORS = "\t;, "
 _LINES_SEARCHED = 100
+# Of the text that is parsed at a time. A wide table takes more, since each column costs time in each piece.
+_PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 2**24, 2**16
 # A heading in quotes may hold a line break, as between a name and its unit.
 _LINE = re.compile(rb'^(?:(?<![^\n\t;,])"[^"]{0,200}"|.)*+', re.MULTILINE)
 # "#DIV/0!" is a damaged cell, and no remark.
@@ -106,28 +111,58 @@ def _read_below(header: Header, content: bytes, hints: Hints) -> Table:
     names, separator = header.names, header.separator
     header_row = content.count(b"\n", 0, header.end + 1)
     check_size(content.count(b"\n") - header_row + (not content.endswith(b"\n")), len(names))
-    # A row of words keeps every column as text, and leaves room for a separator at the end of a row.
-    words = separator.join("x" * (len(names) + 1)).encode()
-    body = _REMARK.sub(b"\n", b"\n".join((words, memoryview(content)[header.end + 1 :])))
-    options = {"sep": separator, "header": None, "na_filter": False, "skip_blank_lines": False}
-    read = partial(pd.read_csv, **options, skipinitialspace=True, low_memory=False)
-    try:
-        # Categories are faster to read where cells recur, and far slower where they do not.
-        sample = read(io.BytesIO(body), dtype=object, nrows=2000)
-        kinds = {place: "category" if len({*cells}) < 1800 else object for place, cells in sample.items()}
-        cells = (sample if len(sample) < 2000 else read(io.BytesIO(body), dtype=kinds)).iloc[1:]
-    except pd.errors.ParserError as error:
-        raise _explain(str(error), header_row) from error
-    cells.index += header_row
-    *columns, spare = (values for _, values in cells.items())
+    pieces = [*_parsed_pieces(content, header, header_row)]
+    *columns, spare = (_joined([piece.pop(place) for piece in pieces]) for place in range(len(names) + 1))
     if (overlong := spare != "").any():
         raise _too_many_fields(overlong.idxmax())
-    last = _fields(body[body.rfind(b"\n") + 1 :], separator)
-    if any(last) and len(last) < len(names) - (not names[-1]):
+    last_line = _REMARK.sub(b"\n", b"\n" + content[max(content.rfind(b"\n"), header.end) + 1 :])
+    if any(last := _fields(last_line[1:], separator)) and len(last) < len(names) - (not names[-1]):
         raise InputError(
-            f"Row {cells.index[-1]} stops part of the way, so the file is cut short; copy it again."
+            f"Row {spare.index[-1]} stops part of the way, so the file is cut short; copy it again."
         )
     return replace(table_from(names, columns, hints), separator=separator, ends_in_full=not any(last))
+
+
+def _parsed_pieces(content: bytes, header: Header, row: int) -> Iterator[dict[int, pd.Series]]:
+    """The columns below the header, which is in ``row``, and a spare one, a few megabytes at a time.
+
+    The parser needs four times the memory of its text. Its own chunks would miss an overlong row at their
+    start.
+    """
+    # A row of words keeps every column as text, and leaves room for a separator at the end of a row.
+    words = header.separator.join("x" * (len(header.names) + 1)).encode()
+    options = {"sep": header.separator, "header": None, "na_filter": False, "skip_blank_lines": False}
+    read = partial(pd.read_csv, **options, skipinitialspace=True, low_memory=False)
+    start, end, kinds = header.end + 1, 0, None
+    size = max(_PIECE_BYTES, len(header.names) * _PIECE_BYTES_A_COLUMN)
+    while end < len(content):
+        end = content.find(b"\n", start + size) + 1 or len(content)
+        body = _REMARK.sub(b"\n", b"\n".join((words, memoryview(content)[start:end])))
+        try:
+            if kinds is None:
+                # Categories are faster to read where cells recur, and far slower where they do not.
+                sample = read(io.BytesIO(body), dtype=object, nrows=2000)
+                recur = {
+                    place: len(sample) == 2000 and len({*cells}) < 1800 for place, cells in sample.items()
+                }
+                kinds = {place: "category" if recurs else object for place, recurs in recur.items()}
+            cells = read(io.BytesIO(body), dtype=kinds).iloc[1:]
+        except pd.errors.ParserError as error:
+            if "inside string" not in str(error) or end == len(content):
+                raise _explain(str(error), row) from error
+            size *= 2  # The piece ended at a line break between quotes.
+            continue
+        cells.index += row
+        start, row = end, row + len(cells)
+        yield dict(cells.items())
+
+
+def _joined(parts: list[pd.Series]) -> pd.Series:
+    if len(parts) == 1:
+        return parts[0]
+    cells = union_categoricals(parts) if parts[0].dtype == "category" else np.concatenate(parts)
+    rows = pd.RangeIndex(parts[0].index.start, parts[-1].index.stop)
+    return pd.Series(cells, rows, cells.dtype, copy=False)
 
 
 def _fields(line: bytes, separator: str) -> list[str]:

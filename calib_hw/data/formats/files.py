@@ -102,7 +102,9 @@ def _as_utf8(content: bytes) -> bytes:
     matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
     if (text := min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)) is None:
         raise InputError("The file is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV or .xlsx.")
-    if b"\r" in (content := str(text).encode()):
+    if text.encoding != "utf_8" or text.bom:  # A copy of a large file takes longer than reading it.
+        content = str(text).encode()
+    if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not content or content.isspace():
         raise InputError("The file is empty; copy or export it again.")

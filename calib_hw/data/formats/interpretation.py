@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.bit_arrays import check_labels
 from calib_hw.data.domain import Domain, as_theta
 from calib_hw.data.formats import table_checks
 from calib_hw.data.formats.columns import (
@@ -23,7 +24,7 @@ from calib_hw.data.formats.columns import (
     key_of,
     outcome_in,
 )
-from calib_hw.data.formats.table import Table, first_rows, numbered
+from calib_hw.data.formats.table import MAX_ROWS, Table, first_rows, numbered
 from calib_hw.data.formats.vectors import (
     SWEEP_PREFIX,
     TIME_HEADING,
@@ -46,6 +47,8 @@ def interpret(table: Table, hints: Hints) -> Vectors:
     axes = sweep.get("axes", [])
     stated_names = [axis["name"] for axis in axes] if hints.settings else []
     columns = find_columns(table, replace(hints, names=hints.names or stated_names))
+    if columns.outcome:
+        check_labels(len(outcomes := table.texts[columns.outcome]), max(map(len, outcomes)))
     table_checks.refuse_stray_rows(table, columns)
     check_unknowns(len(columns.swept))
     if len(columns.swept) > 1:
@@ -65,13 +68,14 @@ def interpret(table: Table, hints: Hints) -> Vectors:
     }
     # A record, or a row of a wide table, is a vector. In a long table, the rows that agree in every key are.
     is_long = bool(columns.outcome) and not table.of_records
-    vector = numbered(table.frame.index) if table.of_records else np.arange(len(table.frame))
     if is_long:
         vector = _groups(table, columns, settings)
         table_checks.refuse_doubtful_counts(table, columns, vector)
         table_checks.refuse_mixtures(table, columns, vector)
-    elif columns.swept and columns.suspects:
-        table_checks.refuse_mixtures(table, columns, _groups(table, columns, settings))
+    else:
+        vector = numbered(table.frame.index) if table.of_records else np.arange(len(table.frame))
+        if columns.swept and columns.suspects:
+            table_checks.refuse_mixtures(table, columns, _groups(table, columns, settings))
     tally, first = _tally(table, columns, vector, hints), first_rows(vector)
     if columns.counts:
         table_checks.refuse_cut_end(table, columns.outcome if is_long else None, tally, vector)
@@ -84,7 +88,7 @@ def interpret(table: Table, hints: Hints) -> Vectors:
         cells = [table.cells(name, first) for name in columns.keys if name != columns.circuit]
         return replace(found, labels=[*map(", ".join, zip(*cells, strict=True))] or None)
     if settings:
-        points = np.column_stack([values[first] for values in settings.values()])
+        points = np.column_stack([values[table.codes(name)[first]] for name, values in settings.items()])
         found = replace(found, theta=as_theta(points))
     if not columns.repeat:
         return found
@@ -97,9 +101,13 @@ def _groups(table: Table, columns: Columns, settings: dict[str, Floats]) -> Ints
     """A number for each row, which the rows that agree in every key share."""
     group = np.zeros(len(table.frame), dtype=np.int64)
     for name in columns.keys:
-        codes = numbered(settings[name]) if name in settings else table.codes(name)
-        group = numbered(group * (codes.max() + 1) + codes)
-    return group
+        codes = table.codes(name)
+        if group.max() > MAX_ROWS:  # Numbering afresh keeps the products from overflowing.
+            group = numbered(group)
+        group *= len(table.texts[name])
+        # Cells such as 0.5 and 0.50 are one setting.
+        group += numbered(settings[name]).astype(codes.dtype)[codes] if name in settings else codes
+    return numbered(group)
 
 
 def _tally(table: Table, columns: Columns, vector: Ints, hints: Hints) -> Tally:

@@ -88,7 +88,7 @@ class Table:
         return len(names) > 1 and len(self.frame) > 2 and not np.ptp(totals)
 
     def settings(self, name: str, *, scale: float) -> Floats:
-        """The swept quantity in each row."""
+        """The swept quantity in each distinct cell."""
         texts, values = self.texts[name], self.numbers(name, scale=scale)
         if not (finite := np.isfinite(values)).all():
             cause = "is not a number or a multiple of pi; correct it, or delete the row."
@@ -100,7 +100,7 @@ class Table:
                 if hundreds or text[-4] not in self._decimal_marks:
                     cause = "may hold a decimal mark or a thousands mark; save it without thousands marks."
                     raise self.refusal(name, text, cause)
-        return values[self.codes(name)]
+        return values
 
     def _plain(self, text: str) -> str:
         """A number with a decimal point and no thousands marks."""
@@ -149,7 +149,8 @@ def table_from(names: Iterable[Any], columns: Iterable[pd.Series], hints: Hints)
         # A first column without a name is the index that pandas writes.
         if name := name or (f"column {position + 1}" if position and any(texts) else ""):
             frame[name], distinct[name] = codes, texts
-    return Table(pd.DataFrame(frame, named[0][1].index[filled], copy=False), distinct)
+    rows = named[0][1].index
+    return Table(pd.DataFrame(frame, rows if filled.all() else rows[filled], copy=False), distinct)
 
 
 def _distinct_texts(cells: pd.Series | NDArray[Any]) -> tuple[Ints, list[str]]:
@@ -159,10 +160,10 @@ def _distinct_texts(cells: pd.Series | NDArray[Any]) -> tuple[Ints, list[str]]:
         return _distinct_texts(np.array([*map(as_text, cells)], dtype=object))
     raw = distinct.tolist()
     if (texts := [*map(as_text, raw)]) == raw and codes.min(initial=0) == 0:
-        return codes, texts
+        return codes.astype(np.int32), texts
     # A missing cell has the code -1, and so takes the last text.
     codes, distinct = pd.factorize(np.array([*texts, ""], dtype=object)[codes], size_hint=1024)
-    return codes, distinct.tolist()
+    return codes.astype(np.int32), distinct.tolist()
 
 
 def as_text(cell: Any) -> str:
@@ -181,4 +182,5 @@ def numbered(values: Any) -> Ints:
 
 def first_rows(codes: Ints) -> Ints:
     """Where each code first appears, for codes as `numbered` gives them."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    highest = np.maximum.accumulate(codes)
+    return np.searchsorted(highest, np.arange(highest[-1] + 1, dtype=highest.dtype))

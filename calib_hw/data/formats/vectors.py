@@ -261,8 +261,9 @@ def tally_of(vector: Ints, code: Ints, count: Ints, labels: Sequence[str]) -> Ta
     order = in_order({*labels})
     check_labels(len(order), max(map(len, order)))
     position = {label: column for column, label in enumerate(order)}
-    column = np.array([position[label] for label in labels])[code]
-    return Tally(np.array(order), sparse.csr_array((count, (vector, column))))
+    # Indices of 32 bits halve the memory of every later copy of the counts.
+    column = np.array([position[label] for label in labels], dtype=np.int32)[code]
+    return Tally(np.array(order), sparse.csr_array((count, (vector.astype(np.int32), column))))
 
 
 def whole_counts(
@@ -289,6 +290,8 @@ def whole_counts(
         cause = (
             "is not a whole number; give raw counts with no thousands marks, or for fractions give --shots."
         )
+        if ((integers := values.astype(np.int64)) == values).all():
+            return integers
         require(np.abs(values - np.rint(values)) < 1e-6, cause)
         return np.rint(values).astype(np.int64)
 

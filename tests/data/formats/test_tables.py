@@ -143,3 +143,34 @@ def test_a_long_file_keeps_its_cells_as_text():
     rows = "".join(f"{row / 8},01,{row % 3}\n{row / 8},10,{2 - row % 3}\n" for row in range(1500))
     theta, counts = contents(read(LONG + rows))
     assert (theta, counts) == ([row / 8 for row in range(1500)], [[0, 2], [1, 1], [2, 0]] * 500)
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr("calib_hw.data.formats.csv_text._PIECE_BYTES", 25_000)
+
+
+def long_rows(note="a"):
+    return [f"{row // 2 % 50},{('01', '10')[row % 2]},{row},{note}\n" for row in range(6000)]
+
+
+@pytest.mark.parametrize("note", ["a", '"a line\nand\nmore\nlines"', "a\n# a remark"])
+def test_a_table_that_is_parsed_in_pieces_keeps_every_row(small_pieces, note):
+    found = read("delay,outcome,count,note\n" + "".join(long_rows(note)))
+    assert contents(found) == ([*range(50)], np.arange(6000).reshape(-1, 50, 2).sum(axis=0).tolist())
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ("1,01,5,a,b\n", "has more"),
+        ("1,01,5,a,,b\n", "has more"),
+        ('1,01,5,"a\n', "ends"),
+        ("1,01,x,a\n", "'x'"),
+    ],
+)
+def test_a_fault_in_a_later_piece_is_named_by_its_row(small_pieces, damage, cause):
+    rows = long_rows()
+    rows[4998] = damage
+    with pytest.raises(InputError, match=f"Row 5000.*{cause}"):
+        read("delay,outcome,count,note\n" + "".join(rows))
