@@ -36,3 +36,10 @@ def cluster():
         silence_logs=50,
     ) as running:
         yield running.scheduler_address
+
+
+@pytest.fixture
+def qpy_18():
+    """For tests that take more shots in a folder of tests/formats, whose circuits Qiskit 2.6 wrote."""
+    if pytest.importorskip("qiskit.qpy").QPY_VERSION < 18:
+        pytest.skip("this Qiskit cannot read the stored circuits")

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
+from qiskit.circuit.library import PhaseGate
 
 from calib_hw.errors import InputError
 
@@ -43,7 +44,8 @@ def amplified_circuit(ansatz: QuantumCircuit, pauli: str, angles: ArrayLike = ()
         circuit.rz(2 * about_pauli, last)
         circuit.compose(to_parity.inverse().compose(prepare.inverse()), inplace=True)
         circuit.x(range(width))
-        circuit.mcp(-2 * about_state, list(range(1, width)), 0)
+        phase = PhaseGate(-2 * about_state)
+        circuit.append(phase.control(width - 1) if width > 1 else phase, [*range(1, width), 0])
         circuit.x(range(width))
         circuit.compose(prepare, inplace=True)
         # Every layer then keeps its gates, and so its noise, whatever its angles.

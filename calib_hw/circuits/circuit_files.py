@@ -5,10 +5,10 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Callable
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 
-from qiskit import QuantumCircuit, qpy
+from qiskit import QuantumCircuit, __version__, qpy
 from qiskit.circuit import CircuitError, CircuitInstruction, Delay, Instruction, Operation
 
 from calib_hw.circuits.binding import repeated
@@ -40,13 +40,18 @@ def load_circuit(path: str | Path) -> QuantumCircuit:
     with naming(path):
         check_circuit(circuit)
     for step in walk(circuit):
-        if step.name == "delay" and _lost_its_unit(step):
+        if step.name == "delay" and (_hides_units(content) or _lost_its_unit(step)):
             raise InputError(
                 f"{path} has a delay of {step.params[0]} whose unit QPY does not keep; give the circuit as "
-                "OpenQASM 3 or from Python, or write fixed delays in dt."
+                "OpenQASM 3 or from Python, or write fixed delays in dt and use Qiskit 2.6 or later."
             )
     circuit.name = path.stem
     return circuit
+
+
+def _hides_units(content: bytes) -> bool:
+    """Whether 5 µs in this file would pass for 5 samples: QPY written before Qiskit 2.6, or read by 2.3."""
+    return content.startswith(b"QISKIT") and (tuple(content[7:9]) < (2, 6) or __version__.startswith("2.3."))
 
 
 def _lost_its_unit(delay: CircuitInstruction) -> bool:
@@ -84,7 +89,13 @@ def write_qpy(circuit: QuantumCircuit) -> bytes:
         return Instruction(_DELAY_WITH_UNIT, 1, 0, [length, unit])
 
     qpy.dump(_with_delays(circuit, "delay", with_unit), file := io.BytesIO(), version=_QPY_VERSION)
-    return file.getvalue()
+    with suppress(InputError):
+        if read_qpy(file.getvalue(), Path()).num_parameters == circuit.num_parameters:
+            return file.getvalue()
+    raise InputError(
+        f"Qiskit {__version__} cannot read back this circuit once it is stored, as when a parameter is "
+        "multiplied by zero; simplify its angles, or upgrade Qiskit."
+    )
 
 
 def _with_delays(

@@ -41,7 +41,8 @@ def named_circuits(sensors: Sequence[Sensor]) -> dict[str, Sensor]:
 def sharing_unknowns(sensors: Mapping[str, Sensor]) -> dict[str, Sensor]:
     """The circuits with one list of parameters, matched by name, and one readout.
 
-    A setting has a value for every unknown, so a circuit that lacks one gets a turn of the frame by nothing.
+    A setting has a value for every unknown, so a circuit that lacks one starts with a constant turn of |0⟩
+    about Z, which changes nothing.
     """
     if not 1 <= len(sensors) <= MAX_CIRCUITS:
         raise InputError(f"The probe lists {len(sensors)} circuits; give 1 to {MAX_CIRCUITS}.")
@@ -55,7 +56,8 @@ def sharing_unknowns(sensors: Mapping[str, Sensor]) -> dict[str, Sensor]:
         circuit = sensor.circuit.assign_parameters({p: Parameter(p.name) for p in sensor.circuit.parameters})
         padded = circuit.copy_empty_like()
         for name in sorted(names - {parameter.name for parameter in circuit.parameters}):
-            padded.rz(0 * Parameter(name), 0)
+            unused = Parameter(name)
+            padded.rz(1 + unused - unused, 0)  # Qiskit 2.3 cannot store 0 * unused.
         readout = sensor.readout if len(readouts) == 1 else "bitstring"
         shared[label] = replace(sensor, circuit=padded.compose(circuit), readout=readout)
     return shared

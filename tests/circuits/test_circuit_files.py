@@ -1,7 +1,9 @@
 import pytest
-from qiskit import qpy
+import qiskit
+from qiskit import QuantumCircuit, qpy
+from qiskit.circuit import Parameter
 
-from calib_hw.circuits import build_sensor
+from calib_hw.circuits import build_sensor, load_circuit
 from calib_hw.circuits.circuit_files import read_qpy, write_qpy
 from calib_hw.errors import InputError
 
@@ -18,3 +20,22 @@ def test_a_circuit_from_a_newer_qiskit_asks_for_that_release():
     newer = stored[:6] + bytes([qpy.QPY_VERSION + 1, 9, 1, 0]) + stored[10:]
     with pytest.raises(InputError, match=r"from Qiskit 9\.1\.0, .* upgrade Qiskit"):
         read_qpy(newer, "the store")
+
+
+def test_a_parameter_that_cancels_is_stored_or_refused_but_never_lost():
+    circuit = QuantumCircuit(1)
+    circuit.rz(Parameter("a") + 0 * Parameter("b"), 0)
+    if qiskit.__version__.startswith("2.3."):
+        with pytest.raises(InputError, match="upgrade Qiskit"):
+            write_qpy(circuit)
+    else:
+        assert read_qpy(write_qpy(circuit), "the store").parameters == circuit.parameters
+
+
+def test_a_delay_from_a_qiskit_that_saves_microseconds_as_samples_is_refused(tmp_path):
+    circuit = QuantumCircuit(1)
+    circuit.delay(5, 0)
+    content = write_qpy(circuit)
+    (path := tmp_path / "old.qpy").write_bytes(content[:7] + bytes([2, 5, 0]) + content[10:])
+    with pytest.raises(InputError, match="whose unit QPY does not keep"):
+        load_circuit(path)

@@ -25,6 +25,7 @@ def test_a_saved_calibration_gives_the_estimate_that_it_gave_when_saved(stored, 
     assert (found.theta[0], found.low[0]) == pytest.approx((theta, 0.67748108), abs=1e-6)
 
 
+@pytest.mark.usefixtures("qpy_18")
 def test_a_run_folder_replays_measures_and_takes_more_shots(stored):
     folder, job = stored / "simulated", stored / "job.toml"
     before = calib_hw.replay(folder, method="mle")

@@ -27,6 +27,7 @@ def ask(folder, sql):
 
 
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.usefixtures("qpy_18")
 def test_a_device_store_is_read_unchanged_and_resumes_with_checksums(
     stand_in, tmp_path, monkeypatch, version
 ):

@@ -87,6 +87,7 @@ def test_a_job_of_several_circuits_and_widths_runs_on_the_runtime_stand_in(stand
         assert abs(measurement.value - 4) < 4 * measurement.stderr < 1
 
 
+@pytest.mark.usefixtures("qpy_18")
 def test_a_stored_job_of_every_analysis_gives_the_values_that_it_gave_and_takes_more_shots(tmp_path):
     stored = shutil.copytree(ROOT / "tests" / "formats" / "v1", tmp_path / "v1")
     job, folder = stored / "fisher.toml", stored / "fisher"

@@ -19,7 +19,7 @@ from calib_hw.circuits.linear.circuit_steps import Reading, on_density_matrix
 from calib_hw.circuits.linear.linear_steps import Channel
 from calib_hw.circuits.linear.propagation import CACHE_SIZE, Propagator
 from calib_hw.circuits.simulation.readout import OutcomeMap
-from calib_hw.circuits.size_limits import check_circuit
+from calib_hw.circuits.size_limits import check_circuit, walk
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest
@@ -59,7 +59,9 @@ class CircuitModel:
             )
         check_circuit(circuit)
         refuse_unless_angles(circuit)
-        parameters = list(circuit.parameters)
+        # Qiskit 2.3 lists a loop's counter among the parameters.
+        counters = {step.params[1] for step in walk(circuit) if step.name == "for_loop"}
+        parameters = [parameter for parameter in circuit.parameters if parameter not in counters]
         if not parameters:
             raise InputError("The circuit has no free parameter; leave the angles of interest unbound.")
         self.names = tuple(parameter.name for parameter in parameters)
