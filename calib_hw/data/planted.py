@@ -48,5 +48,12 @@ class Planted:
         return {"planted": {key: {site_name(site): own[site] for site in own} for key, own in quantities}}
 
     def value(self, quantity: str, qubits: Sequence[int]) -> float:
-        """One of the four quantities on a qubit, or on a pair in either order. Zero where none is planted."""
+        """One of the four quantities on a qubit, or on a pair in either order. Zero where none is planted.
+
+        The detuning of several qubits is what a probe on them senses: their mean, with each neighbour among
+        them excited half of the time.
+        """
+        if quantity == "detuning" and len(qubits) > 1:
+            shared = sum(zz for pair, zz in self.zz.items() if set(pair) <= set(qubits))
+            return (sum(self.value(quantity, [qubit]) for qubit in qubits) + shared) / len(qubits)
         return getattr(self, quantity).get(tuple(sorted(qubits)), 0.0)

@@ -4,9 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from calib_hw.data.tally import Readout
 
 Target = tuple[int, ...]
+
+# The name of the probe's circuit, whose parameters are a length and the programmed angle.
+PROBE = "probe/0"
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What an analysis needs to know of a ``[sensor]`` that senses the signal on all its targets at once.
+
+    Attributes:
+        shot_seconds: The time of a shot at length zero.
+        idle_share: The time that a qubit idles outside a wait, over the length of that wait.
+    """
+
+    readout: Readout
+    shot_seconds: float
+    idle_share: float
 
 
 @dataclass(frozen=True)
@@ -45,11 +65,13 @@ class Signal:
     rounds: int = 3
     every: float = 0.0
     readings: int = 0
+    probe: Probe | None = None
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Signal:
         nested = {name: tuple(map(tuple, fields[name])) for name in ("targets", "groups", "faulty")}
-        return cls(**{**fields, **nested})
+        probe = fields.get("probe") and Probe(**fields["probe"])
+        return cls(**{**fields, **nested, "probe": probe})
 
 
 def target_name(target: Target) -> str:

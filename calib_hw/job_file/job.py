@@ -44,10 +44,12 @@ class Tables(JobTable):
     def _tables_go_together(self) -> Self:
         if not (self.sensor or self.signal):
             raise InputError("The job has nothing to measure; add a [sensor] table, or a [signal] table.")
-        if self.signal and (self.sensor or self.grid or self.fisher):
+        if self.signal and (self.grid or self.fisher):
             raise InputError(
                 "A [signal] chooses its own settings; move [grid] and [fisher] to a job of their own."
             )
+        if self.signal and self.sensor:
+            self.signal.check_for_probe(copies=self.sensor.copies)
         if self.sweep is None and "estimator" in self.model_fields_set:
             raise InputError("[estimator] has no sweep to learn from; add a [grid] table, or remove it.")
         return self

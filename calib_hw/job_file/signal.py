@@ -108,6 +108,24 @@ class SignalTable(JobTable):
         """The quantity's key in `DEFAULTS`."""
         return self.quantity if isinstance(self.quantity, str) and self.quantity in DEFAULTS else "phase"
 
+    def check_for_probe(self, *, copies: object) -> None:
+        """Refuse what does not go with a ``[sensor]``."""
+        for is_wrong, remedy in (
+            (
+                self.name not in ("detuning", "phase"),
+                f"senses a phase, not {self.name}; choose detuning or a circuit",
+            ),
+            (
+                self.longest is None,
+                'runs at one length; give it as longest, such as "5 us", or 8 repetitions',
+            ),
+            (self.qubits is not None, "is placed as a whole; move qubits to [backend], or leave it out"),
+            (self.precision is not None, "is calibrated before it reads; give shots in place of precision"),
+            (copies != 1, "runs by itself; remove copies"),
+        ):
+            if is_wrong:
+                raise InputError(f"The probe of a [signal] {remedy}.")
+
     def targets(self, width: int) -> tuple[Target, ...] | None:
         """The qubits or pairs that were named, or None for all. One pair may be given as a plain list."""
         if self.qubits in (None, "all"):

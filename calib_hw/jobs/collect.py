@@ -91,9 +91,9 @@ def collect(
     start_collecting(store, experiment)
     if signal is None:
         return Collection.of(store, take(experiment.settings))
-    from calib_hw.signals.strategy import Strategy
+    from calib_hw.signals.probe.strategy import strategy_of
 
-    strategy = Strategy(signal)
+    strategy = strategy_of(signal)
     while True:
         reason = take(store.settings())
         if store.missing().any():
@@ -117,9 +117,9 @@ def start_collecting(store: Store, experiment: Experiment) -> None:
     if experiment.signal is None:
         store.want(experiment.settings)
     elif not store.wanted().size:
-        from calib_hw.signals.strategy import Strategy
+        from calib_hw.signals.probe.strategy import strategy_of
 
-        _order_round(store, *Strategy(experiment.signal).next_settings())
+        _order_round(store, *strategy_of(experiment.signal).next_settings())
 
 
 def _order_round(store: Store, settings: Sequence[Setting], later: int) -> None:

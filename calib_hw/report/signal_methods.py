@@ -20,6 +20,19 @@ _SEQUENCES = {
     "phase": "The phase γ of a circuit that acts as RZ(γ) on its first qubit was measured by repeating it "
     "within a Ramsey sequence on that qubit.",
 }
+PROBE_METHOD = (
+    "The probe was calibrated with the process in place, by sweeping a programmed angle beside it. The same "
+    "sweep without the process gave the zero of the phase, and Ramsey sequences on the same qubits, "
+    "unentangled, chose among the probe's aliases."
+)
+_WITH_PROBE = {
+    "selection": PROBE_METHOD,
+    "readout": "No readout mitigation was applied, since the response is calibrated.",
+    "estimator": "Readings were taken at the angle of greatest Fisher information, and estimated by the "
+    "maximum of the likelihood under that calibration.",
+    "intervals": "Values have 95% intervals of 1.96 standard errors, which include those of the calibration "
+    "and of its zero; ± is one standard error.",
+}
 
 
 def signal_facts(
@@ -49,6 +62,7 @@ def signal_facts(
             "Each later reading was fitted by itself, with the shape of the fringe held at that of the first "
             "search, and the Allan deviation is the overlapping one."
         )
+    sentences = dict(_WITH_PROBE) if signal.probe else sentences
     for topic, sentence in on_collection(origin, provenance, 0, is_partial):
         sentences[topic] = f"{sentences.get(topic, '')} {sentence}".strip()
     return RunFacts(origin, provenance, _SEQUENCES[signal.quantity], sentences)

@@ -27,6 +27,11 @@ def signal_sections(result: SignalResult, chip: ChipLayout | None) -> Iterator[S
     yield _values(result, chip)
     if len(result.series):
         yield _tracking(result)
+    if not result.signal.probe:
+        yield counts_section(result, "Counts and fits")
+
+
+def counts_section(result: SignalResult, title: str) -> Section:
     text = (
         "Dots are the counts, with their standard errors, and dashes are the fit. Each dot has an analysis "
         "phase or a length of its own, so the fit is not one curve; the band is the range that its fringe "
@@ -37,7 +42,7 @@ def signal_sections(result: SignalResult, chip: ChipLayout | None) -> Iterator[S
     if all(scan.kind == "decay" for scan in scans.values()):
         text = "Dots are the counts, with their standard errors. A red title means: do not use."
     figures = {f"counts_{name}": _counts_figure(result, name, scan) for name, scan in scans.items()}
-    yield Section("Counts and fits", [text], figures)
+    return Section(title, [text], figures)
 
 
 def _label(quantity: str, unit: str) -> str:

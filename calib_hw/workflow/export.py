@@ -64,8 +64,14 @@ def _counts(store: Store, stream: TextIO, copy: int | None, separator: str) -> N
     stored_shards(store)
     if signal := store.read(SIGNAL):
         from calib_hw.signals.counts import count_table, read_rounds
+        from calib_hw.signals.probe.counts import probe_count_table
 
-        table = count_table(signal, read_rounds(store, signal)).assign(source=store.require(JOB).source)
+        table = (
+            probe_count_table(store, signal)
+            if signal.probe
+            else count_table(signal, read_rounds(store, signal))
+        )
+        table = table.assign(source=store.require(JOB).source)
         table.to_csv(stream, sep=separator, index=False, lineterminator="\n")
         return
     if (sweep := read_sweep(store)) is None:

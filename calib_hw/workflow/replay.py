@@ -45,7 +45,7 @@ from calib_hw.jobs.lock import locked
 from calib_hw.models import fitting
 from calib_hw.models.result import Fit
 from calib_hw.report.provenance import Provenance
-from calib_hw.signals.result import SignalResult
+from calib_hw.signals.probe.result import signal_result
 from calib_hw.workflow.run_folder.keep_replayed import write_replayed
 from calib_hw.workflow.run_folder.paths import has_store
 from calib_hw.workflow.run_folder.result import Result
@@ -126,7 +126,7 @@ def analyse_store(
                 raise InputError(
                     f"{store.folder} holds a signal, which has its own fit; choose only among its shards."
                 )
-            result = replace(result, signal=SignalResult.of(store, signal, chosen))
+            result = replace(result, signal=signal_result(store, signal, chosen))
             qubits = (tuple(dict.fromkeys(chain(*qubits))),)
         if store.read(RECIPE):
             fisher = analyse_fisher(store, copy=result.copy, shards=chosen, seed=options["seed"])

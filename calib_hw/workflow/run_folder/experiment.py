@@ -55,8 +55,10 @@ class UncompiledExperiment:
     @classmethod
     def of(cls, job: Job) -> UncompiledExperiment:
         tables = job.tables
-        if tables.sensor is None:
-            return cls(job, {}, None, {}, (), None, UncompiledSignal.of(job))
+        if tables.signal:
+            signal = UncompiledSignal.of(job)
+            return cls(job, {SENSOR: signal.sensor} if signal.sensor else {}, None, {}, (), None, signal)
+        assert tables.sensor is not None
         sensors = tables.sensor.build(job.folder, one_unknown=bool(tables.sweep and not tables.sweep.axes))
         sweep = UncompiledSweep.of(tables, sensors) if tables.sweep else None
         circuits, settings = (sweep.circuits, sweep.settings) if sweep else ({}, ())

@@ -45,6 +45,9 @@ def identity(
     if signal:
         fields |= {f"signal.{key}": signal.table.limits()[key] for key in ("quantity", "range", "longest")}
         fields["signal.qubits"] = signal.table.targets(signal.width) or "all"
+        if signal.sensor:
+            # A probe's calibration is taken once, with its share of the shots.
+            fields |= {f"signal.{key}": signal.table.limits()[key] for key in ("shots", "rounds")}
         if (process := signal.process) is not None:
             fields["signal.quantity"] = _digest(list(_steps(process, process)))
     fields |= {
@@ -59,8 +62,8 @@ def refuse_change(stored: Mapping[str, Any] | None, wanted: Mapping[str, Any], f
     """Name the first of the stored fields that differs."""
     if stored is None:
         raise InputError(f"{folder} holds imported counts, which no job continues; give another --out.")
-    # Only some runs have the last two fields.
-    for field in (*stored, "signal.quantity", "backend.planted"):
+    # Only some runs have the last three fields.
+    for field in (*stored, "sensor.probe", "signal.quantity", "backend.planted"):
         if wanted.get(field) != (before := stored.get(field)):
             change = f"was {json.dumps(before)} and is now {json.dumps(wanted.get(field))}"
             raise InputError(

@@ -34,10 +34,12 @@ from calib_hw.report.methods import RunFacts, methods
 from calib_hw.report.methods_sentences import run_facts
 from calib_hw.report.page import Page, Section, write_page
 from calib_hw.report.printing.tables import csv_text
+from calib_hw.report.probe_page import probe_sections, probe_verdict
 from calib_hw.report.provenance import Provenance
 from calib_hw.report.signal_methods import signal_facts
 from calib_hw.report.signal_page import signal_sections
 from calib_hw.report.signal_verdict import signal_verdict
+from calib_hw.signals.probe.result import ProbeResult
 from calib_hw.signals.result import SignalResult
 from calib_hw.verdict import Verdict
 from calib_hw.workflow.run_folder.paths import REPORT, SUMMARY, calibration_file
@@ -111,6 +113,8 @@ class Result:
     @property
     def findings(self) -> Verdict:
         """The verdict in its parts: ``headline``, ``rows`` and ``notes``."""
+        if isinstance(self.signal, ProbeResult):
+            return probe_verdict(self.signal)
         if self.signal:
             return signal_verdict(self.signal)
         if self.fit:
@@ -248,7 +252,9 @@ class Result:
         return Page(self.name, self.findings, self.banners, list(self._sections()), self.methods, simulated)
 
     def _sections(self) -> Iterator[Section]:
-        if self.signal:
+        if isinstance(self.signal, ProbeResult):
+            yield from probe_sections(self.signal)
+        elif self.signal:
             yield from signal_sections(self.signal, self.chip)
         if self.fit:
             yield fit_section(self.fit)

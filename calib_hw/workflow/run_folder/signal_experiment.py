@@ -12,20 +12,24 @@ from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
 from calib_hw.circuits.circuit_files import load_circuit
+from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.device.grouping import apart
 from calib_hw.circuits.device.placement import Chip
 from calib_hw.circuits.device.properties import coupler_errors
 from calib_hw.circuits.lowering import REPEAT
+from calib_hw.circuits.probe_with_process import overheads, with_process
+from calib_hw.circuits.sensors import Sensor
 from calib_hw.circuits.signal_circuits import built_in_scans, own_circuit_scans, signal_circuits
+from calib_hw.data.domain import SENSOR
 from calib_hw.data.experiment import Experiment, Setting
-from calib_hw.data.signal import Signal, Target, circuit_name, target_name
+from calib_hw.data.signal import PROBE, Probe, Signal, Target, circuit_name, target_name
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.job import Job
 from calib_hw.job_file.signal import DEFAULTS, SignalTable
 from calib_hw.jobs.ibm.budget import fixed_shot_seconds
+from calib_hw.signals.probe.strategy import strategy_of
 from calib_hw.signals.quantities import MICRO, quantity_of
-from calib_hw.signals.strategy import Strategy
 
 _IDEAL_TICK = 1e-9  # seconds, for a simulator that has no clock
 _MOST_IDEAL_QUBITS = 1000
@@ -36,11 +40,17 @@ _MOST_GATES, _SLOTS_AT_LONGEST = 900_000, 32
 
 @dataclass(frozen=True, eq=False)
 class UncompiledSignal:
-    """A signal before a device is involved. ``process`` is the user's own circuit, if that is the signal."""
+    """A signal before a device is involved.
+
+    Attributes:
+        process: The user's own circuit, if that is the signal.
+        sensor: The probe that senses it, if there is one.
+    """
 
     table: SignalTable
     backend_table: BackendTable
     process: QuantumCircuit | None
+    sensor: Sensor | None = None
 
     @classmethod
     def of(cls, job: Job) -> UncompiledSignal:
@@ -49,7 +59,10 @@ class UncompiledSignal:
         process = table.quantity if table.name == "phase" else None
         if isinstance(process, str | Path):
             process = load_circuit(job.folder / Path(process).expanduser())
-        return cls(table, job.tables.backend, process)
+        sensors = job.tables.sensor.build(job.folder) if job.tables.sensor else {}
+        if len(sensors) > 1:
+            raise InputError("The probe of a [signal] is one circuit; choose one such as ghz.")
+        return cls(table, job.tables.backend, process, sensors.get(SENSOR))
 
     @property
     def width(self) -> int:
@@ -62,12 +75,15 @@ class UncompiledSignal:
             scans = built_in_scans(name, backend)
         else:
             scans = own_circuit_scans(self.process, backend, seed=self.backend_table.seed)
-        targets, faulty = self._targets(backend)
+        probe, placed = self._compiled_probe(backend)
+        targets, faulty = (tuple((qubit,) for qubit in placed), ()) if probe else self._targets(backend)
         # A simulator that lists no couplers counts as a line. No neighbour shifts a T1.
         line = [(qubit, qubit + 1) for qubit in range(max(map(max, targets)))]
         groups = apart(targets, [] if name == "t1" else (backend and coupler_errors(backend.target)) or line)
+        # A probe's qubits run together unentangled too, so that they shift each other as they do in it.
+        groups = (tuple(range(len(targets))),) if probe else groups
         circuits = signal_circuits(scans, targets, groups, backend, bits=DEFAULTS[name].width or 1)
-        experiment = Experiment(circuits, (), targets)
+        experiment = Experiment(circuits | probe, (), (placed,) if probe else targets)
         signal = Signal(
             targets=targets,
             groups=groups,
@@ -78,9 +94,28 @@ class UncompiledSignal:
             shot_seconds=fixed_shot_seconds(self.backend_table, backend),
             **self.table.limits(),
         )
-        return self.from_start(
-            replace(experiment, signal=signal if waits else self._small_enough(signal, circuits))
+        signal = signal if waits else self._small_enough(signal, circuits)
+        return self.from_start(replace(experiment, signal=self._with_probe(signal, experiment, backend)))
+
+    def _compiled_probe(self, backend: BackendV2 | None) -> tuple[dict[str, QuantumCircuit], Target]:
+        """The probe's circuit by its name, and its qubits. Both are empty if there is no probe."""
+        if not self.sensor:
+            return {}, ()
+        circuit, table = with_process(self.sensor, self.process), self.backend_table
+        largest = [self.table.limits()["longest"], 0]
+        circuits, [placed] = compile_circuits(
+            {PROBE: circuit}, backend, qubits=table.qubits, seed=table.seed, largest=largest
         )
+        return circuits, placed
+
+    def _with_probe(self, signal: Signal, experiment: Experiment, backend: BackendV2 | None) -> Signal:
+        if not self.sensor:
+            return signal
+        target, longest = backend and backend.target, signal.step * int(signal.longest / signal.step + 1e-9)
+        seconds, idle = overheads(experiment.circuits[PROBE], target, len(signal.targets))
+        idle_share = idle / (longest * MICRO) if self.process is None else 0.0
+        probe = Probe(self.sensor.readout, signal.shot_seconds + seconds, idle_share)
+        return replace(signal, longest=longest, probe=probe)
 
     def _small_enough(self, signal: Signal, circuits: Mapping[str, QuantumCircuit]) -> Signal:
         """With no more repetitions than fit in one job. A later round must not be refused for its size."""
@@ -107,7 +142,7 @@ class UncompiledSignal:
         """The experiment under the job's present limits, with the settings of its first round."""
         assert experiment.signal is not None
         signal = replace(replace(experiment.signal, **self.table.limits()), longest=experiment.signal.longest)
-        return replace(experiment, signal=signal, settings=Strategy(signal).next_settings()[0])
+        return replace(experiment, signal=signal, settings=strategy_of(signal).next_settings()[0])
 
     def _targets(self, backend: BackendV2 | None) -> tuple[tuple[Target, ...], tuple[Target, ...]]:
         """Those to measure, and those of "all" that the device reports as faulty."""

@@ -12,7 +12,7 @@ from calib_hw.data.store.store import Store
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.collect import collect
 from calib_hw.report.signal_verdict import WORDS, error
-from calib_hw.signals.result import SignalResult
+from calib_hw.signals.probe.result import signal_result
 from calib_hw.wording import counted, listed
 from calib_hw.workflow.run_folder.experiment import keep_experiment
 
@@ -61,7 +61,7 @@ def rehearse(
     with TemporaryDirectory() as folder, Store(folder, create=True) as store:
         keep_experiment(store, experiment, stream=0)
         collect(store, replace(experiment, signal=once), table.model_copy(update={"name": "aer"}), backend)
-        found, settings = SignalResult.of(store, once, range(len(store.shards()))), store.settings()
+        found, settings = signal_result(store, once, range(len(store.shards()))), store.settings()
     reading = [setting for setting in settings if setting.round == FIRST_READING]
     settings += tuple(
         replace(each, round=each.round + k) for k in range(1, signal.readings) for each in reading

@@ -1,0 +1,67 @@
+"""A probe whose qubits undergo a process beside the programmed angle, so that the two phases add."""
+
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
+from qiskit.circuit.library import HGate, SXGate
+from qiskit.transpiler import Target
+
+from calib_hw.circuits.binding import repeated
+from calib_hw.circuits.device.timeline import Wait, in_order, length, timeline
+from calib_hw.circuits.lowering import to_plain_gates
+from calib_hw.circuits.sensors import Sensor
+from calib_hw.circuits.stages import join_stages, split_stages
+from calib_hw.errors import InputError
+
+# The gates that turn the axis of each rotation onto z, about which a process turns the qubit.
+_ONTO_Z = {"rz": (), "p": (), "ry": (SXGate(),), "rx": (HGate(),)}
+
+
+def with_process(sensor: Sensor, process: QuantumCircuit | None) -> QuantumCircuit:
+    """The sensor's circuit with the parameters (length, theta). At length 0 it is its own reference.
+
+    Args:
+        process: On one qubit. Every qubit repeats it ``length`` times. None is a wait of ``length`` µs.
+    """
+    if process is not None and process.num_qubits != 1:
+        raise InputError(
+            f"A probe repeats the signal on each qubit, so give a circuit on 1 qubit, not "
+            f"{process.num_qubits}."
+        )
+    if not (sensor.collective and sensor.sql == sensor.circuit.num_qubits == sensor.circuit.num_clbits):
+        raise _not_collective(sensor)
+    amount, theta = Parameter("length"), Parameter("theta")
+    preparation, encoding, readout = split_stages(sensor.circuit.assign_parameters([theta]))
+    before, during, after = (encoding.copy_empty_like() for _ in range(3))
+    if {step.name for step in encoding.data if step.is_parameterized()} - _ONTO_Z.keys():
+        encoding = to_plain_gates(encoding)
+    for step in encoding.data:
+        if not step.is_parameterized():
+            (after if any(step.qubits == each.qubits for each in during.data) else before).append(step)
+            continue
+        if step.name not in _ONTO_Z or step.params[0].gradient(theta) != 1:
+            raise _not_collective(sensor)
+        for turn in _ONTO_Z[step.name]:
+            before.append(turn, step.qubits)
+            after.append(turn.inverse(), step.qubits)
+        if process is None:
+            during.delay(amount, step.qubits, "us")
+        else:
+            during.append(repeated(process.remove_final_measurements(inplace=False), amount), step.qubits)
+        during.rz(step.params[0], step.qubits)
+    return join_stages(preparation.compose(before), during, readout.compose(after, front=True))
+
+
+def overheads(compiled: QuantumCircuit, target: Target | None, qubits: int) -> tuple[float, float]:
+    """The seconds that the gates beside the process take, and the mean time that a qubit idles among them."""
+    timed = timeline(compiled, target, [dict.fromkeys(compiled.parameters, 0.0)])
+    waits = (event for _, events in in_order(timed) for event in events if isinstance(event, Wait))
+    idle = sum(len(wait.qubits) * wait.seconds[0] for wait in waits) / qubits
+    gates_end = max(each.end[0] for each in timed if each.name != "measure")
+    return float(length(timed) + gates_end), float(idle)
+
+
+def _not_collective(sensor: Sensor) -> InputError:
+    return InputError(
+        f"A signal turns all qubits alike, and the parameter of {sensor.name} does not; give a probe in "
+        f"which one rx(θ), ry(θ) or rz(θ) acts on each qubit, and each is read into one bit."
+    )

@@ -1,0 +1,148 @@
+"""The rounds of a signal job that has a probe: the sweeps, a first reading, and any later ones.
+
+Beside the probe's settings, each round has those of an ordinary search on the same qubits, unentangled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from calib_hw.calibration.calibration import calibrate
+from calib_hw.calibration.response.fitting import fit_response
+from calib_hw.data.experiment import FIRST_READING, Setting
+from calib_hw.data.signal import PROBE, Signal
+from calib_hw.data.store.store import Store
+from calib_hw.data.tally import Tally
+from calib_hw.errors import InputError
+from calib_hw.models.formulas import TURN
+from calib_hw.signals.probe.counts import ProbeRound, read_probe_rounds
+from calib_hw.signals.probe.phases import CalibratedProbe, Phase
+from calib_hw.signals.quantities import MICRO
+from calib_hw.signals.shot_schedule import reading_shots
+from calib_hw.signals.strategy import Strategy
+
+# Shares of the shots. The reference's error is in every reading, so it gets most. Without a second round,
+# the first reading's share goes to the sweep.
+_UNENTANGLED, _REFERENCE, _SWEEP, _FIRST_READING = 0.25, 0.3, 0.2, 0.25
+_POINTS_A_FRINGE, _LEAST_POINTS = 6, 24
+_NO_RESPONSE = Phase(
+    np.nan,
+    np.nan,
+    "The probe shows no fringe that can be calibrated. Shorten 'longest', or use fewer qubits.",
+)
+
+
+class ProbeStrategy:
+    """As `Strategy`, whose ``unentangled`` instance takes the qubits one by one.
+
+    Attributes:
+        phases: That of the search, and then of each later reading.
+    """
+
+    def __init__(self, signal: Signal) -> None:
+        assert signal.probe is not None
+        self.signal, self._probe = signal, signal.probe
+        shots, rounds = int(_UNENTANGLED * signal.shots), min(signal.rounds, 2)
+        self.unentangled = Strategy(replace(signal, shots=shots, rounds=rounds))
+        self.rounds: list[ProbeRound] = []
+        self._swept = _NO_RESPONSE
+        self.phases: list[Phase] = []
+
+    @property
+    def radians(self) -> float:
+        """The phase that a signal of one hertz, or of one radian a repetition, gives each qubit."""
+        return self.signal.longest * (-TURN * MICRO if self.signal.quantity == "detuning" else 1)
+
+    def __call__(self, store: Store) -> tuple[tuple[Setting, ...], int]:
+        self.read(store)
+        return self.next_settings()
+
+    def read(self, store: Store, shards: Sequence[int] | None = None) -> None:
+        """Take in the rounds that are new, from all shards or from those at the given positions."""
+        after = self.rounds[-1].whole.number if self.rounds else 0
+        new = list(read_probe_rounds(store, self.signal, after=after, shards=shards))
+        self.rounds += new
+        if self.rounds[0].whole.number != 1:
+            raise InputError(
+                "A probe's readings build on its calibration; choose the first round's shards too."
+            )
+        self.unentangled.add(each.unentangled for each in new)
+        later = [each for each in self.rounds if each.whole.is_reading]
+        if new and not new[0].whole.is_reading:
+            self.phases = [self._search_phase()]
+        for number in range(len(self.phases), len(later) + 1):
+            self.phases.append(self._reading(later[number - 1], self._coarse(number)))
+
+    def next_settings(self) -> tuple[tuple[Setting, ...], int]:
+        settings, later = self.unentangled.next_settings()
+        if not settings:
+            return (), 0
+        signal, number = self.signal, settings[0].round
+        each_reading, second = reading_shots([signal.shots]), _FIRST_READING * (signal.rounds > 1)
+        later += each_reading * (signal.readings - max(number + 1 - FIRST_READING, 0))
+        if number == 1:
+            sweeps = self._sweep(0, _REFERENCE) + self._sweep(
+                signal.longest, _SWEEP + _FIRST_READING - second
+            )
+            return settings + sweeps, later + int(second * signal.shots)
+        if not self.sensor:
+            return settings, later
+        # The angle takes out what the signal has moved, so that the probe stays on its best slope.
+        last = next((phase for phase in (self.phases[-1], self._coarse(-1)) if not phase.reason), self._swept)
+        angle = self.sensor.best_angle - (last.value - self._swept.value)
+        shots = each_reading if number >= FIRST_READING else int(second * signal.shots)
+        return (*settings, Setting(PROBE, (signal.longest, round(angle % TURN, 6)), shots, number)), later
+
+    @cached_property
+    def sensor(self) -> CalibratedProbe | None:
+        """From the first round. None if it shows no response."""
+        sweep, reference = (self.rounds[0].sweep(self.signal, process=each) for each in (True, False))
+        try:
+            calibration, response = calibrate(sweep, "mle"), fit_response(reference)
+        except InputError:
+            return None
+        qubits = len(self.signal.targets)
+        return CalibratedProbe(sweep, calibration, reference, response, qubits, self._probe.idle_share)
+
+    def _sweep(self, length: float, share: float) -> tuple[Setting, ...]:
+        theta = np.linspace(0, TURN, max(_POINTS_A_FRINGE * len(self.signal.targets), _LEAST_POINTS) + 1)
+        shots = max(int(share * self.signal.shots / len(theta)), 1)
+        return tuple(Setting(PROBE, (float(length), angle), shots, 1) for angle in theta.tolist())
+
+    def _search_phase(self) -> Phase:
+        if self.sensor:
+            self._swept = self.sensor.swept_phase(self._coarse(0))
+        if len(self.rounds) == 1 or self.rounds[1].whole.is_reading:
+            return self._swept
+        return self._reading(self.rounds[1], self._coarse(0), pooled=True)
+
+    def _reading(self, taken: ProbeRound, coarse: Phase, *, pooled: bool = False) -> Phase:
+        if not (self.sensor and taken.tallies):
+            return self._swept if pooled else _NO_RESPONSE
+        counts = Tally.stack(taken.tallies).over(self.sensor.calibration.outcomes).sum(axis=0)
+        return self.sensor.read(counts, taken.slots.phases[0], self._swept, coarse, pooled=pooled)
+
+    def _coarse(self, reading: int) -> Phase:
+        """The mean phase of the unentangled qubits, in their search (0) or in a later reading."""
+        values = [own[reading].values[self.signal.quantity] for own in self.unentangled.readings]
+        period = self.unentangled.quantity.outputs[self.signal.quantity].period
+        each = [value.value for value in values]
+        mean = np.mean(np.unwrap(each, period=period) if period else each)
+        variance = np.mean([value.stderr**2 for value in values]) / len(values)
+        reason = next(
+            (
+                f"Unentangled qubit {q}: {v.reason}"
+                for (q,), v in zip(self.signal.targets, values, strict=True)
+                if not v.ok
+            ),
+            "",
+        )
+        return Phase(self.radians * mean, self.radians**2 * variance, reason)
+
+
+def strategy_of(signal: Signal) -> Strategy | ProbeStrategy:
+    return ProbeStrategy(signal) if signal.probe else Strategy(signal)
