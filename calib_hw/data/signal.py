@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from calib_hw.data.tally import Readout
+from typing import Any
 
 Target = tuple[int, ...]
 
@@ -20,11 +17,12 @@ class Probe:
     """What an analysis needs to know of a ``[sensor]`` that senses the signal on all its targets at once.
 
     Attributes:
+        readout: A `Readout`, whose module `status` has no time to import.
         shot_seconds: The time of a shot at length zero.
         idle_share: The time that a qubit idles outside a wait, over the length of that wait.
     """
 
-    readout: Readout
+    readout: Any
     shot_seconds: float
     idle_share: float
 
