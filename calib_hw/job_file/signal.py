@@ -47,7 +47,7 @@ _RANGES = {"Hz": (1e3, 1e8), "rad": (1e-3, 0.7)}
 
 
 class SignalTable(JobTable):
-    """What to measure, and how well. docs/job-file.md has every key.
+    """What to measure, and how well. docs/reference/job-file.md has every key.
 
     Attributes:
         quantity: A built-in one, or the path of a circuit to repeat, or from Python a ``QuantumCircuit``.
