@@ -23,6 +23,9 @@ MOST_CELLS = 20  # more would take over five seconds to train, and could only ma
 # the gap allows for the check's own noise. `scripts/validate networks` measures what is kept.
 MOST_ERROR_RATIO = 1.06
 _ACCEPTABLE_MISFIT = 0.03  # in variances of an estimate: above it, a larger size is tried
+# With more outcomes than features, what the features lose keeps the loss above about 0.01 variances. Training
+# that aims lower takes three times the rounds, and gains about 1% of the mean square error.
+_MANY_OUTCOMES, _LOOSE_TOL = 25, 0.02
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -49,7 +52,8 @@ class Network(MixtureOfExperts):
         )
 
     def _unfitted(self) -> LevenbergMarquardtRegressor:
-        return LevenbergMarquardtRegressor(censored=True, random_state=self.seed)
+        network = LevenbergMarquardtRegressor(censored=True, random_state=self.seed)
+        return network.set_params(tol=_LOOSE_TOL) if self.n_features_in_ > _MANY_OUTCOMES else network
 
     def _expert(self, cell: Domain, rng: np.random.Generator) -> Expert:
         """The first size that is enough, or else the best."""
@@ -61,7 +65,7 @@ class Network(MixtureOfExperts):
         # The check is of all cells together. One cell's own figure is noisier, and so has more slack.
         allowed, tried = 1 + (MOST_ERROR_RATIO - 1) * np.sqrt(cells), []
         for layers in self._sizes():
-            draws = _draws(layers, self.n_features_in_)
+            draws = _draws(layers, self.n_features_in_, cells)
             drawn = draw_training_set(self.response_, self.likelihood_, cell, draws=draws, rng=rng)
             network = self._unfitted().set_params(hidden_layer_sizes=layers)
             network.fit(drawn.inputs, drawn.labels, drawn.tolerances**-2)
@@ -93,6 +97,6 @@ def _weights(layers: Sequence[int]) -> int:
     return sum((inputs + 1) * units for inputs, units in pairwise((8, *layers, 1)))
 
 
-def _draws(layers: Sequence[int], outcomes: int) -> int:
-    """Sixty for each weight, or as few as fifteen where many outcomes make each draw dear."""
-    return int(np.clip(5_000_000 // outcomes, 15 * _weights(layers), 60 * _weights(layers)))
+def _draws(layers: Sequence[int], outcomes: int, cells: int) -> int:
+    """Sixty for each weight, or as few as fifteen where many outcomes or many cells make draws dear."""
+    return int(np.clip(2_500_000 // (outcomes * cells), 15 * _weights(layers), 60 * _weights(layers)))
