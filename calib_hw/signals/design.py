@@ -60,8 +60,12 @@ def best_slots(
     held = np.r_[old.shots * pooled, np.full(len(given), shots)]
     counts = np.full((1, len(every), 2), shots)
     tried = replace(curve, points=Points(old.axes, every.lengths[:, None], every.phases, counts, old.outcome))
-    thetas = domain.confine(fit.theta + np.outer([0, -1.2, 1.2], np.eye(len(domain))[0] * spread))
-    p, slopes = tried.with_slopes(thetas)
+    thetas = fit.theta + np.outer([0, -1.2, 1.2], np.eye(len(domain))[0] * spread)
+    if scan.kind != "decay":
+        # A circuit that is too long loses more than one that is as much too short, so the decay is overrated.
+        decay_time = fit.parameters["decay_time"]
+        thetas[:, 1] += 0.5 * min(decay_time.stderr / decay_time.value**2, 1 / scan.longest + thetas[0, 1])
+    p, slopes = tried.with_slopes(domain.confine(thetas))
     free = np.array([fit.parameters[name].stderr > 0 for name in curve.names])
     # Each unknown is in units of its range, and each gradient in standard errors of one shot.
     gradients = slopes * (domain.width * free) / np.sqrt(p * (1 - p))[:, :, None]

@@ -22,7 +22,7 @@ _CIRCLE = (-0.5, 0.5)
 _MARGIN = 1.15
 # With this weight T2* takes about a tenth of the shots, and the frequency's error grows by about 5%.
 _WITH_DECAY = {"frequency": 1.0, "decay_time": 0.01 / TURN**2}
-_LEAST_FOR_TILT = 400  # shots, which find its fringe even with 10% readout error
+_LEAST_FOR_TILT = 500  # shots, which find its fringe even with 10% readout error
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _zz(base: Scan, signal: Signal) -> Quantity:
 
 def _sx_angle(base: Scan, signal: Signal) -> Quantity:
     """A detuning tilts the gate's axis and speeds its rotation, so a few shots measure the tilt too."""
-    turns, aside = _about(0.25, signal.range / TURN), max(0.05, _LEAST_FOR_TILT / signal.shots)
+    turns, aside = _about(0.25, signal.range / TURN), max(0.03, _LEAST_FOR_TILT / signal.shots)
     gate = replace(base, kind="rabi", frequencies=turns, share=1 - aside, outcomes=("1", "0"))
     tilt = replace(
         gate,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calib_hw.data.arrays import Floats
 from calib_hw.data.planted import Planted
 from calib_hw.data.signal import Signal, Target, target_name
 from calib_hw.data.store.store import ShardRecord, Store
@@ -68,16 +69,18 @@ class SignalResult:
             for row in _rows(target, reading.values, [counts])
         )
         series = pd.DataFrame(rows, columns=["reading", *self.table.columns]).assign(jump=False)
-        for _, index, columns in self._tracks(series):
-            series.loc[index, "jump"] = jumps(*columns)
+        for _, own, seconds, values in self._tracks(series):
+            series.loc[own.index, "jump"] = jumps(seconds, values, own.stderr.to_numpy())
         return series
 
     @cached_property
     def allan(self) -> pd.DataFrame:
         """The Allan deviation of each target's signal against the averaging time ``tau``, in seconds."""
         parts = [
-            pd.DataFrame({"qubits": name} | allan_deviation(*own))
-            for name, _, own in self._tracks(self.series)
+            pd.DataFrame(
+                {"qubits": name} | allan_deviation(seconds, values, (own.stderr / own.widening).to_numpy())
+            )
+            for name, own, seconds, values in self._tracks(self.series)
         ]
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
@@ -99,15 +102,15 @@ class SignalResult:
     def __repr__(self) -> str:
         return repr(self.table.drop(columns=["time", "shots", "reason"]))
 
-    def _tracks(self, series: pd.DataFrame) -> Iterator[tuple[str, pd.Index, tuple[Any, ...]]]:
-        """Each target's readings of the signal that are ok: their seconds, values and errors."""
+    def _tracks(self, series: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, Floats, Floats]]:
+        """Each target's readings of the signal that are ok, with their seconds and their unwrapped values."""
         period = self.quantity.outputs[self.signal.quantity].period
         for name, own in series[series.ok & (series.quantity == self.signal.quantity)].groupby(
             "qubits", sort=False
         ):
             values = np.unwrap(own.value, period=period) if period else own.value.to_numpy()
             seconds = (own.time - own.time.iloc[0]).dt.total_seconds().to_numpy()
-            yield str(name), own.index, (seconds, values, own.stderr.to_numpy())
+            yield str(name), own, seconds, values
 
 
 def _rows(target: Target, values: Mapping[str, Value], rounds: Sequence[Round]) -> Iterator[dict[str, Any]]:

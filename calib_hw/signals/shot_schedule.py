@@ -11,9 +11,9 @@ from calib_hw.data.signal import Signal
 from calib_hw.signals.quantities import quantity_of
 from calib_hw.signals.values import Value
 
-# Of N shots, the first round takes 12 √N and each middle round 30 √N, but never over 30%. What a search
-# costs grows more slowly than N, because a fringe that has been found stays found.
-_FIRST, _MIDDLE, _MOST_SHARE = 12, 30, 0.3
+# Of N shots, the first round takes 0.85 √N for each rung of its ladder, and each middle round 30 √N, but
+# never over 30%. A search grows more slowly than N, because a fringe that has been found stays found.
+_A_RUNG, _MIDDLE, _MOST_SHARE = 0.85, 30, 0.3
 _TYPICAL_SHOTS = 20_000  # sizes the first round when only a precision is given
 _LADDER_WORTH = 0.2  # of a well-placed shot, roughly
 # Conventions for reaching a precision: the shots to spare, the rounds that may be added, and how many times
@@ -33,7 +33,7 @@ def search_shots(signal: Signal, spent: Sequence[int], values: Sequence[Value]) 
     number, left, scans = len(spent) + 1, float(signal.shots - sum(spent)), quantity_of(signal).scans
     if number == 1 and signal.rounds > 1:
         total = min(signal.shots, _TYPICAL_SHOTS) if signal.precision else signal.shots
-        return {name: _early(_FIRST, scan.share * total) for name, scan in scans.items()}
+        return {name: _early(_A_RUNG * scan.rungs, scan.share * total) for name, scan in scans.items()}
     if signal.precision and spent:
         left = min(left, _to_reach(signal, spent, values))
     if left <= 0 or (number > signal.rounds and left < _LEAST_ROUND) or number >= FIRST_READING:
@@ -70,9 +70,14 @@ def _to_reach(signal: Signal, spent: Sequence[int], values: Sequence[Value]) -> 
     assert signal.precision is not None
     if len(spent) >= signal.rounds + _EXTRA_ROUNDS:
         return 0
-    ratios = np.array([each.stderr / signal.precision for each in values if each.ok]) ** 2
+    # An interval that is widened may be so by chance, or for a drift that no shots would cure. So the planned
+    # rounds are sized for shot noise, and an added one at most doubles the shots.
+    planned = len(spent) < signal.rounds
+    errors = [each.stderr / (each.widening if planned else 1) for each in values if each.ok]
+    ratios = (np.array(errors) / signal.precision) ** 2
     # A signal that has not been found gets more of the ladder, for as long as the planned rounds last.
-    searching = 4 * spent[-1] * (len(ratios) < len(values) and len(spent) < signal.rounds)
+    searching = 4 * spent[-1] * (len(ratios) < len(values) and planned)
     worst = ratios[ratios <= _MOST_FOR_WORST * np.median(ratios)].max() if len(ratios) else 0
     worth = sum(spent) - (1 - _LADDER_WORTH) * spent[0]
-    return int(max(searching, max(worth * (_SPARE * worst - 1), _LEAST_ROUND) * (worst > 1)))
+    needed = np.clip(worth * (_SPARE * worst - 1), _LEAST_ROUND, np.inf if planned else sum(spent))
+    return int(max(searching, needed * (worst > 1)))

@@ -21,7 +21,8 @@ _REASONS = {
     "'range'.",
     "alias": "An alias fits about as well. Take more shots, or narrow 'range'.",
     "out of range": "The value may lie outside the range. Widen 'range'.",
-    "misfit": "The counts fit no single steady value: the qubit has two tones, or it drifted between rounds.",
+    "misfit": "The counts fit no one steady value: the qubit has two tones, or drifted between rounds, or "
+    "the value is outside the range. Try 'rounds = 1', or widen 'range'.",
     "drift": "The frequency drifted so much between rounds that it hides the decay. Try 'rounds = 1'.",
     "no decay": "Too little decay is seen. Raise 'longest', or take more shots.",
     "vague": "The counts do not fix it within a factor of 3. Take more shots.",

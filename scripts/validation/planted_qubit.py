@@ -4,7 +4,7 @@ By default T1 is 150 µs and T2 100 µs. An `sx` takes 32 ns and depolarises by 
 1 with the chance 0.01, and 1 into 0 with 0.03. A shot takes 250 µs and its own length. Times are in µs.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,7 +47,7 @@ class Qubit:
 
     def chances(self, scan: str, lengths: Floats, phases: Floats) -> Floats:
         """Of a miss and of a hit, shape (2, K). They add up to less than 1 where shots are set aside."""
-        sx, ground = self._sx(), np.array([0, 0, 1.0, 1])
+        sx, ground = self._pulse(np.pi / 2 + self.sx_angle), np.array([0, 0, 1.0, 1])
         if scan == "decay":
             return self._read(np.exp(-lengths / self.t1))
         if scan in ("sx", "tilt"):
@@ -81,11 +81,29 @@ class Qubit:
         angle = self.phases[scan == "second"] + (np.pi + self.cz_phase) * (scan == "conditional")
         return 0.97 * self._read((1 + 0.995**lengths * np.cos(angle * lengths - phases)) / 2)
 
-    def _sx(self) -> Floats:
-        turn = _turn([np.pi / 2 + self.sx_angle, 0, -TURN * self.detuning * 1e-6 * GATE * self.in_gates])
-        relax = np.diag([*np.exp(-GATE / np.array([self.t2, self.t2, self.t1])), 1])
+    def chance_of_one(self, steps: Iterable[tuple[str, float]]) -> float:
+        """Each step is a name with its angle or time: sx, x, rz, delay, or exact for a faultless angle."""
+        state = np.array([0, 0, 1.0, 1])
+        for name, value in steps:
+            if name in ("rz", "delay"):
+                wait = value * (name == "delay")
+                angle = value if name == "rz" else -TURN * self.detuning * 1e-6 * wait
+                state = self._relaxation(wait) @ _turn([0, 0, angle]) @ state
+            else:
+                state = (
+                    self._pulse({"sx": np.pi / 2 + self.sx_angle, "x": np.pi, "exact": np.pi / 2}[name])
+                    @ state
+                )
+        return self._read((1 - state[2]) / 2)[1]
+
+    def _pulse(self, angle: float) -> Floats:
+        turn = _turn([angle, 0, -TURN * self.detuning * 1e-6 * GATE * self.in_gates])
+        return self._relaxation(GATE) @ np.diag([*[1 - 3e-4] * 3, 1]) @ turn
+
+    def _relaxation(self, time: float) -> Floats:
+        relax = np.diag([*np.exp(-time / np.array([self.t2, self.t2, self.t1])), 1])
         relax[2, 3] = 1 - relax[2, 2]
-        return relax @ np.diag([*[1 - 3e-4] * 3, 1]) @ turn
+        return relax
 
     def _read(self, excited: Floats) -> Floats:
         ones = self.flips[0] + (1 - sum(self.flips)) * excited

@@ -1,0 +1,111 @@
+"""Signal jobs on a qubit that is simulated apart from the package."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from scripts.validation.planted_qubit import Qubit, measure, signal_of
+from scripts.validation.signals import CASES, Case, summary
+from scripts.validation.tracking import night
+
+
+def found(quantity, qubit, shots=20_000, seed=0, **limits):
+    run = measure(signal_of(quantity, shots, **limits), lambda _: qubit, np.random.default_rng(seed))
+    return run.readings[0][0].values, [each.shots for each in run.rounds]
+
+
+# The Cramér-Rao bound of the best possible circuits, with contrast, offset, phase and decay unknown.
+@pytest.mark.parametrize(
+    ("quantity", "qubit", "shots", "limits", "truth", "bound"),
+    [
+        ("sx_angle", Qubit(sx_angle=-0.21), 14_000, {"longest": 25}, -0.21, 3.9e-4),
+        ("sx_angle", Qubit(sx_angle=0.08), 14_000, {"longest": 2048}, 0.08, 1.36e-5),
+        ("detuning", Qubit(detuning=-9e5), 25_000, {"longest": 49}, -9e5, 56),
+        ("detuning", Qubit(detuning=23e3), 25_000, {}, 23e3, 37.6),
+        ("t1", Qubit(), 15_000, {}, 150e-6, 2.03e-6),
+    ],
+)
+def test_three_rounds_come_near_the_bound(quantity, qubit, shots, limits, truth, bound):
+    values, spent = found(quantity, qubit, shots, **limits)
+    value = values[quantity]
+    assert value.ok and abs(value.value - truth) < 3.5 * value.stderr
+    assert 0.85 * bound < value.stderr / value.widening < 1.35 * bound
+    assert len(spent) == 3 and 0.99 * shots < sum(spent) <= shots
+
+
+def test_a_pair_gives_its_phases_and_a_zz_that_its_partner_s_decay_does_not_bias():
+    phases, _ = found("cz_phase", Qubit(cz_phase=-0.2, phases=(3.1, -1.0)))
+    assert [each.value for each in phases.values()] == pytest.approx([-0.2, 3.1, -1.0], abs=2e-3)
+    # Had the shots been kept in which the partner decayed, this would read about a third too low.
+    zz = found("zz", Qubit(zz=1_000, t1=60), 1_000_000)[0]["zz"]
+    assert zz.ok and zz.value == pytest.approx(1_000, abs=80)
+
+
+def test_a_detuning_during_the_gate_is_not_taken_for_an_error_of_its_angle():
+    value = found("sx_angle", Qubit(sx_angle=0.01, detuning=8e5, in_gates=True))[0]["sx_angle"]
+    # The tilt alone turns the gate 8 mrad further.
+    assert value.ok and value.value == pytest.approx(0.01, abs=6e-4)
+
+
+def test_a_precision_is_reached_with_few_shots_to_spare():
+    (loose, few), (tight, many) = (
+        found("detuning", Qubit(detuning=4e5), 10**6, precision=p) for p in (100, 20)
+    )
+    assert 60 < loose["detuning"].stderr <= 100 and 14 < tight["detuning"].stderr <= 20
+    assert sum(few) < 12_000 and sum(many) < 180_000
+
+
+def test_one_round_needs_no_counts():
+    values, spent = found("detuning", Qubit(detuning=-7e5), rounds=1)
+    assert len(spent) == 1 and values["detuning"].value == pytest.approx(-7e5, abs=250)
+
+
+@pytest.mark.parametrize(
+    ("quantity", "qubit", "reason"),
+    [
+        ("detuning", Qubit(flips=(0.02, 0.98)), "No signal"),
+        ("t1", Qubit(flips=(0.5, 0.5)), "No signal"),
+        ("zz", Qubit(flips=(1e-9, 1 - 1e-9)), "No signal"),
+        ("detuning", Qubit(detuning=7e6), "range"),
+        ("detuning", Qubit(detuning=1e5, splitting=6e4), "two tones"),
+        ("t1", Qubit(t1=1e7), "decay|No signal"),
+    ],
+)
+def test_what_cannot_be_trusted_says_why(quantity, qubit, reason):
+    value = found(quantity, qubit)[0][quantity]
+    assert not value.ok and any(words in value.reason for words in reason.split("|"))
+
+
+@pytest.mark.parametrize("step", [400, 8_000])
+def test_a_drift_before_the_last_round_is_covered_or_refused(step):
+    rng, signal = np.random.default_rng(1), signal_of("detuning", 20_000)
+    run = measure(signal, lambda done: Qubit(detuning=5e4 + step * (done == 2)), rng)
+    value = run.readings[0][0].values["detuning"]
+    assert not value.ok or value.low < 5e4 + 0.7 * step < value.high
+
+
+def test_intervals_cover_on_a_poor_qubit():
+    poor = Case(
+        "detuning",
+        5_000,
+        faults=lambda _: {"gaussian": True, "flips": (0.1, 0.1), "t2": 30, "in_gates": True},
+    )
+    for case in (poor, replace(CASES["accuracy"]["t1"], shots=3_000)):
+        row = summary(case, 20, seed=3)[case.quantity]
+        assert row["ok"] == 1 and row["covered"] >= 0.85 and not row["wrong"]
+
+
+def test_a_night_is_followed_through_a_walk_two_jumps_and_a_missed_hour():
+    followed = night(200, 2, np.random.default_rng(0))
+    assert (followed.found, followed.false) == (2, 0) and followed.lost <= 2
+    assert followed.covered.mean() >= 0.9 and followed.share <= 0.1
+
+
+def test_a_signal_that_is_lost_is_found_again():
+    states = [Qubit(detuning=1e4)] * 4 + [Qubit(flips=(0.5, 0.5))] + [Qubit(detuning=-8e5)] * 2
+    run = measure(
+        signal_of("detuning", 20_000, readings=4, every=60), states.__getitem__, np.random.default_rng(0)
+    )
+    before, lost, *after = (each.values["detuning"] for each in run.readings[0][1:])
+    assert before.ok and not lost.ok and all(each.ok and abs(each.value + 8e5) < 1e3 for each in after)

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from calib_hw.signals.time_series import allan_deviation, jumps
+
+
+def test_the_allan_deviation_of_white_noise_and_of_a_drift_follow_their_closed_forms():
+    rng = np.random.default_rng(0)
+    seconds = np.delete(600.0 * np.arange(4000), np.s_[100:106]) + rng.uniform(-60, 60, 3994)
+    white = allan_deviation(seconds, rng.normal(5, 2, 3994), np.full(3994, 2.0))
+    assert white["shot_noise"][:5] == pytest.approx(2 / np.sqrt([1, 2, 4, 8, 16]))
+    assert white["deviation"][:5] == pytest.approx(white["shot_noise"][:5], rel=0.08)
+    # A drift D gives Dτ/√2, and would give more if the readings on both sides of the gap were compared.
+    seconds = np.delete(600.0 * np.arange(54), np.s_[20:26])
+    drift = allan_deviation(seconds, 3 * seconds, np.ones(48))
+    assert len(drift["tau"]) >= 3 and drift["deviation"] == pytest.approx(3 * drift["tau"] / np.sqrt(2))
+
+
+def test_a_jump_is_told_from_a_walk_a_drift_and_a_gap():
+    rng, gaps = np.random.default_rng(1), np.where(np.arange(48) == 30, 40, 1)
+    seconds, errors, false = 600.0 * gaps.cumsum(), np.ones(48), 0
+    for _ in range(200):
+        values = (rng.normal(0, 2 * np.sqrt(gaps)) + 3 * gaps).cumsum() + rng.normal(0, 1, 48)
+        false += jumps(seconds, values, errors)[:30].any()
+        assert jumps(seconds, values + 40 * (np.arange(48) >= 12), errors)[12]
+    assert false <= 2
+
+
+def test_too_few_readings_give_neither():
+    few = np.arange(3.0)
+    assert not jumps(few, few**9, few + 1).any() and not len(allan_deviation(few, few, few + 1)["tau"])

@@ -1,0 +1,138 @@
+"""Signal jobs from end to end, on simulators with planted errors."""
+
+import json
+
+import pandas as pd
+import pytest
+from qiskit import QuantumCircuit
+
+import calib_hw
+from calib_hw.circuits.device.grouping import apart
+from calib_hw.circuits.device.properties import coupler_errors, fake_device
+from calib_hw.cli import main
+from tests.stand_in.fixtures import skip_drawing
+
+PLANTED = {"detuning": {0: "-300 kHz", 1: "20 kHz", 2: "1 MHz"}, "zz": {"0-1": "60 kHz", "1-2": "-8 kHz"}}
+
+
+def job(quantity, qubits, name="fake_manila", planted=PLANTED, **keys):
+    signal = {"quantity": quantity, "qubits": qubits, "shots": 4000} | keys
+    return {"signal": signal, "backend": {"name": name, "planted": planted}}
+
+
+def values(result, quantity):
+    rows = result.signal.table.query("quantity == @quantity")
+    assert rows.ok.all()
+    return dict(zip(rows.qubits, rows.value, strict=True))
+
+
+def test_a_chip_is_mapped_reported_replayed_and_exported(tmp_path):
+    result = calib_hw.run(job("detuning", "all", readings=4, every="10 min"), tmp_path)
+    # Neighbours that ran together would read half of their ZZ too.
+    assert values(result, "detuning") == pytest.approx(
+        {"0": -3e5, "1": 2e4, "2": 1e6, "3": 0, "4": 0}, abs=2500
+    )
+    reported = [each.t2 for each in fake_device("fake_manila").target.qubit_properties]
+    assert list(values(result, "t2_star").values()) == pytest.approx(reported, rel=0.6)
+    assert result.complete and "found on 5 of 5 qubits" in result.verdict[0]
+    assert {"detuning_map", "series", "allan_deviation", "counts_ramsey"} <= set(result.figures())
+    assert "Ramsey" in result.methods and "simulated" in result.methods
+
+    saved, summary = pd.read_csv(tmp_path / "signal.csv"), json.loads((tmp_path / "summary.json").read_text())
+    assert saved.value.tolist() == pytest.approx([row["value"] for row in summary["signal"]["rows"]])
+    assert saved.planted[::2].tolist() == [-3e5, 2e4, 1e6, 0, 0] and set(saved.source) == {"simulated"}
+    times = pd.to_datetime(pd.read_csv(tmp_path / "series.csv").time.unique())
+    assert set(times.diff()[1:].total_seconds()) == {600}
+
+    with pytest.MonkeyPatch.context() as patch:
+        skip_drawing(patch)
+        assert calib_hw.replay(tmp_path).signal.series.equals(result.signal.series)
+        assert calib_hw.replay(tmp_path, shards="0-1").signal.table.shots.max() < 2500
+    counts = pd.read_csv(calib_hw.export(tmp_path, tmp_path / "counts.csv"))
+    assert counts.groupby("qubits").shots.sum().tolist() == [result.collection.delivered // 2] * 5
+
+
+@pytest.fixture
+def undrawn(monkeypatch, tmp_path):
+    skip_drawing(monkeypatch)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_each_quantity_has_its_sign_and_its_qubits(undrawn):
+    assert values(calib_hw.run(job("zz", [[1, 0], [1, 2]])), "zz") == pytest.approx(
+        {"1-0": 6e4, "1-2": -8e3}, abs=2500
+    )
+    t1 = fake_device("fake_manila").target.qubit_properties[3].t1
+    assert values(calib_hw.run(job("t1", 3), "t1"), "t1") == pytest.approx({"3": t1}, rel=0.15)
+    gates = {"sx_angle": {4: "-0.2 rad"}, "cz_phase": {"0-1": "0.03 rad"}}
+    assert values(calib_hw.run(job("sx_angle", [4], planted=gates), "sx"), "sx_angle") == pytest.approx(
+        {"4": -0.2}, abs=1e-3
+    )
+    assert values(calib_hw.run(job("cz_phase", [0, 1], "aer", gates), "cz"), "cz_phase") == pytest.approx(
+        {"0-1": 0.03}, abs=2e-3
+    )
+
+
+def test_a_circuit_s_phase_includes_what_the_device_adds(undrawn):
+    process = QuantumCircuit(1)
+    process.rz(2.0, 0)
+    process.delay(4, 0, "us")
+    assert values(calib_hw.run(job(process, [1])), "phase") == pytest.approx(
+        {"1": 2 - 0.08 * 6.2832}, abs=0.01
+    )
+
+
+def test_more_shots_continue_a_run_and_another_signal_does_not(undrawn):
+    first = calib_hw.run(job("detuning", [1]), "run")
+    assert calib_hw.run(job("detuning", [1]), "run").signal.table.equals(first.signal.table)
+    more = calib_hw.run(job("detuning", [1], shots=40_000), "run")
+    assert len(more.signal.rounds) == 4 and more.signal.table.stderr[0] < first.signal.table.stderr[0] / 2
+    with pytest.raises(calib_hw.InputError, match=r"signal\.qubits was"):
+        calib_hw.run(job("detuning", [2]), "run")
+    for verb in (["measure", "run"], ["estimate", "run", "run/signal.csv"], ["replay", "run", "--fit", "t1"]):
+        assert main(verb) == 2
+
+
+def test_plan_forecasts_what_the_run_then_finds(undrawn):
+    tracked = job("detuning", [0, 1], readings=3, every="1 min")
+    expected, result = calib_hw.plan(tracked), calib_hw.run(tracked)
+    assert expected.plan.shots == result.collection.delivered
+    assert expected.signal.stderr == pytest.approx(result.signal.table.stderr[::2].median(), rel=0.3)
+    # Six jobs of 2 s, and shots of 350 µs with their waits.
+    assert 12 + 350e-6 * expected.plan.shots < expected.plan.qpu_seconds < 12 + 750e-6 * expected.plan.shots
+    assert calib_hw.plan(tracked).plan.shots == 0
+
+
+def test_no_group_holds_neighbours():
+    couplers = list(coupler_errors(fake_device("fake_torino").target))
+    assert len(apart([(qubit,) for qubit in range(133)], couplers)) == 2
+    groups = apart(couplers, couplers)
+    assert sorted(sum(groups, ())) == list(range(150)) and len(groups) <= 5
+    for group in groups:
+        qubits = [qubit for position in group for qubit in couplers[position]]
+        assert len(set(qubits)) == len(qubits) and sum(set(pair) <= set(qubits) for pair in couplers) == len(
+            group
+        )
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"quantity": "detunning"}, "detuning"),
+        ({"qubits": [[0, 1], [2, 3]]}, "does not suit detuning"),
+        ({"qubits": [0, 0]}, "listed twice"),
+        ({"qubits": [9]}, "no qubit 9"),
+        ({"qubits": "some"}, "names no qubits"),
+        ({"longest": 100}, "with its unit"),
+        ({"precision": "50 us"}, "not a frequency"),
+        ({"every": "10 min"}, "give both"),
+        ({"precision": "50 Hz", "rounds": 1}, "One round"),
+        ({"quantity": "sx_angle", "longest": "1 us"}, "whole number"),
+        ({"quantity": "t1", "range": 5}, "leave out 'range'"),
+        ({"quantity": "cz_phase", "qubits": [0, 1]}, "no cz gate"),
+    ],
+)
+def test_a_mistake_is_named_before_a_folder_is_made(undrawn, tmp_path, keys, message):
+    with pytest.raises(calib_hw.InputError, match=message):
+        calib_hw.run(job(**{"quantity": "detuning", "qubits": [0]} | keys))
+    assert not any(tmp_path.iterdir())
