@@ -60,9 +60,10 @@ class HarmonicBasis:
         return replace(self, frequency=float(self.frequency + change))
 
     def columns(self, theta: Floats) -> Floats:
-        oscillations = trig_basis(
-            theta - np.mean(self.span), self.frequency * np.r_[self._orders, self.tones]
-        )
+        frequencies = self.frequency * np.append(self._orders, self.tones)
+        oscillations = trig_basis(theta - sum(self.span) / 2, frequencies)
+        if not self.envelope:
+            return oscillations
         envelopes = np.polynomial.legendre.legvander(centred(theta, self.span), self.envelope)
         return (envelopes[:, :, None] * oscillations[:, None, :]).reshape(len(theta), -1)
 
@@ -105,7 +106,7 @@ class HarmonicBasis:
 
     def labels(self) -> tuple[Floats, Floats]:
         """Each column's k and j. A tone counts as k = 1."""
-        order = np.r_[0, np.repeat(self._orders, 2), np.ones(2 * len(self.tones))]
+        order = np.concatenate([[0], self._orders.repeat(2), np.ones(2 * len(self.tones))])
         return np.tile(order, self.envelope + 1), np.repeat(np.arange(self.envelope + 1.0), len(order))
 
     @property
@@ -145,8 +146,7 @@ class SmoothBasis:
         smooth = trig_basis(centred(theta, self.span), np.pi / 3 * np.arange(1, self.size + 1))
         if self.corner is None:
             return smooth
-        distance = (theta - self.corner)[:, None] / np.ptp(self.span)
-        return np.hstack([smooth, np.abs(distance) * (2 * distance) ** np.arange(4)])
+        return np.hstack([smooth, corner_columns(theta, self.corner, self.span)])
 
     def prior_features(self) -> list[PriorFeature]:
         k = self._orders()
@@ -163,6 +163,12 @@ class SmoothBasis:
 
 
 SweepBasis = HarmonicBasis | SmoothBasis
+
+
+def corner_columns(theta: Floats, corner: float, span: tuple[float, float]) -> Floats:
+    """|θ − θ₀| (θ − θ₀)ʲ for j = 0 to 3, in units of the span. Shape (n, 4)."""
+    distance = (theta - corner) / (span[1] - span[0])
+    return np.abs(distance)[:, None] * np.vander(2 * distance, 4, increasing=True)
 
 
 def last_harmonic(frequency: float, ceiling: float) -> float:

@@ -10,7 +10,12 @@ import numpy as np
 from scipy.fft import next_fast_len, rfft
 from scipy.optimize import minimize_scalar
 
-from calib_hw.calibration.response.curve_bases import HarmonicBasis, SmoothBasis, last_harmonic
+from calib_hw.calibration.response.curve_bases import (
+    HarmonicBasis,
+    SmoothBasis,
+    corner_columns,
+    last_harmonic,
+)
 from calib_hw.calibration.response.regression import Observations
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.trigonometric import trig_basis
@@ -111,7 +116,7 @@ def periodogram(
     spread, skew = 1 - np.abs(mean) ** 2, transform(share, 2) - mean**2
     # Turn each wave until its real and imaginary parts are orthogonal, so that their gains add up.
     turn, gains = np.exp(-0.5j * np.angle(skew)), np.zeros(len(wanted))
-    for column in (_whitened(observed) if values is None else values).T:
+    for column in (observed.whitened if values is None else values).T:
         overlap = transform(np.sqrt(share) * column) * turn
         gains += 2 * overlap.real**2 / (spread + np.abs(skew) + 1e-3)
         gains += 2 * overlap.imag**2 / (spread - np.abs(skew) + 1e-3)
@@ -120,7 +125,7 @@ def periodogram(
 
 def find_beat(observed: Observations, peak: float, nyquist: float) -> HarmonicBasis | None:
     """A few tones, each the highest peak in what the others leave, if they leave no further peak."""
-    theta, whitened = observed.points, _whitened(observed)
+    theta, whitened = observed.points, observed.whitened
     basis = HarmonicBasis((float(theta[0]), float(theta[-1])), peak, 1, 1, envelope=2, fitted=True)
     while len(basis.tones) < _MAX_TONES and (columns := basis.columns(theta)).shape[1] < 0.7 * len(theta):
         design = np.linalg.qr(np.sqrt(observed.shots) * columns)[0]
@@ -139,8 +144,10 @@ def find_corner(observed: Observations) -> float | None:
         return None
     span, size = (observed.points[0], observed.points[-1]), int(np.clip(len(observed.points) // 8, 1, 6))
 
+    smooth = SmoothBasis(span, size).columns(observed.points)
+
     def chi_square(corner: float) -> float:
-        return _chi_squares(observed, SmoothBasis(span, size, corner).columns(observed.points))[-1]
+        return _chi_squares(observed, np.hstack([smooth, corner_columns(observed.points, corner, span)]))[-1]
 
     trials = np.linspace(observed.points[2], observed.points[-3], 25)
     best = int(np.clip(np.argmin([chi_square(trial) for trial in trials]), 1, len(trials) - 2))
@@ -149,17 +156,12 @@ def find_corner(observed: Observations) -> float | None:
     return corner if chi_square(corner) < without * (1 - 6 / observed.freedom) else None
 
 
-def _whitened(observed: Observations) -> Floats:
-    """Deviations (d, D) in rough standard errors, with one weight a row so that outcomes share a design."""
-    return np.sqrt(observed.shots) * observed.deviations / np.sqrt(observed.mean + 1 / observed.shots.sum())
-
-
 def _chi_squares(observed: Observations, columns: Floats) -> Floats:
     """The rough chi-square after fitting the first 1, 2, ... columns."""
-    values, basis = _whitened(observed), np.linalg.qr(np.sqrt(observed.shots) * columns)[0]
-    parts = basis.T @ values
-    gains = (parts**2).sum(axis=1)
-    return ((values - basis @ parts) ** 2).sum() + np.r_[np.cumsum(gains[:0:-1])[::-1], 0]
+    size, both = columns.shape[1], np.hstack([np.sqrt(observed.shots) * columns, observed.whitened])
+    # Row k of R holds the part of the values that column k explains, and the last rows what none does.
+    parts = np.square(np.linalg.qr(both, mode="r"))[:, size:].sum(axis=1)
+    return np.append(np.cumsum(parts[:0:-1])[::-1], 0)[:size]
 
 
 def _argmin(cost: Callable[[float], float], low: float, high: float) -> float:

@@ -80,6 +80,11 @@ class Observations:
     def deviations(self) -> Floats:
         return self.frequencies - self.mean
 
+    @cached_property
+    def whitened(self) -> Floats:
+        """`deviations` in rough standard errors, with one weight a row so that outcomes share a design."""
+        return np.sqrt(self.shots) * self.deviations / np.sqrt(self.mean + 1 / self.shots.sum())
+
     @property
     def chi_square(self) -> float:
         """Of the frequencies about a constant."""
@@ -216,9 +221,12 @@ class Regression:
         scale[0] *= _CONSTANT_SCALE
         precisions = self._grams * (np.outer(scale, scale) / dispersion)
         precisions[:, np.arange(size), np.arange(size)] += 1 / power[:, None]
-        covariances = np.linalg.inv(precisions)
+        # One factorisation gives the inverse, and the solution with less rounding than the inverse would.
+        sides = np.empty((len(power), size, size + 1))
+        sides[..., :size], sides[..., size] = np.eye(size), self._projections * scale / dispersion
+        solved = np.linalg.solve(precisions, sides)
+        covariances, separate = solved[..., :size], solved[..., size]
         coupling = np.linalg.inv(covariances.sum(axis=0))
-        separate = np.linalg.solve(precisions, (self._projections * scale / dispersion)[..., None])[..., 0]
         coefficients = separate - covariances @ (coupling @ separate.sum(axis=0))
 
         residuals = observed.deviations - self._columns @ (scale * coefficients).T
@@ -263,7 +271,7 @@ class Regression:
             by_dispersion = (
                 fit.chi_square / fit.model.dispersion + curves * fit.determined.sum() - freedom - 2
             )
-            return -fit.evidence, -np.r_[by_feature, by_dispersion / 2] * units
+            return -fit.evidence, -np.append(by_feature, by_dispersion / 2) * units
 
         most = 40 if self.observed.overdispersed else 0
         # A feature can only lower a prior variance, and the dispersion is at least shot noise.

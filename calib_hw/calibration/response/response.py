@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline, make_interp_spline
+from threadpoolctl import threadpool_limits
 
 from calib_hw.calibration.response.base import BaseResponse, unseen_chance
 from calib_hw.calibration.response.curve_bases import SmoothBasis, SweepBasis, centred
@@ -194,6 +195,8 @@ class Response(BaseResponse):
         return make_interp_spline(self.grid.copy(), self.table, k=min(5, len(self.grid) - 1))
 
 
+# The matrices are small, and threads would spend their time waiting for each other.
+@threadpool_limits.wrap(limits=1)
 def fit_curve(data: Dataset, span: Range) -> Response:
     """Fit one circuit's response to one unknown, over a ``span`` that holds every point of the sweep."""
     data = fittable(data)
