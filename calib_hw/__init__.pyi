@@ -23,4 +23,5 @@ from .workflow.plan import plan as plan
 from .workflow.replay import replay as replay
 from .workflow.run import run as run
 from .workflow.run_folder.result import Result as Result
+from .workflow.simulate_fisher import simulate_fisher as simulate_fisher
 from .workflow.status import status as status

@@ -61,7 +61,7 @@ def reverse_qgt(size, _):
     return lambda: QFI(ReverseQGT()).run([circuit], [values]).result().qfis[0]
 
 
-def in_pennylane(size, measurement, device):
+def in_pennylane(size, measurement, device, **options):
     """The circuit as a QNode, and its values."""
     import pennylane as qml
 
@@ -72,13 +72,37 @@ def in_pennylane(size, measurement, device):
         for each in circuit.data
     ]
 
-    @qml.qnode(qml.device(device, wires=circuit.num_qubits))
+    @qml.qnode(qml.device(device, wires=circuit.num_qubits), **options)
     def node(x):
         for gate, indices, wires in program:
             gate(*(x[index] for index in indices), wires=wires)
         return measurement(qml, circuit.num_qubits)
 
     return qml, node, qml.numpy.array(values, requires_grad=True)
+
+
+def prepared(size, _):
+    circuit, values = at_random(size)
+    model = fisher.CircuitModel(circuit)
+    return lambda: fisher.quantum_fisher(model, values)
+
+
+def jax_quantum(size, _):
+    """The state's Jacobian in forward mode and the matrix, compiled together. Compiling is not timed."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    _, node, values = in_pennylane(size, lambda qml, _: qml.state(), "default.qubit", interface="jax")
+
+    @jax.jit
+    def matrix(x):
+        jacobian, state = jax.jacfwd(lambda x: (node(x),) * 2, has_aux=True)(x)
+        phase = state.conj() @ jacobian
+        return 4 * (jacobian.conj().T @ jacobian - jax.numpy.outer(phase.conj(), phase)).real
+
+    point = jax.numpy.asarray(values.numpy())
+    assert np.allclose(matrix(point), prepared(size, None)())
+    return lambda: matrix(point).block_until_ready()
 
 
 def pennylane_classical(size, _):

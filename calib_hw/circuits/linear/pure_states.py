@@ -4,7 +4,6 @@ A Fisher job runs one circuit at thousands of points. Aer takes them one by one,
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -12,6 +11,7 @@ from qiskit import QuantumCircuit
 from calib_hw.circuits.gate_angles import AngleMap
 from calib_hw.circuits.linear.channels import Channels
 from calib_hw.circuits.linear.circuit_steps import Reading
+from calib_hw.circuits.linear.linear_steps import Channel, Fixed, Rotation
 from calib_hw.circuits.linear.propagation import CACHE_SIZE, Propagator
 from calib_hw.data.arrays import Floats
 
@@ -26,9 +26,16 @@ def pure_populations(circuit: QuantumCircuit, wires: Sequence[int], values: Floa
         wires: Every qubit that the circuit uses, the least significant first.
     """
     reading = Reading(circuit, Channels(circuit))
-    steps: list[Any] = [step._replace(wires=tuple(map(wires.index, step.wires))) for step in reading.steps]
-    propagator = Propagator(steps, len(wires), (), 0)
     angles, _ = AngleMap(reading.angles, circuit.parameters).evaluate(values)
+    constant, steps = (angles == angles[0]).all(axis=0), []
+    for step in reading.steps:
+        # The first half of an overlap circuit is the same at every point, and is then run only once.
+        if isinstance(step, Rotation) and constant[step.angle]:
+            phases = np.exp(-1j * angles[0, step.angle] * step.spectrum)
+            step = Fixed(step.wires, step.basis * phases @ step.basis.conj().T)
+        assert not isinstance(step, Channel)
+        steps.append(step._replace(wires=tuple(map(wires.index, step.wires))))
+    propagator = Propagator(steps, len(wires), (), 0)
     size = max(1, CACHE_SIZE >> len(wires))
     states = (
         propagator.run(angles[first : first + size], None)[:, 0] for first in range(0, len(values), size)

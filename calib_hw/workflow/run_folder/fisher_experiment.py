@@ -37,8 +37,8 @@ def plan_measurement(
         methods[method] = plan_method(method, planner := Planner(request))
         circuits |= planner.circuits
         for setting in planner.settings + planner.auxiliary:
-            known = settings.get(key := setting.key, setting)
-            settings[key] = replace(known, shots=max(known.shots, setting.shots))
+            if (known := settings.setdefault(setting.key, setting)).shots < setting.shots:
+                settings[setting.key] = replace(known, shots=setting.shots)
     names = [parameter.name for parameter in sensor.circuit.parameters]
     unit, sql = None if direction is None else direction.tolist(), sensor.sql if len(at) == 1 else None
     return circuits, tuple(settings.values()), Recipe(names, at.tolist(), unit, sql, methods)
