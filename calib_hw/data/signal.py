@@ -77,5 +77,9 @@ def target_name(target: Target) -> str:
     return "-".join(map(str, target))
 
 
+def target_noun(target: Target) -> str:
+    return {1: "qubit", 2: "pair"}.get(len(target), "site")
+
+
 def circuit_name(scan: str, group: int) -> str:
     return f"{scan}/{group}"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calib_hw.data.signal import target_noun
 from calib_hw.signals.result import SignalResult
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import counted, listed, two_digits, with_error
@@ -56,7 +57,7 @@ def planted(row: Any) -> str:
 
 def signal_verdict(result: SignalResult) -> Verdict:
     table, name = result.table, result.signal.quantity
-    leading, noun = table[table.quantity == name], _noun(result)
+    leading, noun = table[table.quantity == name], target_noun(result.signal.targets[0])
     good = leading[leading.ok]
     if len(leading) == 1:
         found = f"is {amount(good.iloc[0])}" if len(good) else "was not found"
@@ -70,10 +71,6 @@ def signal_verdict(result: SignalResult) -> Verdict:
     search = [each.shots for each in result.rounds if not each.is_reading]
     cost = Row("Shots", f"{sum(search):,}", f"for each {noun}, in {counted(len(search), 'round')}")
     return Verdict(headline, (*rows, cost, *_tracking_rows(result)), tuple(_notes(result, good, noun)))
-
-
-def _noun(result: SignalResult) -> str:
-    return {1: "qubit", 2: "pair"}.get(len(result.signal.targets[0]), "site")
 
 
 def _each_value(table: pd.DataFrame, noun: str) -> Iterator[Row]:

@@ -140,7 +140,7 @@ def _fringe(scan: Scan, points: Points) -> PhysicalModel:
         "frequency": Unknown(*scan.frequencies, "cycles per {0}", period=None if scan.waits else 1.0),
         "decay_time": _decay_time(scan),
         "offset": Unknown(0, 1),
-        "amplitude": Unknown(0, 0.75),
+        "amplitude": Unknown(0, 0.5),
         "phase": _PHASE if ramsey else fixed,
         "exponent": Unknown(0.4, 4) if shaped else Unknown(1, 1),
         # The part of the state that lies along a repeated gate's axis decays without turning.

@@ -50,15 +50,13 @@ def reading_shots(spent: Sequence[int]) -> int:
     return max(int(_READING_SHARE * sum(spent)), _LEAST_READING)
 
 
-def shots_to_come(signal: Signal, spent: Sequence[int], number: int) -> int:
-    """About how many follow round ``number``. ``spent`` holds the search's rounds, that one included."""
-    left = signal.shots - sum(spent) if number < FIRST_READING else 0
-    if signal.precision:
-        left = min(left, spent[-1])
-    elif number >= signal.rounds:
-        left = 0
-    readings = signal.readings - max(number + 1 - FIRST_READING, 0)
-    return max(left, 0) + readings * reading_shots([*spent, left])
+def shots_to_come(signal: Signal, spent: Sequence[int], number: int, shots: int) -> int:
+    """About how many follow round ``number``, which takes ``shots``. ``spent`` holds the earlier ones'."""
+    if number >= FIRST_READING:
+        return (FIRST_READING + signal.readings - 1 - number) * shots
+    left = max(signal.shots - sum(spent) - shots, 0)
+    left = min(left, shots) if signal.precision else left * (number < signal.rounds)
+    return left + signal.readings * reading_shots([*spent, shots, left])
 
 
 def _early(factor: float, total: float) -> float:

@@ -31,16 +31,13 @@ _READING_RATIO = 2.7  # between the rungs that let a reading tell one fringe fro
 
 
 class Strategy:
-    """Holds the rounds that it has been shown, so that none is fitted twice.
-
-    Attributes:
-        readings: For each target, the search and then every later reading.
-    """
+    """Holds the rounds that it has been shown, so that none is fitted twice."""
 
     def __init__(self, signal: Signal) -> None:
         self.signal, self.quantity = signal, quantity_of(signal)
         self.rounds: list[Round] = []
-        self.readings: list[list[Reading]] = [[] for _ in signal.targets]
+        self._readings: list[list[Reading]] = [[] for _ in signal.targets]
+        self._fitted = 0
 
     def __call__(self, store: Store) -> tuple[tuple[Setting, ...], int]:
         """The next round's settings, or none; and about how many shots will be wanted after those."""
@@ -48,16 +45,22 @@ class Strategy:
         return self.next_settings()
 
     def add(self, rounds: Iterable[Round]) -> None:
-        if rounds := list(rounds):
-            self.rounds += rounds
+        self.rounds += rounds
+
+    @property
+    def readings(self) -> list[list[Reading]]:
+        """For each target, the search and then every later reading."""
+        if self._fitted < len(self.rounds):
             analyse = partial(_readings, self.quantity, self.rounds)
-            self.readings = list(spread(analyse, range(len(self.readings)), self.readings))
+            self._readings = list(spread(analyse, range(len(self._readings)), self._readings))
+            self._fitted = len(self.rounds)
+        return self._readings
 
     def next_settings(self) -> tuple[tuple[Setting, ...], int]:
         number, batches = self.next_round()
         spent = [each.shots for each in self.rounds if not each.is_reading]
-        spent += [sum(b.shots * len(b.slots[0]) for b in batches.values())] * (0 < number < FIRST_READING)
-        later = shots_to_come(self.signal, spent, number) if batches else 0
+        shots = sum(batch.shots * len(batch.slots[0]) for batch in batches.values())
+        later = shots_to_come(self.signal, spent, number, shots) if batches else 0
         return settings_of(self.signal, batches, number), later * len(self.signal.groups)
 
     def next_round(self) -> tuple[int, dict[str, Batch]]:
@@ -65,7 +68,11 @@ class Strategy:
         signal, scans = self.signal, self.quantity.scans
         spent = [each.shots for each in self.rounds if not each.is_reading]
         taken = len(self.rounds) - len(spent)
-        leading = [next(iter(each[0].values.values())) for each in self.readings if each]
+        leading = (
+            [next(iter(each[0].values.values())) for each in self.readings if each]
+            if signal.precision
+            else []
+        )
         if not taken and (shots := search_shots(signal, spent, leading)):
             number = len(spent) + 1
             return number, {

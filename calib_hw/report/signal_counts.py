@@ -1,0 +1,104 @@
+"""The figure of each target's counts with its fit, in tiles.
+
+All tiles share one set of axes, because a hundred of matplotlib's take seconds to draw. The artists keep the
+true lengths and shares, which a transform carries to their tile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon
+from matplotlib.scale import SymmetricalLogTransform
+from matplotlib.transforms import Affine2D, IdentityTransform, blended_transform_factory
+
+from calib_hw.data.signal import target_name, target_noun
+from calib_hw.models.formulas import decay
+from calib_hw.models.result import Fit
+from calib_hw.report.page import Section
+from calib_hw.report.style import BLACK, BLUE, RED, new_figure
+from calib_hw.signals.result import SignalResult
+from calib_hw.signals.scans import Scan
+
+_FEW, _TILES_A_ROW = 9, 7
+_PITCH = np.array([1.14, 1.34])  # from one tile to the next, across and down, in the size of a tile
+_FRAME = 1.08 * np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) - 0.04
+
+
+def counts_section(result: SignalResult, title: str) -> Section:
+    scans = result.quantity.scans
+    text = (
+        "Dots are the counts, with their standard errors. A red title marks a value that should not be used."
+    )
+    if any(scan.kind != "decay" for scan in scans.values()):
+        text += (
+            " Each dot has its own length and analysis phase, so the fit is drawn as a dash at each dot. The "
+            "band is the range that the fitted fringe sweeps. Most shots are in its middle, where the fringe "
+            "is steepest."
+        )
+    return Section(
+        title, [text], {f"counts_{name}": _tiles(result, name, scan) for name, scan in scans.items()}
+    )
+
+
+def _tiles(result: SignalResult, name: str, scan: Scan) -> Figure:
+    targets = result.signal.targets
+    few = len(targets) <= _FEW
+    columns = min(len(targets), 3 if few else _TILES_A_ROW)
+    rows = -(-len(targets) // columns)
+    figure, axes = new_figure(height=0.8 + rows * (2.4 if few else 0.85))
+    logarithm = SymmetricalLogTransform(10, scan.shortest, 0.4)
+    [width] = logarithm.transform(np.array([scan.longest]))
+    to_tile = blended_transform_factory(logarithm, IdentityTransform()) + Affine2D().scale(1 / width, 1)
+    for index, (target, [search, *_]) in enumerate(zip(targets, result.readings, strict=True)):
+        left, bottom = _PITCH * [index % columns, -(index // columns)]
+        place, label = to_tile + (Affine2D().translate(left, bottom) + axes.transData), target_name(target)
+        axes.add_artist(
+            Polygon(_FRAME + np.array([left, bottom]), fill=False, color="#CCCCCC", linewidth=0.5)
+        )
+        colour = BLACK if search.values[result.signal.quantity].ok else RED
+        axes.text(left + 0.5, bottom + 1.08, label, ha="center", size=8, color=colour)
+        for artist in _marks(fit, scan, 3.5 if few else 1.5) if (fit := search.fits[name]) else ():
+            artist.set(
+                transform=place,
+                label=f"_{target_noun(target)} {label}: {artist.get_label()}",
+                in_layout=False,
+            )
+            axes.add_artist(artist)
+    lengths = np.r_[
+        0, 10.0 ** np.arange(np.ceil(np.log10(2 * scan.shortest)), np.log10(scan.longest), 2 - few)
+    ]
+    across = _PITCH[0] * np.arange(columns)[:, None] + logarithm.transform(lengths) / width
+    axes.set_xticks(across.ravel(), [f"{length:g}" for length in lengths] * columns, size=8)
+    axes.set_yticks(
+        (np.array([0, 1]) - _PITCH[1] * np.arange(rows)[:, None]).ravel(), ["0", "1"] * rows, size=8
+    )
+    axes.set(xlim=(-0.06, _PITCH[0] * (columns - 1) + 1.06), ylim=(-_PITCH[1] * (rows - 1) - 0.06, 1.25))
+    axes.set_xlabel("Wait (µs)" if scan.waits else f"Repetitions, in the scan '{name}'")
+    axes.set_ylabel(f"Share of outcome {scan.outcomes[1]}")
+    axes.spines[:].set_visible(False)
+    return figure
+
+
+def _marks(fit: Fit, scan: Scan, size: float) -> Iterator[Artist]:
+    points, p = fit.curve.points, {name: np.array(each.value) for name, each in fit.parameters.items()}
+    fine = np.r_[0, np.geomspace(scan.shortest / 4, scan.longest, 30)]
+    reach, dots = p["amplitude"] * decay(fine, **p), dict[str, Any](linestyle="", zorder=3)
+    if scan.kind == "decay":
+        yield Line2D(fine, p["offset"] + reach, color=BLACK, linewidth=0.8, label="fit")
+    else:
+        edge = np.c_[np.r_[fine, fine[::-1]], p["offset"] + np.r_[reach, reach[::-1] * (2 * p["axial"] - 1)]]
+        yield Polygon(edge, color="#E4E4E4", linewidth=0)
+        fitted = fit.predict(points.x, points.phases)
+        yield Line2D(
+            points.x, fitted, marker="_", color=BLACK, ms=2.2 * size, mew=size / 4, label="fit", **dots
+        )
+    # One line that is broken after each bar draws much faster than a line for each.
+    ends = points.shares[:, None] + np.outer(points.errors, [-1, 1, np.nan])
+    yield Line2D(np.repeat(points.x, 3), ends.ravel(), color=BLUE, linewidth=size / 5, label="error bars")
+    yield Line2D(points.x, points.shares, marker="o", color=BLUE, ms=size, mew=0, label="counts", **dots)
