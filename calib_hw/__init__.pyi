@@ -25,3 +25,4 @@ from .workflow.run import run as run
 from .workflow.run_folder.result import Result as Result
 from .workflow.simulate_fisher import simulate_fisher as simulate_fisher
 from .workflow.status import status as status
+from .workflow.study.result import StudyResult as StudyResult

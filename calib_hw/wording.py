@@ -66,6 +66,13 @@ def listed(items: Iterable[object], most: int = 6) -> str:
     return ", ".join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)
 
 
+def aligned(header: list[str], rows: list[list[str]], *, names: int = 0) -> list[str]:
+    """The lines of a table, flush right but for the first columns, which hold ``names``."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    formats = [f"  {{:{'<' if k < names else '>'}{width}}}" for k, width in enumerate(widths)]
+    return ["".join(formats).format(*row).rstrip() for row in (header, *rows)]
+
+
 def region(domain: Domain, within: Domain | None = None) -> str:
     """Such as ``a from 0.6 to 1.4 rad and b round the whole circle``, in digits that suit ``within``."""
     return " and ".join(

@@ -29,6 +29,9 @@ def attempt(job: Path, *, wait: bool, new: bool) -> tuple[str, str]:
     except Exception as error:
         logging.exception("%s failed unexpectedly.", job)
         return "failed", repr(error)
+    if isinstance(result, calib_hw.StudyResult):
+        state = "done" if result.complete else "failed" if result.failed else "incomplete"
+        return state, str(result.folder)
     if not result.complete:
         return "incomplete", result.collection.reason
     return "done", str(result.folder / "report.html")

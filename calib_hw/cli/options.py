@@ -17,7 +17,9 @@ NoWait = Annotated[bool, typer.Option("--no-wait", help="Submit and exit. Run ag
 Copy = Annotated[int | None, option("Which copy of the sensor, where several ran.", "K")]
 Figures = Annotated[
     Literal["pdf", "svg", "png"] | None,
-    typer.Option(help="Also save each figure in the folder's figures/.", case_sensitive=False),
+    typer.Option(
+        help="Also save figures at journal widths, with their data, tables and methods.", case_sensitive=False
+    ),
 ]
 Scheduler = Annotated[str | None, option("Send parallel work to this Dask scheduler.", "ADDRESS")]
 Columns = Annotated[

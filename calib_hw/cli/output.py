@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from calib_hw.data.strict_json import to_json
-from calib_hw.errors import IncompleteError
+from calib_hw.errors import CalibError, IncompleteError
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
@@ -19,8 +19,10 @@ def emit(payload: Any, text: str, as_json: bool) -> None:
 
 
 def emit_result(result: Any, as_json: bool) -> None:
-    """Print a result that may be partial, and exit with code 3 if it is."""
+    """Print a result. Exit with code 3 if it is partial, or 1 if it is a study whose other runs failed."""
     emit(result.summary(), str(result), as_json)
+    if getattr(result, "failed", False):
+        raise typer.Exit(CalibError.exit_code)
     if not result.complete:
         raise typer.Exit(IncompleteError.exit_code)
 

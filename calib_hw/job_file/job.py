@@ -23,8 +23,6 @@ from calib_hw.job_file.signal import SignalTable
 
 MAX_BYTES = 10_000_000
 
-JobSource = str | Path | Mapping[str, Any]
-
 
 class Tables(JobTable):
     """The tables of a job file. A ``[sensor]`` that is given nothing else to do sweeps the default grid."""
@@ -69,16 +67,21 @@ class Job:
         return StoredJob(self.name, self.tables.backend.source, self.tables.backend.device, given)
 
 
+JobSource = str | Path | Mapping[str, Any] | Job
+
+
 def read_job(source: JobSource) -> Job:
     """From a TOML file, or from a dictionary of the same tables, which may hold Qiskit objects."""
+    if isinstance(source, Job):
+        return source
     if isinstance(source, Mapping):
         return Job("job", Path(), Tables.read(source))
     path = Path(source)
     with naming(path):
-        return Job(path.stem, path.parent, Tables.read(_parse(path)))
+        return Job(path.stem, path.parent, Tables.read(parse_job_file(path)))
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def parse_job_file(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"It is over {MAX_BYTES:,} bytes, so it is no job file; check the path.")

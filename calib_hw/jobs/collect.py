@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
 
     from calib_hw.job_file.backend import BackendTable
+    from calib_hw.jobs.ibm.shared_budget import SharedBudget
 
 # Cron starts a command a little early or late, and that must not cost a reading.
 _EARLY_SECONDS, _EARLY_SHARE = 30.0, 0.1
@@ -58,7 +59,17 @@ class Collection:
         return not self.missing
 
 
-def collect(
+def collect(store: Store, *arguments: Any, **options: Any) -> Collection:
+    """`collecting` to its end, sleeping through its pauses."""
+    turns = collecting(store, *arguments, **options)
+    try:
+        while True:
+            time.sleep(next(turns))
+    except StopIteration as end:
+        return end.value
+
+
+def collecting(
     store: Store,
     experiment: Experiment,
     table: BackendTable,
@@ -68,11 +79,14 @@ def collect(
     wait: bool = True,
     buy: bool = True,
     progress: Callable[[int, int], None] | None = None,
-) -> Collection:
+    shared: SharedBudget | None = None,
+) -> Generator[float, None, Collection]:
     """Take the shots that the experiment wants and the store lacks. The caller holds the folder's `claim`.
 
     A sweep is one round. A signal's next round is chosen when the one before it is stored, and is itself
     stored before any of its shots is ordered, so that a resume continues the same round.
+
+    It yields the seconds of each pause, in which a study serves its other runs.
 
     Args:
         backend: From `open_backend`, if it is open already. Otherwise it is opened only to take shots.
@@ -80,22 +94,31 @@ def collect(
         wait: On a device, False submits what may be submitted, stores what has finished, and returns.
         buy: On a device, False only stores what has finished.
         progress: Called with the wanted shots that are stored, and all that are wanted, as shards land.
+        shared: The other runs that spend from the table's budget.
     """
     signal = experiment.signal
 
-    def take(settings: tuple[Setting, ...]) -> str:
+    def take(settings: tuple[Setting, ...]) -> Generator[float, None, str]:
         return _take_round(
-            store, replace(experiment, settings=settings), table, backend, service, wait, buy, progress
+            store,
+            replace(experiment, settings=settings),
+            table,
+            backend,
+            service,
+            wait,
+            buy,
+            progress,
+            shared,
         )
 
     start_collecting(store, experiment)
     if signal is None:
-        return Collection.of(store, take(experiment.settings))
+        return Collection.of(store, (yield from take(experiment.settings)))
     from calib_hw.signals.probe.strategy import strategy_of
 
     strategy = strategy_of(signal)
     while True:
-        reason = take(store.settings())
+        reason = yield from take(store.settings())
         if store.missing().any():
             break
         settings, later = strategy(store)
@@ -105,7 +128,7 @@ def collect(
         if (
             settings[0].round >= FIRST_READING
             and not table.simulated
-            and (reason := _await_reading(store, signal.every, wait))
+            and (reason := (yield from _await_reading(store, signal.every, wait)))
         ):
             break
         _order_round(store, settings, later)
@@ -130,8 +153,8 @@ def _order_round(store: Store, settings: Sequence[Setting], later: int) -> None:
         store.write(LATER_SHOTS, later)
 
 
-def _await_reading(store: Store, every: float, wait: bool) -> str:
-    """Sleep until ``every`` has passed since the last job was sent, or else say when that will be.
+def _await_reading(store: Store, every: float, wait: bool) -> Generator[float, None, str]:
+    """Pause until ``every`` has passed since the last job was sent, or else say when that will be.
 
     A reading that is late is taken at once, and those that were missed are not made up in a burst.
     """
@@ -140,7 +163,7 @@ def _await_reading(store: Store, every: float, wait: bool) -> str:
     if not wait:
         return f"{due}; run again then." if left > min(_EARLY_SECONDS, _EARLY_SHARE * every) else ""
     log.info("%s.", due)
-    time.sleep(max(left, 0))
+    yield max(left, 0)
     return ""
 
 
@@ -153,7 +176,8 @@ def _take_round(
     wait: bool,
     buy: bool,
     progress: Callable[[int, int], None] | None,
-) -> str:
+    shared: SharedBudget | None,
+) -> Generator[float, None, str]:
     """Take the stored settings' missing shots. Returns why any may still be missing."""
     wanted, missing, later = store.wanted(), store.missing(), store.read(LATER_SHOTS) or 0
     check_shard_count(missing, table.shard_shots)
@@ -175,5 +199,6 @@ def _take_round(
     elif missing.any() or Ledger(store).reserved:
         from calib_hw.jobs.ibm.dispatch import Dispatcher
 
-        return Dispatcher(store, experiment, table, backend, service, wait=wait).run(report, buy=buy)
+        dispatcher = Dispatcher(store, experiment, table, backend, service, wait=wait, shared=shared)
+        return (yield from dispatcher.run(report, buy=buy))
     return ""

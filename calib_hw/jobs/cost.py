@@ -159,7 +159,6 @@ def _simulation_notes(
 def _device_plan(
     experiment: Experiment, table: BackendTable, backend: BackendV2, missing: Ints, jobs: list[DeviceJob]
 ) -> tuple[list[PlannedShard], list[str]]:
-    from calib_hw.jobs.ibm.client import Service, instance_of, patiently
     from calib_hw.jobs.ibm.sampler_input import sparing_delays
 
     shards, notes = device_shards(experiment, table, backend, missing, jobs), []
@@ -168,16 +167,25 @@ def _device_plan(
             f"The shots are taken without {left_off}, which would change what the circuit senses in its "
             "delays. For an echo, write its pulses in the circuit."
         )
-    if not shards:
-        return shards, notes
     notes += budget_notes(shards, free_seconds(table.max_qpu_seconds or 0, jobs))
+    return shards, notes + instance_notes(shards, backend, table, jobs)
+
+
+def instance_notes(
+    shards: Sequence[PlannedShard], backend: BackendV2, table: BackendTable, jobs: Sequence[DeviceJob]
+) -> list[str]:
+    """A warning, if these jobs do not fit in the time that the instance has left beside the open ``jobs``."""
+    from calib_hw.jobs.ibm.client import Service, instance_of, patiently
+
+    if not shards:
+        return []
     left = patiently(Service(backend.service, instance_of(backend), table.limits).seconds_left, table.limits)
-    if _with_margin(shards) > left - sum(job.reserved for job in jobs):
-        notes.append(
-            f"{_needs(shards)} the instance has {left:,.0f} left, so the run may end partial; "
-            "take fewer shots, or run it again when the instance has more."
-        )
-    return shards, notes
+    if _with_margin(shards) <= left - sum(job.reserved for job in jobs):
+        return []
+    return [
+        f"{_needs(shards)} the instance has {left:,.0f} left, so the run may end partial; "
+        "take fewer shots, or run it again when the instance has more."
+    ]
 
 
 def budget_notes(shards: Sequence[PlannedShard], free: float) -> list[str]:

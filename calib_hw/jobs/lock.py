@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -16,6 +17,9 @@ LOG_NAME = "run.log"
 LOCK_NAME = "run.lock"
 # Long enough to outlast `is_claimed`, which holds the lock for an instant.
 _LOCK_WAIT_SECONDS = 0.5
+
+# The logs of the work in hand. A study holds many folders at once, and each run has a context of its own.
+_OWN_LOGS: ContextVar[tuple[Path, ...]] = ContextVar("own_logs", default=())
 
 log = logging.getLogger("calib_hw")
 
@@ -87,12 +91,14 @@ def _logging_to(path: Path) -> Iterator[None]:
     formatter.converter = time.gmtime
     handler = _LogFile(path, encoding="utf-8")
     handler.setFormatter(formatter)
-    level = log.level
+    handler.addFilter(lambda _: path in _OWN_LOGS.get())
+    level, earlier_logs = log.level, _OWN_LOGS.set((*_OWN_LOGS.get(), path))
     log.setLevel(min(logging.INFO, log.getEffectiveLevel()))
     log.addHandler(handler)
     try:
         yield
     finally:
+        _OWN_LOGS.reset(earlier_logs)
         log.removeHandler(handler)
         log.setLevel(level)
         # Closing flushes, which fails again on a full disk.

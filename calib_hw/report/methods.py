@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from importlib.metadata import version
+from typing import Any
 
 from calib_hw.data.experiment import AUXILIARY, CircuitSize
 from calib_hw.data.store.origin import Origin
@@ -42,6 +43,15 @@ class RunFacts:
     particulars: Mapping[str, str] = field(default_factory=dict)
     sweep: str = ""
 
+    def summary(self) -> dict[str, Any]:
+        """For summary.json, from which a comparison of runs writes its own paragraph."""
+        return {
+            "text": methods([self]),
+            "probe": self.probe,
+            "sentences": self.sentences,
+            "sweep": self.sweep,
+        }
+
     @property
     def shots(self) -> int:
         return sum(sum(shard.shots) for shard in self.provenance.shards)
@@ -66,15 +76,15 @@ def methods(runs: Sequence[RunFacts]) -> str:
     return " ".join(filter(None, sentences))
 
 
-def runs_table(names: Sequence[str], runs: Sequence[RunFacts]) -> PageTable:
-    """What differs from run to run. A run of several circuits is shown by its deepest."""
+def runs_table(keys: Sequence[str], names: Sequence[Sequence[object]], runs: Sequence[RunFacts]) -> PageTable:
+    """What differs from run to run. Each run has ``names``, which stand under the headings ``keys``."""
     rows = []
     for name, run in zip(names, runs, strict=True):
         size = max(run.circuits.values(), key=lambda each: each.depth, default=CircuitSize({}, 0, 0))
         gates = ", ".join(f"{count:,} {gate}" for gate, count in size.gates.items() if gate != "measure")
         depths = (size.depth or "", size.two_qubit_depth if size.depth else "")
-        rows.append([name, _listed(run.provenance.qubits), gates, *depths, run.sweep, f"{run.shots:,}"])
-    header = ["Run", "Qubits", "Gates", "Depth", "Two-qubit depth", "Sweep", "Shots"]
+        rows.append([*name, _listed(run.provenance.qubits), gates, *depths, run.sweep, f"{run.shots:,}"])
+    header = [*keys, "Physical qubits", "Gates", "Depth", "Two-qubit depth", "Sweep", "Shots"]
     caption = "The runs: physical qubits, compiled circuit (the deepest, where a run has several) and shots."
     return PageTable(header, rows, name="runs", caption=caption)
 

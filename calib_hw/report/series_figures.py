@@ -29,7 +29,7 @@ from calib_hw.report.style import (
 
 SIZE = "sensor.qubits"
 _NAMES = {SIZE: "Qubits N", "sensor.probe": "Probe", "backend.name": "Device"}
-_PROBES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke"}
+PROBES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke"}
 _MARKERS = "osD^vP<X>"
 _OUTCOME_COLOURS = {"holds": GREEN, "updated": BLUE, "inconclusive": GREY, "fails": RED, "refused": RED}
 
@@ -124,7 +124,7 @@ def _draw_series(axes: Axes, table: pd.DataFrame, keys: Sequence[str]) -> None:
         label = ", ".join(map(_value_words, keys[1:], values)) or own.quantity.iloc[0]
         x = own[keys[0]]
         is_number = x.dtype.kind in "iuf"
-        x = x if is_number else [plain(_PROBES.get(each, each)) for each in x]
+        x = x if is_number else [plain(PROBES.get(each, each)) for each in x]
         line = "-" if is_number and own[keys[0]].is_unique else ""
         look: dict[str, Any] = {"color": colour, "markersize": 4.5, "linewidth": 1, "capsize": 2}
         axes.errorbar(x, own.value, own.stderr, fmt=marker + line, label=plain(label), **look)
@@ -133,7 +133,7 @@ def _draw_series(axes: Axes, table: pd.DataFrame, keys: Sequence[str]) -> None:
 
 def _value_words(key: str, value: Any) -> str:
     if key in ("sensor.probe", "backend.name"):
-        return _PROBES.get(value, value)
+        return PROBES.get(value, value)
     return f"{key.rpartition('.')[2]} {value}"
 
 

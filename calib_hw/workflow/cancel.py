@@ -12,8 +12,9 @@ from calib_hw.errors import CalibError
 from calib_hw.job_file.backend import Limits
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.lock import StoppedError, claim
-from calib_hw.workflow.run_folder.paths import is_started, measurement_folders
+from calib_hw.workflow.run_folder.paths import is_started, is_study, measurement_folders
 from calib_hw.workflow.status import Status, status
+from calib_hw.workflow.study.folder import run_folders
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
@@ -22,12 +23,13 @@ _ROUNDS = 6
 
 
 def cancel(folder: str | Path, *, service: QiskitRuntimeService | None = None) -> Status:
-    """Cancel the open jobs of a run and of its measurements. Running again orders their shots anew.
+    """Cancel the open jobs of a run or a study, and of its measurements. Running again orders them anew.
 
     A job that has already finished, or that finishes before the service can stop it, is stored.
     """
     failures = []
-    for part in (Path(folder), *measurement_folders(Path(folder))):
+    runs = run_folders(Path(folder)) if is_study(Path(folder)) else [Path(folder)]
+    for part in (part for run in runs for part in (run, *measurement_folders(run))):
         try:
             if is_started(part):
                 _cancel_in(part, service)

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -19,19 +19,25 @@ from calib_hw.calibration.shot_planning import ShotPlan, forecast, plan_purchase
 from calib_hw.calibration.shot_sharing import ShotShares, share_among_circuits
 from calib_hw.circuits.device.gate_counts import circuit_sizes
 from calib_hw.data.domain import Domain, Range, as_theta
-from calib_hw.data.experiment import CircuitSize, Setting, wanted_shots
+from calib_hw.data.experiment import CircuitSize, Experiment, Setting, wanted_shots
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.job import JobSource, read_job
+from calib_hw.job_file.study import read_study
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.cost import Plan, plan_shards, with_device_cost
-from calib_hw.wording import counted, heading, with_unit
+from calib_hw.wording import aligned, counted, heading, with_unit
 from calib_hw.workflow.run_folder.dictionary_jobs import named_apart
 from calib_hw.workflow.run_folder.exact_response import ExactResponse
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.paths import current_folder
 from calib_hw.workflow.run_folder.signal_forecast import SignalForecast, rehearse
 from calib_hw.workflow.run_folder.sweep import UncompiledSweep
+
+if TYPE_CHECKING:
+    from qiskit.providers import BackendV2
+
+    from calib_hw.workflow.study.plan import StudyForecast
 
 _SHARED_SHOTS = [100, 1_000, 10_000]
 
@@ -120,7 +126,7 @@ class Forecast:
             [f"{each.shots:,}", *(f"{error:.2g}" for error in np.ravel(each.rms_error)), f"{each.score:.2f}"]
             for each in self.accuracy
         ]
-        yield from _table(["shots an estimate", *errors, "MSE/CRB"], rows)
+        yield from aligned(["shots an estimate", *errors, "MSE/CRB"], rows)
         yield "This assumes no scatter beyond shot noise. A run allows for any that it cannot rule out."
 
     def _shares_table(self, domain: Domain) -> Iterator[str]:
@@ -131,12 +137,7 @@ class Forecast:
             + [f"{each.rms_error:.2g}", f"{each.equal_rms_error:.2g}"]
             for each in self.shares
         ]
-        yield from _table(header, rows)
-
-
-def _table(header: list[str], rows: list[list[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) + 2 for column in zip(header, *rows, strict=True)]
-    return ("".join(map(str.rjust, row, widths)) for row in (header, *rows))
+        yield from aligned(header, rows)
 
 
 def plan(
@@ -146,7 +147,7 @@ def plan(
     precision: float | None = None,
     estimate_shots: int | None = None,
     service: Any = None,
-) -> Forecast:
+) -> Forecast | StudyForecast:
     """What `run` would do with the same job and folder. Nothing is submitted or written.
 
     Args:
@@ -155,26 +156,20 @@ def plan(
     """
     if (precision is None) != (estimate_shots is None):
         raise InputError("A target has two parts; give both --precision and --estimate-shots.")
+    if study := read_study(job):
+        from calib_hw.workflow.study.plan import plan_study
+
+        if precision is not None:
+            raise InputError("A target is for one sensor; leave out --precision, or the [study] table.")
+        return plan_study(study, out, service)
     uncompiled = UncompiledExperiment.of(read_job(job))
     if isinstance(job, Mapping) and out is None:
         uncompiled = named_apart(uncompiled)
-    table, folder = uncompiled.job.tables.backend, current_folder(uncompiled.job.name, out)
-    stored, backend = uncompiled.continuing(folder), open_backend(table, service=service)
-    experiment = stored or uncompiled.compiled(backend)
-    signal = None
-    with Store(folder) if stored else nullcontext() as store:
-        if experiment.signal:
-            if precision is not None:
-                raise InputError("A signal has its own target; give 'precision' under [signal] instead.")
-            rounds, signal = rehearse(experiment, table, backend, store.settings() if store else ())
-            experiment = replace(experiment, settings=rounds)
-        shards = plan_shards(experiment, table, backend, store=store)
-    if table.device.startswith("fake"):
-        shards = with_device_cost(shards, experiment, table, backend)
-    settings, sizes = len(experiment.settings), circuit_sizes(experiment)
-    expected = Forecast(
-        folder, table.device, table.simulated, settings, experiment.qubits, shards, sizes, signal
-    )
+    table = uncompiled.job.tables.backend
+    if uncompiled.job.tables.signal and precision is not None:
+        raise InputError("A signal has its own target; give 'precision' under [signal] instead.")
+    backend = open_backend(table, service=service)
+    expected, experiment = costed(uncompiled, current_folder(uncompiled.job.name, out), backend)
     target = {} if precision is None else {"precision": precision, "estimate_shots": estimate_shots}
     sweep, response = uncompiled.sweep, None
     if sweep and (exact := ExactResponse.of(experiment, sweep.description.readout, backend)):
@@ -192,6 +187,24 @@ def plan(
             raise
         return replace(expected, advice=(f"The device's reported errors alone predict no accuracy. {error}",))
     return _with_accuracy(replace(expected, domain=domain), sweep, experiment.settings, response, target)
+
+
+def costed(
+    uncompiled: UncompiledExperiment, folder: Path, backend: BackendV2 | None
+) -> tuple[Forecast, Experiment]:
+    """The forecast without a sweep's accuracy, and the experiment that it is for."""
+    table, stored = uncompiled.job.tables.backend, uncompiled.continuing(folder)
+    experiment, signal = stored or uncompiled.compiled(backend), None
+    with Store(folder) if stored else nullcontext() as store:
+        if experiment.signal:
+            rounds, signal = rehearse(experiment, table, backend, store.settings() if store else ())
+            experiment = replace(experiment, settings=rounds)
+        shards = plan_shards(experiment, table, backend, store=store)
+    if table.device.startswith("fake"):
+        shards = with_device_cost(shards, experiment, table, backend)
+    settings, sizes = len(experiment.settings), circuit_sizes(experiment)
+    where = folder, table.device, table.simulated
+    return Forecast(*where, settings, experiment.qubits, shards, sizes, signal), experiment
 
 
 def _with_accuracy(

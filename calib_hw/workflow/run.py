@@ -6,12 +6,13 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from calib_hw.data.store.records import TAGS, UNREPORTED
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.job import JobSource, read_job
+from calib_hw.job_file.study import read_study
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.collect import collect
 from calib_hw.jobs.cost import plan_shards
@@ -20,6 +21,7 @@ from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns, lost_store_er
 from calib_hw.workflow.run_folder.paths import (
     current_folder,
     is_in_flight,
+    is_study,
     join_series,
     next_folder,
     random_stream,
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from calib_hw.data.experiment import Experiment
     from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
     from calib_hw.workflow.run_folder.result import Result
+    from calib_hw.workflow.study.result import StudyResult
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +50,11 @@ def run(
     new: bool = False,
     rebuild: bool = False,
     progress: Callable[[int, int], None] | None = None,
-) -> Result:
+) -> Result | StudyResult:
     """Run a job, or resume it, and write its calibration, summary and report.
 
     A run that stops short, as at its budget, returns a partial result whose ``complete`` is False.
+    A job with a ``[study]`` runs every combination, and returns a `StudyResult`.
 
     Args:
         job: A job file, or a dictionary of its tables, in which circuits and backends may be objects.
@@ -61,6 +65,25 @@ def run(
         rebuild: Make a lost or damaged store anew from the jobs that IBM holds. Nothing is bought.
         progress: Called with the shots stored and the shots wanted.
     """
+    options: dict[str, Any] = {"service": service, "wait": wait, "new": new, "rebuild": rebuild}
+    if study := read_study(job):
+        from calib_hw.workflow.study.run import run_study
+
+        return run_study(study, out, progress=progress, **options)
+    return run_one(job, out, progress=progress, **options)
+
+
+def run_one(
+    job: JobSource,
+    out: str | Path | None,
+    *,
+    service: QiskitRuntimeService | None = None,
+    wait: bool = True,
+    new: bool = False,
+    rebuild: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Result:
+    """`run`, for a job with no ``[study]``."""
     parsed = read_job(job)
     # Imported only now, so that a mistake in the job file is reported at once.
     from calib_hw.workflow.run_folder.dictionary_jobs import named_apart
@@ -82,29 +105,40 @@ def run(
                 service = patiently(lambda: service_for(table, service), table.limits)
                 with claim(folder := current_folder(uncompiled.job.name, out)):
                     rebuild_store(folder, uncompiled, earlier, service)
-            store, experiment, backend = held.enter_context(_started(uncompiled, out, earlier, service, new))
+            store, experiment, backend = held.enter_context(started(uncompiled, out, earlier, service, new))
         collection = collect(
             store, experiment, table, backend, service=service, wait=wait, buy=not rebuild, progress=progress
         )
-        from calib_hw.workflow.replay import analyse_store
-        from calib_hw.workflow.run_folder.keep_replayed import write_beside_replayed
+        return analysed(store, collection.reason)
 
-        result = analyse_store(store, reason=collection.reason)
-        write_beside_replayed(result, store)
+
+def analysed(store: Store, reason: str = "") -> Result:
+    """Analyse a run's shots, and write the results in its folder. ``reason`` says why any are missing."""
+    from calib_hw.workflow.replay import analyse_store
+    from calib_hw.workflow.run_folder.keep_replayed import write_beside_replayed
+
+    result = analyse_store(store, reason=reason)
+    write_beside_replayed(result, store)
     return result
 
 
 @contextmanager
-def _started(
+def started(
     uncompiled: UncompiledExperiment,
     out: str | Path | None,
     earlier: EarlierRuns | None,
     service: QiskitRuntimeService | None,
     new: bool,
+    like: Path | None = None,
 ) -> Iterator[tuple[Store, Experiment, BackendV2 | None]]:
-    """Choose the folder, hold it, and record the job in its store. ``earlier`` is None on a simulator."""
+    """Choose the folder, hold it, and record the job in its store. ``earlier`` is None on a simulator.
+
+    A run that starts afresh takes the circuits and qubits of the one in ``like``, if there is one.
+    """
     name, table = uncompiled.job.name, uncompiled.job.tables.backend
     last = current_folder(name, out)
+    if is_study(last):
+        raise InputError(f"{last} holds a study, and this job has no [study]; give another --out.")
     if new and is_in_flight(last):
         log.warning("%s is still under way, so this continues it. Start the new run once it has ended.", last)
         new = False
@@ -116,7 +150,7 @@ def _started(
         backend = open_backend(table, service=service)
         if earlier and not new and out is None:
             earlier.refuse_another(backend, table.limits)
-        experiment = uncompiled.compiled(backend)
+        experiment = (like and uncompiled.continuing(like)) or uncompiled.compiled(backend)
     elif new:
         backend = open_backend(table, service=service)
     if new or not was_used(folder):

@@ -13,7 +13,7 @@ from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from calib_hw.jobs.lock import is_claimed
 from calib_hw.wording import counted
-from calib_hw.workflow.run_folder.paths import is_started, measurement_folders
+from calib_hw.workflow.run_folder.paths import is_started, is_study, measurement_folders
 from calib_hw.workflow.run_folder.saved_checks import SavedCheck, saved_checks
 
 _JOB_HEADER = ("Job", "State", "Shots", "QPU s", "Since (UTC)", "")
@@ -101,7 +101,10 @@ class Status:
 
 def status(folder: str | Path) -> Status:
     """The progress of a run and of its measurements. Job states are those that a runner last saw."""
-    folder = Path(folder)
+    if is_study(folder := Path(folder)):
+        from calib_hw.workflow.study.status import study_status
+
+        return study_status(folder)
     with Store(folder) as store, store.snapshot():
         collection, ledger = Collection.of(store), Ledger(store)
         shards, runtime = len(store.shards()), store.read(RUNTIME)

@@ -13,6 +13,11 @@ def skip_drawing(patch):
     patch.setattr("calib_hw.workflow.run_folder.result.Result._sections", lambda _: ())
 
 
+def skip_study_drawing(patch):
+    skip_drawing(patch)
+    patch.setattr("calib_hw.workflow.series.against_job._sections", lambda *_, **__: ())
+
+
 @pytest.fixture
 def stand_in(tmp_path_factory):
     """A running `StandIn`, with the client redirected to it and an empty temporary home."""

@@ -56,12 +56,16 @@ class Budget:
         wanted: Shots for each setting.
         shot_seconds: Nominal QPU time of one shot at each setting.
         most_executions: In one job.
+        other_jobs: Those of the other runs that share the table's budget.
+        other_shots: Those that the other runs have yet to order.
     """
 
     table: BackendTable
     wanted: Ints
     shot_seconds: Floats
     most_executions: int
+    other_jobs: Sequence[DeviceJob] = ()
+    other_shots: int = 0
 
     def quote(self, missing: Ints, jobs: Sequence[DeviceJob], *, pilot: bool) -> Quote:
         """The next job, as if money were no object."""
@@ -80,16 +84,16 @@ class Budget:
 
         A runner that can ``wait`` does so for the bills, which free what was reserved, before it cuts a job.
         """
-        quote = self.quote(missing, jobs, pilot=pilot)
-        free = math.floor(free_seconds(self.table.max_qpu_seconds or 0, jobs, left))
+        quote, spending = self.quote(missing, jobs, pilot=pilot), [*jobs, *self.other_jobs]
+        free = math.floor(free_seconds(self.table.max_qpu_seconds or 0, spending, left))
         if free < LEAST_MARGIN * quote.seconds:
-            if any(job.reserved for job in jobs) and (wait or free < _LEAST_CUT_SECONDS):
+            if any(job.reserved for job in spending) and (wait or free < _LEAST_CUT_SECONDS):
                 return None
             quote = self._quote(missing, jobs, self._executions_within(free / LEAST_MARGIN, missing, jobs))
             if free < LEAST_MARGIN * quote.seconds:
                 return None
         # Leave the later shards their share, so that all can wait in the queue together.
-        share = math.floor(free * quote.order.executions / missing.sum())
+        share = math.floor(free * quote.order.executions / (missing.sum() + self.other_shots))
         least = math.ceil(LEAST_MARGIN * quote.seconds)
         cap = min(free, quote.cap, quote.cap if pilot else max(share, least))
         return Quote(quote.order, quote.nominal, quote.seconds, cap)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 
@@ -23,6 +24,7 @@ from calib_hw.jobs.ibm.ledger import Ledger, State
 from calib_hw.jobs.ibm.limits import budget_for, faulty_part, longest_pubs
 from calib_hw.jobs.ibm.manifest import adopt_jobs
 from calib_hw.jobs.ibm.sampler_input import sparing_delays
+from calib_hw.jobs.ibm.shared_budget import SharedBudget
 from calib_hw.jobs.ibm.submission import Submitter
 from calib_hw.jobs.ibm.tracking import Tracker
 from calib_hw.jobs.ibm.transport import ServiceFault
@@ -48,10 +50,13 @@ class Dispatcher:
         service: QiskitRuntimeService | None,
         *,
         wait: bool,
+        shared: SharedBudget | None = None,
     ) -> None:
         self._store, self._ledger, self._experiment, self._wait = store, Ledger(store), experiment, wait
         self._table, self._left_off = sparing_delays(table, experiment)
         self._backend, self._service = backend, backend.service if backend else service
+        self._shared = shared or SharedBudget()
+        self._shared.jobs[store.folder] = self._ledger.jobs
         self._halt = ""  # Why no more is submitted for now.
         self._seconds_left = math.inf  # The instance's QPU time.
         self._compared = False  # Whether IBM's list of the run's jobs was compared with the ledger.
@@ -66,8 +71,8 @@ class Dispatcher:
         )
         store.write(RUNTIME, runtime)
 
-    def run(self, report: Callable[[Ints], None], *, buy: bool = True) -> str:
-        """Go on until nothing is left to wait for. Returns why shots may still be missing."""
+    def run(self, report: Callable[[Ints], None], *, buy: bool = True) -> Generator[float, None, str]:
+        """Go on until nothing is left to wait for, yielding each pause. Returns why shots may be missing."""
         limits = self._table.limits
         if not buy:
             self._halt = "Nothing was bought; run the job again to collect the rest."
@@ -96,7 +101,7 @@ class Dispatcher:
             if not self._wait or not (faults or self._worth_waiting()):
                 return self._standing()
             idle_rounds = 0 if len(self._store.shards()) > stored else idle_rounds + 1
-            time.sleep(limits.pause(idle_rounds, faulty=bool(faults)))
+            yield limits.pause(idle_rounds, faulty=bool(faults))
 
     @cached_property
     def _account(self) -> QiskitRuntimeService:
@@ -163,7 +168,10 @@ class Dispatcher:
             )
         settings = self._store.settings()
         budget = budget_for(self._experiment, only_round(settings, settings[-1].round), self._table, backend)
-        with closing(Submitter(self._ledger, self._experiment, self._table, backend, service)) as submitter:
+        others, later = self._shared.others(self._store.folder), self._shared.unsent_shots(self._store.folder)
+        budget = replace(budget, other_jobs=others, other_shots=later)
+        submitter = Submitter(self._ledger, self._experiment, self._table, backend, service, others)
+        with closing(submitter):
             while (missing := self._ledger.unordered()).any() and not self._halt and not self._held_back():
                 self._seconds_left = service.seconds_left()
                 quote = budget.afford(
@@ -200,12 +208,15 @@ class Dispatcher:
 
     def _worth_waiting(self) -> bool:
         """For an open job; for budget that is only reserved; and briefly, for the last bills."""
-        limits, unbilled = self._table.limits, [job for job in self._ledger.jobs if job.reserved]
-        if self._ledger.unordered().any():
+        limits, jobs, folder = self._table.limits, self._ledger.jobs, self._store.folder
+        if is_short := self._ledger.unordered().any():
+            jobs = jobs + self._shared.others(folder, only_active=True)
+        unbilled = [job for job in jobs if job.reserved]
+        if is_short or self._shared.unsent_shots(folder):
             waits = [limits.doubt_seconds + limits.poll_seconds - job.age for job in unbilled]
         else:
             waits = [2 * limits.poll_seconds - job.age for job in unbilled if job.job_id]
-        return bool(self._ledger.open) or max(waits, default=0) > 0
+        return any(job.open for job in jobs) or max(waits, default=0) > 0
 
     def _standing(self) -> str:
         ledger, budget = self._ledger, self._table.max_qpu_seconds or 0
@@ -216,13 +227,18 @@ class Dispatcher:
                 rest += ", which wait for the pilot"
             some = "1 job is" if jobs == 1 else f"{jobs} jobs are"
             return f"{some} open on {self._table.device}; run again later to collect{rest}."
-        if self._seconds_left < budget - ledger.spent:
+        others = self._shared.others(self._store.folder)
+        if any(job.open for job in others):
+            return "Its jobs wait for those of the study's other runs to be billed; run again later."
+        spent = ledger.spent + sum(job.seconds or 0 for job in others)
+        reserved = ledger.reserved + sum(job.reserved for job in others)
+        if self._seconds_left < budget - spent:
             return (
                 f"The instance has used up its QPU time, but for {self._seconds_left:.0f} s; "
                 f"run again when it has more, to take the other {unsent:,} shots."
             )
         return (
             f"The budget of {budget:g} QPU seconds has no room for another job "
-            f"({ledger.spent:.1f} billed, {ledger.reserved:g} awaiting a bill); "
+            f"({spent:.1f} billed, {reserved:g} awaiting a bill); "
             f"raise max_qpu_seconds to take the other {unsent:,} shots."
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import astuple
 
 from qiskit_ibm_runtime import Batch, IBMBackend
@@ -15,7 +16,7 @@ from calib_hw.data.store.records import TAGS
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.budget import Quote
 from calib_hw.jobs.ibm.client import Service
-from calib_hw.jobs.ibm.ledger import Ledger, State
+from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from calib_hw.jobs.ibm.limits import check_job
 from calib_hw.jobs.ibm.manifest import Manifest
 from calib_hw.jobs.ibm.sampler_input import pubs_of, sampler_options
@@ -36,9 +37,10 @@ class Submitter:
         table: BackendTable,
         backend: IBMBackend,
         service: Service,
+        other_jobs: Sequence[DeviceJob] = (),
     ) -> None:
         self._ledger, self._circuits, self._table = ledger, experiment.circuits, table
-        self._backend, self._service = backend, service
+        self._backend, self._service, self._other_jobs = backend, service, other_jobs
         self._batch: Batch | None = None
 
     def submit(self, quote: Quote, *, attempt: int) -> None:
@@ -94,8 +96,9 @@ class Submitter:
         return self._batch or self._backend
 
     def _keep_to_rate(self) -> None:
-        rate, jobs = self._table.limits.jobs_per_minute, self._ledger.jobs
-        if len(jobs) >= rate and (wait := jobs[-rate].sent + _RATE_WINDOW_SECONDS - time.time()) > 0:
+        rate = self._table.limits.jobs_per_minute
+        times = sorted(job.sent for job in (*self._ledger.jobs, *self._other_jobs))
+        if len(times) >= rate and (wait := times[-rate] + _RATE_WINDOW_SECONDS - time.time()) > 0:
             wait = min(wait, _RATE_WINDOW_SECONDS)  # It is longer only if the clock has gone back.
             log.info("Waiting %.0f s, because IBM takes %d jobs a minute.", wait, rate)
             time.sleep(wait)

@@ -16,7 +16,7 @@ from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.lock import LOG_NAME
 
-REPORT, SUMMARY = "report.html", "summary.json"
+REPORT, SUMMARY, STUDY = "report.html", "summary.json", "study.json"
 _TAGS_FILE, _SEQUENCE_FILE = "tags.json", "sequence.json"
 _STAMP = "%Y-%m-%dT%H%M%SZ"
 _DATED = r"\d{4}-\d\d-\d\dT\d{6}Z"
@@ -26,6 +26,10 @@ log = logging.getLogger(__name__)
 
 def has_store(folder: Path) -> bool:
     return (folder / FILE_NAME).is_file()
+
+
+def is_study(folder: Path) -> bool:
+    return (folder / STUDY).is_file()
 
 
 def measurement_folders(folder: Path) -> list[Path]:
@@ -58,7 +62,7 @@ def is_started(folder: Path) -> bool:
 def was_used(folder: Path) -> bool:
     """Whether a run has worked in the folder, whatever has become of its store."""
     reported = (folder / LOG_NAME).exists() and (folder / SUMMARY).exists()
-    return reported or (folder / _TAGS_FILE).exists() or is_started(folder)
+    return reported or (folder / _TAGS_FILE).exists() or is_study(folder) or is_started(folder)
 
 
 def is_in_flight(folder: Path) -> bool:
@@ -130,7 +134,7 @@ def folder_time(folder: Path) -> datetime | None:
 
 def random_stream(folder: Path) -> int:
     """A number that gives a dated folder simulated shots of its own: the digits of its time."""
-    time = folder_time(folder)
+    time = folder_time(folder.parent if is_study(folder.parent) else folder)
     return int(f"{time:%Y%m%d%H%M%S}") if time else 0
 
 
@@ -156,6 +160,8 @@ def _sequence(folder: Path) -> int:
 
 
 def _is_complete(folder: Path) -> bool:
+    if is_study(folder):
+        return all(_is_complete(folder / name) for name in (read_note(folder / STUDY) or {}).get("runs", ()))
     if not is_started(folder):
         return False
     with Store(folder) as store:

@@ -159,6 +159,7 @@ class Result:
             "fisher": self.fisher and self.fisher.summary(),
             "copies": [copy.summary() for copy in self.copies],
             "tied_with_best": [copy.index for copy in tied_with_best(self.copies)] if self.copies else [],
+            "methods": (facts := self.facts()) and facts.summary(),
             "provenance": self.provenance and self.provenance.summary(),
         }
 

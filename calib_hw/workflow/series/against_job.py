@@ -9,8 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from calib_hw.errors import InputError, suggest
+from calib_hw.report.methods import methods, runs_table
 from calib_hw.report.page import PageTable, Section
-from calib_hw.report.series_figures import SIZE, against_key, label_of, scaling
+from calib_hw.report.series_figures import PROBES, SIZE, against_key, label_of, scaling
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import counted, listed, with_error
 from calib_hw.workflow.series.saved_run import FISHER, SENSITIVITY, SavedRun, skipping
@@ -47,10 +48,25 @@ def against_job(
     if any(own["sql"] and not own["gain_over_sql"] for own in calibrations):
         notes.append("Where the gain is missing, the angle was not known well enough to claim one.")
     headline = f"{counted(len(readings), 'run')} against {' and '.join(keys)}."
-    sections = partial(_sections, table, keys, limits=limits)
-    return Series(
-        tuple(keys), table, skipped, banners(readings), _verdict(headline, table, keys, notes), sections
-    )
+    paragraph, described = _methods(table, keys, list(readings))
+    sections = partial(_sections, table, keys, described, limits=limits)
+    findings = _verdict(headline, table, keys, notes)
+    return Series(tuple(keys), table, skipped, banners(readings), findings, sections, methods=paragraph)
+
+
+def _methods(table: pd.DataFrame, keys: Sequence[str], runs: Sequence[SavedRun]) -> tuple[str, list[Section]]:
+    """One paragraph, and the table of runs that it refers to. Neither, unless every run has methods."""
+    by_folder, rows = {str(run.folder): run.facts() for run in runs}, table.drop_duplicates("folder")
+    if len(facts := [each for folder in rows.folder if (each := by_folder[folder])]) < len(runs):
+        return "", []
+    names = rows[[*keys[1:], keys[0]]]
+    described = runs_table(list(map(label_of, names)), _named(names).to_numpy().tolist(), facts)
+    return methods(facts), [Section("Runs", tables=[described])]
+
+
+def _named(table: pd.DataFrame) -> pd.DataFrame:
+    """With the probes as a paper spells them."""
+    return table.astype(object).replace({"sensor.probe": PROBES})
 
 
 def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: list[str]) -> Verdict:
@@ -70,7 +86,9 @@ def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: lis
     return Verdict(headline, tuple(rows[:_MOST_ROWS]), tuple(notes))
 
 
-def _sections(table: pd.DataFrame, keys: Sequence[str], *, limits: bool) -> Iterator[Section]:
+def _sections(
+    table: pd.DataFrame, keys: Sequence[str], last: Sequence[Section], *, limits: bool
+) -> Iterator[Section]:
     sensitivity, text = table[table.quantity == SENSITIVITY], []
     if len(sensitivity):
         text.append(
@@ -79,7 +97,7 @@ def _sections(table: pd.DataFrame, keys: Sequence[str], *, limits: bool) -> Iter
             "how near the estimator comes to it, and the gain is the squared error at the standard quantum "
             "limit (SQL) over the one achieved."
         )
-    text.append("Error bars and ± are one standard error.")
+    text.append("Errors are one standard error.")
     if len(sensitivity) and limits:
         figures = {"scaling": scaling(sensitivity, keys)}
     else:
@@ -88,12 +106,8 @@ def _sections(table: pd.DataFrame, keys: Sequence[str], *, limits: bool) -> Iter
     names = [*keys[1:], keys[0], *["qubits"] * bool(table.qubits.any())]
     columns = list(dict.fromkeys(map(label_of, table.quantity, table.unit)))
     rows = []
-    for (_, *name), own in table.groupby(["folder", *names], sort=False):
+    for (_, *name), own in _named(table).groupby(["folder", *names], sort=False):
         cells = {label_of(e.quantity, e.unit): with_error(e.value, e.stderr) for e in own.itertuples()}
         rows.append([*name, *(cells.get(column, "") for column in columns)])
-    yield Section(
-        "Results",
-        text,
-        figures,
-        [PageTable([*map(label_of, names), *columns], rows, name=next(iter(figures)))],
-    )
+    results = PageTable([*map(label_of, names), *columns], rows, next(iter(figures)), " ".join(text))
+    yield from (Section("Results", text, figures, [results]), *last)

@@ -10,10 +10,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from calib_hw.data.experiment import CircuitSize
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.store import Store
 from calib_hw.errors import CalibError, InputError
 from calib_hw.jobs.collect import Collection
+from calib_hw.report.methods import RunFacts
+from calib_hw.report.provenance import Provenance
 from calib_hw.workflow.run_folder.paths import SUMMARY, calibration_file, has_store
 
 FISHER, SENSITIVITY = "Fisher information", "sensitivity"
@@ -69,6 +72,17 @@ class SavedRun:
             job.setdefault("sensor.qubits", len(provenance["qubits"]))
         first, last = (_time(provenance[key]) for key in ("first_time", "last_time"))
         return cls(folder, origin, summary, job, first + (last - first) / 2 if first and last else None)
+
+    def facts(self) -> RunFacts | None:
+        """What the methods say of the run. None if its summary has no methods."""
+        if not (saved := self.summary.get("methods")):
+            return None
+        origin = self.summary["provenance"]
+        with Store(self.folder) as store:
+            shards = [shard for shard in store.shards() if shard.label in origin["shards"]]
+        sizes = {name: CircuitSize(**size) for name, size in origin["circuits"].items()}
+        provenance = Provenance(origin["job"], origin["qubits"], shards, origin["analysis"], sizes)
+        return RunFacts(self.origin, provenance, saved["probe"], saved["sentences"], sweep=saved["sweep"])
 
     def calibration_file(self, copy: int) -> Path:
         return calibration_file(self.folder, copy if self.summary["copies"] else None)

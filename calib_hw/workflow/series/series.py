@@ -36,6 +36,7 @@ class Series:
             ``slope`` and ``stderr`` (per day), ``p_value`` and ``significant``.
         lifetime: Against time, how long the newest calibration will last. None if that cannot be said.
         checks: Against time, what `measure` found in the folders.
+        methods: Against keys of the job, one paragraph for a paper on all the runs.
         report: The page, once it is written.
     """
 
@@ -48,6 +49,7 @@ class Series:
     trends: pd.DataFrame = field(default_factory=pd.DataFrame)
     lifetime: Lifetime | None = None
     checks: Sequence[SavedCheck] = ()
+    methods: str = ""
     report: Path | None = None
 
     def summary(self) -> dict[str, Any]:
@@ -60,6 +62,7 @@ class Series:
             "trends": _records(self.trends),
             "lifetime": self.lifetime,
             "checks": self.checks,
+            "methods": self.methods,
             "report": self.report,
         }
 
@@ -68,7 +71,7 @@ class Series:
         sections = [*self.sections(), *[left_out] * bool(self.skipped)]
         title = f"Runs against {' and '.join(self.against)}"
         # A series has a banner only if some of its counts are simulated.
-        return Page(title, self.findings, self.banners, sections, simulated=bool(self.banners))
+        return Page(title, self.findings, self.banners, sections, self.methods, simulated=bool(self.banners))
 
     def figures(self) -> dict[str, Figure]:
         return self.page().labelled_figures()

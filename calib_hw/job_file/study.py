@@ -1,0 +1,158 @@
+"""The ``[study]`` table of a job file: keys of the job, each with a list of values to run."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from calib_hw.data.parsing import as_keyword
+from calib_hw.errors import InputError, naming
+from calib_hw.job_file.job import Job, JobSource, Tables, parse_job_file
+
+MAX_RUNS = 1000
+_BUDGET = "backend.max_qpu_seconds"
+# Their values speak for themselves in a folder's name.
+_SELF_EXPLAINING = ("backend.name", "sensor.probe", "signal.quantity")
+_LONGEST_WORD = 24
+
+
+@dataclass(frozen=True)
+class Study:
+    """Every combination of the values.
+
+    Attributes:
+        keys: By their dotted names, in the order given.
+        jobs: Each is named for its values, whatever else the study holds, and so is its folder.
+    """
+
+    name: str
+    keys: tuple[str, ...]
+    jobs: tuple[Job, ...]
+
+    @property
+    def max_qpu_seconds(self) -> float | None:
+        """The one budget of all runs."""
+        return self.jobs[0].tables.backend.max_qpu_seconds
+
+
+def read_study(source: JobSource) -> Study | None:
+    """The study of a job file or a dictionary, or None if it has no ``[study]``."""
+    if isinstance(source, Job):
+        return None
+    if isinstance(source, Mapping):
+        return _study(source, None, Path())
+    path = Path(source)
+    with naming(path):
+        return _study(parse_job_file(path), path.stem, path.parent)
+
+
+def _study(given: Mapping[str, Any], name: str | None, folder: Path) -> Study | None:
+    if (heading := _as_typed("study", given)) not in given:
+        return None
+    base = {key: table for key, table in given.items() if key != heading}
+    with naming("study"):
+        varied = _varied(given[heading])
+    jobs: dict[str, Job] = {}
+    for values in product(*varied.values()):
+        chosen, tables = dict(zip(varied, values, strict=True)), base
+        label = "-".join(_word(key, chosen[key]) for key in sorted(chosen))
+        if label in jobs:
+            raise InputError(
+                f"study: Two runs would be named {label}; list each value once, and give circuits and "
+                "backends names of their own."
+            )
+        with naming(f"the run {label}"):
+            for key, value in chosen.items():
+                tables = _with_value(tables, key.split("."), value)
+            jobs[label] = Job(label, folder.resolve(), Tables.read(tables))
+    return Study(name or _dictionary_name(varied, [*jobs.values()]), tuple(varied), tuple(jobs.values()))
+
+
+def _varied(table: Any) -> dict[str, Sequence[Any]]:
+    example = '"sensor.qubits" = [2, 4, 6]'
+    entries = list(_flattened(table)) if isinstance(table, Mapping) else []
+    if not entries:
+        raise InputError(f"It varies nothing; give a table of lines such as {example}.")
+    varied: dict[str, Sequence[Any]] = {}
+    for typed, values in entries:
+        # The names of a grid's axes are the circuit's own, and keep their case.
+        parts = typed.split(".")
+        key = ".".join(
+            p if k and as_keyword(parts[k - 1]) == "axes" else as_keyword(p) for k, p in enumerate(parts)
+        )
+        values = values.tolist() if hasattr(values, "tolist") else values
+        if len(parts) < 2:
+            raise InputError(f"The key {typed!r} names no table; write it as in {example}.")
+        if key == _BUDGET:
+            raise InputError("All runs share one budget; set max_qpu_seconds once, under [backend].")
+        if key in varied:
+            raise InputError(f"The key '{key}' is given twice; keep one.")
+        if not isinstance(values, list | tuple | range) or not values:
+            raise InputError(f"'{key}' has no list of values; write it as in {example}.")
+        varied[key] = values
+    if (runs := math.prod(map(len, varied.values()))) > MAX_RUNS:
+        raise InputError(
+            f"It has {runs:,} combinations, and at most {MAX_RUNS:,} can run; list fewer values."
+        )
+    for key, values in varied.items():
+        if any(isinstance(value, Mapping) for value in values):
+            raise InputError(f"The values of '{key}' are tables; vary the keys within them, as '{key}.KEY'.")
+    return varied
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads a dotted key that has no quotes as nested tables."""
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _with_value(table: Any, path: Sequence[str], value: Any) -> dict[str, Any]:
+    if not isinstance(table, Mapping):
+        raise InputError(f"'{path[0]}' belongs in a table, and the job has {table!r:.40} there; remove that.")
+    key = _as_typed(path[0], table)
+    return {**table, key: _with_value(table.get(key, {}), path[1:], value) if path[1:] else value}
+
+
+def _as_typed(key: str, table: Mapping[str, Any]) -> str:
+    return key if key in table else next((typed for typed in table if as_keyword(str(typed)) == key), key)
+
+
+def _word(key: str, value: Any) -> str:
+    """A value as part of a folder's name. Where that loses any of it, a checksum keeps names apart."""
+    text = _text(value)
+    plain = as_keyword(text) if key in _SELF_EXPLAINING and not re.search(r"[./\\]", text) else text
+    word = re.sub(r"[^a-z0-9_.+-]+", "_", plain.lower())[-_LONGEST_WORD:].strip("._")
+    if word != plain:
+        word += f"_{zlib.crc32(text.encode()):08x}"
+    return word if key in _SELF_EXPLAINING else f"{key.rpartition('.')[2]}_{word}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    if isinstance(value, list | tuple):
+        return "+".join(map(_text, value))
+    # Qiskit numbers unnamed circuits by a counter, which differs from one process to the next.
+    return re.sub(r"^circuit-\d+$", "circuit", value.name) if hasattr(value, "num_qubits") else str(value)
+
+
+def _dictionary_name(varied: Mapping[str, Any], jobs: Sequence[Job]) -> str:
+    """It follows from what is measured and where, so that more values or more shots continue the study."""
+    fixed = {}
+    for key in ("sensor.probe", "sensor.qubits", "signal.quantity", "signal.qubits", "backend.name"):
+        table, field = key.split(".")
+        if key not in varied:
+            fixed[key] = _text(getattr(getattr(jobs[0].tables, table, None), field, None))
+    return f"study-{zlib.crc32(json.dumps([sorted(varied), fixed]).encode()):08x}"

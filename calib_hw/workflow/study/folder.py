@@ -1,0 +1,69 @@
+"""A study's folder: one run folder for each combination, and a note of what belongs to the study."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from calib_hw.data.store.store import Store
+from calib_hw.errors import InputError
+from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger
+from calib_hw.workflow.run_folder.paths import STUDY, has_store, is_started, read_note, write_note
+
+
+@dataclass
+class StudyNote:
+    """What study.json holds.
+
+    Attributes:
+        runs: The names of the combinations, as the job file last gave them.
+        on_device: Every run that was ever started on a device. Their stores hold what has been spent.
+        failed: Why each run failed, when it was last tried.
+        unreported: Whether the last command has yet to give its result. To repeat it is then to resume it.
+    """
+
+    keys: list[str] = field(default_factory=list)
+    runs: list[str] = field(default_factory=list)
+    max_qpu_seconds: float | None = None
+    on_device: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+    unreported: bool = False
+
+    @classmethod
+    def read(cls, folder: Path) -> StudyNote:
+        return cls(**read_note(folder / STUDY) or {})
+
+    def write(self, folder: Path) -> None:
+        write_note(folder / STUDY, asdict(self))
+
+
+def run_folders(folder: Path) -> list[Path]:
+    """Those that hold a store, with any whose values the job file lists no more."""
+    return sorted(filter(has_store, folder.glob("*/")))
+
+
+def check_continues(folder: Path, keys: tuple[str, ...]) -> None:
+    """Refuse a folder whose runs this study would not recognise, and so would buy again."""
+    if has_store(folder):
+        raise InputError(f"{folder} holds a single run, which no study continues; give another --out.")
+    if (before := StudyNote.read(folder).keys) and set(before) != set(keys) and run_folders(folder):
+        raise InputError(
+            f"{folder} holds a study of {' and '.join(before)}. Its lists of values may change, and its keys "
+            "may not; change them back, or give another --out."
+        )
+
+
+def device_jobs(folder: Path) -> dict[Path, list[DeviceJob]]:
+    """All that the study has sent, by run. Without a run's store, what is left of the budget is unknown."""
+    for name in StudyNote.read(folder).on_device:
+        if not is_started(folder / name):
+            raise InputError(
+                f"{folder / name} has held a run, but its store is empty or gone, so what the study has "
+                f"spent is unknown and nothing was bought. Restore it from a copy, or fetch it with "
+                f"--rebuild."
+            )
+    jobs = {}
+    for run in filter(is_started, run_folders(folder)):
+        with Store(run) as store:
+            jobs[run] = Ledger(store).jobs
+    return jobs

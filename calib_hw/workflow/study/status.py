@@ -1,0 +1,80 @@
+"""Where a study stands, from its folder alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from calib_hw.jobs.lock import is_claimed
+from calib_hw.wording import aligned, counted
+from calib_hw.workflow.run_folder.paths import is_started
+from calib_hw.workflow.status import Status, status
+from calib_hw.workflow.study.folder import StudyNote, run_folders
+
+_SUMS = ("delivered", "wanted", "shards", "open_jobs", "qpu_seconds", "reserved_qpu_seconds")
+
+
+@dataclass(frozen=True, repr=False)
+class StudyStatus(Status):
+    """The sums over a study's runs.
+
+    Attributes:
+        runs: Each run by its name, or None if it has not started.
+        failed: Why each run failed, when it was last tried.
+    """
+
+    runs: Mapping[str, Status | None] = field(default_factory=dict)
+    failed: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def spending(self) -> tuple[str, ...]:
+        """A line on the budget, if the study has used a device."""
+        if self.max_qpu_seconds is None:
+            return ()
+        spent = f"{self.qpu_seconds:.1f} billed and {self.reserved_qpu_seconds:g} reserved"
+        return (f"QPU seconds: {spent}, of {self.max_qpu_seconds:g}.",)
+
+    def _lines(self) -> Iterator[str]:
+        state = "running" if self.running else "complete" if self.complete else "incomplete"
+        yield f"{self.folder}: {state}, {self.delivered:,} shots in {counted(len(self.runs), 'run')}."
+        yield from self.spending
+        yield from aligned(
+            ["Run", "State", "Shots", "Open jobs", "QPU s"], list(map(self._row, self.runs)), names=2
+        )
+        yield from (f"Failed, {name}: {reason}" for name, reason in self.failed.items())
+        if self.open_jobs and not self.running:
+            yield "States are as last seen; the command that submitted the jobs also collects them."
+
+    def _row(self, name: str) -> list[str]:
+        if not (run := self.runs[name]):
+            return [name, "failed" if name in self.failed else "not started", "", "", ""]
+        state = "failed" if name in self.failed else "complete" if run.complete else "incomplete"
+        return [
+            name,
+            state,
+            f"{run.delivered:,} of {run.wanted:,}",
+            str(run.open_jobs),
+            f"{run.qpu_seconds:.1f}",
+        ]
+
+
+def study_status(folder: Path) -> StudyStatus:
+    """Runs whose values the job file lists no more are shown too, since they spent from the same budget."""
+    note = StudyNote.read(folder)
+    names = dict.fromkeys([*note.runs, *(run.name for run in run_folders(folder))])
+    runs = {name: status(folder / name) if is_started(folder / name) else None for name in names}
+    started = [run for run in runs.values() if run]
+    sums: dict[str, Any] = {name: sum(getattr(run, name) for run in started) for name in _SUMS}
+    return StudyStatus(
+        folder=folder,
+        complete=not note.failed and all((run := runs[name]) and run.complete for name in note.runs),
+        running=is_claimed(folder),
+        max_qpu_seconds=note.max_qpu_seconds if note.on_device else None,
+        jobs=tuple(job for run in started for job in run.jobs),
+        measurements=(),
+        runs=runs,
+        failed=note.failed,
+        **sums,
+    )

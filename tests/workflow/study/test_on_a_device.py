@@ -1,0 +1,112 @@
+"""Studies under one budget: the real Runtime client, against the loopback stand-in."""
+
+import shutil
+import signal
+
+import pytest
+
+import calib_hw
+from tests.stand_in import runner
+from tests.stand_in.fixtures import QUICK, skip_study_drawing
+
+SHOTS = 3 * 6 * 200
+
+
+def job(**backend):
+    return {
+        "study": {"sensor.qubits": [1, 2, 3]},
+        "sensor": {"probe": "qubit"},
+        "grid": {"points": 6, "shots": 200},
+        "backend": {"name": "ibm_manila", "max_qpu_seconds": 60, "pilot": False, "limits": QUICK, **backend},
+        "estimator": {"method": "mle"},
+    }
+
+
+@pytest.fixture(autouse=True)
+def undrawn(monkeypatch):
+    skip_study_drawing(monkeypatch)
+
+
+def test_a_night_under_cron(stand_in, tmp_path):
+    service, stand_in.held = stand_in.service(), True
+    # Each job's usual cap of 15 s would leave no room for the others.
+    tight = job(max_qpu_seconds=16)
+    planned = calib_hw.plan(tight, tmp_path, service=service)
+    evening = calib_hw.run(tight, tmp_path, service=service, wait=False)
+    assert not evening.complete and not evening.failed and not planned.notes
+    assert calib_hw.status(tmp_path).open_jobs == len(stand_in.jobs) == 3
+    assert sum(each.request["cost"] for each in stand_in.paid) <= 16
+    assert calib_hw.cancel(tmp_path, service=service).open_jobs == 0
+    assert not any(each.open for each in stand_in.jobs.values())
+
+    stand_in.held = False
+    morning = [calib_hw.run(tight, tmp_path, service=service, wait=False) for _ in range(3)][-1]
+    assert morning.complete and sum(each.executions for each in stand_in.paid) == SHOTS
+    assert morning.status.qpu_seconds == pytest.approx(planned.qpu_seconds, rel=0.02)
+    assert morning.methods.startswith("The counts were measured on ibm_manila")
+    for run in morning.runs:
+        assert (run.folder / "run.log").read_text().count("Submitted job") == 2
+    # No account is saved here, so a finished study needs none.
+    assert calib_hw.run(tight, tmp_path).complete
+
+
+@pytest.mark.parametrize("pace", [1, 3])
+def test_the_one_budget_holds_and_can_be_raised(stand_in, tmp_path, pace):
+    service, stand_in.pace = stand_in.service(), pace
+    assert "raise max_qpu_seconds" in str(calib_hw.plan(job(max_qpu_seconds=6), tmp_path, service=service))
+    short = calib_hw.run(job(max_qpu_seconds=6), tmp_path, service=service)
+    assert 0 < sum(each.seconds for each in stand_in.paid) <= 6
+    assert not short.complete and "The budget of 6 QPU seconds has no room" in str(short)
+    assert calib_hw.run(job(), tmp_path, service=service).complete
+
+
+def test_runs_wait_for_each_others_bills(stand_in, tmp_path):
+    # The three caps need 9 s, and the three bills 7.3 s.
+    assert calib_hw.run(job(max_qpu_seconds=8), tmp_path, service=stand_in.service()).complete
+    assert [each.executions for each in stand_in.paid] == [SHOTS // 3] * 3
+
+
+def test_it_carries_on_past_a_device_that_is_gone(stand_in, tmp_path):
+    both = job() | {"study": {"backend.name": ["ibm_gone", "ibm_manila", "aer"]}}
+    result = calib_hw.run(both, tmp_path, service=stand_in.service())
+    assert [run.state for run in result.runs] == ["failed", "complete", "complete"]
+    assert "Failed, ibm_gone: Your account has no device" in str(calib_hw.status(tmp_path))
+    assert (
+        "1 of the 2 runs were measured" in result.methods
+        and "1 of the 2 runs were simulated" in result.methods
+    )
+
+
+def test_kills_cost_no_shot_twice(stand_in, tmp_path):
+    stand_in.save_account()
+    tight, sent = job(max_qpu_seconds=16), []
+    for step in (30, 30):
+        process = runner.start(stand_in, tight, tmp_path, work=calib_hw.run, mishap=runner.kill, step=step)
+        process.join(120)
+        assert process.exitcode == -signal.SIGKILL
+        sent.append(len(stand_in.jobs))
+    assert 0 < sent[0] < 3
+    assert calib_hw.run(tight, tmp_path).complete
+    assert sum(each.executions for each in stand_in.paid) == calib_hw.status(tmp_path).delivered == SHOTS
+
+
+def test_nothing_is_bought_again_from_another_directory_or_for_a_lost_run(stand_in, tmp_path, monkeypatch):
+    service = stand_in.service()
+    first = calib_hw.run(job(), tmp_path / "study", service=service)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(calib_hw.InputError, match="give the study's folder with --out"):
+        calib_hw.run(job(), service=service)
+    shutil.rmtree(first.runs[1].folder)
+    with pytest.raises(calib_hw.InputError, match="what the study has spent is unknown"):
+        calib_hw.run(job(), first.folder, service=service)
+    rebuilt = calib_hw.run(job(), first.folder, service=service, rebuild=True)
+    assert rebuilt.complete and len(stand_in.jobs) == 3
+    assert rebuilt.status.qpu_seconds == pytest.approx(first.status.qpu_seconds)
+
+
+def test_the_runs_share_the_rate_of_submission(stand_in, tmp_path, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("time.sleep", pauses.append)
+    stand_in.held = True
+    calib_hw.run(job(limits=QUICK | {"jobs_per_minute": 2}), tmp_path, service=stand_in.service(), wait=False)
+    assert sum(pause > 30 for pause in pauses) == 1

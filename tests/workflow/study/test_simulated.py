@@ -1,0 +1,123 @@
+"""Studies on a simulator, from the job file to the files for a paper."""
+
+import json
+import pickle
+import shutil
+
+import pandas as pd
+import pytest
+
+import calib_hw
+from calib_hw.cli import main
+from calib_hw.workflow.study import run as study_run
+from tests.stand_in.fixtures import skip_drawing, skip_study_drawing
+
+STUDY = """
+[study]
+"sensor.qubits" = [2, 3]
+"sensor.probe" = ["ghz", "twin_fock"]
+[grid]
+points = 12
+shots = 1000
+[estimator]
+method = "mle"
+"""
+SMALL = {"sensor": {"probe": "qubit"}, "grid": {"points": 6, "shots": 50}, "estimator": {"method": "mle"}}
+
+
+@pytest.fixture(autouse=True)
+def undrawn(monkeypatch):
+    skip_study_drawing(monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """Its twin-Fock state of three qubits does not exist."""
+    (job := tmp_path_factory.mktemp("study") / "job.toml").write_text(STUDY)
+    with pytest.MonkeyPatch.context() as patch:
+        skip_drawing(patch)
+        return job, calib_hw.run(job, job.parent / "out")
+
+
+def test_it_carries_on_past_a_failure_and_ends_with_the_scaling_figure(study):
+    _, result = study
+    assert [run.state for run in result.runs] == ["complete"] * 3 + ["failed"]
+    assert "Failed, twin_fock-qubits_3" in str(result) and result.failed
+    drawn = pd.read_csv(result.folder / "figures/scaling.csv").query("series == 'GHZ'")
+    # Without noise, a GHZ state is at the Heisenberg limit.
+    assert drawn.y.tolist() == pytest.approx([1 / 2, 1 / 3], rel=0.03)
+    table = pd.read_csv(result.folder / "tables/scaling.csv")
+    assert table["Sensitivity (rad)"][:2].tolist() == pytest.approx(drawn.y.tolist(), rel=0.01)
+    assert len(pd.read_csv(result.folder / "tables/runs.csv")) == 3
+
+
+def test_one_paragraph_describes_all_the_runs(study):
+    text = study[1].methods
+    assert (study[1].folder / "methods.txt").read_text() == text + "\n"
+    assert "There were 3 runs on 2 to 3 qubits, with 12,000 shots each." in text
+    assert "In 2 of the 3 runs, each shot of the sweep was read as the parity" in text
+    for once in (
+        "simulated without noise",
+        "The GHZ probe",
+        "The twin-Fock probe",
+        "Meyer",
+        "Smerzi",
+        "(SQL)",
+    ):
+        assert text.count(once) == 1
+
+
+def test_running_again_does_only_what_is_new(study, tmp_path, capsys):
+    job, result = study
+    out = shutil.copytree(result.folder, tmp_path / "out")
+    written = (out / "ghz-qubits_2/summary.json").stat().st_mtime_ns
+    assert main(["run", str(job), "--out", str(out)]) == 1
+    (changed := tmp_path / "job.toml").write_text(STUDY.replace("[2, 3]", "[2]"))
+    assert main(["run", str(changed), "--out", str(out)]) == 0
+    assert (out / "ghz-qubits_2/summary.json").stat().st_mtime_ns == written
+    changed.write_text(STUDY.replace("[2, 3]", "[2]").replace("1000", "1100"))
+    assert calib_hw.plan(changed, out).shots == 2 * 12 * 100
+    assert calib_hw.run(changed, out).status.runs["ghz-qubits_2"].delivered == 12 * 1100
+    capsys.readouterr()
+    assert main(["status", str(out), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["delivered"] == 12 * (2 * 1100 + 1000)
+
+
+def test_a_folder_of_something_else_is_refused(study):
+    _, result = study
+    with pytest.raises(calib_hw.InputError, match="its keys may not"):
+        calib_hw.run(SMALL | {"study": {"backend.seed": [1]}}, result.folder)
+    with pytest.raises(calib_hw.InputError, match="holds a single run"):
+        calib_hw.run(SMALL | {"study": {"backend.seed": [1]}}, result.runs[0].folder)
+    with pytest.raises(calib_hw.InputError, match="holds a study"):
+        calib_hw.run(SMALL, result.folder)
+
+
+def test_a_new_study_takes_fresh_shots_and_is_then_the_one_that_continues(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job = SMALL | {"study": {"grid.shots": [50]}}
+    first, second, again = (calib_hw.run(job, new=new) for new in (False, True, False))
+    assert first.folder != second.folder == again.folder
+    assert (calib_hw.load(first.runs[0].folder).counts != calib_hw.load(second.runs[0].folder).counts).any()
+
+
+def test_a_study_of_signals_can_be_sent_to_workers(tmp_path, monkeypatch):
+    def by_wire(work, *pieces):
+        return pickle.loads(pickle.dumps(list(map(work, *pickle.loads(pickle.dumps(pieces))))))
+
+    monkeypatch.setattr(study_run, "spread", by_wire)
+    job = {"signal": {"quantity": "t1", "qubits": [0], "shots": 2000}, "backend": {"name": "fake_manila"}}
+    result = calib_hw.run(job | {"study": {"signal.shots": [2000, 8000]}}, tmp_path)
+    assert result.table.stderr[1] < 0.75 * result.table.stderr[0]
+    assert result.methods.count("T1 was measured") == 1
+
+
+def test_a_worker_that_cannot_see_the_folder_leaves_the_run_to_the_runner(tmp_path, monkeypatch):
+    def elsewhere(work, jobs, folders):
+        return (
+            work(job, tmp_path / "worker" / folder.name) for job, folder in zip(jobs, folders, strict=True)
+        )
+
+    monkeypatch.setattr(study_run, "spread", elsewhere)
+    assert calib_hw.run(SMALL | {"study": {"backend.seed": [1]}}, tmp_path / "out").complete
+    assert not (tmp_path / "worker").exists()
