@@ -85,7 +85,7 @@ QASM = 'OPENQASM 3.0; include "stdgates.inc"; {} qubit q; ry({}) q;'
         ('"qubit"', "[grid]\nshots = 0", "grid.shots"),
         ('"none.qasm"', "[grid]\nstop = 1", "no parameter"),
         ('"two.qasm"', "[grid]\nstop = 1", "2 parameters"),
-        ('"twin_fock"\nqubits = 40', "", "GB of memory"),
+        ('"twin_fock"\nqubits = 40', "", "fits in memory only if it is shallow"),
     ],
 )
 def test_bad_input_gives_one_line_and_no_folder(sensor, rest, message, tmp_path, monkeypatch, capsys):

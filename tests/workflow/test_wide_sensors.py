@@ -29,6 +29,6 @@ def test_a_noisy_ghz_state_of_16_qubits_has_a_forecast(tmp_path):
 
 
 def test_a_wide_and_deep_circuit_is_refused_before_a_folder_is_made(tmp_path):
-    with pytest.raises(calib_hw.InputError, match=r"30 qubits needs 16 GB .* unless the circuit is shallow"):
+    with pytest.raises(calib_hw.InputError, match=r"only if it is shallow .* has 30 qubits"):
         calib_hw.run(job("twin_fock", 30), tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -17,7 +17,7 @@ from calib_hw.data.bit_arrays import MAX_LABEL_BITS
 from calib_hw.data.tally import Readout, Tally
 from calib_hw.errors import InputError
 
-# Past this degree, a grid usually has fewer points than the polynomial has nodes.
+# Past this degree, a grid usually has fewer points than the polynomial has nodes, unless the sensor is wider.
 _MAX_DEGREE = 100
 # Probabilities at the nodes (512 MB), and those kept for single points (2 GB).
 _NODE_ENTRIES, _KEPT_ENTRIES = 2**26, 2**28
@@ -51,7 +51,11 @@ class Distribution:
     def __call__(self, values: Floats, readout: Readout = "bitstring") -> Floats:
         """Shape (n, outcomes) for values of shape (n, parameters)."""
         found, outcomes = self._spectrum, 1 << self.bits if readout == "bitstring" else self.bits + 1
-        if found and found.degree <= _MAX_DEGREE and len(found.nodes) * outcomes <= _NODE_ENTRIES:
+        if (
+            found
+            and found.degree <= max(_MAX_DEGREE, self.bits)
+            and len(found.nodes) * outcomes <= _NODE_ENTRIES
+        ):
             if readout not in self._at_nodes:
                 self._at_nodes[readout] = self._simulate(found.nodes[:, None], readout)
             probabilities = found.weights(values[:, 0]) @ self._at_nodes[readout]

@@ -34,6 +34,8 @@ MAX_BOND = 5**4
 _SMALL_STATE = 2**14
 # A chain is the quicker where the state has this many times the numbers of one of its matrices.
 _CHAIN_PAYS = 64
+# With more two-qubit gates than this for each qubit, the seconds that it takes to try a chain are not spent.
+_MOST_GATES = 50
 
 
 def exact_method(
@@ -47,6 +49,8 @@ def exact_method(
         (4 if mixed else 2) ** len(qubits),
         len(qubits) <= (MAX_MIXED_QUBITS if mixed else MAX_PURE_QUBITS),
     )
+    if not fits and circuit.num_nonlocal_gates() > _MOST_GATES * len(qubits):
+        return None
     if size > _SMALL_STATE and all(map(_is_local, circuit.data)):
         # What is swept acts on single qubits here, so the network's structure shows without it.
         unswept = circuit.copy_empty_like()

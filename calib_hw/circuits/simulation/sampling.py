@@ -48,14 +48,13 @@ class Simulation:
 
     def _check_reach(self, copy: int) -> None:
         """Refuse to simulate shot by shot where the state vector alone would pass 4 GB."""
-        qubits = len(active_qubits(self._parts[copy]))
-        if qubits > MAX_SIMULATED_QUBITS:
+        part = self._parts[copy]
+        if (qubits := len(active_qubits(part))) > MAX_SIMULATED_QUBITS:
             raise InputError(
-                f"Simulating {qubits} qubits needs {2.0 ** (min(qubits, 500) - 26):.3g} GB of memory, unless "
-                "the circuit is shallow and measures last. This one has "
-                f"{self._parts[copy].num_nonlocal_gates():,} two-qubit gates, with any SWAPs that the device "
-                f"needs; use at most {MAX_SIMULATED_QUBITS} qubits, a line of qubits with up to four such "
-                f"gates on each pair, or a real device."
+                f"A circuit of over {MAX_SIMULATED_QUBITS} qubits fits in memory only if it is shallow and "
+                f"measures last. This one has {qubits} qubits and {part.num_nonlocal_gates():,} two-qubit "
+                "gates, with any SWAPs that its device needs; use fewer qubits or gates, a device on which "
+                "it needs no SWAP, or a real device."
             )
 
     @property

@@ -139,7 +139,7 @@ def test_a_state_too_large_for_memory_is_refused():
     circuit = QuantumCircuit(40)
     circuit.measure_all()
     circuit.measure_all()
-    with pytest.raises(InputError, match=r"40 qubits needs .* GB"):
+    with pytest.raises(InputError, match=r"measures last\. This one has 40 qubits"):
         Simulation(circuit, [range(40)], None).sample([[]], [1], np.random.SeedSequence(0))
 
 

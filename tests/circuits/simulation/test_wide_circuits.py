@@ -19,6 +19,7 @@ from calib_hw.circuits.simulation.network import Network
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.tally import READOUTS
 from calib_hw.errors import InputError
+from calib_hw.workflow.run_folder.exact_response import ExactResponse
 
 THETA, SEED = Parameter("theta"), np.random.SeedSequence(0)
 
@@ -117,6 +118,13 @@ def test_one_qubit_that_entangles_forty_others_has_binomial_excitations():
     amplitudes = np.cos(0.4) * cos ** (41 - k) * sin**k + np.sin(0.4) * (-sin) ** (41 - k) * cos**k
     [found] = Simulation(circuit, [range(41)], None).response([1.2], "excitation")[1]
     assert found == pytest.approx(2**41 * stats.binom.pmf(k, 41, 0.5) * amplitudes**2, abs=1e-12)
+
+
+def test_a_dicke_state_of_40_qubits_has_its_fisher_information():
+    ideal = ExactResponse.ideal(
+        {"sensor": build_sensor("dicke", qubits=40, excitations=2).circuit}, "excitation"
+    )
+    assert ideal.table(0.1, 0.2).fisher == pytest.approx(40 + 2 * 2 * (40 - 2), rel=1e-4)
 
 
 def test_a_wide_ghz_state_dephases_in_a_swept_delay_at_the_sum_of_its_qubits_rates():
