@@ -31,16 +31,10 @@ def superoperator(kraus: Complexes) -> Complexes:
 
 
 class Channels:
-    """What follows each instruction of ``circuit`` under a noise model. With no model, nothing does.
+    """What follows each instruction of ``circuit`` under a noise model. With no model, nothing does."""
 
-    Args:
-        delay_model: One with the same delays but fewer gate errors, which Aer is quicker to load.
-    """
-
-    def __init__(
-        self, circuit: QuantumCircuit, model: NoiseModel | None = None, delay_model: NoiseModel | None = None
-    ):
-        self._circuit, self._delay_model = circuit, delay_model or model
+    def __init__(self, circuit: QuantumCircuit, model: NoiseModel | None = None):
+        self._circuit, self._model = circuit, model
         self._relaxations: dict[tuple[int, float, str], Complexes] = {}
         self._errors: dict[tuple[str, tuple[int, ...] | None], dict[str, Any]] = {}
         self._matrices: dict[str, Complexes] = {}
@@ -65,7 +59,7 @@ class Channels:
 
     def during(self, delay: Delay, qubit: int) -> Complexes | None:
         """The superoperator for a delay, or None if nothing happens in it."""
-        if self._delay_model is None:
+        if self._model is None:
             return None
         if (key := (qubit, delay.duration, delay.unit)) not in self._relaxations:
             self._probe_delays(qubit, delay)
@@ -88,7 +82,7 @@ class Channels:
             probe.append(SetDensityMatrix(_BELL_PAIR), pair)
             probe.append(each, [qubit])
             probe.append(SaveDensityMatrix(2, label=str(key)), pair)
-        simulator = AerSimulator(method="density_matrix", noise_model=self._delay_model)
+        simulator = AerSimulator(method="density_matrix", noise_model=self._model)
         states = simulator.run(probe, shots=1).result().data()
         self._relaxations |= {key: SuperOp(Choi(2 * np.asarray(states[str(key)]))).data for key in delays}
 

@@ -183,8 +183,8 @@ def _under_noise(circuit: QuantumCircuit, noise: Noise) -> tuple[QuantumCircuit,
     # Aer and the fake devices are slow to import, and pure states need neither.
     from qiskit_aer.noise import NoiseModel
 
-    from calib_hw.circuits.device.noise import device_noise
     from calib_hw.circuits.device.properties import fake_device
+    from calib_hw.circuits.linear.device_channels import DeviceChannels
 
     if isinstance(noise, NoiseModel):
         return circuit, Channels(circuit, noise), []
@@ -194,8 +194,7 @@ def _under_noise(circuit: QuantumCircuit, noise: Noise) -> tuple[QuantumCircuit,
         )
     backend = fake_device(noise) if isinstance(noise, str) else noise
     compiled, qubits = _compiled(circuit, backend)
-    timed = scheduled(compiled, backend)
-    return timed, Channels(timed, device_noise(backend, qubits), device_noise(backend, ())), qubits
+    return scheduled(compiled, backend), DeviceChannels(backend, qubits), qubits
 
 
 def _compiled(circuit: QuantumCircuit, backend: BackendV2) -> tuple[QuantumCircuit, list[int]]:

@@ -142,6 +142,18 @@ def test_a_wide_ghz_state_dephases_in_a_swept_delay_at_the_sum_of_its_qubits_rat
     assert after / before == pytest.approx(np.exp(-rate * wait), rel=1e-3)
 
 
+def test_a_noisy_line_is_within_reach_up_to_four_gates_on_each_pair():
+    device, circuit, reached = fake_device("fake_guadalupe"), QuantumCircuit(13), []
+    for layer in range(1, 6):
+        circuit.ry(THETA, range(13))
+        for first in (0, 1):
+            circuit.cx(range(first, 12, 2), range(first + 1, 13, 2))
+        if layer > 3:
+            circuits, qubits = compile_circuits({"": circuit.measure_all(inplace=False)}, device)
+            reached.append(Simulation(circuits[""], qubits, device).exact)
+    assert reached == [True, False]
+
+
 def test_a_shard_too_large_to_hold_is_refused():
     simulation = Simulation(build_sensor("ghz", qubits=50).circuit, [range(50)], None)
     with pytest.raises(InputError, match="set shard_shots = 2_500_000"):
