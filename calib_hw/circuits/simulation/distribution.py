@@ -51,11 +51,8 @@ class Distribution:
     def __call__(self, values: Floats, readout: Readout = "bitstring") -> Floats:
         """Shape (n, outcomes) for values of shape (n, parameters)."""
         found, outcomes = self._spectrum, 1 << self.bits if readout == "bitstring" else self.bits + 1
-        if (
-            found
-            and found.degree <= max(_MAX_DEGREE, self.bits)
-            and len(found.nodes) * outcomes <= _NODE_ENTRIES
-        ):
+        most = max(_MAX_DEGREE, self.bits)
+        if found and found.degree <= most and len(found.nodes) * outcomes <= _NODE_ENTRIES:
             if readout not in self._at_nodes:
                 self._at_nodes[readout] = self._simulate(found.nodes[:, None], readout)
             probabilities = found.weights(values[:, 0]) @ self._at_nodes[readout]
@@ -78,11 +75,8 @@ class Distribution:
                 blocks.append(sparse.csr_array(rng.multinomial(wanted, probabilities)))
                 continue
             draws = [rng.choice(size, n, p=p) for n, p in zip(wanted, probabilities, strict=True)]
-            column = np.concatenate(draws)
-            entries = (
-                np.ones(len(column), dtype=np.int64),
-                (np.repeat(np.arange(len(wanted)), wanted), column),
-            )
+            row, column = np.repeat(np.arange(len(wanted)), wanted), np.concatenate(draws)
+            entries = (np.ones(len(column), dtype=np.int64), (row, column))
             blocks.append(sparse.csr_array(entries, shape=probabilities.shape))
         counts = sparse.vstack(blocks, format="csr")
         seen = np.unique(counts.indices)

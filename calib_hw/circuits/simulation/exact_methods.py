@@ -45,19 +45,16 @@ def exact_method(
     if not _measures_last(circuit):
         return None
     qubits, mixed = active_qubits(circuit), _is_mixed(circuit, backend)
-    size, fits = (
-        (4 if mixed else 2) ** len(qubits),
-        len(qubits) <= (MAX_MIXED_QUBITS if mixed else MAX_PURE_QUBITS),
-    )
+    size = (4 if mixed else 2) ** len(qubits)
+    fits = len(qubits) <= (MAX_MIXED_QUBITS if mixed else MAX_PURE_QUBITS)
     if not fits and circuit.num_nonlocal_gates() > _MOST_GATES * len(qubits):
         return None
     if size > _SMALL_STATE and all(map(_is_local, circuit.data)):
         # What is swept acts on single qubits here, so the network's structure shows without it.
         unswept = circuit.copy_empty_like()
         unswept.data = [step for step in circuit.data if not is_swept(step)]
-        build = partial(
-            _network, measured=measured, channels=DeviceChannels(backend, qubits), backend=backend
-        )
+        channels = DeviceChannels(backend, qubits)
+        build = partial(_network, measured=measured, channels=channels, backend=backend)
         network, swept = build(unswept), needs_binding(circuit)
         chain = _SweptChain(network, circuit, build) if swept else Chain(network)
         if chain.bond <= MAX_BOND and (not fits or _CHAIN_PAYS * chain.bond**2 <= size):

@@ -1,5 +1,7 @@
 """Tensor networks against Aer's density matrix where that fits, and elsewhere against closed forms."""
 
+import pickle
+
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
@@ -152,6 +154,13 @@ def test_a_noisy_line_is_within_reach_up_to_four_gates_on_each_pair():
             circuits, qubits = compile_circuits({"": circuit.measure_all(inplace=False)}, device)
             reached.append(Simulation(circuits[""], qubits, device).exact)
     assert reached == [True, False]
+
+
+def test_a_worker_draws_the_same_wide_bitstrings():
+    simulation = Simulation(build_sensor("ghz", qubits=16).circuit, [range(16)], None)
+    [here] = simulation.sample([0.1], [50], SEED)
+    [there] = pickle.loads(pickle.dumps(simulation)).sample([0.1], [50], SEED)
+    assert here.outcomes.tolist() == there.outcomes.tolist()
 
 
 def test_a_shard_too_large_to_hold_is_refused():
