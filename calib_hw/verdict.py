@@ -1,6 +1,8 @@
 """The shape of every verdict: one sentence that answers the question, a small table, then the caveats."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+
+from calib_hw.notebook import Rows, as_html
 
 
 @dataclass(frozen=True)
@@ -35,3 +37,11 @@ class Verdict:
             f"  {row.quantity:{first}}  {row.value:{second}}  {row.meaning}".rstrip() for row in self.rows
         )
         return self.headline, *table, *self.notes
+
+    @property
+    def parts(self) -> tuple[str | Rows, ...]:
+        """For `as_html`."""
+        return self.headline, [astuple(row) for row in self.rows], *self.notes
+
+    def _repr_html_(self) -> str:
+        return as_html(*self.parts)

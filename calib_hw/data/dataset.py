@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from calib_hw.notebook import as_html
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import SENSOR, Domain, ResponseTable, Sweep
 from calib_hw.data.formats.labelled_rows import read_points, split_rows
@@ -25,7 +26,7 @@ from calib_hw.errors import InputError
 MAX_CELLS = 250_000_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Counts at d known values of θ, over D outcomes, in s shards.
 
@@ -205,6 +206,29 @@ class Dataset:
             shard_labels=tuple(self.shard_labels[position] for position in positions),
             shard_times=tuple(self.shard_times[position] for position in positions),
         )
+
+    def _repr_html_(self) -> str:
+        return as_html(f"Dataset of {self.sweep.source} counts", self._facts())
+
+    def __repr__(self) -> str:
+        facts = (f"  {name}: {value}" for name, value in self._facts())
+        return "\n".join((f"Dataset of {self.sweep.source} counts", *facts))
+
+    def _facts(self) -> list[tuple[str, str]]:
+        def named(labels: Sequence[str]) -> str:
+            return f"{len(labels):,} ({', '.join(labels[:6])}{', ...' * (len(labels) > 6)})"
+
+        columns = zip(self.domain.axes, self.theta.reshape(len(self.theta), -1).T, strict=True)
+        facts = [
+            *((axis.name, f"{own.min():.6g} to {own.max():.6g} {axis.unit}".rstrip()) for axis, own in columns),
+            ("points", f"{len(self.theta):,}"),
+            ("shots", f"{self.shots.sum():,}"),
+            ("outcomes", named(self.outcomes)),
+            ("circuits", named([*dict.fromkeys(self.circuits)]) if self.circuits else ""),
+            ("shards", named(self.shard_labels)),
+            ("device", self.sweep.device or ""),
+        ]
+        return [fact for fact in facts if fact[1]]
 
 
 def check_cells(shape: tuple[int, int, int]) -> None:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from calib_hw.notebook import as_html
 from calib_hw.data.arrays import Floats
 from calib_hw.data.swept_quantity import SECONDS_IN
 from calib_hw.models.curve import Curve
 from calib_hw.models.points import Points
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import two_digits, with_error
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,12 @@ class Fit:
         rows.append(Row("χ² per point", f"{self.dispersion:.2f}", "shot noise alone gives 1"))
         return Verdict(headline, tuple(rows), (self.reason,) * (not self.ok) + self.notes)
 
+    def to_frame(self) -> DataFrame:
+        """A row for each parameter, by name, with the fields of `Parameter` as columns."""
+        from pandas import DataFrame
+
+        return DataFrame(map(asdict, self.parameters.values()), index=list(self.parameters)).rename_axis("parameter")
+
     def summary(self) -> dict[str, Any]:
         """What summary.json holds of it."""
         return {
@@ -116,6 +126,9 @@ class Fit:
             "left_out": self.left_out.settings,
             "notes": self.notes,
         }
+
+    def _repr_html_(self) -> str:
+        return as_html(*self.findings.parts)
 
     def __repr__(self) -> str:
         return "\n".join(self.findings.lines)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from calib_hw.notebook import as_html
 from calib_hw.calibration.diagnostics.compare_runs import compare_runs
 from calib_hw.calibration.diagnostics.run_differences import Comparison
 from calib_hw.data.store.loading import check_copy, read_dataset, sensor_circuit
@@ -37,6 +38,9 @@ class Compared:
 
     def summary(self) -> dict[str, Any]:
         return {**self.comparison.summary(), "notes": self.notes}
+
+    def _repr_html_(self) -> str:
+        return as_html(*self.notes, *self.comparison.verdict)
 
     def __repr__(self) -> str:
         return "\n".join((*self.notes, *self.comparison.verdict))

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from math import isnan
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from calib_hw.notebook import MOST_ROWS, as_html
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.inference.intervals import Estimate
 from calib_hw.calibration.saved_file import in_use
@@ -21,6 +23,9 @@ from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
 from calib_hw.wording import heading, listed
 from calib_hw.workflow.run_folder.paths import calibrated_copies, calibration_file
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,10 +84,25 @@ class Estimates:
             remarks[row] = "  FLAGGED: fits no value in the range"
         return remarks
 
+    def to_frame(self) -> DataFrame:
+        """`Estimate.to_frame`, by label."""
+        return self.estimate.to_frame().set_axis(list(self.labels)).rename_axis("label")
+
+    @property
+    def _caveats(self) -> tuple[str, ...]:
+        simulated = self.calibration.sweep.source == "simulated"
+        return ("The calibration is from simulated counts.",) * simulated + self.calibration.notes
+
+    def _repr_html_(self) -> str:
+        return as_html(*self._caveats, self.to_frame())
+
+    def __str__(self) -> str:
+        return "\n".join((*self._caveats, *self.table()))
+
     def __repr__(self) -> str:
-        sweep = self.calibration.sweep
-        simulated = ["The calibration is from simulated counts."] * (sweep.source == "simulated")
-        return "\n".join((*simulated, *self.calibration.notes, *self.table()))
+        hidden = len(self.labels) - MOST_ROWS
+        more = [f"and {hidden:,} more rows, which print() shows"] * (hidden > 0)
+        return "\n".join((*self._caveats, *islice(self.table(), 1 + MOST_ROWS), *more))
 
 
 def estimate(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from calib_hw.notebook import as_html
 from calib_hw.data.store.records import RUNTIME
 from calib_hw.data.store.store import Store
 from calib_hw.jobs.collect import Collection
@@ -16,6 +17,7 @@ from calib_hw.wording import counted
 from calib_hw.workflow.run_folder.paths import is_started, is_study, measurement_folders
 from calib_hw.workflow.run_folder.saved_checks import SavedCheck, saved_checks
 
+_RECENT = 3
 _JOB_HEADER = ("Job", "State", "Shots", "QPU s", "Since (UTC)", "")
 
 
@@ -75,18 +77,32 @@ class Status:
     measurements: tuple[Status, ...]
     last_check: SavedCheck | None = None
 
+    def _repr_html_(self) -> str:
+        facts = [("Folder", self.folder), ("State", self._state), ("Shots", self._shots)]
+        facts += [("QPU seconds", self._seconds)] * (self.max_qpu_seconds is not None)
+        facts += [("Measurements", len(self.measurements))] * bool(self.measurements)
+        jobs = [_JOB_HEADER, *(job.cells for job in self.jobs)] if self.jobs else []
+        return as_html(facts, jobs, *self._last_check())
+
     def __repr__(self) -> str:
         return "\n".join(self._lines())
 
+    @property
+    def _state(self) -> str:
+        return "running" if self.running else "complete" if self.complete else "incomplete"
+
+    @property
+    def _shots(self) -> str:
+        return f"{self.delivered:,} of {self.wanted:,} shots in {counted(self.shards, 'shard')}"
+
+    @property
+    def _seconds(self) -> str:
+        return f"{self.qpu_seconds:.1f} billed and {self.reserved_qpu_seconds:g} reserved, of {self.max_qpu_seconds:g}"
+
     def _lines(self) -> Iterator[str]:
-        state = "running" if self.running else "complete" if self.complete else "incomplete"
-        shards = counted(self.shards, "shard")
-        yield f"{self.folder}: {state}, {self.delivered:,} of {self.wanted:,} shots in {shards}."
+        yield f"{self.folder}: {self._state}, {self._shots}."
         if self.max_qpu_seconds is not None:
-            yield (
-                f"QPU seconds: {self.qpu_seconds:.1f} billed and {self.reserved_qpu_seconds:g} reserved, "
-                f"of {self.max_qpu_seconds:g}."
-            )
+            yield f"QPU seconds: {self._seconds}."
         if self.jobs:
             rows = [_JOB_HEADER, *(job.cells for job in self.jobs)]
             width = max(len(row[0]) for row in rows)
@@ -94,7 +110,15 @@ class Status:
                 yield "  {:{width}}  {:10}  {:>10}  {:>8}  {:16}  {}".format(*row, width=width).rstrip()
         if self.open_jobs and not self.running:
             yield "States are as last seen; the command that submitted the jobs also collects them."
-        yield from map(repr, self.measurements)
+        # A year of nightly checks would bury the rest, so only the last few and the unfinished ones show.
+        earlier = self.measurements[:-_RECENT]
+        if finished := sum(each.complete for each in earlier):
+            yield f"Not shown: {counted(finished, 'earlier measurement')}, complete."
+        yield from (repr(each) for each in earlier if not each.complete)
+        yield from map(repr, self.measurements[-_RECENT:])
+        yield from self._last_check()
+
+    def _last_check(self) -> Iterator[str]:
         if check := self.last_check:
             yield f"Last check, {check.time:%Y-%m-%d %H:%M} UTC: {check.statement}"
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from calib_hw.notebook import MOST_ROWS, as_html
 from calib_hw.calibration.inference.aliases import find_aliases
 from calib_hw.calibration.inference.branches import find_branches, twins_on_branches
 from calib_hw.calibration.inference.goodness_of_fit import FLAG_LEVEL, misfit_p_value
@@ -17,8 +19,11 @@ from calib_hw.data.domain import Domain, Sweep
 from calib_hw.likelihood.likelihood import Z_95, Likelihood, blocks
 from calib_hw.likelihood.model import Density
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     """θ for each of n count vectors. The first five arrays have shape (n,), or (n, p) for p unknowns.
 
@@ -32,6 +37,7 @@ class Estimate:
         flagged: Whether the counts fit no point in the range, shape (n,). The other numbers then mean
             nothing.
         p_value: The chance that sound counts fit this badly.
+        names: Of the unknowns.
     """
 
     theta: Floats
@@ -42,7 +48,8 @@ class Estimate:
     covariance: Floats
     flagged: Bools
     p_value: Floats
-    _find_aliases: Callable[[Floats], Floats] | None = field(default=None, repr=False)
+    _find_aliases: Callable[[Floats], Floats] | None = None
+    names: tuple[str, ...] = ("theta",)
 
     @cached_property
     def aliases(self) -> Floats:
@@ -51,6 +58,26 @@ class Estimate:
         There are none on a circle, and none are listed for several unknowns.
         """
         return self._find_aliases(self.theta) if self._find_aliases else np.empty((len(self.theta), 0))
+
+    def to_frame(self) -> DataFrame:
+        """A row for each count vector, with a column for each array but ``covariance``.
+
+        For several unknowns, one named ``a`` has the columns ``a``, ``a_stderr``, ``a_low`` and so on.
+        """
+        from pandas import DataFrame
+
+        columns, several = {}, len(self.names) > 1
+        for index, name in enumerate(self.names):
+            for field in ("theta", "stderr", "low", "high", "truncated"):
+                heading = f"{name}_{field}".removesuffix("_theta") if several else field
+                columns[heading] = getattr(self, field).reshape(-1, len(self.names))[:, index]
+        return DataFrame(columns | {"flagged": self.flagged, "p_value": self.p_value})
+
+    def _repr_html_(self) -> str:
+        return as_html(self.to_frame())
+
+    def __repr__(self) -> str:
+        return self.to_frame().to_string(max_rows=MOST_ROWS, show_dimensions=len(self.theta) > MOST_ROWS)
 
 
 class ErrorBars:
@@ -93,7 +120,7 @@ class ErrorBars:
         stderr = np.sqrt(np.einsum("npp->np", covariance)).reshape(theta.shape)
         flagged = p_value < FLAG_LEVEL
         return Estimate(
-            theta, stderr, low, high, cut_below | cut_above, covariance, flagged, p_value, self._aliases
+            theta, stderr, low, high, cut_below | cut_above, covariance, flagged, p_value, self._aliases, domain.names
         )
 
     def _interval(self, counts: Ints, theta: Floats) -> tuple[Floats, ...]:

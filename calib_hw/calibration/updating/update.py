@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
+from calib_hw.notebook import as_html
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.check_design import checkable_angles
 from calib_hw.calibration.diagnostics.shift_and_contrast import fit_shift_and_contrast
@@ -70,6 +71,9 @@ class Update:
     def summary(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("outcome", "p_value", "changes", "statement")}
         return fields | {"theta_range": self.calibration and self.calibration.theta_range}
+
+    def _repr_html_(self) -> str:
+        return as_html(*self.findings.parts)
 
     def __repr__(self) -> str:
         return "\n".join(self.findings.lines)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from calib_hw.notebook import as_html
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Sweep
 from calib_hw.data.store.angle_tolerance import job_angle_tolerance
@@ -88,6 +89,9 @@ class FisherResult:
             "not_computed": dict(self.not_computed),
             "waiting": list(self.waiting),
         }
+
+    def _repr_html_(self) -> str:
+        return as_html(*self.findings("The probe").parts)
 
     def __repr__(self) -> str:
         return "\n".join(self.verdict)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from calib_hw.notebook import as_html
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.spot_check import Check
 from calib_hw.calibration.updating.update import Update
@@ -85,6 +86,14 @@ class Measured:
                 for copy, update in self.updates.items()
             ],
         }
+
+    def _repr_html_(self) -> str:
+        if len(self.updates) == 1:
+            return as_html(*self.origin.banners, *self.update.findings.parts)
+        if len(self.checks) == 1:
+            table = self._estimates(min(self.checks)).to_frame().rename_axis("set to")
+            return as_html(*self.origin.banners, self.check.statement, table)
+        return as_html(*repr(self).splitlines())
 
     def __repr__(self) -> str:
         if len(self.updates) > 1:

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from calib_hw.notebook import as_html
 from calib_hw.calibration.diagnostics.trend import Lifetime
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.strict_json import to_json
@@ -90,12 +91,17 @@ class Series:
         write_whole(folder / "comparison.json", to_json(series.summary()) + "\n")
         return series
 
+    def _repr_html_(self) -> str:
+        return as_html(*self.banners, *self.findings.parts, *self._closing_lines())
+
     def __repr__(self) -> str:
+        return "\n".join((*self.banners, *self.findings.lines, *self._closing_lines()))
+
+    def _closing_lines(self) -> list[str]:
         skipped = [f"Left out {folder}: {reason}" for folder, reason in self.skipped.items()]
         if more := len(skipped[_MOST_LISTED:]):
             skipped[_MOST_LISTED:] = [f"The report lists {more:,} more that were left out."]
-        report = [f"Report: {self.report}"] * bool(self.report)
-        return "\n".join((*self.banners, *self.findings.lines, *skipped, *report))
+        return skipped + [f"Report: {self.report}"] * bool(self.report)
 
 
 def tabulate(readings: Mapping[SavedRun, Sequence[Reading]], keys: Sequence[str] = ()) -> pd.DataFrame:
