@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calib_hw.notebook import as_html
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import SENSOR, Domain, ResponseTable, Sweep
 from calib_hw.data.formats.labelled_rows import read_points, split_rows
@@ -22,6 +21,7 @@ from calib_hw.data.formats.vectors import Hints, Vectors, distinct_points
 from calib_hw.data.outcomes import tidy_outcomes
 from calib_hw.data.swept_quantity import parse_settings, radians_in
 from calib_hw.errors import InputError
+from calib_hw.notebook import as_html
 
 MAX_CELLS = 250_000_000
 
@@ -220,7 +220,10 @@ class Dataset:
 
         columns = zip(self.domain.axes, self.theta.reshape(len(self.theta), -1).T, strict=True)
         facts = [
-            *((axis.name, f"{own.min():.6g} to {own.max():.6g} {axis.unit}".rstrip()) for axis, own in columns),
+            *(
+                (axis.name, f"{own.min():.6g} to {own.max():.6g} {axis.unit}".rstrip())
+                for axis, own in columns
+            ),
             ("points", f"{len(self.theta):,}"),
             ("shots", f"{self.shots.sum():,}"),
             ("outcomes", named(self.outcomes)),

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calib_hw.notebook import as_html
 from calib_hw.data.arrays import Floats
 from calib_hw.data.swept_quantity import SECONDS_IN
 from calib_hw.models.curve import Curve
 from calib_hw.models.points import Points
+from calib_hw.notebook import as_html
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import two_digits, with_error
 
@@ -109,7 +109,9 @@ class Fit:
         """A row for each parameter, by name, with the fields of `Parameter` as columns."""
         from pandas import DataFrame
 
-        return DataFrame(map(asdict, self.parameters.values()), index=list(self.parameters)).rename_axis("parameter")
+        return DataFrame(map(asdict, self.parameters.values()), index=list(self.parameters)).rename_axis(
+            "parameter"
+        )
 
     def summary(self) -> dict[str, Any]:
         """What summary.json holds of it."""

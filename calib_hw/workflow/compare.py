@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from calib_hw.notebook import as_html
 from calib_hw.calibration.diagnostics.compare_runs import compare_runs
 from calib_hw.calibration.diagnostics.run_differences import Comparison
 from calib_hw.data.store.loading import check_copy, read_dataset, sensor_circuit
@@ -16,6 +15,7 @@ from calib_hw.data.store.records import IDENTITY, QUBITS
 from calib_hw.data.store.store import Store
 from calib_hw.data.swept_quantity import parse_tolerance
 from calib_hw.errors import InputError
+from calib_hw.notebook import as_html
 from calib_hw.workflow.estimate import load_calibration
 from calib_hw.workflow.run_folder.paths import calibration_file, has_store
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from calib_hw.notebook import MOST_ROWS, as_html
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.inference.intervals import Estimate
 from calib_hw.calibration.saved_file import in_use
@@ -21,6 +20,7 @@ from calib_hw.data.formats.files import read_file
 from calib_hw.data.formats.vectors import Hints, Vectors
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
+from calib_hw.notebook import MOST_ROWS, as_html
 from calib_hw.wording import heading, listed
 from calib_hw.workflow.run_folder.paths import calibrated_copies, calibration_file
 

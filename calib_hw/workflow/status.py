@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from calib_hw.notebook import as_html
 from calib_hw.data.store.records import RUNTIME
 from calib_hw.data.store.store import Store
 from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from calib_hw.jobs.lock import is_claimed
+from calib_hw.notebook import as_html
 from calib_hw.wording import counted
 from calib_hw.workflow.run_folder.paths import is_started, is_study, measurement_folders
 from calib_hw.workflow.run_folder.saved_checks import SavedCheck, saved_checks
@@ -97,7 +97,8 @@ class Status:
 
     @property
     def _seconds(self) -> str:
-        return f"{self.qpu_seconds:.1f} billed and {self.reserved_qpu_seconds:g} reserved, of {self.max_qpu_seconds:g}"
+        used = f"{self.qpu_seconds:.1f} billed and {self.reserved_qpu_seconds:g} reserved"
+        return f"{used}, of {self.max_qpu_seconds:g}"
 
     def _lines(self) -> Iterator[str]:
         yield f"{self.folder}: {self._state}, {self._shots}."

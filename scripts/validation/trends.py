@@ -24,6 +24,7 @@ DRIFTS = {
     "walk 0.5": (0, 0.5, 0),
     "walk 3": (0, 3, 0),
     "slope 1": (1, 0, 0),
+    "slope 3": (3, 0, 0),
     "slope 1, walk 1, scatter 1": (1, 1, 1),
 }
 TOLERANCE = 15

@@ -12,6 +12,7 @@ import numpy as np
 
 from calib_hw import calibrate
 from calib_hw.calibration import update_angles, update_calibration
+from calib_hw.data.domain import Sweep
 from scripts.validation.sensors import KnownSensor, simulated
 
 SHOTS, UPDATE_SHOTS, DAYS = 1000, 25_000, 7
@@ -81,6 +82,17 @@ def week_scores(sensor: KnownSensor, qubits: int, weeks: int, seed: int = 1) -> 
     return scores
 
 
+def unequal_qubits() -> KnownSensor:
+    """Three unentangled qubits with contrasts of their own, read as bitstrings."""
+
+    def curve(theta: np.ndarray) -> np.ndarray:
+        qubits = [0.5 + np.outer(np.cos(theta), [half, -half]) for half in (0.48, 0.45, 0.4)]
+        return np.einsum("na,nb,nc->nabc", *qubits).reshape(len(theta), -1)
+
+    sweep = Sweep(period=2 * np.pi, theta_range=(0, np.pi), source="simulated")
+    return KnownSensor("3 qubits, bitstrings", tuple(f"{k:03b}" for k in range(8)), curve, sweep)
+
+
 def changed_shapes(sensor: KnownSensor) -> dict[str, KnownSensor]:
     low, high = sensor.sweep.theta_range
 
@@ -99,15 +111,14 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a fifth of the trials")
     weeks = 4 if parser.parse_args(argv).quick else 20
-    cases = [
-        ("qubit", 1, "fake_torino"),
-        ("twin_fock", 4, "fake_torino"),
-        ("ghz", 4, "fake_sherbrooke"),
-    ]
+    probes = [("qubit", 1, "fake_torino"), ("twin_fock", 4, "fake_torino"), ("ghz", 4, "fake_sherbrooke")]
+    probes += [("twin_fock", 2, "fake_kingston"), ("twin_fock", 6, "fake_fez"), ("twin_fock", 8, "ideal")]
+    probes += [("ghz", 8, "fake_fez")]
+    cases = [*((simulated(*probe), probe[1]) for probe in probes), (unequal_qubits(), 3)]
     print("| Sensor | MSE/CRB, stale | Covered, % | MSE/CRB, updated | Covered, % | Last day | Refused, % |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    for case in cases:
-        scores = week_scores(sensor := simulated(*case), case[1], weeks)
+    for sensor, qubits in cases:
+        scores = week_scores(sensor, qubits, weeks)
         (stale, covered), (fresh, kept) = np.nanmean(scores, axis=(0, 1))
         error = np.nanmean(scores[:, :, 1, 0], axis=1).std(ddof=1) / np.sqrt(weeks)
         print(
@@ -119,8 +130,8 @@ def main(argv: list[str] | None = None) -> None:
 
     print("\n| Sensor | Change | Refused, % | MSE/CRB, stale | MSE/CRB, where updated | Covered, % |")
     print("|---|---|--:|--:|--:|--:|")
-    for case in cases[:3]:
-        rng, sensor = np.random.default_rng(2), simulated(*case)
+    for sensor, _ in cases[:3]:
+        rng = np.random.default_rng(2)
         calibration = calibrate(sensor.sweep_counts(seed=rng), "mle")
         for name, changed in changed_shapes(sensor).items():
             tries = [updated(calibration, changed, rng).calibration for _ in range(2 * weeks)]

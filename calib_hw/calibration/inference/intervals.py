@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from calib_hw.notebook import MOST_ROWS, as_html
 from calib_hw.calibration.inference.aliases import find_aliases
 from calib_hw.calibration.inference.branches import find_branches, twins_on_branches
 from calib_hw.calibration.inference.goodness_of_fit import FLAG_LEVEL, misfit_p_value
@@ -18,6 +17,7 @@ from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.domain import Domain, Sweep
 from calib_hw.likelihood.likelihood import Z_95, Likelihood, blocks
 from calib_hw.likelihood.model import Density
+from calib_hw.notebook import MOST_ROWS, as_html
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -120,7 +120,16 @@ class ErrorBars:
         stderr = np.sqrt(np.einsum("npp->np", covariance)).reshape(theta.shape)
         flagged = p_value < FLAG_LEVEL
         return Estimate(
-            theta, stderr, low, high, cut_below | cut_above, covariance, flagged, p_value, self._aliases, domain.names
+            theta,
+            stderr,
+            low,
+            high,
+            cut_below | cut_above,
+            covariance,
+            flagged,
+            p_value,
+            self._aliases,
+            domain.names,
         )
 
     def _interval(self, counts: Ints, theta: Floats) -> tuple[Floats, ...]:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
-from calib_hw.notebook import as_html
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.check_design import checkable_angles
 from calib_hw.calibration.diagnostics.shift_and_contrast import fit_shift_and_contrast
@@ -22,6 +21,7 @@ from calib_hw.calibration.updating.outcome_drift import ASYMMETRY, CONTRAST, REA
 from calib_hw.data.arrays import Floats
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
+from calib_hw.notebook import as_html
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import about_shots, chance, region, with_error
 

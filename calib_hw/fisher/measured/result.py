@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from calib_hw.notebook import as_html
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Sweep
 from calib_hw.data.store.angle_tolerance import job_angle_tolerance
@@ -17,6 +16,7 @@ from calib_hw.fisher.measured.certificate import Certificate, rounded_down
 from calib_hw.fisher.measured.measurement import JobCounts, Kind, Measurement
 from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe, References
+from calib_hw.notebook import as_html
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import listed, with_error
 

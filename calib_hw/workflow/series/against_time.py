@@ -133,11 +133,8 @@ def _verdict(table: pd.DataFrame, trends: pd.DataFrame, notes: tuple[str, ...]) 
     first, last, runs = table.time.min(), table.time.max(), counted(table.folder.nunique(), "run")
     opening = f"{runs} from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC."
     if trends.empty:
-        latest = table.groupby(_SERIES, sort=False).tail(1).head(_MOST_ROWS).itertuples()
-        rows = [Row(_name(e), f"{with_error(e.value, e.stderr)} {e.unit}", "the latest") for e in latest]
-        return Verdict(
-            f"{opening} A trend takes readings at {LEAST_READINGS} times or more.", tuple(rows), notes
-        )
+        headline = f"{opening} A trend takes readings at {LEAST_READINGS} times or more."
+        return Verdict(headline, _first_to_last(table), notes)
     seen = trends[trends.significant].sort_values("p_value")
     finding = (
         f"A trend is seen in {listed(map(_name, seen.itertuples()), 4)}."
@@ -152,6 +149,25 @@ def _verdict(table: pd.DataFrame, trends: pd.DataFrame, notes: tuple[str, ...]) 
     shown = trends if len(trends) <= _MOST_ROWS else seen.head(_MOST_ROWS)
     rows = [Row(_name(each), _slope(each), _judged(each)) for each in shown.itertuples()]
     return Verdict(f"{opening} {finding}", tuple(rows), notes)
+
+
+def _first_to_last(table: pd.DataFrame) -> tuple[Row, ...]:
+    """The latest values, and how far each has moved. Of many, those that moved by most standard errors."""
+    series = table.groupby(_SERIES, sort=False)
+    first, last = series[["value", "stderr"]].first(), series[["value", "stderr"]].last()
+    last = last.assign(
+        change=last.value - first.value, error=np.hypot(first.stderr, last.stderr), n=series.size()
+    )
+    if len(last) > _MOST_ROWS:
+        last = last.loc[(last.change / last.error).abs().nlargest(_MOST_ROWS).index]
+    return tuple(
+        Row(
+            _name(each),
+            f"{with_error(each.value, each.stderr)} {each.unit}",
+            f"the latest, {with_error(each.change, each.error)} from the first" * (each.n > 1),
+        )
+        for each in last.reset_index().itertuples()
+    )
 
 
 def _name(row: Any) -> str:

@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from calib_hw.notebook import as_html
 from calib_hw.calibration.diagnostics.trend import Lifetime
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.strict_json import to_json
 from calib_hw.errors import InputError
+from calib_hw.notebook import as_html
 from calib_hw.report.journal import save_for_journal
 from calib_hw.report.page import Page, PageTable, Section, write_page
 from calib_hw.verdict import Verdict

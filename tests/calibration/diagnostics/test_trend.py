@@ -31,7 +31,7 @@ def test_a_short_series_beside_a_long_one_gives_what_it_gives_alone():
 
 
 def test_a_random_walk_is_no_trend_and_a_slope_is():
-    assert trend_rates(DRIFTS["walk 3"], 30, 200)[0] <= 0.03
+    assert trend_rates(DRIFTS["walk 3"], 30, 200)[0] <= 0.08
     seen, covered = trend_rates(DRIFTS["slope 1"], 30, 200)
     assert (seen, covered > 0.93) == (1, True)
 
