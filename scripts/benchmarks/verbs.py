@@ -13,6 +13,8 @@ import numpy as np
 
 import calib_hw
 from scripts.benchmarks.harness import Case, command
+from scripts.validation.sensors import yardstick
+from scripts.validation.trends import write_nights
 
 Call = Callable[[], object]
 
@@ -38,6 +40,13 @@ def write(tables: dict[str, Any], folder: Path) -> Path:
 def run_command(tables: dict[str, Any], folder: Path) -> Call:
     path, attempt = write(tables, folder), count()
     return lambda: command("run", path, "--out", folder / str(next(attempt)))()
+
+
+def compare_nights(nights: int, folder: Path) -> Call:
+    template = calib_hw.run(job("twin_fock", 4, "fake_torino", 50, 10_000), folder / "template").folder
+    drifting = (yardstick().miscalibrated(offset=1e-4 * night) for night in range(nights))
+    sweeps = (sensor.sweep_counts(seed=night) for night, sensor in enumerate(drifting))
+    return command("compare", *write_nights(template, sweeps, folder), "--out", folder / "comparison")
 
 
 def run_python(tables: dict[str, Any], folder: Path) -> Call:
@@ -158,6 +167,7 @@ CASES = [
     Case("plan", SWEEPS, lambda tables, folder: command("plan", write(tables, folder))),
     Case("measure", SMALL, after_run(lambda _, run: command("measure", run, "--at", "0.1:1:10"))),
     Case("compare", SWEEPS, after_run(lambda _, run: command("compare", run, run))),
+    Case("compare", {"365 nightly folders": 365}, compare_nights),
     Case(
         "estimate",
         {f"{n:,} vectors": n for n in (10, 100_000, 1_000_000)},
