@@ -46,6 +46,10 @@ def test_a_night_of_work(stand_in, tmp_path):
     assert (waiting.outcome, checked.outcome) == (None, "inconclusive")
     assert (checked.folder, len(stand_in.jobs)) == (waiting.folder, jobs + 1)
 
+    jobs, update = len(stand_in.jobs), {"update": True, "max_qpu_seconds": 10, "service": service}
+    updated, polled = (calib_hw.measure(folder, wait=wait, **update) for wait in (True, False))
+    assert (polled.outcome, polled.files, len(stand_in.jobs)) == ("updated", updated.files, jobs + 1)
+
     jobs, stand_in.held = len(stand_in.jobs), True
     started, again = (calib_hw.run(job(), folder, service=service, new=True, wait=False) for _ in range(2))
     assert (again.folder, len(stand_in.jobs)) == (started.folder, jobs + 3)

@@ -15,6 +15,10 @@ from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Domain, Range
 from calib_hw.wording import about_shots, between, listed, position, with_unit
 
+# Each outcome's probability is kept above a floor. Where the floors add up to this, they bias the response
+# enough to pass for overdispersion: noiseless sweeps of 8 to 13 qubits showed it from 0.03 on.
+_CROWDED_FLOOR, _MANY_OUTCOMES = 0.02, 32
+
 
 def write_notes(data: Dataset, response: BaseResponse, domain: Domain, *, named: bool) -> tuple[str, ...]:
     """The caveats of a calibration on ``domain``, which the user ``named`` or left to be chosen."""
@@ -90,8 +94,12 @@ def _on_overdispersion(data: Dataset, response: Response) -> Iterator[str]:
     if response.overdispersion.significant and (excess := response.overdispersion.parallel):
         limit = with_unit(f"{np.sqrt(excess / response.overdispersion.fisher):.2g}", data.sweep)
         like = "" if data.sweep.axes else f", as if {data.sweep.name} varied by {limit}"
-        yield (
-            f"The counts scatter about the response by more than shot noise{like}. "
-            f"The intervals include that, so an estimate gains little past "
-            f"{about_shots(1 / excess)}."
-        )
+        cost = f"The intervals include that, so an estimate gains little past {about_shots(1 / excess)}."
+        if response.floor.sum() < _CROWDED_FLOOR or len(response.outcomes) < _MANY_OUTCOMES:
+            yield f"The counts scatter about the response by more than shot noise{like}. {cost}"
+        else:
+            yield (
+                f"The {len(response.outcomes):,} outcomes have too few shots each to be fitted closely, so "
+                f"the response misses the counts{like}. That need not be noise of the device. {cost} Take "
+                "more shots, or merge outcomes with the readout 'excitation' or 'parity'."
+            )

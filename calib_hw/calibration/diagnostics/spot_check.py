@@ -172,6 +172,9 @@ def _significance(
     # misfit is taken at the peak, so that jitter in θ, which G allows for, does not count as misfit.
     several = len(response.outcomes) > 2
     misfits = misfit_p_value(response, counts, unseen, peak if several else known, fitted=several * unknowns)
+    if not several:
+        # The misfit allows only for the mean overdispersion, and G for all that moves θ at this point.
+        misfits = np.where(unseen > 0, misfits, np.maximum(misfits, chdtrc(unknowns, tempered)))
     tests = [misfits.min() * len(known)]
     if several:
         tests.append(chdtrc(unknowns, tempered.max()) * len(known))

@@ -105,3 +105,12 @@ def test_blind_spots_name_the_drifts_that_pass_for_an_angle(probe, words):
     (sentence,) = blind_spots(calibrated(simulated(*probe, "fake_torino")))
     assert words in sentence
     assert "'measure'" in sentence
+
+
+def test_a_phase_within_the_calibrations_own_wander_does_not_fail_two_outcomes():
+    sensor, rng = simulated("qubit", 1, "fake_torino"), np.random.default_rng(0)
+    calibration = calibrate(Noise(phase=0.02).run(sensor, rng), "mle")
+    theta = deciding_angles(calibration)
+    wander = np.sqrt(calibration.response.excess_variance(theta) / calibration.fisher(theta)).min()
+    counts = [np.rint(10_000 * sensor.probabilities(theta + size * wander)).astype(int) for size in (3, 4.5)]
+    assert [check_calibration(calibration, theta, each).outcome == "fails" for each in counts] == [False, True]

@@ -74,3 +74,12 @@ def test_a_file_of_format_1_keeps_its_widened_intervals():
     found = calibration.estimate([[5000, 5000], [9200, 800]])
     assert found.low == pytest.approx([1.4680806081, 0.2492275486], abs=2e-6)
     assert found.high == pytest.approx([1.6475786274, 0.481000762], abs=2e-6)
+
+
+def test_the_bias_of_many_rare_outcomes_is_not_blamed_on_the_device():
+    theta, ones = np.linspace(0, np.pi, 20), np.bitwise_count(np.arange(256)).astype(int)
+    bright = np.sin(theta[:, None] / 2) ** 2
+    counts = np.random.default_rng(0).multinomial(1000, bright**ones * (1 - bright) ** (8 - ones))
+    notes = " ".join(calibrate(Dataset.from_counts(theta, counts, period=2 * np.pi), "mle").notes)
+    assert "too few shots each" in notes
+    assert "scatter about the response" not in notes
