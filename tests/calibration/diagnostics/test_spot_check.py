@@ -3,7 +3,7 @@ import pytest
 
 from calib_hw import InputError, calibrate
 from calib_hw.calibration import blind_spots, check_calibration, deciding_angles
-from scripts.validation.checks import with_contrast
+from scripts.validation.checks import Noise, with_contrast
 from scripts.validation.flags import with_readout_drift
 from scripts.validation.sensors import simulated, yardstick
 
@@ -113,4 +113,7 @@ def test_a_phase_within_the_calibrations_own_wander_does_not_fail_two_outcomes()
     theta = deciding_angles(calibration)
     wander = np.sqrt(calibration.response.excess_variance(theta) / calibration.fisher(theta)).min()
     counts = [np.rint(10_000 * sensor.probabilities(theta + size * wander)).astype(int) for size in (3, 4.5)]
-    assert [check_calibration(calibration, theta, each).outcome == "fails" for each in counts] == [False, True]
+    assert [check_calibration(calibration, theta, each).outcome == "fails" for each in counts] == [
+        False,
+        True,
+    ]
