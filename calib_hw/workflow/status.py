@@ -81,8 +81,10 @@ class Status:
         facts = [("Folder", self.folder), ("State", self._state), ("Shots", self._shots)]
         facts += [("QPU seconds", self._seconds)] * (self.max_qpu_seconds is not None)
         facts += [("Measurements", len(self.measurements))] * bool(self.measurements)
-        jobs = [_JOB_HEADER, *(job.cells for job in self.jobs)] if self.jobs else []
-        return as_html(facts, jobs, *self._last_check())
+        return as_html(facts, self._table(), *self._last_check())
+
+    def _table(self) -> list[list[str]]:
+        return [[*_JOB_HEADER], *([*job.cells] for job in self.jobs)] if self.jobs else []
 
     def __repr__(self) -> str:
         return "\n".join(self._lines())
@@ -104,8 +106,7 @@ class Status:
         yield f"{self.folder}: {self._state}, {self._shots}."
         if self.max_qpu_seconds is not None:
             yield f"QPU seconds: {self._seconds}."
-        if self.jobs:
-            rows = [_JOB_HEADER, *(job.cells for job in self.jobs)]
+        if rows := self._table():
             width = max(len(row[0]) for row in rows)
             for row in rows:
                 yield "  {:{width}}  {:10}  {:>10}  {:>8}  {:16}  {}".format(*row, width=width).rstrip()

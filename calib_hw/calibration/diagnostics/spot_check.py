@@ -194,7 +194,8 @@ def _sentences(check: Check, domain: Domain, *, few: bool) -> Iterator[str]:
     allowed = f"the tolerance of {tolerance} for {region(middle_domain(domain), domain)}"
     if check.outcome == "fails":
         cause = f"it is off by {largest}" if sizes.max() > 2.5 else "the counts do not match its response"
-        yield f"The calibration no longer holds ({chance(check.p_value)}): {cause}. Update it, or calibrate again."
+        yield f"The calibration no longer holds ({chance(check.p_value)}): {cause}."
+        yield "Update it, or calibrate again."
     elif check.outcome == "holds":
         yield f"The calibration still holds: with 95% confidence, its bias is within {allowed}."
         usual = f", which is within chance for {check.errors.size} comparison{'s' * (check.errors.size > 1)}"

@@ -24,6 +24,7 @@ from calib_hw.errors import InputError
 from calib_hw.fisher.measured.result import FisherResult
 from calib_hw.jobs.collect import Collection
 from calib_hw.models.result import Fit
+from calib_hw.notebook import as_html
 from calib_hw.report.calibration_page import calibration_sections
 from calib_hw.report.calibration_verdict import calibration_verdict
 from calib_hw.report.chip_page import chip_section, with_copies
@@ -208,6 +209,9 @@ class Result:
         write_page(self._page(), self.folder / REPORT)
         for kind in saved_formats(self.folder):
             self.save_figures(kind)
+
+    def _repr_html_(self) -> str:
+        return as_html(*self.banners, *self.findings.parts, f"Report: {self.folder / REPORT}")
 
     def __repr__(self) -> str:
         return "\n".join((*self.banners, *self.verdict, f"Report: {self.folder / REPORT}"))

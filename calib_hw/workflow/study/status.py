@@ -36,13 +36,15 @@ class StudyStatus(Status):
         spent = f"{self.qpu_seconds:.1f} billed and {self.reserved_qpu_seconds:g} reserved"
         return (f"QPU seconds: {spent}, of {self.max_qpu_seconds:g}.",)
 
+    def _table(self) -> list[list[str]]:
+        return [["Run", "State", "Shots", "Open jobs", "QPU s"], *map(self._row, self.runs)]
+
     def _lines(self) -> Iterator[str]:
         state = "running" if self.running else "complete" if self.complete else "incomplete"
         yield f"{self.folder}: {state}, {self.delivered:,} shots in {counted(len(self.runs), 'run')}."
         yield from self.spending
-        yield from aligned(
-            ["Run", "State", "Shots", "Open jobs", "QPU s"], list(map(self._row, self.runs)), names=2
-        )
+        header, *rows = self._table()
+        yield from aligned(header, rows, names=2)
         yield from (f"Failed, {name}: {reason}" for name, reason in self.failed.items())
         if self.open_jobs and not self.running:
             yield "States are as last seen; the command that submitted the jobs also collects them."
