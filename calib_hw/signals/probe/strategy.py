@@ -8,12 +8,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import gcd
 
 import numpy as np
 
 from calib_hw.calibration.calibration import calibrate
 from calib_hw.calibration.response.fitting import fit_response
-from calib_hw.data.experiment import FIRST_READING, Setting
+from calib_hw.data.experiment import FIRST_READING, Setting, wanted_shots
 from calib_hw.data.signal import PROBE, Signal
 from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
@@ -28,11 +29,15 @@ from calib_hw.signals.strategy import Strategy
 # Shares of the shots. The reference's error is in every reading, so it gets most. Without a second round,
 # the first reading's share goes to the sweep.
 _UNENTANGLED, _REFERENCE, _SWEEP, _FIRST_READING = 0.25, 0.3, 0.2, 0.25
+# In a later reading the unentangled qubits take this many times their usual share. With their usual share,
+# about one reading in twenty is lost because one of them shows no fringe.
+_FOR_ALIASES = 2
 _POINTS_A_FRINGE, _LEAST_POINTS = 6, 24
 _NO_RESPONSE = Phase(
     np.nan,
     np.nan,
-    "The probe shows no fringe that can be calibrated. Shorten 'longest', or use fewer qubits.",
+    "The probe has no fringe left, so entanglement does not help here. Shorten 'longest', or use fewer "
+    "qubits.",
 )
 
 
@@ -78,24 +83,25 @@ class ProbeStrategy:
             self.phases.append(self._reading(later[number - 1], self._coarse(number)))
 
     def next_settings(self) -> tuple[tuple[Setting, ...], int]:
-        settings, later = self.unentangled.next_settings()
+        settings, _ = self.unentangled.next_settings()
         if not settings:
             return (), 0
         signal, number = self.signal, settings[0].round
-        each_reading, second = reading_shots([signal.shots]), _FIRST_READING * (signal.rounds > 1)
-        later += each_reading * (signal.readings - max(number + 1 - FIRST_READING, 0))
+        left = signal.shots - sum(each.whole.shots for each in self.rounds) - wanted_shots(settings).sum()
         if number == 1:
-            sweeps = self._sweep(0, _REFERENCE) + self._sweep(
-                signal.longest, _SWEEP + _FIRST_READING - second
-            )
-            return settings + sweeps, later + int(second * signal.shots)
-        if not self.sensor:
-            return settings, later
-        # The angle takes out what the signal has moved, so that the probe stays on its best slope.
-        last = next((phase for phase in (self.phases[-1], self._coarse(-1)) if not phase.reason), self._swept)
-        angle = self.sensor.best_angle - (last.value - self._swept.value)
-        shots = each_reading if number >= FIRST_READING else int(second * signal.shots)
-        return (*settings, Setting(PROBE, (signal.longest, round(angle % TURN, 6)), shots, number)), later
+            share = _SWEEP + _FIRST_READING * (signal.rounds == 1)
+            settings += self._sweep(0, _REFERENCE) + self._sweep(signal.longest, share)
+        elif number < FIRST_READING:
+            settings += self._probe_reading(max(left, settings[0].shots), number)
+        else:
+            settings = tuple(replace(each, shots=_FOR_ALIASES * each.shots) for each in settings)
+            settings += self._probe_reading(reading_shots([signal.shots]), number)
+        settings = _in_equal_parts(settings)
+        search = signal.shots - wanted_shots(settings).sum() if number == 1 < signal.rounds else 0
+        each_reading = reading_shots([signal.shots]) + _FOR_ALIASES * reading_shots(
+            [self.unentangled.signal.shots]
+        )
+        return settings, int(search + each_reading * (signal.readings - max(number + 1 - FIRST_READING, 0)))
 
     @cached_property
     def sensor(self) -> CalibratedProbe | None:
@@ -112,6 +118,14 @@ class ProbeStrategy:
         theta = np.linspace(0, TURN, max(_POINTS_A_FRINGE * len(self.signal.targets), _LEAST_POINTS) + 1)
         shots = max(int(share * self.signal.shots / len(theta)), 1)
         return tuple(Setting(PROBE, (float(length), angle), shots, 1) for angle in theta.tolist())
+
+    def _probe_reading(self, shots: int, number: int) -> tuple[Setting, ...]:
+        """At an angle that takes out what the signal has moved, so that the probe stays on its best slope."""
+        if not self.sensor:
+            return ()
+        last = next((phase for phase in (self.phases[-1], self._coarse(-1)) if not phase.reason), self._swept)
+        angle = (self.sensor.best_angle - (last.value - self._swept.value)) % TURN
+        return (Setting(PROBE, (self.signal.longest, round(angle, 6)), int(shots), number),)
 
     def _search_phase(self) -> Phase:
         if self.sensor:
@@ -142,6 +156,13 @@ class ProbeStrategy:
             "",
         )
         return Phase(self.radians * mean, self.radians**2 * variance, reason)
+
+
+def _in_equal_parts(settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
+    """With shots that are multiples of one large unit. A device runs each such part as a circuit of its own."""
+    unentangled = gcd(*(setting.shots for setting in settings if setting.circuit != PROBE))
+    unit = min(unentangled, *(setting.shots for setting in settings))
+    return tuple(replace(setting, shots=setting.shots // unit * unit) for setting in settings)
 
 
 def strategy_of(signal: Signal) -> Strategy | ProbeStrategy:
