@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 
 from calib_hw.errors import InputError
 
+SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9, "ps": 1e-12}
+
 
 def as_keyword(name: str) -> str:
     """A name in lower case with underscores, so that ``Twin-Fock`` and ``twin fock`` are ``twin_fock``."""

@@ -18,7 +18,6 @@ from calib_hw.data.tally import READOUTS
 from calib_hw.errors import InputError, suggest
 
 ANGLE_NAMES = ("theta", "θ", "angle", "phi", "φ", "phase")
-SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9, "ps": 1e-12}
 _RADIANS_IN = {
     **dict.fromkeys(("rad", "radian", "radians"), 1.0),
     **dict.fromkeys(("deg", "degree", "degrees", "°"), math.pi / 180),

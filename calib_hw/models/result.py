@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw.data.arrays import Floats
-from calib_hw.data.swept_quantity import SECONDS_IN
+from calib_hw.data.parsing import SECONDS_IN
 from calib_hw.models.curve import Curve
 from calib_hw.models.points import Points
 from calib_hw.notebook import as_html

@@ -19,10 +19,10 @@ import numpy as np
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.shift_and_contrast import fit_shift_and_contrast
-from calib_hw.calibration.diagnostics.tested_points import middle_domain
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset
+from calib_hw.likelihood.likelihood import Z_95
 from calib_hw.models.formulas import TURN
 
 # In χ²: odds of 1,000 to 1 against every other alias, and a distance from the unentangled qubits of 4σ.
@@ -66,9 +66,14 @@ class CalibratedProbe:
 
     @cached_property
     def best_angle(self) -> float:
-        """Where the Fisher information is greatest, away from the ends at which the response turns back."""
-        theta = np.linspace(*middle_domain(self.calibration.domain).ranges, 61)
-        return float(theta[self.calibration.fisher(theta).argmax()])
+        """Where the Fisher information is surely high, and the signal has room to move to either side.
+
+        The response turns back at the ends of its range, so angles are weighed by √sin across that range.
+        """
+        response, share = self.calibration.response, np.linspace(0.2, 0.8, 61)
+        theta = self.calibration.domain.low + share * self.calibration.domain.width
+        least = response.fisher(theta) - Z_95 * response.fisher_stderr(theta)
+        return float(theta[np.argmax(least * np.sqrt(np.sin(np.pi * share)) if least.max() > 0 else least)])
 
     def swept_phase(self, coarse: Phase) -> Phase:
         """φ_sweep, on the fringe that lies nearest to the unentangled qubits' ``coarse`` phase."""

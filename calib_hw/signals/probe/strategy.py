@@ -159,7 +159,7 @@ class ProbeStrategy:
 
 
 def _in_equal_parts(settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
-    """With shots that are multiples of one large unit. A device runs each such part as a circuit of its own."""
+    """With shots that are multiples of one large unit, since a device runs a circuit for each unit."""
     unentangled = gcd(*(setting.shots for setting in settings if setting.circuit != PROBE))
     unit = min(unentangled, *(setting.shots for setting in settings))
     return tuple(replace(setting, shots=setting.shots // unit * unit) for setting in settings)
