@@ -74,7 +74,7 @@ def _tracking(result: SignalResult) -> Section:
         "Each reading is fitted by itself, and is drawn with its 95% interval at the time when its shots "
         "ran. The Allan deviation says how much the mean over a time τ changes from one such time to the "
         "next. While it follows the line of shot noise, averaging for longer helps; where it turns up, the "
-        "signal moves."
+        "signal moves. Jumps count too."
     ]
     if len(shown) < len(spread):
         text.append(
