@@ -58,7 +58,9 @@ def peer_analysis(count: int, _: Path, *, report: bool):
 
     def analyse():
         (data := ExperimentData(experiment=experiment)).add_data(results)
-        found = experiment.analysis.run(data).block_for_results().analysis_results("Frequency", dataframe=True)
+        found = (
+            experiment.analysis.run(data).block_for_results().analysis_results("Frequency", dataframe=True)
+        )
         assert len(found) == count
 
     return analyse
@@ -67,8 +69,17 @@ def peer_analysis(count: int, _: Path, *, report: bool):
 _SIZES = {"10 qubits": 10, "100 qubits": 100}
 CASES = [
     *(
-        Case(name, _SIZES, partial(analysis, report=report), "qiskit-experiments", partial(peer_analysis, report=report))
-        for name, report in (("Detunings, from counts to the table", False), ("Detunings, with figures", True))
+        Case(
+            name,
+            _SIZES,
+            partial(analysis, report=report),
+            "qiskit-experiments",
+            partial(peer_analysis, report=report),
+        )
+        for name, report in (
+            ("Detunings, from counts to the table", False),
+            ("Detunings, with figures", True),
+        )
     ),
     Case(
         "`calib-hw run`, a detuning map",
@@ -79,7 +90,9 @@ CASES = [
     Case(
         "`calib-hw run`, tracking a qubit",
         {"48 readings": 48, "480 readings": 480},
-        lambda count, folder: command("run", job(1, folder, f'every = "1 min"\nreadings = {count}'), "--out", folder / "run"),
+        lambda count, folder: command(
+            "run", job(1, folder, f'every = "1 min"\nreadings = {count}'), "--out", folder / "run"
+        ),
         repeat=False,
     ),
 ]
