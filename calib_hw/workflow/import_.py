@@ -70,7 +70,7 @@ class Imported:
         if self.ignored_columns:
             lines.append(f"Columns not read: {', '.join(map(repr, self.ignored_columns))}.")
         if self.points > 1:
-            lines.append(f"Next: calib-hw replay {shlex.quote(str(self.folder))}")
+            lines.append(f"Next: calib-hw replay {shlex.quote(self.folder.as_posix())}")
         return "\n".join(lines)
 
 

@@ -85,7 +85,7 @@ class EarlierRuns:
             if (tags := _tags_in(folder)) and tags.experiment == self.tag:
                 raise InputError(
                     f"This experiment already has a run in {folder}, so nothing was bought. "
-                    f"To continue that run, give --out {shlex.quote(str(folder))}. {_ON_PURPOSE}"
+                    f"To continue that run, give --out {shlex.quote(folder.as_posix())}. {_ON_PURPOSE}"
                 )
         service = Service(backend.service, instance_of(backend), limits)
         if tags := patiently(lambda: self.newest_at(service), limits):
