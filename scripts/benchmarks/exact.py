@@ -186,6 +186,13 @@ CASES = [
         peer_sizes=4,
     ),
     Case(
+        "quantum_fisher, of a CircuitModel",
+        su2_sizes((4, 2), (8, 3), (12, 3)),
+        prepared,
+        "PennyLane, compiled JAX Jacobian",
+        jax_quantum,
+    ),
+    Case(
         "quantum_fisher, other shapes",
         {
             "QAOA, 10 qubits, 3 layers": (alternating_ansatz, 10, 3),

@@ -1,7 +1,7 @@
-"""Time the product beside its peers: ``scripts/benchmark [WORD...] [--quick]``.
+"""Time the product beside its peers, and print the tables of docs/benchmarks.md.
 
-Every module of this folder lists its `Case`s in ``CASES``. Each measurement runs in a process of its own,
-so that its peak memory is its own.
+Every module of this folder lists its `Case`s in ``CASES``. Each of our measurements runs in a process of its
+own, so that its peak memory is its own. That process is a fork of one that has imported the module.
 """
 
 import argparse
@@ -11,7 +11,8 @@ import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+import traceback
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from multiprocessing import get_context
@@ -28,6 +29,20 @@ print(usage.ru_maxrss)
 sys.exit(status > 0)
 """
 
+# The headings of docs/benchmarks.md, and the modules under each. Any other module comes last, under its name.
+SECTIONS = {
+    "Verbs": ("verbs", "device"),
+    "Signals": ("signals",),
+    "Wide sensors and many outcomes": ("simulation",),
+    "Calibration": ("estimators", "calibration"),
+    "Fisher information": ("exact", "measured"),
+    "Probes": ("probes",),
+    "Import and export": ("importing",),
+    "States and circuits": ("states",),
+}
+_HEADER = """| What | Input | Seconds | Peak MB | Peer or baseline | Its seconds | Ratio |
+|---|---|--:|--:|---|--:|--:|"""
+
 Prepare = Callable[[Any, Path], Callable[[], object]]
 
 
@@ -38,11 +53,12 @@ class Case:
     Attributes:
         name: What is timed.
         sizes: Inputs by their description: a small one, a large one, and ten times the large one.
-        prepare: From an input and an empty folder, builds the call to time. Building is not timed.
+        prepare: From an input and an empty folder, builds the call to time. Building is not timed. The
+            folder's parent lasts through the whole benchmark, and may keep inputs that are slow to make.
         peer: The name of the peer or baseline.
         prepare_peer: As ``prepare``, for the peer.
         peer_sizes: The peer runs on this many of the first sizes, because it may be too slow for all.
-        repeat: Whether the call can be made again. If so, a short one is scored by its best of three.
+        repeat: Whether the call can be made again. If so, a short one is scored by its best time.
     """
 
     name: str
@@ -68,53 +84,97 @@ def cases_of(area: str) -> list[Case]:
     return getattr(importlib.import_module(f"scripts.benchmarks.{area}"), "CASES", [])
 
 
-def measure(area: str, index: int, size: str, peer: bool) -> tuple[float, float]:
-    """Seconds, and the peak megabytes of the command, or else of this process with its input."""
-    case = cases_of(area)[index]
+def best_seconds(call: Callable[[], object], *, repeat: bool) -> tuple[float, object]:
+    """The least time of a call, and what it returned. A quick one is made three times, or for 50 ms."""
+    seconds: list[float] = []
+    while True:
+        start = perf_counter()
+        outcome = call()
+        seconds.append(perf_counter() - start)
+        # A function's first call may import libraries. A command always does, so it gains less from repeats.
+        is_slow = min(seconds) > (2 if isinstance(outcome, Peak) else 5)
+        if not repeat or is_slow or (len(seconds) >= 3 and sum(seconds[1:]) > 0.05):
+            return min(seconds), outcome
+
+
+def measure(area: str, index: int, sizes: list[str], peer: bool, root: str) -> list[tuple[float, float]]:
+    """For each size: seconds, and the peak megabytes of the command, or else of this process so far."""
+    case, results = cases_of(area)[index], []
     prepare = case.prepare_peer if peer and case.prepare_peer else case.prepare
-    with tempfile.TemporaryDirectory() as folder:
-        call = prepare(case.sizes[size], Path(folder))
-        seconds: list[float] = []
-        while not seconds or (case.repeat and len(seconds) < 3 and min(seconds) < 5):
-            start = perf_counter()
-            outcome = call()
-            seconds.append(perf_counter() - start)
-    peak = outcome if isinstance(outcome, Peak) else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return min(seconds), peak / (2**20 if sys.platform == "darwin" else 2**10)
+    for size in sizes:
+        with tempfile.TemporaryDirectory(dir=root) as folder:
+            seconds, outcome = best_seconds(prepare(case.sizes[size], Path(folder)), repeat=case.repeat)
+        peak = outcome if isinstance(outcome, Peak) else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        results.append((seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)))
+    return results
 
 
-def outline(area: str) -> list[tuple[str, list[str], str, int]]:
-    """Each case's name, sizes and peer, and on how many sizes the peer runs."""
-    return [
-        (case.name, list(case.sizes), case.peer, case.peer_sizes * bool(case.peer)) for case in cases_of(area)
-    ]
-
-
-def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
+def in_process(method: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, mp_context=get_context(method)) as process:
         return process.submit(function, *arguments).result()
+
+
+def rows_of(area: str, index: int, options: argparse.Namespace, root: str) -> Iterator[str]:
+    case = cases_of(area)[index]
+    sizes = list(case.sizes)[: 1 if options.quick else None]
+    compared = [] if options.no_peers or not case.peer else sizes[: case.peer_sizes]
+    theirs = in_process("fork", measure, area, index, compared, True, root) if compared else []
+    for position, size in enumerate(sizes):
+        [(seconds, megabytes)] = in_process("fork", measure, area, index, [size], False, root)
+        cells = ["" if position else case.name, size, figure(seconds), f"{megabytes:.0f}", "", "", ""]
+        if size in compared:
+            cells[4:] = case.peer, figure(theirs[position][0]), figure(theirs[position][0] / seconds)
+        yield f"| {' | '.join(cells)} |"
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def print_area(area: str, heading: str, options: argparse.Namespace, root: str) -> tuple[str, list[str]]:
+    """Print the chosen cases under ``heading``. Returns the heading if it is still due, and what failed."""
+    failed = []
+    for index, case in enumerate(cases_of(area)):
+        wanted, skipped = (
+            any(word == area or word in case.name for word in words)
+            for words in (options.words, options.skip)
+        )
+        if skipped or (options.words and not wanted):
+            continue
+        print(heading, end="", flush=True)
+        heading = ""
+        try:
+            for row in rows_of(area, index, options, root):
+                print(row, flush=True)
+        except Exception as error:  # One broken case should not cost the minutes that the others took.
+            traceback.print_exc()
+            print(getattr(error, "stderr", b"").decode(), file=sys.stderr)
+            failed.append(case.name)
+    return heading, failed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="time only the areas or cases whose name holds one of these")
+    parser.add_argument("words", nargs="*", help="time only these modules, and cases whose name holds one")
+    parser.add_argument("--skip", action="append", default=[], help="leave out such a module or case")
     parser.add_argument("--quick", action="store_true", help="only the smallest size")
     parser.add_argument("--no-peers", action="store_true", help="only the product")
     options = parser.parse_args()
-    print(f"{os.cpu_count()} cores\n")
-    print("| What | Input | Seconds | Peak MB | Peer or baseline | Its seconds | Ratio |")
-    print("|---|---|--:|--:|---|--:|--:|")
-    for area in sorted(path.stem for path in Path(__file__).parent.glob("*.py")):
-        for index, (name, sizes, peer, peer_sizes) in enumerate(isolated(outline, area)):
-            if options.words and not any(word == area or word in name for word in options.words):
-                continue
-            for position, size in enumerate(sizes[: 1 if options.quick else None]):
-                seconds, megabytes = isolated(measure, area, index, size, False)
-                against = " | | "
-                if position < peer_sizes and not options.no_peers:
-                    theirs, _ = isolated(measure, area, index, size, True)
-                    against = f"{peer} | {theirs:.3g} | {theirs / seconds:.3g}"
-                print(f"| {name} | {size} | {seconds:.3g} | {megabytes:.0f} | {against} |", flush=True)
+    modules = {path.stem for path in Path(__file__).parent.glob("*.py")} - {"harness"}
+    others = {name.capitalize(): (name,) for name in sorted(modules.difference(*SECTIONS.values()))}
+    start, failed = perf_counter(), []
+    with tempfile.TemporaryDirectory() as root:
+        for title, areas in (SECTIONS | others).items():
+            heading = f"\n## {title}\n\n{_HEADER}\n"
+            for area in areas:
+                # Words that all name modules spare the import of the other modules.
+                if not options.words or area in options.words or not modules.issuperset(options.words):
+                    heading, broken = in_process("spawn", print_area, area, heading, options, root)
+                    failed += broken
+    print(
+        f"\nThat took {(perf_counter() - start) / 60:.1f} minutes on {os.cpu_count()} cores.", file=sys.stderr
+    )
+    sys.exit(f"These failed: {'; '.join(failed)}." if failed else 0)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,9 @@ DICTIONARIES = {"100 vectors": 100, "10,000 vectors": 10**4, "100,000 vectors": 
 
 def write_table(size, folder: Path) -> Path:
     points, repeats, bits = size
-    rng, path = np.random.default_rng(0), folder / "counts.csv"
+    rng, path = np.random.default_rng(0), folder.parent / f"counts-{points}-{repeats}-{bits}.csv"
+    if path.exists():
+        return path
     outcomes = bitstrings_of(np.arange(2**bits), bits)
     cells = [f"{theta:.10g},{outcome}" for theta in np.linspace(0, 3, points) for outcome in outcomes]
     with path.open("w") as stream:
@@ -80,7 +82,7 @@ def decode_and_count(size, folder):
 
 
 def export_table(size, folder):
-    import_counts(write_table(size, folder), folder / "run")
+    command("import", write_table(size, folder), "--out", folder / "run")()
     return lambda: export(folder / "run", folder / "export.csv", force=True)
 
 

@@ -12,12 +12,18 @@ SHOTS = 10_000
 
 
 def matrix_job(shape: tuple[int, int], folder: Path) -> Callable[[], object]:
-    from qiskit.circuit.library import efficient_su2
-
-    circuit = efficient_su2(shape[0], reps=shape[1], entanglement="linear")
     fisher = {"at": _point(shape).tolist(), "methods": ["compute_and_reverse"], "shots": SHOTS}
-    job, run = {"sensor": {"probe": circuit}, "fisher": fisher, "backend": {"name": "aer"}}, calib_hw.run
+    job, run = (
+        {"sensor": {"probe": _ansatz(shape)}, "fisher": fisher, "backend": {"name": "aer"}},
+        calib_hw.run,
+    )
     return lambda: run(job, out=folder)
+
+
+def matrix(shape: tuple[int, int], _: Path) -> Callable[[], object]:
+    """From the circuit to the matrix, its error bars and the exact one. Nothing is kept between calls."""
+    simulate, circuit, at = calib_hw.simulate_fisher, _ansatz(shape), _point(shape)
+    return lambda: simulate(circuit, at, methods="compute_and_reverse", shots=SHOTS)
 
 
 def pennylane_matrix(shape: tuple[int, int], _: Path) -> Callable[[], object]:
@@ -77,19 +83,22 @@ def squeezing(qubits: int, _: Path) -> Callable[[], object]:
     return lambda: spin_squeezing(state)
 
 
+def _ansatz(shape: tuple[int, int]) -> object:
+    from qiskit.circuit.library import efficient_su2
+
+    return efficient_su2(shape[0], reps=shape[1], entanglement="linear")
+
+
 def _point(shape: tuple[int, int]) -> np.ndarray:
     return np.random.default_rng(0).uniform(0, np.pi, 2 * shape[0] * (shape[1] + 1))
 
 
+MATRICES = {
+    f"{2 * qubits * (reps + 1)} parameters": (qubits, reps) for qubits, reps in [(2, 1), (4, 1), (6, 3)]
+}
 CASES = [
-    Case(
-        "run, quantum Fisher matrix from shots",
-        {"8 parameters": (2, 1), "16 parameters": (4, 1), "48 parameters (9 times the settings)": (6, 3)},
-        matrix_job,
-        "PennyLane metric_tensor with shots",
-        pennylane_matrix,
-        repeat=False,
-    ),
+    Case("simulate_fisher", MATRICES, matrix, "PennyLane metric_tensor with shots", pennylane_matrix),
+    Case("run, quantum Fisher matrix from shots", MATRICES, matrix_job, repeat=False),
     Case(
         "run, randomised measurements",
         {f"{qubits} qubits": ("randomised", qubits) for qubits in (3, 5, 6)},

@@ -112,7 +112,7 @@ CASES = [
     ),
     Case(
         "compile_circuits, side by side",
-        {f"{count} four-qubit sensors": count for count in (1, 2, 20)},
+        {f"{count} four-qubit sensor{'s' * (count > 1)}": count for count in (1, 2, 20)},
         copies,
         "Qiskit transpile, level 3",
         qiskit_copies,
