@@ -160,6 +160,8 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="only the smallest size")
     parser.add_argument("--no-peers", action="store_true", help="only the product")
     options = parser.parse_args()
+    # Without cached bytecode, a command's start-up would be mostly compilation.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     modules = {path.stem for path in Path(__file__).parent.glob("*.py")} - {"harness"}
     others = {name.capitalize(): (name,) for name in sorted(modules.difference(*SECTIONS.values()))}
     start, failed = perf_counter(), []

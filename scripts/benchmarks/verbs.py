@@ -1,8 +1,10 @@
 """The verbs of the main job, as commands and from Python. The baseline is the paper's way of doing it."""
 
 import json
+import shutil
 import subprocess
 import sys
+import zlib
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
@@ -102,11 +104,13 @@ def paper_way(tables: dict[str, Any], folder: Path) -> Call:
 
 
 def after_run(verb: Callable[[Path, Path], Call]) -> Callable[[dict[str, Any], Path], Call]:
-    """Time ``verb(job file, run folder)`` on a finished run, which another process makes."""
+    """Time ``verb(job file, run folder)`` on a finished run, which another process makes once."""
 
     def prepare(tables: dict[str, Any], folder: Path) -> Call:
-        command("run", path := write(tables, folder), "--out", folder / "run")()
-        return verb(path, folder / "run")
+        path = write(tables, folder)
+        if not (finished := folder.parent / f"run-{zlib.crc32(path.read_bytes())}").exists():
+            command("run", path, "--out", finished)()
+        return verb(path, shutil.copytree(finished, folder / "run"))
 
     return prepare
 
