@@ -136,7 +136,7 @@ def fit_overdispersion(shard_counts: Ints, at: Covariates, hat: Floats, terms: f
         overall = max(overall, margin * _shrunk(homogeneity(shard_counts), _SHRINKAGE))
 
         # Whole shards are taken to shift in θ, unless the points show by a standard error where they differ.
-        _, jitter, contrast = _kinds(at)
+        _, jitter, contrast = uniform_kinds(at.profile.shape[1])
         error = np.sqrt(2 * by_point.freedom.sum() + 1) / (by_point.gain.sum() + 1)
         shift = estimates[-1] + error * jitter / fisher
         # A variance from s shards calls for Student's t. That of two shards is 12.7, too large to be of use.
@@ -155,13 +155,13 @@ def fit_overdispersion(shard_counts: Ints, at: Covariates, hat: Floats, terms: f
     )
 
 
+def uniform_kinds(profiles: int) -> Floats:
+    """Coefficients of `Covariates.columns` that give ε = 1, ε = F and ε = contrast², for b ``profiles``."""
+    return np.repeat(np.eye(3), [profiles, profiles, 1], axis=1)
+
+
 def _largest(estimates: tuple[tuple[float, ...], ...], at: Covariates) -> Floats:
     return (np.reshape(estimates, (-1, at.columns.shape[1])) @ at.columns.T).max(axis=0, initial=0)
-
-
-def _kinds(at: Covariates) -> Floats:
-    """The coefficients of `Covariates.columns` that give ε = 1, ε = F, and ε = contrast²."""
-    return np.repeat(np.eye(3), [at.profile.shape[1]] * 2 + [1], axis=1)
 
 
 def _shrunk(test: ChiSquare, shrinkage: float) -> float:
@@ -181,7 +181,8 @@ def _along_sweep(test: ChiSquare, at: Covariates, shrinkage: float) -> Floats:
     Three models are averaged with Akaike weights: a constant ε, a constant jitter of θ, and any sum of the
     columns. The last has more parameters, so it counts only where ε plainly varies along the sweep.
     """
-    models = [*(kind[None] for kind in _kinds(at)[:2]), np.eye(at.columns.shape[1])]
+    noise, jitter, _ = uniform_kinds(at.profile.shape[1])
+    models = [noise[None], jitter[None], np.eye(at.columns.shape[1])]
     fits = [_gamma_regression(test, at.columns @ model.T) for model in models]
     # Twice the log-likelihood ratio is z², once each parameter after the first is charged its chance gain.
     gains = np.array([gain - 2 * (at.profile.shape[1] - 1) * (len(beta) > 1) for beta, gain in fits])

@@ -17,7 +17,12 @@ from calib_hw.calibration.response.curve_bases import SmoothBasis, SweepBasis, c
 from calib_hw.calibration.response.description import describe
 from calib_hw.calibration.response.limits import check_fit_size, check_periods, check_sweep_size
 from calib_hw.calibration.response.model_selection import ModelAverage, select_models
-from calib_hw.calibration.response.overdispersion import Covariates, Overdispersion, fit_overdispersion
+from calib_hw.calibration.response.overdispersion import (
+    Covariates,
+    Overdispersion,
+    fit_overdispersion,
+    uniform_kinds,
+)
 from calib_hw.calibration.response.regression import (
     Observations,
     Regression,
@@ -38,6 +43,7 @@ _FEW_OUTCOMES, _FLOOR_EASING = 8, 0.2
 _PLAIN = ("description", "terms", "unseen")
 # Quadratic B-splines on thirds of the sweep, along which overdispersion may vary. They hold any θ² exactly.
 _PROFILE = BSpline([-1, -1, -1, -1 / 3, 1 / 3, 1, 1, 1], np.eye(5), 2)
+_NOISE, _JITTER, _ = uniform_kinds(len(_PROFILE.c))
 _ARRAYS = ("grid", "table", "floor", "variances", "fisher_errors")
 
 
@@ -147,8 +153,7 @@ class Response(BaseResponse):
 
     def with_jitter(self, variance: float) -> Response:
         """With an overdispersion of at least ``variance`` · F, which is what a jitter of θ gives."""
-        jitter = np.repeat([0, variance, 0], [len(_PROFILE.c)] * 2 + [1])
-        estimates = (*self.overdispersion.estimates, tuple(jitter.tolist()))
+        estimates = (*self.overdispersion.estimates, tuple((variance * _JITTER).tolist()))
         return replace(self, overdispersion=replace(self.overdispersion, estimates=estimates))
 
     def refit(self, data: Dataset, span: Range | None = None) -> Response:
@@ -205,8 +210,7 @@ def fit_curve(data: Dataset, span: Range) -> Response:
 
 def _migrated(along: float, **unchanged: float) -> dict[str, Any]:
     """The overdispersion of a format 1 file, which is the larger of ``along`` and ``along`` · F / fisher."""
-    noise_and_jitter = np.diag([along, along / unchanged["fisher"], 0])[:2]
-    estimates = np.repeat(noise_and_jitter, [len(_PROFILE.c)] * 2 + [1], axis=1).tolist()
+    estimates = [(along * _NOISE).tolist(), (along / unchanged["fisher"] * _JITTER).tolist()]
     return {"estimates": estimates, "parallel": along, "significant": along > 0, **unchanged}
 
 
