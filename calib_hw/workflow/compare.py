@@ -96,10 +96,12 @@ def _series(
     runs = read_runs(folders, skipped)
     require_some(runs, skipped)
     keys = [key.strip() for key in against.split(",")] if isinstance(against, str) else against
-    jobs = [run.job for run in runs if run.job]
+    jobs = [run.job for run in runs if "backend.name" in run.job]
     keys = keys or [
         key for key in (*_SENSOR_FIELDS, "backend.name") if len({job.get(key) for job in jobs}) > 1
     ]
+    if not keys and not any(run.time for run in runs):
+        keys = ["name"]
     if varied := [key for key in dict.fromkeys(keys) if key != "time"]:
         return against_job(runs, varied, skipped, copy)
     return against_time(runs, skipped, copy, tolerance)

@@ -146,3 +146,10 @@ def test_checks_show_in_the_series_and_in_the_status(nights, tmp_path, capsys):
     assert main(["status", str(folder)]) == 0
     assert "The calibration no longer holds" in capsys.readouterr().out
     assert calib_hw.status(nights[0]).last_check is None
+
+
+def test_runs_without_times_go_by_name(nights, tmp_path):
+    for night in nights[:3]:
+        folder = shutil.copytree(night, tmp_path / night.name)
+        edit_summary(folder, lambda summary: summary["provenance"].update(job={}, first_time=None))
+    assert set(calib_hw.compare(tmp_path).table["name"]) == {night.name for night in nights[:3]}

@@ -50,6 +50,7 @@ def test_an_update_is_saved_beside_the_original_and_is_the_one_in_use(run, tmp_p
     assert series[series.quantity == "offset"].value.tolist() == pytest.approx([0, -0.1, -0.1], abs=0.03)
 
     again.files[0].write_text("{")
+    assert list(calib_hw.compare(folder).skipped) == [again.files[0]]
     with pytest.raises(calib_hw.InputError, match="remove it, and 'measure --update'"):
         reads(folder)
 

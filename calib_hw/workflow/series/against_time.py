@@ -41,12 +41,12 @@ def against_time(
     runs: Sequence[SavedRun], skipped: dict[Path, str], copy: int | None, tolerance: Any
 ) -> Series:
     """Offsets and contrasts are measured from the first calibration."""
-    undated = "Its shots have no times; compare it with one other run."
+    undated = "Its shots have no times; --against name includes it."
     skipped |= {run.folder: undated for run in runs if run.time is None}
     runs = sorted((run for run in runs if run.time), key=lambda run: run.time or datetime.min)
     require_some(runs, skipped)
     # The best copy differs from night to night, and a trend must follow one.
-    history = _History(runs[0].summary["copy"] if copy is None else copy)
+    history = _History(runs[0].summary["copy"] if copy is None else copy, skipped)
     readings, checks = {}, []
     for run in runs:
         with skipping(run.folder, skipped):
@@ -66,8 +66,8 @@ def against_time(
 class _History:
     """The calibrations of one copy, each against the first."""
 
-    def __init__(self, copy: int) -> None:
-        self.copy = copy
+    def __init__(self, copy: int, skipped: dict[Path, str]) -> None:
+        self.copy, self._skipped = copy, skipped
         self._reference: Reference | None = None
         self._found: list[tuple[Any, Path, ResponseChange]] = []  # with the time and file of each
 
@@ -83,7 +83,8 @@ class _History:
         ]
         for check in checks:
             if (update := update_file(path, check.folder.name)).is_file():
-                readings += self._change(update, check.shots, check.time)
+                with skipping(update, self._skipped):
+                    readings += self._change(update, check.shots, check.time)
         return readings
 
     def outlook(self, tolerance: Any) -> tuple[Lifetime | None, list[str]]:
@@ -225,7 +226,7 @@ def _caveats(runs: Sequence[SavedRun], copy: int) -> Iterator[str]:
         yield f"This follows copy {copy}; --copy chooses another."
     elif len({tuple(run.summary["provenance"]["qubits"]) for run in runs if run.summary["calibration"]}) > 1:
         yield "The runs used different physical qubits, so a change need not be drift."
-    keys = dict.fromkeys(key for run in runs for key in run.job if not key.endswith(".seed"))
+    keys = dict.fromkeys(key for run in runs for key in run.job if key not in ("name", "backend.seed"))
     if varied := [key for key in keys if len({run.job.get(key) for run in runs}) > 1]:
         yield f"The jobs also differ in {listed(varied)}; --against compares by that."
 

@@ -40,7 +40,7 @@ class SavedRun:
 
     Attributes:
         summary: Its summary.json.
-        job: The keys of its job by their dotted names, such as "sensor.qubits". Imported counts have none.
+        job: The keys of its job by their dotted names, such as "sensor.qubits", and the folder's "name".
         time: Midway between its first and last shots, where known.
     """
 
@@ -70,6 +70,7 @@ class SavedRun:
             job["backend.name"] = origin.device
         if "sensor.probe" in job:
             job.setdefault("sensor.qubits", len(provenance["qubits"]))
+        job["name"] = folder.resolve().name
         first, last = (_time(provenance[key]) for key in ("first_time", "last_time"))
         return cls(folder, origin, summary, job, first + (last - first) / 2 if first and last else None)
 
