@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import cycle
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from calib_hw.report.style import (
 SIZE = "sensor.qubits"
 _NAMES = {SIZE: "Qubits N", "sensor.probe": "Probe", "backend.name": "Device"}
 PROBES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke"}
+_LABEL_WIDTH = 18  # characters, which fit beside one of several panels in a column
 _MARKERS = "osD^vP<X>"
 _OUTCOME_COLOURS = {"holds": GREEN, "updated": BLUE, "inconclusive": GREY, "fails": RED, "refused": RED}
 
@@ -102,7 +104,7 @@ def over_time(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[tuple[
                 ends = own.time.iloc[[0, -1]]
                 line = own.value.mean() + slope * ((ends - own.time.mean()) / pd.Timedelta(days=1))
                 axes.plot(ends, line, color=colour, linewidth=1, label=f"_trend of {label.lstrip('_')}")
-        axes.set_ylabel(plain(label_of(quantity, unit)))
+        axes.set_ylabel(plain(fill(label_of(quantity, unit), _LABEL_WIDTH)))
     last = panels.flat[-1]
     if checks:
         for outcome, colour in _OUTCOME_COLOURS.items():

@@ -112,3 +112,14 @@ def test_two_unknowns(tmp_path):
     truth = rng.uniform(1, 2.1, (300, 2))
     found = Calibration.load(tmp_path).estimate(counts(truth + np.array([0.08, -0.05]), 0.9, 1000))
     assert np.sqrt(np.mean(((found.theta - truth) / found.stderr) ** 2)) == pytest.approx(1, abs=0.15)
+
+
+def test_an_offset_that_readout_mimics_does_not_derail_the_fit():
+    """On a short arc of a fringe, a shift looks much like a change of contrast and readout."""
+    rng, theta = np.random.default_rng(0), np.linspace(1.2, 1.9, 30)
+    calibration = calibrate(Dataset.from_counts(theta, fringe(theta, 0.9, rng, 20_000)), "mle")
+    at, truth = update_angles(calibration), np.array([1.45, 1.65])
+    for _ in range(10):
+        fresh = update_calibration(calibration, at, fringe(at + 0.03, 0.87, rng, 2000)).calibration
+        found = fresh.estimate(fringe(truth + 0.03, 0.87, rng, 10**6))
+        assert (np.abs(found.theta - truth) < 3.5 * found.stderr).all()

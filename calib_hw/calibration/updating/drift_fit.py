@@ -23,6 +23,7 @@ from calib_hw.likelihood.likelihood import Likelihood
 
 # Standard deviations of a prior on the rates, far above real drifts. It settles only rates that mimic others.
 _PRIOR = {CONTRAST: 0.3, READOUT: 0.1, ASYMMETRY: 0.2}
+_OFFSET_PRIOR = 0.1  # as a share of the range, about the offset that a fit without readout finds
 _STEPS = 30
 
 
@@ -40,7 +41,7 @@ class DriftModel:
             drift = OutcomeDrift(part.outcomes, readout, part.probabilities(domain.spread(41)).mean(axis=0))
             self.circuits.append((part, drift, slice(len(self.kinds), len(self.kinds) + len(drift.kinds))))
             self.kinds += drift.kinds
-        self.prior = np.array([*domain.width, *map(_PRIOR.get, self.kinds[len(domain) :])])
+        self.prior = np.array([*(_OFFSET_PRIOR * domain.width), *map(_PRIOR.get, self.kinds[len(domain) :])])
 
     def shifted(self, theta: Floats, parameters: Floats) -> tuple[Floats, Bools]:
         """θ + δ, held on the calibrated response, and whether each point was on it."""
@@ -83,10 +84,12 @@ class DriftFit:
     def of(cls, model: DriftModel, theta: Floats, counts: Ints, *, start: Floats) -> DriftFit:
         """By Fisher scoring, from the offsets ``start``."""
         likelihood, unknowns = Likelihood(model.response, model.domain), len(model.domain)
-        parameters = np.pad(start, (0, len(model.prior) - unknowns))
-        shots = circuit_totals(model.response, counts) + 1e-9
+        parameters = centre = np.pad(start, (0, len(model.prior) - unknowns))
+        shots, used = circuit_totals(model.response, counts) + 1e-9, np.full(len(theta), True)
         for _ in range(_STEPS):
-            shifted, used = model.shifted(theta, parameters)
+            shifted, on_response = model.shifted(theta, parameters)
+            # A point that has fallen off stays out, or the steps could cycle between two sets of points.
+            used &= on_response
             expected, slopes = map(np.hstack, zip(*model.evaluate(shifted, parameters), strict=True))
             tempering = likelihood.weights(likelihood.model.by_circuit(counts), model.domain.confine(shifted))
             worth = used[:, None] * shots * likelihood.model.by_outcome(tempering)
@@ -94,7 +97,7 @@ class DriftFit:
             root = np.sqrt(worth / (np.maximum(expected, 0) + 0.5 / shots))[..., None]
             design, residuals = _rows(root * slopes), (root[..., 0] * (counts / shots - expected)).ravel()
             covariance = np.linalg.inv(design.T @ design + np.diag(model.prior**-2))
-            step = covariance @ (design.T @ residuals - parameters / model.prior**2)
+            step = covariance @ (design.T @ residuals - (parameters - centre) / model.prior**2)
             parameters = parameters + np.clip(step, -model.prior, model.prior)
             if np.sum((design @ step) ** 2) < 1e-4:
                 break
