@@ -20,6 +20,7 @@ from qiskit.transpiler.basepasses import MetaPass
 from qiskit.utils import apply_prefix
 
 from calib_hw.circuits.active_qubits import active_qubits
+from calib_hw.circuits.binding import needs_binding, on_clock
 from calib_hw.circuits.device.idle_times import NO_WAIT
 from calib_hw.circuits.device.timeline import timeline
 from calib_hw.circuits.gate_angles import placed
@@ -44,6 +45,10 @@ def cancel_detunings(circuit: QuantumCircuit, detunings: Any, device: Device) ->
     """
     target, hertz = getattr(device, "target", device), _by_qubit(detunings)
     _check(circuit, target)
+    units = {step.operation.unit for step in circuit.get_instructions("delay")}
+    if target and units - {"dt"} and not needs_binding(circuit):
+        # A device rounds a delay to its clock, and the phase is that of the rounded one.
+        circuit = on_clock(circuit, target)
     is_part = "measure" not in circuit.count_ops()
     seen = set(range(circuit.num_qubits) if is_part else active_qubits(circuit))
     corrected = circuit.copy_empty_like()

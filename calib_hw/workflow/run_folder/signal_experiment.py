@@ -11,6 +11,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
+from calib_hw.circuits.active_qubits import active_qubits, restrict
 from calib_hw.circuits.circuit_files import load_circuit
 from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.device.grouping import apart
@@ -59,6 +60,12 @@ class UncompiledSignal:
         process = table.quantity if table.name == "phase" else None
         if isinstance(process, str | Path):
             process = load_circuit(job.folder / Path(process).expanduser())
+        if process is not None and process.layout:
+            # A transpiled circuit is as wide as the device, and its layout says which qubits it is on.
+            own = dict.fromkeys([*process.layout.initial_index_layout(True), *active_qubits(process)])
+            process = restrict(process, [*own])
+            if table.qubits is None and not job.tables.sensor:
+                table = table.model_copy(update={"qubits": (tuple(own),)})
         sensors = job.tables.sensor.build(job.folder) if job.tables.sensor else {}
         if len(sensors) > 1:
             raise InputError("The probe of a [signal] is one circuit; choose one such as ghz.")
