@@ -32,6 +32,7 @@ _UNENTANGLED, _REFERENCE, _SWEEP, _FIRST_READING = 0.25, 0.3, 0.2, 0.25
 # In a later reading the unentangled qubits take this many times their usual share. With their usual share,
 # about one reading in twenty is lost because one of them shows no fringe.
 _FOR_ALIASES = 2
+_MOST_PARTS = 250  # the first round is cut into parts of about this share of all shots, so its job is small
 _POINTS_A_FRINGE, _LEAST_POINTS = 6, 24
 _NO_RESPONSE = Phase(
     np.nan,
@@ -89,6 +90,10 @@ class ProbeStrategy:
         signal, number = self.signal, settings[0].round
         left = signal.shots - sum(each.whole.shots for each in self.rounds) - wanted_shots(settings).sum()
         if number == 1:
+            # The second round makes up for what this adds to the unentangled qubits' ladder.
+            least = signal.shots // _MOST_PARTS * (signal.rounds > 1)
+            factor = max(least // gcd(*(each.shots for each in settings)), 1)
+            settings = tuple(replace(each, shots=factor * each.shots) for each in settings)
             share = _SWEEP + _FIRST_READING * (signal.rounds == 1)
             settings += self._sweep(0, _REFERENCE) + self._sweep(signal.longest, share)
         elif number < FIRST_READING:
