@@ -41,7 +41,7 @@ def save_for_journal(page: Page, folder: Path, kind: str = "pdf") -> list[Path]:
     kind, figures, tables = figure_format(kind), folder / "figures", folder / "tables"
     for each in (figures, tables):
         each.mkdir(parents=True, exist_ok=True)
-    source = {"source": "simulated"} if page.simulated else {}
+    source = {"source": page.source_label} if page.simulated else {}
     for name, figure in page.labelled_figures().items():
         write_whole(figures / f"{name}.csv", csv_text(figure_data(figure).assign(**source)))
         for fit, suffix in ((fit_two_columns, ""), (fit_one_column, "-column")):
@@ -49,7 +49,9 @@ def save_for_journal(page: Page, folder: Path, kind: str = "pdf") -> list[Path]:
             _save(figure, figures / f"{name}{suffix}.{kind}", kind)
     for name, title, table in _named_tables(page):
         write_whole(tables / f"{name}.csv", csv_text(table_data(table).assign(**source)))
-        caption = " ".join([table.caption or f"{title}.", *["The counts are simulated."] * page.simulated])
+        caption = " ".join(
+            [table.caption or f"{title}.", *[f"The counts are {page.source_label}."] * page.simulated]
+        )
         write_whole(tables / f"{name}.tex", latex_table(table, caption))
     if page.methods:
         write_whole(folder / "methods.txt", page.methods + "\n")

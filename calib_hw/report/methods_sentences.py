@@ -36,7 +36,11 @@ _PROBES = {
     "ghz_ladder": "The probe is a ladder of GHZ states of 1, 2, 4, … qubits, each measured in two "
     "quadratures, and θ rotates every qubit about the z axis.",
 }
-_READOUTS = {"excitation": "the number of excited qubits", "parity": "the parity", "bitstring": "a bitstring"}
+_READOUTS = {
+    "excitation": "the number of excited qubits",
+    "parity": "the parity",
+    "bitstring": "the bitstring",
+}
 _ON_DRAWS = "on count vectors drawn from that response, each labelled with its {} estimate"
 _ESTIMATORS = {
     "mlp": "a neural network (a multilayer perceptron), trained by the Levenberg-Marquardt method "
@@ -61,9 +65,11 @@ def run_facts(
 ) -> RunFacts:
     """``copies`` ran side by side. ``is_partial`` if shots are missing, or were left out."""
     sentences = [*on_collection(origin, provenance, copies, is_partial)]
+    probe = _on_probe(provenance.job)
     particulars, sweep, certificate = {}, "", fisher and fisher.certificate
     if assessment:
         data = assessment.data
+        probe += f" Its outcome is {_READOUTS[data.sweep.readout]}." * bool(probe)
         sentences += [*_on_calibration(assessment), *_on_limit(assessment, provenance.job.get("sensor", {}))]
         sweep = f"{len(data.theta):,} points, {_symbols(region(data.domain))}"
         particulars["response"] = (
@@ -80,7 +86,7 @@ def run_facts(
         sentences.append(("certificate", _on_certificate(certificate)))
         particulars["certificate"] = "" if certificate.withheld else _symbols(certificate.statement)
     topics = {topic: " ".join(text for own, text in sentences if own == topic) for topic, _ in sentences}
-    return RunFacts(origin, provenance, _on_probe(provenance.job), topics, particulars, sweep)
+    return RunFacts(origin, provenance, probe, topics, particulars, sweep)
 
 
 def _on_probe(job: Mapping[str, Any]) -> str:
@@ -134,9 +140,7 @@ def _on_encoding(origin: Origin, virtual: bool | None) -> str:
 def _on_calibration(assessment: Assessment) -> Sentences:
     calibration, sweep = assessment.calibration, assessment.data.sweep
     several, name = len(calibration.domain) > 1, _symbols(listed(sweep.names))
-    # Imported outcomes are whatever the user's file called them.
-    read_as = f"Each shot of the sweep was read as {_READOUTS[sweep.readout]}, with no readout mitigation."
-    yield "readout", "No readout mitigation was applied." if sweep.source == "imported" else read_as
+    yield "readout", "The counts of the sweep were used with no readout mitigation."
     information = f"F = Σ (∂P/∂{name})²/P"
     if several:
         information = "the matrix F = Σ (∇P)(∇P)ᵀ/P"

@@ -46,6 +46,7 @@ class Page:
 
     Attributes:
         simulated: Whether a figure or table that leaves the page must say that its counts are simulated.
+        partly: Whether only some of them are.
     """
 
     title: str
@@ -54,6 +55,12 @@ class Page:
     sections: Sequence[Section] = ()
     methods: str = ""
     simulated: bool = False
+    partly: bool = False
+
+    @property
+    def source_label(self) -> str:
+        """What a figure or a table says of its counts. It is empty unless some are simulated."""
+        return f"{'partly ' * self.partly}simulated" if self.simulated else ""
 
     @property
     def figures(self) -> dict[str, Figure]:
@@ -62,7 +69,7 @@ class Page:
     def labelled_figures(self) -> dict[str, Figure]:
         """The figures, to stand without the page's banners."""
         for figure in self.figures.values() if self.simulated else ():
-            figure.text(0.005, 0.005, "simulated", va="bottom", size=7, color="grey")
+            figure.text(0.005, 0.005, self.source_label, va="bottom", size=7, color="grey")
         return self.figures
 
 

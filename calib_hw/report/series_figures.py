@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import cycle
 from textwrap import fill
 from typing import Any
 
@@ -47,7 +46,9 @@ def scaling(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
     figure, axes = new_figure(height=4.4)
     sizes = np.unique(table[SIZE])
     span = np.array([sizes[0] / 1.08, sizes[-1] * 1.08])
-    axes.fill_between(span, 1 / span, span**-0.5, color=GREY, alpha=0.1, linewidth=0)
+    axes.fill_between(
+        span, 1 / span, span**-0.5, color=GREY, alpha=0.1, linewidth=0, label="_between the limits"
+    )
     axes.plot(span, span**-0.5, "--", color=BLACK, linewidth=1, label="SQL, 1/√N")
     axes.plot(span, 1 / span, ":", color=BLACK, linewidth=1, label="Heisenberg limit, 1/N")
     _draw_series(axes, table, keys)
@@ -122,13 +123,20 @@ def over_time(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[tuple[
 def _draw_series(axes: Axes, table: pd.DataFrame, keys: Sequence[str]) -> None:
     """Against the first key, with a series for each combination of the others."""
     groups: Any = table.groupby(list(keys[1:]), sort=False) if keys[1:] else [((), table)]
-    for (values, own), colour, marker in zip(groups, cycle(COLOURS), cycle(_MARKERS)):
+    # With two keys, colour tells the first and the marks the second, so that equal series both stay visible.
+    inner = table[keys[-1]].unique().tolist() if len(keys) > 2 else []
+    outer = list(dict.fromkeys(values[:-1] if inner else values for values, _ in groups))
+    for values, own in groups:
+        rank = outer.index(values[:-1] if inner else values)
+        variant = inner.index(values[-1]) if inner else 0
+        colour, marker = COLOURS[rank % len(COLOURS)], _MARKERS[(variant if inner else rank) % len(_MARKERS)]
         label = ", ".join(map(_value_words, keys[1:], values)) or own.quantity.iloc[0]
         x = own[keys[0]]
         is_number = x.dtype.kind in "iuf"
         x = x if is_number else [plain(PROBES.get(each, each)) for each in x]
-        line = "-" if is_number and own[keys[0]].is_unique else ""
+        line = ("-", "--", "-.")[variant % 3] if is_number and own[keys[0]].is_unique else ""
         look: dict[str, Any] = {"color": colour, "markersize": 4.5, "linewidth": 1, "capsize": 2}
+        look |= {"fillstyle": "none", "markersize": 7, "markeredgewidth": 0.8} if variant else {}
         axes.errorbar(x, own.value, own.stderr, fmt=marker + line, label=plain(label), **look)
         axes.margins(x=0.05 if is_number else 0.3)
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from calib_hw.data.store.records import JOB, SWEEP
 from calib_hw.data.store.store import Store
 
+NO_DEVICE = "No device was measured."
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -25,4 +27,4 @@ class Origin:
         if self.source != "simulated":
             return ()
         noise = {None: "", "aer": ", without noise"}.get(self.device, f", with the noise of {self.device}")
-        return (f"Simulated counts{noise}. No device was measured.",)
+        return (f"Simulated counts{noise}. {NO_DEVICE}",)

@@ -22,7 +22,8 @@ _SIGNS = {
     r"\|": r"\\ensuremath{|}",
     r"(?<![\w)-])-(?=\d)": r"\\ensuremath{-}",
     r"-(?=-)": "-{}",
-    "√2": r"\\ensuremath{\\sqrt{2}}",
+    "√([0-9A-Za-z])": r"\\ensuremath{\\sqrt{\\mathrm{\1}}}",
+    "√ν": r"\\ensuremath{\\sqrt{\\nu}}",
     "²": r"\\ensuremath{^2}",
     "ᵀ": r"\\ensuremath{^T}",
     "₀": r"\\ensuremath{_0}",
@@ -76,7 +77,7 @@ def latex_table(table: PageTable, caption: str) -> str:
     ]
     widths = _within_page(needed)
     kind = "table" if sum(widths) + 2 * len(widths) <= _COLUMN_CHARACTERS else "table*"
-    columns = "".join(map(_alignment, zip(*rows, strict=True), widths, needed))
+    columns = "".join(map(_alignment, zip(*rows, strict=True)))
     headings = [
         r"\shortstack[l]{" + r"\\".join(_cells(wrap(name, max(width, 8), break_long_words=False))) + "}"
         for name, width in zip(header, widths, strict=True)
@@ -86,11 +87,11 @@ def latex_table(table: PageTable, caption: str) -> str:
         lines = [
             rf"\begin{{{kind}}}",
             rf"\caption{{{latex_text(caption)}{' (Continued.)' * bool(start)}}}",
-            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{4pt}",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
             *([" & ".join(headings) + r" \\", r"\midrule"] if table.header else []),
-            *(" & ".join(_cells(row)) + r" \\" for row in rows[start : start + _PAGE_ROWS]),
+            *(_row(row, widths) for row in rows[start : start + _PAGE_ROWS]),
             r"\bottomrule",
             r"\end{tabular}",
             rf"\end{{{kind}}}",
@@ -107,10 +108,17 @@ def _within_page(needed: Sequence[int]) -> list[int]:
     return [min(width, most) for width in needed]
 
 
-def _alignment(cells: Sequence[str], width: int, needed: int) -> str:
-    if width < needed:
-        return f"p{{{width / 2:g}em}}"
+def _alignment(cells: Sequence[str]) -> str:
     return "l" if any(isinstance(_parts(cell)[0], str) for cell in cells if cell) else "r"
+
+
+def _row(row: Sequence[str], widths: Sequence[int]) -> str:
+    """A cell that is longer than its column's width becomes a paragraph."""
+    cells = (
+        rf"\parbox[t]{{{width / 2:g}em}}{{\raggedright {cell}\strut}}" if len(text) > width else cell
+        for text, cell, width in zip(row, _cells(row), widths, strict=True)
+    )
+    return " & ".join(cells) + r" \\"
 
 
 def _cells(texts: Sequence[str]) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -48,8 +48,11 @@ def against_job(
     if any(own["sql"] and not own["gain_over_sql"] for own in calibrations):
         notes.append("Where the gain is missing, the angle was not known well enough to claim one.")
     headline = f"{counted(len(readings), 'run')} against {' and '.join(keys)}."
-    paragraph, described = _methods(table, keys, list(readings))
-    sections = partial(_sections, table, keys, described, limits=limits)
+    # A summary's methods and certificate are those of the copy that it shows.
+    shown = [run for run in readings if copy in (None, run.summary["copy"])]
+    paragraph, described = _methods(table, keys, shown)
+    depths = {str(run.folder): depth for run in shown if (depth := run.entanglement_depth)}
+    sections = partial(_sections, table, keys, depths, described, limits=limits)
     findings = _verdict(headline, table, keys, notes)
     return Series(tuple(keys), table, skipped, banners(readings), findings, sections, methods=paragraph)
 
@@ -57,7 +60,7 @@ def against_job(
 def _methods(table: pd.DataFrame, keys: Sequence[str], runs: Sequence[SavedRun]) -> tuple[str, list[Section]]:
     """One paragraph, and the table of runs that it refers to. Neither, unless every run has methods."""
     by_folder, rows = {str(run.folder): run.facts() for run in runs}, table.drop_duplicates("folder")
-    if len(facts := [each for folder in rows.folder if (each := by_folder[folder])]) < len(runs):
+    if len(facts := [each for folder in rows.folder if (each := by_folder.get(folder))]) < len(rows):
         return "", []
     names = rows[[*keys[1:], keys[0]]]
     described = runs_table(list(map(label_of, names)), _named(names).to_numpy().tolist(), facts)
@@ -87,7 +90,12 @@ def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: lis
 
 
 def _sections(
-    table: pd.DataFrame, keys: Sequence[str], last: Sequence[Section], *, limits: bool
+    table: pd.DataFrame,
+    keys: Sequence[str],
+    depths: Mapping[str, int],
+    last: Sequence[Section],
+    *,
+    limits: bool,
 ) -> Iterator[Section]:
     sensitivity, text = table[table.quantity == SENSITIVITY], []
     if len(sensitivity):
@@ -97,6 +105,8 @@ def _sections(
             "how near the estimator comes to it, and the gain is the squared error at the standard quantum "
             "limit (SQL) over the one achieved."
         )
+    if depths:
+        text.append("The certificate shows, with 95% confidence, that at least so many qubits are entangled.")
     text.append("Errors are one standard error.")
     if len(sensitivity) and limits:
         figures = {"scaling": scaling(sensitivity, keys)}
@@ -106,8 +116,15 @@ def _sections(
     names = [*keys[1:], keys[0], *["qubits"] * bool(table.qubits.any())]
     columns = list(dict.fromkeys(map(label_of, table.quantity, table.unit)))
     rows = []
-    for (_, *name), own in _named(table).groupby(["folder", *names], sort=False):
+    for (folder, *name), own in _named(table).groupby(["folder", *names], sort=False):
         cells = {label_of(e.quantity, e.unit): with_error(e.value, e.stderr) for e in own.itertuples()}
-        rows.append([*name, *(cells.get(column, "") for column in columns)])
+        rows.append(
+            [
+                *name,
+                *(cells.get(column, "") for column in columns),
+                *[depths.get(str(folder), "")] * bool(depths),
+            ]
+        )
+    columns += ["Entangled qubits"] * bool(depths)
     results = PageTable([*map(label_of, names), *columns], rows, next(iter(figures)), " ".join(text))
     yield from (Section("Results", text, figures, [results]), *last)

@@ -74,6 +74,11 @@ class SavedRun:
         first, last = (_time(provenance[key]) for key in ("first_time", "last_time"))
         return cls(folder, origin, summary, job, first + (last - first) / 2 if first and last else None)
 
+    @property
+    def entanglement_depth(self) -> int | None:
+        """That of its calibration's certificate, where it has one."""
+        return ((self.summary["calibration"] or {}).get("certificate") or {}).get("depth")
+
     def facts(self) -> RunFacts | None:
         """What the methods say of the run. None if its summary has no methods."""
         if not (saved := self.summary.get("methods")):

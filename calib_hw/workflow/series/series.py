@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from calib_hw.calibration.diagnostics.trend import Lifetime
 from calib_hw.data.atomic_write import write_whole
+from calib_hw.data.store.origin import NO_DEVICE
 from calib_hw.data.strict_json import to_json
 from calib_hw.errors import InputError
 from calib_hw.notebook import as_html
@@ -72,7 +73,8 @@ class Series:
         sections = [*self.sections(), *[left_out] * bool(self.skipped)]
         title = f"Runs against {' and '.join(self.against)}"
         # A series has a banner only if some of its counts are simulated.
-        return Page(title, self.findings, self.banners, sections, self.methods, simulated=bool(self.banners))
+        page = Page(title, self.findings, self.banners, sections, self.methods, simulated=bool(self.banners))
+        return replace(page, partly=not any(banner.endswith(NO_DEVICE) for banner in self.banners))
 
     def figures(self) -> dict[str, Figure]:
         return self.page().labelled_figures()
@@ -124,7 +126,7 @@ def banners(runs: Iterable[SavedRun]) -> tuple[str, ...]:
     simulated = [
         origin.device or "an unknown simulator" for origin in origins if origin.source == "simulated"
     ]
-    rest = " No device was measured." * (len(simulated) == len(origins))
+    rest = f" {NO_DEVICE}" * (len(simulated) == len(origins))
     return (f"Simulated counts: {', '.join(simulated)}.{rest}",) * bool(simulated)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
@@ -33,8 +34,15 @@ class StudyNote:
     def read(cls, folder: Path) -> StudyNote:
         return cls(**read_note(folder / STUDY) or {})
 
-    def write(self, folder: Path) -> None:
-        write_note(folder / STUDY, asdict(self))
+    @classmethod
+    def update(cls, folder: Path, **changes: Any) -> None:
+        """The caller holds the folder's lock."""
+        write_note(folder / STUDY, asdict(replace(cls.read(folder), **changes)))
+
+
+def note_on_device(run: Path) -> None:
+    """Before the run's first job is sent."""
+    StudyNote.update(run.parent, on_device=sorted({*StudyNote.read(run.parent).on_device, run.name}))
 
 
 def run_folders(folder: Path) -> list[Path]:

@@ -25,7 +25,7 @@ from calib_hw.jobs.ibm.shared_budget import SharedBudget
 from calib_hw.workflow.run import started
 from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
-from calib_hw.workflow.study.folder import StudyNote, device_jobs
+from calib_hw.workflow.study.folder import device_jobs, note_on_device
 from calib_hw.workflow.study.outcome import Outcome, attempted
 
 # Each run that waits holds three files open, and some systems allow a process no more than 256.
@@ -97,9 +97,7 @@ def collect_together(
             with EarlierRuns.held(run) as earlier:
                 start = started(run, folder, earlier, service, new=False, like=previous / folder.name)
                 store, experiment, backend = held.enter_context(start)
-            note = StudyNote.read(study)
-            note.on_device = sorted({*note.on_device, folder.name})
-            note.write(study)
+            note_on_device(folder)
             collection = yield from collecting(
                 store,
                 experiment,

@@ -57,7 +57,8 @@ class StudyForecast:
 
     def _lines(self) -> Iterator[str]:
         simulated = sum(run.simulated for run in self.runs.values())
-        yield f"A study of {counted(len(self.runs), 'run')}{f', {simulated:,} simulated' * bool(simulated)}."
+        how_many = "all" if simulated == len(self.runs) else f"{simulated:,} of them"
+        yield f"A study of {counted(len(self.runs), 'run')}{f', {how_many} simulated' * bool(simulated)}."
         rows = [
             [
                 name,

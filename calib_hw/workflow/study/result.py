@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,14 @@ from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.strict_json import to_json
 from calib_hw.errors import InputError
 from calib_hw.job_file.study import Study
+from calib_hw.notebook import as_html
 from calib_hw.report.journal import save_for_journal, saved_formats
 from calib_hw.wording import counted, listed
 from calib_hw.workflow.run_folder.paths import SUMMARY
 from calib_hw.workflow.series.against_job import against_job
 from calib_hw.workflow.series.saved_run import read_runs
 from calib_hw.workflow.series.series import Series
+from calib_hw.workflow.study.folder import StudyNote
 from calib_hw.workflow.study.outcome import Outcome
 from calib_hw.workflow.study.status import StudyStatus, study_status
 
@@ -56,10 +58,13 @@ class StudyResult:
             else each
             for each in runs
         )
-        result = cls(folder, runs, study_status(folder), comparison)
+        failed = {each.folder.name: each.reason for each in runs if each.state == "failed"}
+        StudyNote.update(folder, failed=failed)
+        result = cls(folder, runs, replace(study_status(folder), running=False), comparison)
         write_whole(folder / SUMMARY, to_json(result.summary()) + "\n")
         for kind in (saved_formats(folder) or ["pdf"]) if comparison else ():
             result.save_figures(kind)
+        StudyNote.update(folder, unreported=False)
         return result
 
     @property
@@ -99,11 +104,14 @@ class StudyResult:
         }
 
     def __repr__(self) -> str:
-        return "\n".join(self._lines())
+        opening = (*self.comparison.banners, *self.comparison.findings.lines) if self.comparison else ()
+        return "\n".join((*opening, *self._closing_lines()))
 
-    def _lines(self) -> Iterator[str]:
-        if self.comparison:
-            yield from (*self.comparison.banners, *self.comparison.findings.lines)
+    def _repr_html_(self) -> str:
+        opening = (*self.comparison.banners, *self.comparison.findings.parts) if self.comparison else ()
+        return as_html(*opening, *self._closing_lines())
+
+    def _closing_lines(self) -> Iterator[str]:
         done = sum(each.state == "complete" for each in self.runs)
         yield f"Complete: {done:,} of {counted(len(self.runs), 'run')}."
         yield from self.status.spending

@@ -21,7 +21,7 @@ from calib_hw.workflow.run import analysed, run_one
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.paths import STUDY, current_folder, is_in_flight, join_series, next_folder
 from calib_hw.workflow.series.saved_run import SavedRun
-from calib_hw.workflow.study.folder import StudyNote, check_continues, run_folders
+from calib_hw.workflow.study.folder import StudyNote, check_continues, note_on_device, run_folders
 from calib_hw.workflow.study.outcome import Outcome, attempted
 from calib_hw.workflow.study.result import StudyResult
 
@@ -64,8 +64,8 @@ def run_study(
         if out is None and not (new or rebuild or run_folders(folder)):
             refuse_bought(on_device, services)
     with claim(folder):
-        _note(folder, keys=list(study.keys), runs=[job.name for job in study.jobs])
-        _note(folder, max_qpu_seconds=study.max_qpu_seconds, unreported=True)
+        names, budget = [job.name for job in study.jobs], study.max_qpu_seconds
+        StudyNote.update(folder, keys=study.keys, runs=names, max_qpu_seconds=budget, unreported=True)
         if new:
             join_series(folder)
             log.warning("Started %s. To resume it, run the job without --new.", folder)
@@ -85,11 +85,7 @@ def run_study(
         for outcome in _finished(unfinished):
             outcomes[outcome.folder] = outcome
             tally.update(outcome.folder)
-        ordered = tuple(outcomes[folder / job.name] for job in study.jobs)
-        _note(folder, failed={each.folder.name: each.reason for each in ordered if each.state == "failed"})
-        result = StudyResult.written(study, folder, ordered)
-        _note(folder, unreported=False)
-    return result
+        return StudyResult.written(study, folder, tuple(outcomes[folder / job.name] for job in study.jobs))
 
 
 def _prepared(study: Study, folder: Path, *, check_stores: bool) -> tuple[Runs, dict[Path, Outcome]]:
@@ -153,11 +149,8 @@ def _finish(job: Job, folder: Path) -> Outcome | None:
 
 def _rebuilt(job: Job, folder: Path, service: QiskitRuntimeService) -> Outcome:
     result = run_one(job, folder, service=service, wait=False, rebuild=True)
+    note_on_device(folder)
     return Outcome(folder, "complete" if result.complete else "partial", result.collection.reason)
-
-
-def _note(folder: Path, **changes: object) -> None:
-    replace(StudyNote.read(folder), **changes).write(folder)  # type: ignore[arg-type]
 
 
 class _Tally:

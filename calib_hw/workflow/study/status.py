@@ -31,17 +31,13 @@ class StudyStatus(Status):
     @property
     def spending(self) -> tuple[str, ...]:
         """A line on the budget, if the study has used a device."""
-        if self.max_qpu_seconds is None:
-            return ()
-        spent = f"{self.qpu_seconds:.1f} billed and {self.reserved_qpu_seconds:g} reserved"
-        return (f"QPU seconds: {spent}, of {self.max_qpu_seconds:g}.",)
+        return () if self.max_qpu_seconds is None else (f"QPU seconds: {self._seconds}.",)
 
     def _table(self) -> list[list[str]]:
         return [["Run", "State", "Shots", "Open jobs", "QPU s"], *map(self._row, self.runs)]
 
     def _lines(self) -> Iterator[str]:
-        state = "running" if self.running else "complete" if self.complete else "incomplete"
-        yield f"{self.folder}: {state}, {self.delivered:,} shots in {counted(len(self.runs), 'run')}."
+        yield f"{self.folder}: {self._state}, {self.delivered:,} shots in {counted(len(self.runs), 'run')}."
         yield from self.spending
         header, *rows = self._table()
         yield from aligned(header, rows, names=2)

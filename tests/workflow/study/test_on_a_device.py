@@ -70,6 +70,8 @@ def test_it_carries_on_past_a_device_that_is_gone(stand_in, tmp_path):
     both = job() | {"study": {"backend.name": ["ibm_gone", "ibm_manila", "aer"]}}
     result = calib_hw.run(both, tmp_path, service=stand_in.service())
     assert [run.state for run in result.runs] == ["failed", "complete", "complete"]
+    assert result.comparison.page().source_label == "partly simulated"
+    assert "In 1 of the 2 runs, the circuits ran through Qiskit Runtime" in result.methods
     assert "Failed, ibm_gone: Your account has no device" in str(calib_hw.status(tmp_path))
     assert (
         "1 of the 2 runs were measured" in result.methods

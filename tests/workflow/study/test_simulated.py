@@ -48,6 +48,7 @@ def test_it_carries_on_past_a_failure_and_ends_with_the_scaling_figure(study):
     assert drawn.y.tolist() == pytest.approx([1 / 2, 1 / 3], rel=0.03)
     table = pd.read_csv(result.folder / "tables/scaling.csv")
     assert table["Sensitivity (rad)"][:2].tolist() == pytest.approx(drawn.y.tolist(), rel=0.01)
+    assert table["Entangled qubits"].tolist() == [2, 3, 2]
     assert len(pd.read_csv(result.folder / "tables/runs.csv")) == 3
 
 
@@ -55,7 +56,7 @@ def test_one_paragraph_describes_all_the_runs(study):
     text = study[1].methods
     assert (study[1].folder / "methods.txt").read_text() == text + "\n"
     assert "There were 3 runs on 2 to 3 qubits, with 12,000 shots each." in text
-    assert "In 2 of the 3 runs, each shot of the sweep was read as the parity" in text
+    assert "measured along x. Its outcome is the parity." in text
     for once in (
         "simulated without noise",
         "The GHZ probe",
