@@ -106,7 +106,10 @@ def _sections(
             "limit (SQL) over the one achieved."
         )
     if depths:
-        text.append("The certificate shows, with 95% confidence, that at least so many qubits are entangled.")
+        text.append(
+            "The certificate, which uses the best θ, shows with 95% confidence that at least so many qubits "
+            "are entangled."
+        )
     text.append("Errors are one standard error.")
     if len(sensitivity) and limits:
         figures = {"scaling": scaling(sensitivity, keys)}
