@@ -20,7 +20,7 @@ from calib_hw.models.result import Fit
 from calib_hw.report.methods import RunFacts
 from calib_hw.report.provenance import Provenance
 from calib_hw.report.references import MEYER, NOLAN
-from calib_hw.wording import listed, region
+from calib_hw.wording import counted, listed, region
 
 Sentences = Iterator[tuple[str, str]]
 
@@ -49,6 +49,14 @@ _ESTIMATORS = {
     "regressor": f"a scikit-learn regressor, trained by its own fit {_ON_DRAWS}",
     "mle": "the maximum of the likelihood under that response",
     "map": "the maximum of the posterior under that response",
+}
+_PLANTED = {
+    "detuning": "a detuning of {} Hz",
+    "zz": "a ZZ shift of {} Hz",
+    "sx_angle": "an sx angle error of {} rad",
+    "cz_phase": "a CZ phase error of {} rad",
+    "drift": "a drift of {} Hz/s",
+    "random_walk": "a random walk of {} Hz RMS in an hour",
 }
 _TWIRLED = {"gates": "gate", "measure": "measurement", True: "gate and measurement"}
 
@@ -104,14 +112,23 @@ def on_collection(origin: Origin, provenance: Provenance, copies: int, is_partia
     if origin.source == "measured" and provenance.job:
         yield "options", _on_options(backend, " ".join(provenance.summary()["options_left_off"]))
     if planted := backend.get("planted"):
-        given = listed(f"{name} = {value}" for name, value in planted.items())
-        yield "options", f"The simulation included planted errors ({given})."
-    if "sensor" in provenance.job:
+        given = "; ".join(_planted(name, value) for name, value in planted.items() if value)
+        yield "options", f"The simulation included planted errors ({given or 'all zero'})."
+    if "sensor" in provenance.job and "signal" not in provenance.job:
         yield "encoding", _on_encoding(origin, provenance.virtual_angles)
     if copies:
         yield "selection", f"The results are for one of {copies} copies of the sensor that ran side by side."
     if is_partial:
         yield "selection", "The analysis used only a part of the shots that the job asked for."
+
+
+def _planted(name: str, value: Any) -> str:
+    if name == "jumps":
+        return f"{counted(len(value), 'jump')} of the detuning"
+    words = _PLANTED.get(name, f"{name} of {{}}")
+    if not isinstance(value, Mapping):
+        return words.format(f"{value:,g}")
+    return words.format(" to ".join(f"{end(value.values()):,g}" for end in (min, max)))
 
 
 def _on_options(backend: Mapping[str, Any], left_off: str) -> str:

@@ -134,6 +134,9 @@ def test_the_methods_claim_no_more_than_the_run_did(result, tmp_path, monkeypatc
     skip_drawing(monkeypatch)
     pulsed = replace(result, provenance=replace(result.provenance, virtual_angles=False))
     assert "virtual" not in pulsed.methods
+    planted = JOB | {"backend": {"planted": {"detuning": {"from": -5e3, "to": 5e3}, "sx_angle": 0.01}}}
+    rehearsed = replace(result, provenance=replace(result.provenance, job=planted)).methods
+    assert "(a detuning of -5,000 to 5,000 Hz; an sx angle error of 0.01 rad)" in rehearsed
     chosen = calib_hw.replay(
         result.folder, shards="0-3", method="map", prior=Prior.gaussian(0.8, 0.3), out=tmp_path / "a"
     )
