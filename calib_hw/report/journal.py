@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from calib_hw.data.atomic_write import replacing, write_whole
 from calib_hw.errors import InputError
+from calib_hw.report.methods.references import REFERENCES
 from calib_hw.report.page import Page, PageTable
 from calib_hw.report.printing.sizes import fit_one_column, fit_two_columns
-from calib_hw.report.references import REFERENCES
 
 FIGURE_FORMATS = ("pdf", "svg", "png")
 JOURNAL_FILES = ("figures/*.*", "tables/*.*", "methods.*", "references.bib")

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from calib_hw.likelihood.likelihood import Z_95
+from calib_hw.report.methods.signals import PROBE_METHOD
 from calib_hw.report.page import Section
 from calib_hw.report.sensor_figures import outcome_label
 from calib_hw.report.signal_counts import counts_section
-from calib_hw.report.signal_methods import PROBE_METHOD
 from calib_hw.report.signal_page import signal_sections
 from calib_hw.report.signal_verdict import WORDS, amount, error, signal_verdict
 from calib_hw.report.style import BLACK, BLUE, GREY, add_legend, new_figure

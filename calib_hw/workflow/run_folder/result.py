@@ -31,13 +31,13 @@ from calib_hw.report.chip_page import chip_section, with_copies
 from calib_hw.report.fisher_page import fisher_sections
 from calib_hw.report.fit_page import fit_section
 from calib_hw.report.journal import save_for_journal, saved_formats
-from calib_hw.report.methods import RunFacts, methods
-from calib_hw.report.methods_sentences import run_facts
+from calib_hw.report.methods.paragraph import RunFacts, methods
+from calib_hw.report.methods.sentences import run_facts
+from calib_hw.report.methods.signals import signal_facts
 from calib_hw.report.page import Page, Section, write_page
 from calib_hw.report.printing.tables import csv_text
 from calib_hw.report.probe_page import probe_sections, probe_verdict
 from calib_hw.report.provenance import Provenance
-from calib_hw.report.signal_methods import signal_facts
 from calib_hw.report.signal_page import signal_sections
 from calib_hw.report.signal_verdict import signal_verdict
 from calib_hw.signals.probe.result import ProbeResult

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from calib_hw.errors import InputError, suggest
-from calib_hw.report.methods import methods, runs_table
+from calib_hw.report.methods.paragraph import methods, runs_table
 from calib_hw.report.page import PageTable, Section
 from calib_hw.report.series_figures import PROBES, SIZE, against_key, label_of, scaling
 from calib_hw.verdict import Row, Verdict

@@ -15,7 +15,7 @@ from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.store import Store
 from calib_hw.errors import CalibError, InputError
 from calib_hw.jobs.collect import Collection
-from calib_hw.report.methods import RunFacts
+from calib_hw.report.methods.paragraph import RunFacts
 from calib_hw.report.provenance import Provenance
 from calib_hw.workflow.run_folder.paths import SUMMARY, calibration_file, has_store
 

@@ -17,9 +17,9 @@ from calib_hw.fisher.measured.certificate import Certificate, angle_allowance
 from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.result import FisherResult
 from calib_hw.models.result import Fit
-from calib_hw.report.methods import RunFacts
+from calib_hw.report.methods.paragraph import RunFacts
+from calib_hw.report.methods.references import MEYER, NOLAN
 from calib_hw.report.provenance import Provenance
-from calib_hw.report.references import MEYER, NOLAN
 from calib_hw.wording import counted, listed, region
 
 Sentences = Iterator[tuple[str, str]]

@@ -1,8 +1,8 @@
 """What the methods paragraph says of a signal job."""
 
 from calib_hw.data.store.origin import Origin
-from calib_hw.report.methods import RunFacts
-from calib_hw.report.methods_sentences import on_collection
+from calib_hw.report.methods.paragraph import RunFacts
+from calib_hw.report.methods.sentences import on_collection
 from calib_hw.report.provenance import Provenance
 from calib_hw.signals.result import SignalResult
 
