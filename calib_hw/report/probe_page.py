@@ -20,6 +20,8 @@ from calib_hw.signals.probe.result import ProbeResult
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import counted, listed, with_error
 
+_BEYOND_HEISENBERG = 3.0  # standard errors, by which a gain must pass the number of qubits to be remarked on
+
 
 def probe_verdict(result: ProbeResult) -> Verdict:
     found, [qubits], shared = result.table.iloc[0], result.signal.targets, signal_verdict(result)
@@ -54,7 +56,13 @@ def _gain_sentence(result: ProbeResult) -> Iterator[str]:
         return
     times = with_error(gain.value, gain.stderr)
     ratio = f"for its precision, unentangled qubits need {times} times its QPU time."
-    if gain.significant:
+    qubits = len(result.signal.targets[0])
+    if np.log(gain.value / qubits) > _BEYOND_HEISENBERG * gain.relative_error:
+        yield (
+            f"The comparison is not fair: {ratio} Entanglement can give at most {qubits}, so the unentangled "
+            "qubits disturb each other, as by ZZ. A job without [sensor] measures them apart."
+        )
+    elif gain.significant:
         yield f"The probe helps here: {ratio} That leaves out its calibration, and lengths beyond 'longest'."
     elif np.log(gain.value) < -Z_95 * gain.relative_error:
         yield f"Entanglement does not help here: the probe is worse, and {ratio} Leave out [sensor]."

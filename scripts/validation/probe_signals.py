@@ -20,6 +20,7 @@ from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 
 GHZ = {"probe": "ghz", "qubits": 4}
 WAIT = {"quantity": "detuning", "longest": "5 us", "shots": 20_000}
+SPREAD = {"from": "-50 kHz", "to": "50 kHz"}
 # Each case has its [sensor], its [signal], and what is planted beside a detuning from within ±1 MHz.
 CASES = {
     "ghz": (GHZ, WAIT, {}),
@@ -27,6 +28,9 @@ CASES = {
     "one_round": (GHZ, WAIT | {"rounds": 1}, {}),
     "long_wait": (GHZ, WAIT | {"longest": "60 us"}, {}),
     "zz": (GHZ, WAIT, {"zz": "5 kHz", "sx_angle": 0.03, "cz_phase": 0.05}),
+    "strong_zz": (GHZ, WAIT, {"zz": {"from": "30 kHz", "to": "150 kHz"}}),
+    "spread": (GHZ, WAIT, {"detuning": SPREAD}),
+    "twin_fock_spread": ({"probe": "twin_fock", "qubits": 4}, WAIT, {"detuning": SPREAD}),
     "twin_fock": ({"probe": "twin_fock", "qubits": 4}, WAIT, {}),
     "readings": (GHZ, WAIT | {"every": "10 min", "readings": 5}, {"drift": "10 kHz/h"}),
 }

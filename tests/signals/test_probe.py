@@ -51,6 +51,11 @@ def test_a_probe_that_decays_too_fast_is_said_not_to_help(tmp_path):
     assert result.signal.gain.value < 0.5 and "Entanglement does not help here" in " ".join(result.verdict)
 
 
+def test_a_gain_that_comes_from_zz_is_not_put_down_to_entanglement(tmp_path):
+    result = sense(tmp_path, GHZ | {"qubits": 2}, planted={"zz": "70 kHz"})
+    assert result.signal.gain.value > 4 and "The comparison is not fair" in " ".join(result.verdict)
+
+
 def test_a_probe_with_no_fringe_left_gives_no_value(tmp_path):
     result = sense(tmp_path, GHZ, WAIT | {"longest": "2 ms", "rounds": 1}, name="fake_manila")
     assert not result.signal.table.ok.any() and "no fringe" in " ".join(result.verdict)

@@ -84,29 +84,25 @@ class ProbeStrategy:
             self.phases.append(self._reading(later[number - 1], self._coarse(number)))
 
     def next_settings(self) -> tuple[tuple[Setting, ...], int]:
-        settings, _ = self.unentangled.next_settings()
-        if not settings:
+        alone, _ = self.unentangled.next_settings()
+        if not alone:
             return (), 0
-        signal, number = self.signal, settings[0].round
-        left = signal.shots - sum(each.whole.shots for each in self.rounds) - wanted_shots(settings).sum()
+        signal, number = self.signal, alone[0].round
         if number == 1:
-            # The second round makes up for what this adds to the unentangled qubits' ladder.
-            least = signal.shots // _MOST_PARTS * (signal.rounds > 1)
-            factor = max(least // gcd(*(each.shots for each in settings)), 1)
-            settings = tuple(replace(each, shots=factor * each.shots) for each in settings)
-            share = _SWEEP + _FIRST_READING * (signal.rounds == 1)
-            settings += self._sweep(0, _REFERENCE) + self._sweep(signal.longest, share)
+            settings = self._first_round(alone)
         elif number < FIRST_READING:
-            settings += self._probe_reading(max(left, settings[0].shots), number)
+            left = signal.shots - sum(each.whole.shots for each in self.rounds) - wanted_shots(alone).sum()
+            settings = alone + self._probe_reading(max(left, alone[0].shots), number)
         else:
-            settings = tuple(replace(each, shots=_FOR_ALIASES * each.shots) for each in settings)
-            settings += self._probe_reading(reading_shots([signal.shots]), number)
+            settings = _times(_FOR_ALIASES, alone) + self._probe_reading(
+                reading_shots([signal.shots]), number
+            )
         settings = _in_equal_parts(settings)
-        search = signal.shots - wanted_shots(settings).sum() if number == 1 < signal.rounds else 0
-        each_reading = reading_shots([signal.shots]) + _FOR_ALIASES * reading_shots(
-            [self.unentangled.signal.shots]
+        search = signal.shots - wanted_shots(settings).sum() if number == 1 and signal.rounds > 1 else 0
+        readings = signal.readings - max(number + 1 - FIRST_READING, 0)
+        return settings, int(
+            search + readings * (1 + _FOR_ALIASES * _UNENTANGLED) * reading_shots([signal.shots])
         )
-        return settings, int(search + each_reading * (signal.readings - max(number + 1 - FIRST_READING, 0)))
 
     @cached_property
     def sensor(self) -> CalibratedProbe | None:
@@ -118,6 +114,14 @@ class ProbeStrategy:
             return None
         qubits = len(self.signal.targets)
         return CalibratedProbe(sweep, calibration, reference, response, qubits, self._probe.idle_share)
+
+    def _first_round(self, ladder: tuple[Setting, ...]) -> tuple[Setting, ...]:
+        """Both sweeps, beside the unentangled ladder. The second round makes up for what is added to that."""
+        signal, reference = self.signal, self._sweep(0, _REFERENCE)
+        if signal.rounds == 1:
+            return ladder + reference + self._sweep(signal.longest, _SWEEP + _FIRST_READING)
+        factor = max(signal.shots // _MOST_PARTS // gcd(*wanted_shots(ladder)), 1)
+        return _times(factor, ladder) + reference + self._sweep(signal.longest, _SWEEP)
 
     def _sweep(self, length: float, share: float) -> tuple[Setting, ...]:
         theta = np.linspace(0, TURN, max(_POINTS_A_FRINGE * len(self.signal.targets), _LEAST_POINTS) + 1)
@@ -161,6 +165,10 @@ class ProbeStrategy:
             "",
         )
         return Phase(self.radians * mean, self.radians**2 * variance, reason)
+
+
+def _times(factor: int, settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
+    return tuple(replace(setting, shots=factor * setting.shots) for setting in settings)
 
 
 def _in_equal_parts(settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
