@@ -11,7 +11,9 @@ from calib_hw.data.atomic_write import replacing, write_whole
 from calib_hw.errors import InputError
 from calib_hw.report.methods.references import REFERENCES
 from calib_hw.report.page import Page, PageTable
+from calib_hw.report.printing.figure_data import figure_data
 from calib_hw.report.printing.sizes import fit_one_column, fit_two_columns
+from calib_hw.report.printing.tables import csv_text, latex_table, latex_text, table_data
 
 FIGURE_FORMATS = ("pdf", "svg", "png")
 JOURNAL_FILES = ("figures/*.*", "tables/*.*", "methods.*", "references.bib")
@@ -34,10 +36,6 @@ def save_for_journal(page: Page, folder: Path, kind: str = "pdf") -> list[Path]:
     Returns:
         The figures at the width of two columns.
     """
-    # Imported only now, because a run that saves no figures has no need of pandas.
-    from calib_hw.report.printing.figure_data import figure_data
-    from calib_hw.report.printing.tables import csv_text, latex_table, latex_text, table_data
-
     kind, figures, tables = figure_format(kind), folder / "figures", folder / "tables"
     for each in (figures, tables):
         each.mkdir(parents=True, exist_ok=True)
