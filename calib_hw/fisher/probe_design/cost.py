@@ -3,12 +3,17 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from calib_hw.data.arrays import Floats
+from calib_hw.data.arrays import Floats, Ints
 
 # Once the shots resolve this share of the range, they must also tell apart any two points further apart.
 RESOLUTION = 0.1
 # Information that rests on outcomes rarer than this would not show in any affordable number of shots.
 _RARE = 1e-7
+
+
+def root_probabilities(probabilities: Floats) -> Floats:
+    """√p, kept clear of zero. The Hellinger distance is the plain distance of these, over √2."""
+    return np.sqrt(np.maximum(probabilities, 0) + _RARE)
 
 
 class RangeCost:
@@ -27,6 +32,17 @@ class RangeCost:
         self._resolved = RESOLUTION**2 * squared.max()
         self._distant = np.triu(squared > 4 * self._resolved)
 
+    @property
+    def pairs(self) -> Ints:
+        """The positions of each two distant points, shape (m, 2)."""
+        return np.argwhere(self._distant)
+
+    def of_pairs(self, probabilities: Floats) -> Floats:
+        """The cost of each of the `pairs`, from probabilities (n, D)."""
+        roots = root_probabilities(probabilities)
+        hellinger = np.maximum(roots[0] @ roots[0] - roots @ roots.T, 0)[self._distant] + 1e-14
+        return self._resolved / (8 * hellinger)
+
     def __call__(self, table: Floats, sharpness: float) -> tuple[float, float, Floats]:
         """The worst cost, a smooth stand-in for its logarithm, and that stand-in's gradient in ``table``.
 
@@ -39,16 +55,15 @@ class RangeCost:
         fisher = np.einsum("ink,jnk->nij", scores, table[1:])
         inverse = np.linalg.inv(fisher + 1e-10 * (fisher.max() + 1e-10) * np.eye(len(scores)))
         local = np.einsum("ij,nji->n", self._weight, inverse)
-        roots = np.sqrt(probabilities)
-        hellinger = np.maximum(probabilities[0].sum() - roots @ roots.T, 0)[self._distant] + 1e-14
+        roots, of_pairs = np.sqrt(probabilities), self.of_pairs(table[0])
 
-        logs = np.log(np.r_[local, self._resolved / (8 * hellinger)])
+        logs = np.log(np.r_[local, of_pairs])
         smooth = logsumexp(sharpness * logs) / sharpness
         shares = np.exp(sharpness * (logs - smooth))
 
         by_fisher = -inverse @ self._weight @ inverse * (shares[: len(local)] / local)[:, None, None]
         by_slope = 2 * np.einsum("nij,jnk->ink", by_fisher, scores)
         by_overlap = np.zeros(self._distant.shape)
-        by_overlap[self._distant] = shares[len(local) :] / hellinger
+        by_overlap[self._distant] = shares[len(local) :] * 8 * of_pairs / self._resolved
         by_probability = ((by_overlap + by_overlap.T) @ roots / roots - (by_slope * scores).sum(axis=0)) / 2
         return float(np.exp(logs.max())), float(smooth), np.concatenate([by_probability[None], by_slope])

@@ -22,6 +22,7 @@ from calib_hw.fisher.bounds import checked_weight, cramer_rao
 from calib_hw.fisher.exact.circuit_model import CircuitModel, Noise
 from calib_hw.fisher.exact.matrices import classical_fisher
 from calib_hw.fisher.probe_design.cost import RangeCost
+from calib_hw.fisher.probe_design.final_check import filled_in, worst_pair_cost
 from calib_hw.fisher.probe_design.gradient import Adjoint
 
 Sensed = Mapping[str | Parameter, float | tuple[float, float]]
@@ -116,13 +117,16 @@ class Tuning:
         return worst, smooth, pullback(np.tensordot(self._stencil, by_table, ([0, 1], [0, 1])))[self._tuned]
 
     def result(self, values: Floats) -> TunedProbe:
-        """The tuned circuit, with figures from the exact derivatives and not from the optimiser's own."""
+        """The tuned circuit, with figures from exact derivatives and at many more points than tuned it."""
         named = {self._model.names[at]: float(value) for at, value in zip(self._tuned, values, strict=True)}
         circuit = self._ansatz.assign_parameters(named)
-        fisher = classical_fisher(circuit, self._points, noise=self._noise, readout=self._readout)
-        cost = max(cramer_rao(matrix, self._weight).cost for matrix in fisher)
-        identifiable = bool(np.isfinite(cost) and self(values, 1)[0] < 4 * cost)
-        return TunedProbe(circuit, named, self._points, fisher, cost, identifiable)
+        model, points = CircuitModel(circuit, noise=self._noise), filled_in(self._points)
+        fisher = classical_fisher(model, points, readout=self._readout)
+        costs = np.array([cramer_rao(matrix, self._weight).cost for matrix in fisher])
+        of_pairs = worst_pair_cost(model, self._readout, points, self._weight)
+        # An alias often comes with a dip in the information, whose high cost must not excuse it.
+        identifiable = bool(np.isfinite(costs).all() and of_pairs < 4 * costs[: len(self._points)].max())
+        return TunedProbe(circuit, named, points, fisher, float(costs.max()), identifiable)
 
     def _with(self, values: Floats, points: Floats) -> Floats:
         rows = np.empty((len(points), len(self._model.names)))

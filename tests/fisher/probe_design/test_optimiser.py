@@ -101,6 +101,34 @@ def test_an_alias_is_costly_although_the_fisher_information_is_high():
     assert not beyond.identifiable
 
 
+def quadratures(unknowns, turns):
+    """Two qubits read the cosine and the sine of ``turns`` times a. One more reads each other unknown."""
+    ansatz = QuantumCircuit(unknowns + 1)
+    ansatz.ry(turns * A, [0, 1])
+    ansatz.ry(Parameter("x"), 1)
+    for qubit, name in enumerate("bcd"[: unknowns - 1], start=2):
+        ansatz.ry(Parameter(name), qubit)
+    return Tuning(ansatz, dict.fromkeys("abcd"[:unknowns], (0.3, 1.3))).result([np.pi / 2])
+
+
+@pytest.mark.parametrize("unknowns", [2, 4])
+def test_an_alias_between_the_tuned_points_is_found(unknowns):
+    # The counts repeat after 2π/10 = 0.63, which is no multiple of the grid's step.
+    assert not quadratures(unknowns, 10).identifiable
+    assert quadratures(unknowns, 5).identifiable
+
+
+def test_a_dip_between_the_tuned_points_sets_the_cost():
+    ansatz, readout = QuantumCircuit(2), NoiseModel()
+    readout.add_all_qubit_readout_error([[0.95, 0.05], [0.05, 0.95]])
+    ansatz.ry(A + Parameter("x"), 0)
+    ansatz.ry(B, 1)
+    # The first fringe turns at a = 0, where it holds no information.
+    tuned = Tuning(ansatz, {A: (-0.3, 1.7), B: (1, 2)}, noise=readout).result([0])
+    assert tuned.cost > 1000
+    assert not tuned.identifiable
+
+
 @pytest.mark.parametrize(
     ("sensed", "options", "message"),
     [
