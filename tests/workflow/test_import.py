@@ -64,6 +64,28 @@ def test_the_same_counts_do_not_count_twice_in_any_form(save, out):
     np.testing.assert_array_equal(load(out).shard_counts, before.shard_counts)
 
 
+def pooled(frame, repeats):
+    """With so many consecutive repeats added up into each one."""
+    return frame.groupby([frame.repeat // repeats, "theta"])[["00", "01"]].sum().reset_index()
+
+
+def test_pooled_counts_do_not_count_twice(save, out):
+    nights = [sweep(seed, repeats=4) for seed in range(3)]
+    import_counts([save(night, f"{number}.csv") for number, night in enumerate(nights)], out)
+    for copy in (pooled(pd.concat(nights), 4), pooled(nights[1], 4), pooled(nights[2], 2)[3:20]):
+        assert import_counts(save(copy), out).added_shots == 0
+    further = pd.concat([nights[0], sweep(5, points=1, repeats=1).assign(theta=3.1)])
+    assert import_counts(save(pooled(further, 4)), out).added_shots == 1000
+    assert import_counts(save(pooled(sweep(6, repeats=4), 4)), out).added_shots == 48_000
+
+
+def test_the_repeats_of_counts_that_were_stored_pooled_do_not_count_twice(save, out):
+    frame = sweep(repeats=4)
+    import_counts(save(pooled(frame, 4)), out)
+    assert import_counts(save(frame), out).added_shots == 0
+    assert import_counts(save(sweep(1, repeats=4)), out).added_shots == 48_000
+
+
 def test_a_file_that_grew_adds_only_its_new_rows(save, out):
     frame = sweep(repeats=3)
     added = [import_counts(save(frame[:rows]), out).added_shots for rows in (20, 21, 36, 36)]
@@ -89,6 +111,8 @@ def test_counts_that_agree_by_chance_are_all_kept(save, out, points, shots):
         (lambda frame: frame.assign(theta=frame.theta * 2), "already stored at other settings"),
         (lambda frame: frame.assign(**{"01": frame["01"] + (frame.index == 0)}), "differ at the setting 0.2"),
         (lambda frame: frame.rename(columns={"00": "000", "01": "001"}), "not like those before"),
+        (lambda frame: frame.rename(columns={"00": "even", "01": "odd"}), "not like those before"),
+        (lambda frame: frame.rename(columns={"00": "0", "01": "1"}), "not like those before"),
         (lambda frame: frame.rename(columns={"theta": "time (us)"}), "Its name is 'time'"),
         (lambda frame: frame.assign(**{"sweep.source": "simulated"}), "Simulated counts would mix"),
         (lambda frame: frame.assign(**{"01": -1}), "is negative"),

@@ -81,5 +81,27 @@ def unseen_points(tally: Tally, stored: Ints, rows: Ints, theta: Floats) -> Bool
             if weight.sum() - orders > needed and np.array_equal(np.sort(before), np.sort(ours)):
                 raise InputError("These counts are already stored at other settings; use another folder.")
         only_copies &= not (fresh & ~contained).any()
+        if fresh.any():
+            unseen[repeat, filled] &= ~_pooled_from(theirs, ours, weight)
+    if unseen.any(axis=1).sum() > 1:
+        # The store may hold the sum of these repeats.
+        pooled = tally.regroup(np.where(unseen, np.arange(len(rows)), -1).ravel(), rows=len(rows))
+        unseen &= ~_pooled_from(stored[rows], fingerprints(pooled), surprisal(pooled.counts))
     # Too few shots prove nothing point by point, but a source that brings nothing else is a copy.
     return unseen & (not only_copies)
+
+
+def _pooled_from(stored: Ints, prints: Ints, evidence: Floats) -> Bools:
+    """The points (d,) that the store knows, if their counts are the sum of consecutive shards. Else none.
+
+    Fingerprints add up as their counts do. Those of the ``stored`` shards have shape (d, shards).
+    """
+    known = (prints != 0) & stored.any(axis=1)
+    if evidence[known].sum() > _LOG_ODDS + 2 * math.log(stored.shape[1]):
+        stored, prints = stored[known], prints[known]
+        running = np.r_[0, stored.sum(axis=0).cumsum()]
+        _, starts, stops = np.intersect1d(running + prints.sum(), running, return_indices=True)
+        for start, stop in zip(starts, stops, strict=True):
+            if np.array_equal(stored[:, start:stop].sum(axis=1), prints):
+                return known
+    return np.zeros_like(known)
