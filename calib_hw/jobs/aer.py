@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from calib_hw.circuits.binding import needs_binding
+from calib_hw.circuits.device.idle_times import IDLE_DECAY, has_idle_decay
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import FIRST_READING, Experiment, Setting
@@ -55,7 +56,9 @@ class Simulator:
         self.qubits = len(experiment.qubits[0])
 
         def simulation(circuit: QuantumCircuit, example: Sequence[float]) -> Simulation | ChipSimulation:
-            if planted is None and _copies_are_alike(circuit, len(experiment.qubits)):
+            # On a chip's timeline, idle qubits always decay.
+            is_plain = not has_idle_decay(circuit) or _copies_are_alike(circuit, len(experiment.qubits))
+            if planted is None and is_plain:
                 return Simulation(circuit, experiment.qubits, backend)
             return ChipSimulation(circuit, len(experiment.qubits), backend, planted or Planted(), example)
 
@@ -112,6 +115,7 @@ def simulate(
         later = sorted({setting.round for setting in settings})[1:]
         at = sum(signal.every if number >= FIRST_READING else SHARD_SECONDS for number in later)
     origin = provenance(backend and backend.target, experiment.qubits)
+    origin[IDLE_DECAY] = all(map(has_idle_decay, experiment.circuits.values()))
     first, stream = len(stored := store.shards()), store.read(STREAM) or 0
     seeds = [np.random.SeedSequence(table.seed, spawn_key=(stream, first + k)) for k in range(len(shards))]
     began, latest = _clock(stored)

@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 
 import calib_hw
+from tests.stand_in.fixtures import skip_drawing
+
+MLE = '[estimator]\nmethod = "mle"\n'
 
 
 @pytest.fixture
@@ -37,6 +40,17 @@ def test_a_run_folder_replays_measures_and_takes_more_shots(stored):
     after = calib_hw.run(job, folder)
     assert (after.data.shots == 600).all()
     assert np.array_equal(after.data.shard_counts[:2], before.data.shard_counts)
+
+
+@pytest.mark.usefixtures("qpy_18")
+def test_a_simulation_goes_on_under_the_noise_that_it_began_with(stored, monkeypatch):
+    skip_drawing(monkeypatch)
+    folder, job = stored / "simulated", stored / "job.toml"
+    job.write_text(job.read_text().replace("400", "100_000_000", 1).replace("200", "100_000_000") + MLE)
+    # What release 0.1.0 itself gave at θ = 0 for these shots. Its idle qubits did not decay.
+    released = pytest.approx([0.02051, 0.9593, 0.02019], abs=1e-4)
+    assert calib_hw.run(job, folder).data.counts[0] / 1e8 == released
+    assert calib_hw.run(job, stored / "new").data.counts[0] / 1e8 != released
 
 
 def test_a_device_store_keeps_its_counts_and_its_jobs(stored):

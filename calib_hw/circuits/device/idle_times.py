@@ -12,6 +12,13 @@ from calib_hw.circuits.gate_angles import Placed, placed
 
 # Seconds. A gap this short is rounding error: no device's clock is finer than 0.1 ns.
 NO_WAIT = 1e-13
+# In a simulated shard's provenance: whether idle qubits decayed. False in a circuit's metadata turns that
+# off.
+IDLE_DECAY = "idle_decay"
+
+
+def has_idle_decay(circuit: QuantumCircuit) -> bool:
+    return circuit.metadata.get(IDLE_DECAY, True)
 
 
 def scheduled(circuit: QuantumCircuit, backend: BackendV2 | None) -> QuantumCircuit:
@@ -19,7 +26,7 @@ def scheduled(circuit: QuantumCircuit, backend: BackendV2 | None) -> QuantumCirc
 
     An instruction with no reported duration, such as an ``if`` block, takes no time.
     """
-    if backend is None:
+    if backend is None or not has_idle_decay(circuit):
         return circuit
     target = backend.target
 

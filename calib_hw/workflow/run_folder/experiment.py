@@ -13,6 +13,7 @@ from qiskit.providers import BackendV2
 from calib_hw.circuits.circuit_files import read_qpy, write_qpy
 from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.device.gate_counts import circuit_sizes
+from calib_hw.circuits.device.idle_times import IDLE_DECAY
 from calib_hw.circuits.device.properties import chip_layout
 from calib_hw.circuits.sensors import Sensor
 from calib_hw.data.domain import SENSOR
@@ -161,6 +162,11 @@ def stored_experiment(store: Store, settings: tuple[Setting, ...]) -> Experiment
     """``settings``, on the stored circuits that they use and on the stored qubits."""
     used = {setting.circuit for setting in settings}
     circuits = {name: read_qpy(data, store.path) for name, data in store.circuits().items() if name in used}
+    # A simulation goes on under the noise that it began with. That of release 0.1.0 had no idle decay.
+    first = store.shards()[:1] if store.require(JOB).source == "simulated" else ()
+    if first and not first[0].provenance.get(IDLE_DECAY):
+        for circuit in circuits.values():
+            circuit.metadata[IDLE_DECAY] = False
     # A run that was started without an auxiliary circuit continues without it.
     kept = tuple(setting for setting in settings if setting.circuit in circuits)
     signal = store.read(SIGNAL)
