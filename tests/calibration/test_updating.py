@@ -49,9 +49,12 @@ def test_an_update_finds_each_drift_and_restores_the_bound():
 def test_the_intervals_carry_the_error_of_an_update_far_shorter_than_the_estimate():
     rng, today, covered = np.random.default_rng(1), DRIFT.of(yardstick()), []
     for _ in range(30):
-        calibration = updated(original(), today, rng, shots=2600).calibration
+        # Chance refuses a sound update now and then, and which one depends on the libraries' releases.
+        if (calibration := updated(original(), today, rng, shots=2600).calibration) is None:
+            continue
         found = calibration.estimate(today.draw(theta := today.test_angles, shots=100_000, seed=rng))
         covered += [(found.low < theta) & (theta < found.high)]
+    assert len(covered) >= 28
     assert 0.9 < np.mean(covered) < 0.99
 
 

@@ -114,7 +114,9 @@ def _extents(transform: Any, axes: Any, corners: Any) -> dict[str, Any]:
 
 def _in_data_units(transform: Any, axes: Any, x: Any, y: Any) -> dict[str, Any]:
     """A line across the whole panel has a position on one axis only."""
-    is_data = transform.contains_branch_separately(axes.transData)
+    # Matplotlib 3.10 misspells this method.
+    branches = getattr(transform, "contains_branch_separately", None) or transform.contains_branch_seperately
+    is_data = branches(axes.transData)
     return {name: values for name, values, kept in zip("xy", (x, y), is_data, strict=True) if kept}
 
 
