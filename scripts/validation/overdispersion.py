@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.stats import chi2, norm
 
 from calib_hw import Calibration, Dataset, calibrate
 from calib_hw.data.arrays import Floats
@@ -130,6 +131,23 @@ def ramsey(shards: int, *, calibrations: int, seed: int = 0) -> Floats:
     return np.reshape(rows, (calibrations, 2, 2)).mean(axis=0)
 
 
+def best_coverage(plain: float, widening: float) -> float:
+    """The most that any rule could cover at ν = 100,000, for a jitter of 10 mrad in ten shards.
+
+    The 500 parallel residuals show the jitter only through their chi-square x. A rule gives a width for each x.
+    By Lagrange's method, the best one maximises P(x | jitter) · coverage − λ · P(x | steady) · width at each x.
+
+    Args:
+        plain: The width with no allowance for overdispersion, over the Cramér-Rao one.
+        widening: How many times that a steady sensor's intervals may be, on average.
+    """
+    x, widths = np.linspace(300, 900, 601)[:, None], np.linspace(plain, 8, 700)
+    steady, jittering = (chi2.pdf(x, 500, scale=1 + 1000 * variance) for variance in (0, 0.01**2))
+    covered = 2 * norm.cdf(1.96 * widths / np.sqrt(1 + 100_000 * 0.01**2)) - 1
+    rules = [(jittering * covered - price * steady * widths).argmax(axis=1) for price in np.geomspace(2, 0.01)]
+    return np.interp(widening * plain, widths[rules] @ steady[:, 0], covered[rules] @ jittering[:, 0])
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="4 calibrations a row and sensor, not 30")
@@ -148,6 +166,11 @@ def main(argv: list[str] | None = None) -> None:
             for i in (0, 1, 2, 4, 5, 6)
         ]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    print("\n| Width with no allowance | Best coverage if widened 1.4 times, % | 1.5 times | 1.6 times |")
+    print("|--:" * 4 + "|")
+    for plain in (1.16, 1.29, 1.41):
+        cells = [f"{100 * best_coverage(plain, widening):.0f}" for widening in (1.4, 1.5, 1.6)]
+        print(f"| {plain} | {' | '.join(cells)} |")
     print("\n| Ramsey | Early: covered, % | Stated / true error | Late: covered, % | Stated / true |")
     print("|---" + "|--:" * 4 + "|")
     for shards in (1, 12):
