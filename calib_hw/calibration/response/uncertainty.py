@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.interpolate import PchipInterpolator
 
 from calib_hw.calibration.response.overdispersion import Covariates
 from calib_hw.calibration.response.regression import Observations, Posterior
@@ -19,6 +20,9 @@ from calib_hw.data.arrays import Floats
 _HALF = 0.5
 # A margin on the variance that only the prior supplies, since the prior is itself fitted to the points.
 _PRIOR_MARGIN = 3.0
+# A margin on the difference in F between two curves through the same points. The study `coarse_grids` checks
+# it.
+_SHAPE_MARGIN = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +64,7 @@ def widen_between_points(
 ) -> tuple[Floats, Floats]:
     """The models' two ``variances`` (2, g), widened where the sweep is too coarse to check them.
 
-    On a grid with points to spare, none of the three corrections matters. The study `coarse_grids` in
+    On a grid with points to spare, none of the four corrections matters. The study `coarse_grids` in
     scripts/validation tries them on grids without.
     """
     theta = points.theta
@@ -94,4 +98,10 @@ def widen_between_points(
         4 * fisher * midway(points.moves * points.hat) * (np.pi / width) ** 2,
     )
     parallel, of_fisher = np.maximum(variances * factor, left_out)
-    return parallel, of_fisher
+
+    # 4. A narrow line that falls midway between two points looks smooth, and passes the check above. A
+    # monotone cubic through the same points shows how far F rests on the choice of curve. As in 2, that
+    # counts where the response is lively and the terms use up the points.
+    slopes = PchipInterpolator(theta, np.sqrt(points.probabilities))(np.clip(grid, theta[0], theta[-1]), 1)
+    doubt = _SHAPE_MARGIN * points.hat.mean() ** 2 * (1 - 1 / np.maximum(liveliness[step], 1))
+    return parallel, np.maximum(of_fisher, (doubt * (fisher - 4 * (slopes**2).sum(axis=1))) ** 2)

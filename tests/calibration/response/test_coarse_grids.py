@@ -7,6 +7,7 @@ from calib_hw import Dataset, InputError, calibrate
 from calib_hw.calibration import Response, fit_response
 from scripts.validation.coarse_grids import KINDS, assess
 from scripts.validation.hard_sweeps import binary
+from scripts.validation.overdispersion import fisher_covered
 
 DELAYS = np.arange(60.0)
 
@@ -25,6 +26,14 @@ def test_a_coarse_grid_widens_the_intervals_until_they_cover(name):
     assert min(covered) > 0.88
     assert coarse > 0.5
     assert not refused
+
+
+@pytest.mark.parametrize("centre", [20.45, 20.5])
+def test_the_error_of_f_covers_a_narrow_line_that_falls_between_two_points(centre):
+    curve, grid = binary(lambda f: 0.06 + 0.7 * 2 ** -((2 * (f - centre) / 1.5) ** 2)), np.arange(41.0)
+    counts = np.random.default_rng(0).multinomial(5000, curve(grid))
+    calibration = calibrate(Dataset.from_counts(grid, counts, unit=""), "mle")
+    assert fisher_covered(calibration, curve, centre + np.linspace(0.2, 1.5, 50)) > 0.9
 
 
 def test_a_beat_is_right_between_the_points():
