@@ -45,6 +45,26 @@ class KnownCircuits:
         covered = (theta - found.low) % TURN <= found.high - found.low
         return np.mean([errors**2 * information, covered, found.flagged], axis=1)
 
+    def flag_rates(self, jitter: float, *, calibrations: int, seed: int = 0) -> Floats:
+        """The shares flagged at 60,000 shots, as calibrated and with the last circuit off by 0.1 rad.
+
+        Each circuit's phase has a ``jitter`` of its own, which is new in every count vector.
+        """
+        rng, flagged = np.random.default_rng(seed), []
+
+        def shaken(curve: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
+            return lambda theta: curve(rng.normal(theta, jitter))
+
+        curves = {name: shaken(curve) for name, curve in self.curves.items()}
+        last, shots = [*curves][-1], 60_000 // len(curves)
+        for _ in range(calibrations):
+            calibration = calibrate(KnownCircuits(curves).sweep_counts(seed=rng), "mle")
+            theta = rng.uniform(0, TURN, 1000)
+            sound = {name: rng.multinomial(shots, curve(theta)) for name, curve in curves.items()}
+            shifted = sound | {last: rng.multinomial(shots, curves[last](theta + 0.1))}
+            flagged.append([calibration.estimate(counts).flagged.mean() for counts in (sound, shifted)])
+        return np.mean(flagged, axis=0)
+
 
 def ladder(largest: int, device: str) -> KnownCircuits:
     """Each rung is the product's own GHZ sensor. Its sine quadrature is that fringe, a quarter period on."""
@@ -80,6 +100,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         score, covered, flagged = np.mean(found, axis=0)
         print_row(name, score, covered, flagged)
         passed &= score <= LIMIT and 0.93 <= covered <= 0.98
+    print_header("Jitter of each circuit, mrad", "Sound flagged", "Shifted flagged")
+    for jitter in (0, 5, 10, 20):
+        print_row(jitter, *sensor.flag_rates(jitter / 1000, calibrations=len(calibrations), seed=jitter))
     return int(not passed)
 
 

@@ -134,8 +134,9 @@ def ramsey(shards: int, *, calibrations: int, seed: int = 0) -> Floats:
 def best_coverage(plain: float, widening: float) -> float:
     """The most that any rule could cover at ν = 100,000, for a jitter of 10 mrad in ten shards.
 
-    The 500 parallel residuals show the jitter only through their chi-square x. A rule gives a width for each x.
-    By Lagrange's method, the best one maximises P(x | jitter) · coverage − λ · P(x | steady) · width at each x.
+    The 500 parallel residuals show the jitter only through their chi-square x. A rule gives a width for each
+    x. By Lagrange's method, the best one maximises P(x | jitter) · coverage − λ · P(x | steady) · width at
+    each x.
 
     Args:
         plain: The width with no allowance for overdispersion, over the Cramér-Rao one.
@@ -144,7 +145,9 @@ def best_coverage(plain: float, widening: float) -> float:
     x, widths = np.linspace(300, 900, 601)[:, None], np.linspace(plain, 8, 700)
     steady, jittering = (chi2.pdf(x, 500, scale=1 + 1000 * variance) for variance in (0, 0.01**2))
     covered = 2 * norm.cdf(1.96 * widths / np.sqrt(1 + 100_000 * 0.01**2)) - 1
-    rules = [(jittering * covered - price * steady * widths).argmax(axis=1) for price in np.geomspace(2, 0.01)]
+    rules = [
+        (jittering * covered - price * steady * widths).argmax(axis=1) for price in np.geomspace(2, 0.01)
+    ]
     return np.interp(widening * plain, widths[rules] @ steady[:, 0], covered[rules] @ jittering[:, 0])
 
 

@@ -162,6 +162,12 @@ def test_circuits_may_be_numbered_and_an_empty_one_is_left_out():
     assert alone.high == beside_nothing.high
 
 
+def test_circuits_that_jitter_independently_are_flagged_only_once_one_has_shifted():
+    sound, shifted = rungs(1, 2).flag_rates(0.02, calibrations=3)
+    assert sound < 0.015
+    assert shifted > 0.4
+
+
 def test_a_jitter_that_each_circuit_shows_faintly_is_found_from_all_together():
     rng, sensor, errors = np.random.default_rng(0), rungs(1, 2, 4), []
     grid, shard = np.tile(np.linspace(0, TURN, 24, endpoint=False), 4), np.repeat(range(4), 24)

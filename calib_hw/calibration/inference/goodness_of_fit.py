@@ -21,8 +21,9 @@ def misfit_p_value(
     """The chance that sound counts stray this far from the response at θ, shape (n,).
 
     Each circuit's deviance 2 Σ n log(n / expected) is divided by 1 + ν (v + o), for its calibration variance
-    v and overdispersion o. Their sum is set against its own mean and variance, which differ from a
-    chi-square's wherever an outcome expects only a few counts.
+    v and overdispersion o, averaged over the directions in which its counts can move. Their sum is set
+    against its own mean and variance, which differ from a chi-square's wherever an outcome expects only a few
+    counts.
 
     Args:
         counts: Shape (n, D).
@@ -36,7 +37,12 @@ def misfit_p_value(
         own = counts[:, start : (start := start + len(circuit.outcomes))]
         taken = own.sum(axis=1)
         error = circuit.calibration_variance(theta)
-        tempers.append(temper := 1 / (1 + taken * (error + circuit.overdispersion.overall)))
+        # The fitted θ takes up a lone circuit's jitter, but not jitters that differ between circuits.
+        parallel = circuit.excess_variance(theta) - error if len(response.circuits) > 1 else 0
+        overdispersion = np.maximum(circuit.overdispersion.overall, parallel / (len(circuit.outcomes) - 1))
+        tempers.append(temper := 1 / (1 + taken * (error + overdispersion)))
+        # Jitter falls on one of the circuit's directions, so the deviance varies more than its mean implies.
+        variance += 2 * np.maximum(temper * (1 + taken * (error + parallel)) - 1, 0) ** 2
         expected = np.maximum(taken, 1e-30)[:, None] * circuit.probabilities(theta)
         # The calibration places no probability more finely than a count or two of those that it is worth.
         blur = (2 * taken * error + 1e-9)[:, None]
