@@ -50,10 +50,13 @@ class Round:
     def is_reading(self) -> bool:
         return self.number >= FIRST_READING
 
+    def of_target(self, target: int) -> Round:
+        return Round(self.number, self.shots, [self.taken[target]])
 
-def points_of(rounds: Sequence[Round], target: int, name: str, scan: Scan) -> Points:
-    """One target's counts of one scan. Slots of a round that are alike become one point."""
-    parts = [(each.number, *each.taken[target][name]) for each in rounds]
+
+def points_of(rounds: Sequence[Round], name: str, scan: Scan) -> Points:
+    """One scan, from the rounds of one target. Slots of a round that are alike become one point."""
+    parts = [(each.number, *each.taken[0][name]) for each in rounds]
     rows = np.vstack(
         [np.c_[slots.lengths, slots.phases, [number] * len(slots)] for number, slots, _ in parts]
     )

@@ -27,19 +27,17 @@ class Reading:
     values: Mapping[str, Value]
 
 
-def search_reading(quantity: Quantity, rounds: Sequence[Round], target: int) -> Reading:
-    fits = {
-        name: fit_scan(scan, points_of(rounds, target, name, scan)) for name, scan in quantity.scans.items()
-    }
+def search_reading(quantity: Quantity, rounds: Sequence[Round]) -> Reading:
+    fits = {name: fit_scan(scan, points_of(rounds, name, scan)) for name, scan in quantity.scans.items()}
     return Reading(fits, values_of(quantity, fits))
 
 
-def later_reading(quantity: Quantity, counts: Round, target: int, earlier: Sequence[Reading]) -> Reading:
+def later_reading(quantity: Quantity, counts: Round, earlier: Sequence[Reading]) -> Reading:
     """One round's own values. The ``earlier`` readings only choose among fringes that fit it alike."""
     fits = dict(earlier[0].fits)
     for name, scan in quantity.scans.items():
         if scan.tracked:
-            fits[name] = _follow(scan, points_of([counts], target, name, scan), found_fits(earlier, name))
+            fits[name] = _follow(scan, points_of([counts], name, scan), found_fits(earlier, name))
     return Reading(fits, values_of(quantity, fits))
 
 

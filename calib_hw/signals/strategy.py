@@ -28,6 +28,7 @@ from calib_hw.signals.values import is_found
 _SLOTS = 32  # of a later round: enough to share the shots to within 3%
 _ONE_ROUND_RUNGS = 18  # that a lone round adds among the long lengths, where the information usually is
 _READING_RATIO = 2.7  # between the rungs that let a reading tell one fringe from every other
+_LEAST_GUARD_SHOTS = 250  # on those rungs, which also show that there is a fringe at all
 
 
 class Strategy:
@@ -51,8 +52,9 @@ class Strategy:
     def readings(self) -> list[list[Reading]]:
         """For each target, the search and then every later reading."""
         if self._fitted < len(self.rounds):
-            analyse = partial(_readings, self.quantity, self.rounds)
-            self._readings = list(spread(analyse, range(len(self._readings)), self._readings))
+            # A worker is sent only its own target's counts.
+            own = [[each.of_target(target) for each in self.rounds] for target in range(len(self._readings))]
+            self._readings = list(spread(partial(_readings, self.quantity), own, self._readings))
             self._fitted = len(self.rounds)
         return self._readings
 
@@ -119,6 +121,7 @@ class Strategy:
                     / _READING_RATIO
                 )
                 rungs = 1 + int(np.ceil(np.log(max(top / scan.shortest, 1)) / np.log(_READING_RATIO)))
+                rungs = max(rungs, min(_LEAST_GUARD_SHOTS // (2 * each), count // 4))
                 guards = scan.ladder(rungs, number, low=scan.shortest, high=max(top, scan.shortest))
             slots.append(self._best(scan, guide, guards, count, each, spread=doubt, pooled=False))
         return Batch(slots, each)
@@ -128,18 +131,14 @@ class Strategy:
         return partial(best_slots, shot_seconds=self.signal.shot_seconds)
 
 
-def _readings(
-    quantity: Quantity, rounds: Sequence[Round], target: int, known: list[Reading]
-) -> list[Reading]:
-    """A target's readings of all ``rounds``. Those that are ``known`` stand, unless the search goes on."""
+def _readings(quantity: Quantity, rounds: Sequence[Round], known: list[Reading]) -> list[Reading]:
+    """One target's readings of its ``rounds``. Those that are ``known`` stand, unless the search goes on."""
     later = [each for each in rounds if each.is_reading]
     readings = (
-        list(known)
-        if known and later
-        else [search_reading(quantity, rounds[: len(rounds) - len(later)], target)]
+        list(known) if known and later else [search_reading(quantity, rounds[: len(rounds) - len(later)])]
     )
     for counts in later[len(readings) - 1 :]:
-        readings.append(later_reading(quantity, counts, target, readings))
+        readings.append(later_reading(quantity, counts, readings))
     return readings
 
 

@@ -14,7 +14,8 @@ from qiskit_ibm_runtime.quantum_program import QuantumProgram
 from qiskit_ibm_runtime.utils.utils import is_isa_circuit, is_valid_rzz_pub
 from samplomatic.exceptions import BuildError
 
-from calib_hw.circuits.binding import bind, needs_binding
+from calib_hw.circuits.binding import needs_binding
+from calib_hw.circuits.device.timeline import timeline
 from calib_hw.circuits.gate_angles import placed
 from calib_hw.data.arrays import Floats
 from calib_hw.data.bit_arrays import MAX_LABEL_BITS
@@ -92,7 +93,8 @@ def _prepared(
     pubs: Sequence[tuple[str, SamplerPub]], order: Order, table: BackendTable, backend: IBMBackend
 ) -> QuantumProgram:
     """What the client would send, with its twirling and decoupling applied."""
-    for name, pub in pubs:
+    # A circuit's longest form holds every gate of its shorter ones.
+    for name, pub in dict(sorted(pubs, key=lambda named: len(named[1].circuit))).items():
         _check_circuit(name, pub, table, backend)
     try:
         return prepare([pub for _, pub in pubs], sampler_options(table, order), backend=backend)[0]
@@ -107,16 +109,15 @@ def shot_seconds(
     experiment: Experiment, settings: Sequence[Setting], table: BackendTable, backend: IBMBackend
 ) -> Floats:
     """The nominal QPU time of one shot at each setting: the fixed part, and the circuit's duration."""
-    durations: dict[object, float] = {}
     seconds = np.full(len(settings), fixed_shot_seconds(table, backend))
-    varies = {name: needs_binding(circuit) for name, circuit in experiment.circuits.items()}
-    for row, setting in enumerate(settings):
-        if setting.shots and setting.circuit in varies:
+    for name, circuit in experiment.circuits.items():
+        if rows := [row for row, setting in enumerate(settings) if setting.shots and setting.circuit == name]:
             # Angles take no time, so one setting stands for all unless a delay or a repetition is swept.
-            if (key := setting.key if varies[setting.circuit] else setting.circuit) not in durations:
-                bound = bind(experiment.circuits[setting.circuit], setting.values)
-                durations[key] = _duration(bound, backend)
-            seconds[row] += durations[key]
+            timed = rows if needs_binding(circuit) else rows[:1]
+            points = [dict(zip(circuit.parameters, settings[row].values, strict=True)) for row in timed]
+            seconds[rows] -= np.min(
+                [each.start for each in timeline(circuit, backend.target, points)], axis=0
+            )
     return seconds
 
 
@@ -153,13 +154,3 @@ def _instructions(circuit: QuantumCircuit) -> Counter[int]:
         for qubit in qubits:
             counts[qubit] += _INSTRUCTIONS.get(step.name, _TWO_QUBIT_INSTRUCTIONS)
     return counts
-
-
-def _duration(circuit: QuantumCircuit, backend: IBMBackend) -> float:
-    """Seconds, without the steps that the device gives no time for: branches, and gates that it lacks."""
-    target, timed = backend.target, circuit.copy_empty_like()
-    for step, qubits, _ in placed(circuit):
-        properties = target[step.name].get(qubits) if step.name in target else None
-        if step.name in ("barrier", "delay") or getattr(properties, "duration", None) is not None:
-            timed.append(step)
-    return timed.estimate_duration(target)
