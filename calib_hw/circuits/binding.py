@@ -104,8 +104,13 @@ def runnable_values(circuit: QuantumCircuit, points: Floats) -> Floats:
     return rounded
 
 
-def bind(circuit: QuantumCircuit, values: Sequence[float] | Floats) -> QuantumCircuit:
-    """The circuit at one value for each parameter, with its repetitions written out and its delays fixed."""
+def bind(
+    circuit: QuantumCircuit, values: Sequence[float] | Floats, *, keep_angles: bool = False
+) -> QuantumCircuit:
+    """The circuit at one value for each parameter, with its repetitions written out and its delays fixed.
+
+    With ``keep_angles``, the parameters of gates are left for a device to bind.
+    """
     given = dict(zip(circuit.parameters, map(float, values), strict=True))
     tick, dt = circuit.metadata.get(_TICK, 1), circuit.metadata.get(_DT, 0.0)
 
@@ -128,7 +133,8 @@ def bind(circuit: QuantumCircuit, values: Sequence[float] | Floats) -> QuantumCi
             )
         result.append(Delay(tick * round(amount / tick) if unit == "dt" else amount, unit), step.qubits)
 
-    return rewritten(circuit, written_out).assign_parameters(given, strict=False)
+    fixed = rewritten(circuit, written_out)
+    return fixed if keep_angles else fixed.assign_parameters(given, strict=False)
 
 
 def _repetitions(block: QuantumCircuit, count: int) -> QuantumCircuit:

@@ -2,14 +2,19 @@
 
 Each target has its own length, a wait in µs or a number of repetitions, and in a Ramsey sequence its own
 analysis phase φ. If the sequence's middle acts as RZ(γ), the qubit reads 1 with chance (1 + cos(γ − φ))/2.
+The other sequences end with an RZ(φ), which changes no count: a device repeats a circuit only if it has an
+angle.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from math import pi
 
+import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
+from qiskit.exceptions import QiskitError
 from qiskit.providers import BackendV2
+from qiskit.quantum_info import Operator
 
 from calib_hw.circuits.binding import on_clock, repeated
 from calib_hw.circuits.device.compilation import compile_circuits
@@ -19,6 +24,7 @@ from calib_hw.errors import InputError
 
 # Adds one target's gates to a circuit, given its length and its analysis phase.
 Sequencer = Callable[[QuantumCircuit, Target, Parameter, Parameter], None]
+_MOST_CHECKED_QUBITS = 10
 
 
 def signal_circuits(
@@ -73,7 +79,10 @@ def own_circuit_scans(
 ) -> dict[str, Sequencer]:
     """A user's circuit, repeated within a Ramsey sequence on its first qubit. Its others start in |0⟩."""
     alone = QuantumCircuit(process.num_qubits)
-    alone.append(repeated(process.remove_final_measurements(inplace=False), Parameter("n")), alone.qubits)
+    alone.append(
+        repeated(block := process.remove_final_measurements(inplace=False), Parameter("n")), alone.qubits
+    )
+    _refuse_unless_phase(block)
 
     def repeat(circuit: QuantumCircuit, qubits: Target, count: Parameter) -> None:
         compiled, [placed] = compile_circuits({"": alone}, backend, qubits=qubits, seed=seed)
@@ -86,6 +95,21 @@ def own_circuit_scans(
         circuit.append(repeated(step.params[1], count), qubits)
 
     return {"circuit": _ramsey(repeat)}
+
+
+def _refuse_unless_phase(block: QuantumCircuit) -> None:
+    """Any other rotation of the first qubit would pass for a phase, or hide one."""
+    if block.num_qubits > _MOST_CHECKED_QUBITS:
+        return
+    try:
+        matrix = Operator(block).data
+    except QiskitError:
+        raise InputError("A signal's circuit must be gates and delays; take out its resets.") from None
+    if np.abs(matrix[::2, 1::2]).max() > 1e-6:
+        raise InputError(
+            "The circuit changes the population of its first qubit, so it has no one phase; give a circuit "
+            "that acts on that qubit as a wait, an rz or a control does."
+        )
 
 
 def _ramsey(
@@ -114,9 +138,10 @@ def _echo(circuit: QuantumCircuit, pair: Target, wait: Parameter) -> None:
     circuit.rz(pi, pair[0])
 
 
-def _relaxation(circuit: QuantumCircuit, qubits: Target, wait: Parameter, _: Parameter) -> None:
+def _relaxation(circuit: QuantumCircuit, qubits: Target, wait: Parameter, phase: Parameter) -> None:
     circuit.x(qubits)
     circuit.delay(wait, qubits, "us")
+    circuit.rz(phase, qubits)
 
 
 def _gate_train(turn: float) -> Sequencer:
@@ -124,7 +149,12 @@ def _gate_train(turn: float) -> Sequencer:
     block = _block(1, "sx")
     if turn:
         block.rz(turn, 0)
-    return lambda circuit, qubits, count, _: circuit.append(repeated(block, count), qubits)
+
+    def sequence(circuit: QuantumCircuit, qubits: Target, count: Parameter, phase: Parameter) -> None:
+        circuit.append(repeated(block, count), qubits)
+        circuit.rz(phase, qubits)
+
+    return sequence
 
 
 def _block(width: int, gate: str) -> QuantumCircuit:

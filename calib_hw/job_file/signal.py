@@ -43,7 +43,7 @@ DEFAULTS = {
 }
 _DEFAULT_SHOTS, _MOST_FOR_PRECISION, _LEAST_SHOTS = 20_000, 1_000_000, 1_000
 _WAITS, _REPETITIONS = (1e-6, 0.1), (4, 10_000)
-_RANGES = {"Hz": (1e3, 1e8), "rad": (1e-3, 0.7)}
+_RANGES = {"Hz": (1e3, 2e7), "rad": (1e-3, 0.7)}
 
 
 class SignalTable(JobTable):

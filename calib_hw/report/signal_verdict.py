@@ -105,9 +105,9 @@ def _tracking_rows(result: SignalResult) -> Iterator[Row]:
         yield Row("Latest reading", amount(good.iloc[-1]), f"at {good.time.iloc[-1]:%Y-%m-%d %H:%M} UTC")
     several = len(result.signal.targets) > 1
     when = [f"{row.qubits} at " * several + f"{row.time:%H:%M}" for row in own[own.jump].itertuples()]
-    yield Row(
-        "Jumps", str(len(when)), f"seen {'on' if several else 'at'} {listed(when, 4)} UTC" if when else ""
-    )
+    if np.isfinite(least := result.least_jump):
+        seen = f"seen {'on' if several else 'at'} {listed(when, 4)} UTC" if when else ""
+        yield Row(f"Jumps over {error(least, own.unit.iloc[0])}", str(len(when)), seen)
 
 
 def _notes(result: SignalResult, good: pd.DataFrame, noun: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The counts of a signal job, round by round, and the settings that ask for the next round.
 
 The circuit of scan ``echo`` for group 2 is named ``echo/2``. Its parameters are the length of each of the
-group's targets, and then, if the scan has one, each target's analysis phase.
+group's targets, and then each target's analysis phase.
 """
 
 from __future__ import annotations
@@ -38,7 +38,8 @@ class Round:
 
     Attributes:
         shots: Taken for each target, over all scans.
-        taken: For each target, by scan: the K slots, and the misses and hits by shard, shape (s, K, 2).
+        taken: For each target, by scan: the K slots, and by shard the counts of its outcomes, shape (s, K,
+            D).
     """
 
     number: int
@@ -54,8 +55,11 @@ class Round:
         return Round(self.number, self.shots, [self.taken[target]])
 
 
-def points_of(rounds: Sequence[Round], name: str, scan: Scan) -> Points:
-    """One scan, from the rounds of one target. Slots of a round that are alike become one point."""
+def points_of(rounds: Sequence[Round], name: str, scan: Scan) -> tuple[Points, Ints]:
+    """One scan from the rounds of one target, and the counts of any further outcomes at its n points.
+
+    Slots of a round that are alike become one point.
+    """
     parts = [(each.number, *each.taken[0][name]) for each in rounds]
     rows = np.vstack(
         [np.c_[slots.lengths, slots.phases, [number] * len(slots)] for number, slots, _ in parts]
@@ -67,20 +71,20 @@ def points_of(rounds: Sequence[Round], name: str, scan: Scan) -> Points:
     counts = np.concatenate([into.T @ counts for into, (*_, counts) in zip(merged, parts, strict=True)])
     axis = Axis(0, scan.longest, *(("wait", "µs") if scan.waits else ("repetitions", "")))
     lengths, phases, numbers = distinct.T
-    return Points((axis,), lengths[:, None], phases, counts, scan.outcomes[1], numbers.astype(int)).measured()
+    points = Points((axis,), lengths[:, None], phases, counts[..., :2], scan.outcomes[1], numbers.astype(int))
+    return points.measured(), counts.sum(axis=0)[points.shots > 0, 2:]
 
 
 def settings_of(signal: Signal, batches: Mapping[str, Batch], number: int) -> tuple[Setting, ...]:
     """The settings of one round. A shot lasts as long as its longest wait, so like lengths share one."""
     settings = []
-    scans = quantity_of(signal).scans
     for name, batch in batches.items():
         for index, group in enumerate(signal.groups):
             own = [batch.slots[target] for target in group]
             table = np.array(
                 [np.array([s.lengths, s.phases])[:, np.lexsort([s.phases, s.lengths])] for s in own]
             )
-            rows = np.c_[table[:, 0].T, table[:, 1].T] if scans[name].kind == "ramsey" else table[:, 0].T
+            rows = np.c_[table[:, 0].T, table[:, 1].T]
             alike = Counter(tuple(map(setting_key, row)) for row in rows.tolist())
             settings += [
                 Setting(circuit_name(name, index), row, n * batch.shots, number) for row, n in alike.items()
@@ -113,7 +117,7 @@ def read_rounds(
                 tallies = list(store.tallies(target, own))
                 taken[target] = {
                     name: (
-                        Slots(table[:, place], table[:, place - len(group)] * (scans[name].kind == "ramsey")),
+                        Slots(table[:, place], table[:, place - len(group)]),
                         np.array(
                             [tally.over(scans[name].outcomes)[rows[name]].toarray() for tally in tallies]
                         ),
@@ -145,7 +149,7 @@ def count_table(signal: Signal, rounds: Sequence[Round]) -> pd.DataFrame:
         for target, taken in zip(signal.targets, each.taken, strict=True)
         for name, (slots, counts) in taken.items()
         for shard, own in zip(each.shards, counts.tolist(), strict=True)
-        for length, phase, (misses, hits) in zip(slots.lengths, slots.phases, own, strict=True)
+        for length, phase, (misses, hits, *_) in zip(slots.lengths, slots.phases, own, strict=True)
     )
 
 

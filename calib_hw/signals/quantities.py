@@ -22,7 +22,6 @@ _CIRCLE = (-0.5, 0.5)
 _MARGIN = 1.15
 # With this weight T2* takes about a tenth of the shots, and the frequency's error grows by about 5%.
 _WITH_DECAY = {"frequency": 1.0, "decay_time": 0.01 / TURN**2}
-_LEAST_FOR_TILT = 500  # shots, which find its fringe even with 10% readout error
 
 
 @dataclass(frozen=True)
@@ -84,20 +83,16 @@ def _t1(base: Scan, _: Signal) -> Quantity:
 
 def _zz(base: Scan, signal: Signal) -> Quantity:
     """The partner is excited for half of an echo. A partner that decays in that time spoils the shot."""
-    scan = replace(base, frequencies=_about(0, signal.range * MICRO / 2), outcomes=("10", "11"))
+    scan = replace(base, frequencies=_about(0, signal.range * MICRO / 2), outcomes=("10", "11", "00", "01"))
     return Quantity({"echo": scan}, {"zz": Output("Hz", _frequency("echo"), lambda f: -2 * f / MICRO)})
 
 
 def _sx_angle(base: Scan, signal: Signal) -> Quantity:
     """A detuning tilts the gate's axis and speeds its rotation, so a few shots measure the tilt too."""
-    turns, aside = _about(0.25, signal.range / TURN), max(0.03, _LEAST_FOR_TILT / signal.shots)
-    gate = replace(base, kind="rabi", frequencies=turns, share=1 - aside, outcomes=("1", "0"))
+    turns = _about(0.25, signal.range / TURN)
+    gate = replace(base, kind="rabi", frequencies=turns, share=0.97, outcomes=("1", "0"))
     tilt = replace(
-        gate,
-        frequencies=(0.22, 0.46),
-        share=aside,
-        tracked=False,
-        longest=min(base.longest, max(base.longest // 8, 16)),
+        gate, frequencies=(0.22, 0.46), share=0.03, longest=min(base.longest, max(base.longest // 8, 16), 48)
     )
     return Quantity(
         {"sx": gate, "tilt": tilt}, {"sx_angle": Output("rad", _frequency("sx", "tilt"), _over_rotation)}

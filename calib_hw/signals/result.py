@@ -19,7 +19,7 @@ from calib_hw.signals.counts import Round, mean_time, read_rounds
 from calib_hw.signals.quantities import Quantity
 from calib_hw.signals.readings import Reading
 from calib_hw.signals.strategy import Strategy
-from calib_hw.signals.time_series import allan_deviation, jumps
+from calib_hw.signals.time_series import allan_deviation, jumps, step_limits
 from calib_hw.signals.values import Value
 
 _FAULTY = "Not measured, because the device reports it as faulty."
@@ -83,6 +83,15 @@ class SignalResult:
             for name, own, seconds, values in self._tracks(self.series)
         ]
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
+    @property
+    def least_jump(self) -> float:
+        """The size that a jump must exceed to be marked, as the median over readings and targets."""
+        limits = [
+            step_limits(at, values, own.stderr.to_numpy())[1]
+            for _, own, at, values in self._tracks(self.series)
+        ]
+        return float(np.median(np.concatenate(limits))) if limits else np.inf
 
     def summary(self) -> dict[str, Any]:
         """What summary.json holds of it. The whole series is in its own file."""

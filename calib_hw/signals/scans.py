@@ -22,6 +22,8 @@ from calib_hw.signals.fringe_search import likely_fringes
 # Pulses of 50 ns shift the fringe of a qubit that is detuned by 1 MHz by 0.4 rad. A bound near that also
 # keeps the phase from imitating another frequency.
 _PHASE = Unknown(-0.9, 0.9, "rad")
+_EXPONENT = Unknown(0.4, 4)
+_LEAST_COHERENCE = 3.0  # µs, which a qubit that is of any use outlasts
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fill a circle evenly, so no two rounds' ladders are alike
 
 
@@ -34,6 +36,10 @@ class Slots:
 
     def __add__(self, other: Slots) -> Slots:
         return Slots(np.r_[self.lengths, other.lengths], np.r_[self.phases, other.phases])
+
+    @classmethod
+    def at(cls, *lengths: float) -> Slots:
+        return cls(np.array(lengths, dtype=float), np.zeros(len(lengths)))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -51,9 +57,9 @@ class Scan:
         step: Every length is a multiple of this: a tick of the device's clock, or one repetition.
         unit_seconds: What a unit of length adds to the time of a shot.
         share: Of the signal's shots.
-        tracked: Whether every reading repeats it. If not, the search's fit of it stands for all of them.
         aims: The weight of each unknown's variance, when circuits are chosen. A decay counts by its rate.
         outcomes: The bits that count as a miss and as a hit. Shots with any others are set aside.
+            Two more may follow: the same, with the partner read as 0.
     """
 
     kind: Literal["ramsey", "rabi", "decay"]
@@ -62,9 +68,8 @@ class Scan:
     step: float
     unit_seconds: float
     share: float = 1.0
-    tracked: bool = True
     aims: Mapping[str, float] = field(default_factory=lambda: {"frequency": 1.0})
-    outcomes: tuple[str, str] = ("0", "1")
+    outcomes: tuple[str, ...] = ("0", "1")
 
     @property
     def waits(self) -> bool:
@@ -73,10 +78,11 @@ class Scan:
 
     @property
     def shortest(self) -> float:
-        """A length at which no two values in the range give the same counts."""
-        if self.kind == "decay":
-            return self.longest / 250
-        return min(0.5 / np.ptp(self.frequencies), self.longest / 2) if self.waits else 1
+        """A length at which no two values in the range give the same counts, and no qubit has decayed."""
+        if not self.waits:
+            return 1
+        unambiguous = self.longest / 20 if self.kind == "decay" else 0.5 / np.ptp(self.frequencies)
+        return min(unambiguous, _LEAST_COHERENCE, self.longest / 2)
 
     @property
     def rungs(self) -> int:
@@ -115,16 +121,15 @@ class Scan:
 
 
 def _decay_time(scan: Scan) -> Unknown:
-    return Unknown(scan.shortest / 2, 1e4 * scan.longest, "{0}", reciprocal=True)
+    return Unknown(scan.shortest / 8, 1e4 * scan.longest, "{0}", reciprocal=True)
 
 
 def _relaxation(scan: Scan, points: Points) -> PhysicalModel:
-    levels = {"offset": Unknown(0, 1), "amplitude": Unknown(0, 1), "exponent": Unknown(1, 1)}
+    levels = {"offset": Unknown(0, 1), "amplitude": Unknown(0, 1), "exponent": _EXPONENT}
     return replace(
         t1(points),
         unknowns={"decay_time": _decay_time(scan)} | levels,
         trials=lambda _: {"decay_time": np.geomspace(scan.shortest, 4 * scan.longest, 6)},
-        shapes=({},),
     )
 
 
@@ -142,7 +147,7 @@ def _fringe(scan: Scan, points: Points) -> PhysicalModel:
         "offset": Unknown(0, 1),
         "amplitude": Unknown(0, 0.5),
         "phase": _PHASE if ramsey else fixed,
-        "exponent": Unknown(0.4, 4) if shaped else Unknown(1, 1),
+        "exponent": _EXPONENT if shaped else Unknown(1, 1),
         # The part of the state that lies along a repeated gate's axis decays without turning.
         "axial": fixed if ramsey else Unknown(-0.1, 0.7),
     }

@@ -19,8 +19,11 @@ _LADDER_WORTH = 0.2  # of a well-placed shot, roughly
 # Conventions for reaching a precision: the shots to spare, the rounds that may be added, and how many times
 # the median target's shots may be spent for the sake of a poor one.
 _SPARE, _EXTRA_ROUNDS, _MOST_FOR_WORST = 1.1, 2, 10
-_READING_SHARE, _LEAST_READING = 0.1, 300
+_READING_SHARE, _LEAST_READING = 0.1, 1_000
 _LEAST_ROUND = 500
+# For any one scan, in the first round and in a whole search or reading. With fewer, a fringe is missed or
+# mistaken about one time in a hundred.
+_LEAST_LADDER, _LEAST_FOR_SCAN = 300, 500
 
 
 def search_shots(signal: Signal, spent: Sequence[int], values: Sequence[Value]) -> dict[str, float]:
@@ -33,7 +36,11 @@ def search_shots(signal: Signal, spent: Sequence[int], values: Sequence[Value]) 
     number, left, scans = len(spent) + 1, float(signal.shots - sum(spent)), quantity_of(signal).scans
     if number == 1 and signal.rounds > 1:
         total = min(signal.shots, _TYPICAL_SHOTS) if signal.precision else signal.shots
-        return {name: _early(_A_RUNG * scan.rungs, scan.share * total) for name, scan in scans.items()}
+        shares = _shares(signal, total)
+        return {
+            name: max(_early(_A_RUNG * scan.rungs, shares[name] * total), _LEAST_LADDER)
+            for name, scan in scans.items()
+        }
     if signal.precision and spent:
         left = min(left, _to_reach(signal, spent, values))
     if left <= 0 or (number > signal.rounds and left < _LEAST_ROUND) or number >= FIRST_READING:
@@ -43,7 +50,15 @@ def search_shots(signal: Signal, spent: Sequence[int], values: Sequence[Value]) 
             max(_early(_MIDDLE, left + sum(spent)), _LEAST_ROUND),
             left / 2 if left > 2 * _LEAST_ROUND else left,
         )
-    return {name: scan.share * left for name, scan in scans.items()}
+    shares = _shares(signal, sum(spent) + left if signal.precision else signal.shots)
+    return {name: share * left for name, share in shares.items()}
+
+
+def shots_of_reading(signal: Signal, spent: Sequence[int]) -> dict[str, float]:
+    """By scan, after a search whose rounds took ``spent``."""
+    return {
+        name: share * reading_shots(spent) for name, share in _shares(signal, reading_shots(spent)).items()
+    }
 
 
 def reading_shots(spent: Sequence[int]) -> int:
@@ -57,6 +72,13 @@ def shots_to_come(signal: Signal, spent: Sequence[int], number: int, shots: int)
     left = max(signal.shots - sum(spent) - shots, 0)
     left = min(left, shots) if signal.precision else left * (number < signal.rounds)
     return left + signal.readings * reading_shots([*spent, shots, left])
+
+
+def _shares(signal: Signal, total: float) -> dict[str, float]:
+    wanted = {
+        name: max(scan.share * total, _LEAST_FOR_SCAN) for name, scan in quantity_of(signal).scans.items()
+    }
+    return {name: shots / sum(wanted.values()) for name, shots in wanted.items()}
 
 
 def _early(factor: float, total: float) -> float:

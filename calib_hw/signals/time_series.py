@@ -3,30 +3,41 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from calib_hw.data.arrays import Bools, Floats
 
 _FALSE_ALARM = 0.001  # the chance of any false jump in a whole series; a convention
 _MAD = 1.4826  # standard deviations of a normal variable in its median absolute deviation
-_MAD_EFFICIENCY = 0.37  # of that estimate, against the sample's standard deviation
+_SUSPECT = 4.0  # standard deviations; a step beyond this does not count in the scatter
 _LEAST_PAIRS = 3
 
 
-def jumps(seconds: Floats, values: Floats, errors: Floats) -> Bools:
-    """Whether the signal jumped just before each of n readings.
+def step_limits(seconds: Floats, values: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    """The step before each of n readings, less any steady drift, and the size above which it is a jump.
 
     Without a jump, a step over a time Δt has the variance σ₁² + σ₂² + qΔt, from both readings' errors and a
-    random walk. The walk's rate q and any steady drift come from medians, which a few jumps do not move.
+    random walk, whose rate q comes from the median step. The limit is Student's, for the scatter of the steps
+    that are not suspect, and is never below that of the readings' errors alone.
     """
     if len(values) < 4:
-        return np.zeros(len(values), dtype=bool)
+        return np.zeros(len(values)), np.full(len(values), np.inf)
     gaps, noise = np.maximum(np.diff(seconds), 1e-3), errors[1:] ** 2 + errors[:-1] ** 2
     steps = np.diff(values)
     steps = steps - np.median(steps / gaps) * gaps
     walk = max((_MAD * np.median(np.abs(steps))) ** 2 - np.median(noise), 0) / np.median(gaps)
-    limit = -stdtrit(max(_MAD_EFFICIENCY * len(steps), 3), _FALSE_ALARM / 2 / len(steps))
-    return np.r_[False, np.abs(steps) > limit * np.sqrt(noise + walk * gaps)]
+    scales = np.sqrt(noise + walk * gaps)
+    sizes = np.sort(np.abs(steps) / scales)
+    calm = sizes[: len(sizes) - min((sizes > _SUSPECT).sum(), max(len(sizes) // 4, 1))]
+    freedom, chance = len(calm) - 1, _FALSE_ALARM / 2 / len(steps)
+    student = -stdtrit(freedom, chance) * np.sqrt(calm @ calm / freedom)
+    return np.r_[0, steps], np.r_[np.inf, np.maximum(student * scales, -ndtri(chance) * np.sqrt(noise))]
+
+
+def jumps(seconds: Floats, values: Floats, errors: Floats) -> Bools:
+    """Whether the signal jumped just before each reading."""
+    steps, limits = step_limits(seconds, values, errors)
+    return np.abs(steps) > limits
 
 
 def allan_deviation(seconds: Floats, values: Floats, errors: Floats) -> dict[str, Floats]:

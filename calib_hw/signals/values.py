@@ -57,7 +57,7 @@ class Value:
 
 def fit_scan(scan: Scan, points: Points, held: Ranges | None = None) -> Fit | None:
     """None if too few points have shots, as when a pair's partner never reads as it was prepared."""
-    if len(np.unique(points.x)) < 3 or len(points.x) < 6:
+    if len(np.unique(points.x)) < 3 or len(points.x) < 4:
         return None
     # No point is left out as stray, since one alone may show that the fringe was lost.
     return fit_curve(scan.curve(points, held), scan.kind, {}, most_strays=0)

@@ -25,8 +25,10 @@ class Qubit:
 
     Attributes:
         in_gates: Whether the detuning acts during `sx` too.
-        splitting: Between two equally likely tones, as from charge parity.
+        splitting: Between two tones, as from charge parity. The lower has the share ``lower_tone``, and the
+            detuning is their mean.
         gaussian: Whether dephasing follows exp(−(t/T2)²).
+        t1_mix: Equally likely multiples of T1.
         phases: What a CZ does to each of the two qubits.
     """
 
@@ -41,15 +43,19 @@ class Qubit:
     in_gates: bool = False
     splitting: float = 0
     gaussian: bool = False
+    t1_mix: tuple[float, ...] = (1,)
+    lower_tone: float = 0.5
 
     def envelope(self, t: Floats) -> Floats:
-        return np.exp(-((t / self.t2) ** (1 + self.gaussian))) * np.cos(np.pi * self.splitting * 1e-6 * t)
+        beat, share = 1j * TURN * self.splitting * 1e-6 * t, self.lower_tone
+        tones = share * np.exp((1 - share) * beat) + (1 - share) * np.exp(-share * beat)
+        return np.exp(-((t / self.t2) ** (1 + self.gaussian))) * tones
 
     def chances(self, scan: str, lengths: Floats, phases: Floats) -> Floats:
-        """Of a miss and of a hit, shape (2, K). They add up to less than 1 where shots are set aside."""
+        """Of the scan's outcomes, shape (D, K). They add up to less than 1 where shots are set aside."""
         sx, ground = self._pulse(np.pi / 2 + self.sx_angle), np.array([0, 0, 1.0, 1])
         if scan == "decay":
-            return self._read(np.exp(-lengths / self.t1))
+            return self._read(np.exp(-lengths[:, None] / (self.t1 * np.array(self.t1_mix))).mean(axis=1))
         if scan in ("sx", "tilt"):
             block = sx if scan == "sx" else _turn([0, 0, np.pi / 2]) @ sx
             z = np.array([np.linalg.matrix_power(block, int(n))[2] @ ground for n in lengths])
@@ -70,14 +76,14 @@ class Qubit:
             return self._read((1 - sx[2] @ state) / 2)
         if scan == "echo":
             rate, half, shift = 1 / self.t1, lengths / 2, -1j * TURN * self.zz * 1e-6
-            # The partner stays excited, or decays at some time and is then misread as excited.
+            # The partner stays excited, or decays at some time. Either way it may be misread.
             stays, coherent = np.exp(-rate * half), np.exp((shift - rate) * half)
-            decayed = rate * (1 - coherent) / (rate - shift)
-            kept = stays * (1 - self.flips[1]) + (1 - stays) * self.flips[0]
-            coherence = (coherent * (1 - self.flips[1]) + decayed * self.flips[0]) / kept
-            return kept * self._read(
-                (1 + self.envelope(lengths) * (coherence * np.exp(-1j * phases)).real) / 2
-            )
+            decayed, parts = rate * (1 - coherent) / (rate - shift), []
+            for excited, ground in ((1 - self.flips[1], self.flips[0]), (self.flips[1], 1 - self.flips[0])):
+                share = stays * excited + (1 - stays) * ground
+                fringe = ((coherent * excited + decayed * ground) / share * np.exp(-1j * phases)).real
+                parts.append(share * self._read((1 + self.envelope(lengths).real * fringe) / 2))
+            return np.vstack(parts)
         angle = self.phases[scan == "second"] + (np.pi + self.cz_phase) * (scan == "conditional")
         return 0.97 * self._read((1 + 0.995**lengths * np.cos(angle * lengths - phases)) / 2)
 
@@ -137,7 +143,7 @@ def measure(signal: Signal, qubit: Callable[[int], Qubit], rng: np.random.Genera
             [slots] = batch.slots
             chances = now.chances(name, slots.lengths, slots.phases).T
             counts = rng.multinomial(batch.shots, np.c_[chances.clip(0, 1), np.zeros(len(slots))])
-            taken[name] = slots, counts[None, :, :2]
+            taken[name] = slots, counts[None, :, :-1]
         shots = sum(batch.shots * len(batch.slots[0]) for batch in chosen[1].values())
         strategy.add([Round(chosen[0], shots, [taken])])
     return strategy

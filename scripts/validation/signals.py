@@ -60,6 +60,17 @@ CASES = {
         "two tones, 1 to 100 kHz apart": Case(
             "detuning", 20_000, faults=lambda rng: {"splitting": 1e3 * 100 ** rng.random()}
         ),
+        "tones of 70% and 30%, 5 kHz apart": Case(
+            "detuning", 20_000, faults=lambda _: {"splitting": 5e3, "lower_tone": 0.7}
+        ),
+        "t1 switches between 50 and 200 µs": Case(
+            "t1", 15_000, faults=lambda _: {"t1": 100, "t1_mix": (0.5, 2)}
+        ),
+        "zz of up to 10 kHz, T1 of 40 µs, 8% readout error": Case(
+            "zz",
+            20_000,
+            faults=lambda rng: {"zz": rng.uniform(1e3, 1e4), "t1": 40, "t2": 60, "flips": (0.08, 0.08)},
+        ),
         "detuning acts during sx": Case("detuning", 20_000, faults=lambda _: {"in_gates": True}),
         "sx_angle, detuned to 1 MHz": Case(
             "sx_angle", 14_000, faults=lambda rng: {"in_gates": True, "detuning": rng.uniform(-1e6, 1e6)}
@@ -91,9 +102,11 @@ def trial(case: Case, rng: Generator) -> dict[str, tuple]:
     signal = signal_of(case.quantity, case.shots, **case.limits)
     run = measure(signal, lambda done: replace(qubit, **{case.quantity: path[done]}), rng)
     shots, times = [each.shots for each in run.rounds], np.geomspace(0.1, 3_000, 20_000)
+    excited = np.mean([np.exp(-times / (qubit.t1 * each)) for each in qubit.t1_mix], axis=0)
     truths = {
-        case.quantity: np.average(path[: len(shots)], weights=shots) * (1e-6 if case.quantity == "t1" else 1),
-        "t2_star": 1e-6 * times[np.argmax(qubit.envelope(times) < 1 / np.e)],
+        case.quantity: np.average(path[: len(shots)], weights=shots),
+        "t1": 1e-6 * times[np.argmax(excited < 1 / np.e)],
+        "t2_star": 1e-6 * times[np.argmax(abs(qubit.envelope(times)) < 1 / np.e)],
         "first_phase": qubit.phases[0],
         "second_phase": qubit.phases[1],
     }

@@ -113,11 +113,14 @@ def test_a_damaged_store_is_named(folder, verb, tmp_path, capsys):
 @pytest.mark.parametrize("example", sorted(path.stem for path in ROOT.glob("jobs/*.toml")))
 def test_every_example_is_a_sound_job_wherever_init_writes_it(example, tmp_path, monkeypatch):
     from calib_hw.job_file.job import read_job
+    from calib_hw.job_file.study import read_study
     from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 
     monkeypatch.chdir(tmp_path)
     assert main(["init", example]) == 0
-    assert UncompiledExperiment.of(read_job(f"{example}.toml")).settings
+    if not read_study(f"{example}.toml"):
+        uncompiled = UncompiledExperiment.of(read_job(f"{example}.toml"))
+        assert uncompiled.settings or uncompiled.signal
     Path(f"{example}.toml").write_text("# mine")
     assert main(["init", example]) == 2
     assert Path(f"{example}.toml").read_text() == "# mine"

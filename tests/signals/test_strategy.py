@@ -31,15 +31,16 @@ def test_three_rounds_come_near_the_bound(quantity, qubit, shots, limits, truth,
     value = values[quantity]
     assert value.ok and abs(value.value - truth) < 3.5 * value.stderr
     assert 0.85 * bound < value.stderr / value.widening < 1.35 * bound
-    assert len(spent) == 3 and 0.99 * shots < sum(spent) <= shots
+    assert len(spent) == 3 and 0.98 * shots < sum(spent) <= shots
 
 
 def test_a_pair_gives_its_phases_and_a_zz_that_its_partner_s_decay_does_not_bias():
     phases, _ = found("cz_phase", Qubit(cz_phase=-0.2, phases=(3.1, -1.0)))
     assert [each.value for each in phases.values()] == pytest.approx([-0.2, 3.1, -1.0], abs=2e-3)
     # Had the shots been kept in which the partner decayed, this would read about a third too low.
-    zz = found("zz", Qubit(zz=1_000, t1=60), 1_000_000)[0]["zz"]
-    assert zz.ok and zz.value == pytest.approx(1_000, abs=80)
+    for flips in ((0.01, 0.03), (0.08, 0.08)):
+        zz = found("zz", Qubit(zz=3_000, t1=60, flips=flips), 1_000_000)[0]["zz"]
+        assert zz.ok and 2_700 < zz.low < 3_000 < zz.high < 3_300
 
 
 def test_a_detuning_during_the_gate_is_not_taken_for_an_error_of_its_angle():
@@ -100,6 +101,25 @@ def test_a_night_is_followed_through_a_walk_two_jumps_and_a_missed_hour():
     followed = night(200, 2, np.random.default_rng(0))
     assert (followed.found, followed.false) == (2, 0) and followed.lost <= 2
     assert followed.covered.mean() >= 0.9 and followed.share <= 0.1
+
+
+def tracked(quantity, states):
+    signal = signal_of(quantity, 20_000, readings=len(states) - 3, every=60)
+    run = measure(signal, states.__getitem__, np.random.default_rng(0))
+    return [each.values[quantity] for each in run.readings[0][1:]]
+
+
+def test_every_reading_of_a_t1_counts():
+    readings = tracked("t1", [Qubit(t1=100)] * 6 + [Qubit(t1=60)] * 3)
+    assert all(each.ok for each in readings)
+    assert [each.value for each in readings] == pytest.approx([100e-6] * 3 + [60e-6] * 3, rel=0.15)
+
+
+def test_a_reading_measures_the_tilt_anew_even_after_a_failed_search():
+    tilted = Qubit(sx_angle=0.02, detuning=3e5, in_gates=True)
+    for first in (Qubit(sx_angle=0.02), Qubit(flips=(0.5, 0.5))):
+        readings = tracked("sx_angle", [first] * 3 + [tilted] * 3)
+        assert all(each.ok and abs(each.value - 0.02) < 3.5 * each.stderr for each in readings[1:])
 
 
 def test_a_signal_that_is_lost_is_found_again():

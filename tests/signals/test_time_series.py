@@ -26,6 +26,13 @@ def test_a_jump_is_told_from_a_walk_a_drift_and_a_gap():
     assert false <= 2
 
 
+def test_a_clear_jump_is_found_in_a_short_series():
+    rng, seconds = np.random.default_rng(2), 600.0 * np.arange(8)
+    series = rng.normal(0, 1, (200, 8))
+    assert np.mean([jumps(seconds, each + 30 * (seconds > 2000), np.ones(8))[4] for each in series]) > 0.9
+    assert sum(jumps(seconds, (3 * each).cumsum(), np.ones(8)).any() for each in series) <= 2
+
+
 def test_too_few_readings_give_neither():
     few = np.arange(3.0)
     assert not jumps(few, few**9, few + 1).any() and not len(allan_deviation(few, few, few + 1)["tau"])

@@ -80,6 +80,9 @@ def test_a_circuit_s_phase_includes_what_the_device_adds(undrawn):
     assert values(calib_hw.run(job(process, [1])), "phase") == pytest.approx(
         {"1": 2 - 0.08 * 6.2832}, abs=0.01
     )
+    process.rx(0.05, 0)
+    with pytest.raises(calib_hw.InputError, match="changes the population"):
+        calib_hw.run(job(process, [1]))
 
 
 def test_more_shots_continue_a_run_and_another_signal_does_not(undrawn):

@@ -1,6 +1,7 @@
 """What the Sampler is given for one job: its pubs and its options."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -25,9 +26,18 @@ def pubs_of(
         circuit, values = circuits[name], [settings[row].values for row in rows]
         if circuit.parameters and not needs_binding(circuit):
             pubs.append((name, SamplerPub.coerce((circuit, np.array(values)), order.shots)))
-        else:
+            continue
+        for point, repeats in groupby(values):
+            sets = len(list(repeats))
+            bound = bind(circuit, point, keep_angles=sets > 1)
+            angles = [
+                value
+                for each, value in zip(circuit.parameters, point, strict=True)
+                if each in bound.parameters
+            ]
+            pub = SamplerPub.coerce((bound, np.tile(angles, (sets, 1))) if angles else bound, order.shots)
             # The client sends a circuit without parameters once, however many empty sets it is given.
-            pubs += [(name, SamplerPub.coerce(bind(circuit, each), order.shots)) for each in values]
+            pubs += [(name, pub)] * (1 if angles else sets)
     return pubs
 
 
