@@ -163,7 +163,7 @@ def stored_experiment(store: Store, settings: tuple[Setting, ...]) -> Experiment
     used = {setting.circuit for setting in settings}
     circuits = {name: read_qpy(data, store.path) for name, data in store.circuits().items() if name in used}
     # A simulation goes on under the noise that it began with. That of release 0.1.0 had no idle decay.
-    first = store.shards()[:1] if store.require(JOB).source == "simulated" else ()
+    first = store.shards()[:1] if (job := store.read(JOB)) and job.source == "simulated" else ()
     if first and not first[0].provenance.get(IDLE_DECAY):
         for circuit in circuits.values():
             circuit.metadata[IDLE_DECAY] = False
