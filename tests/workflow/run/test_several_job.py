@@ -19,7 +19,7 @@ from calib_hw.likelihood.likelihood import Likelihood
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.quantum_bounds import quantum_bounds
 
-FIELD = str(Path(__file__).parents[2] / "circuits" / "field.qasm")
+FIELD = str(Path(__file__).parents[3] / "circuits" / "field.qasm")
 A, B = Parameter("a"), Parameter("b")
 ENDS = {"start": 0.4, "stop": 1.6}
 MLE = {"estimator": {"method": "mle"}}

@@ -7,7 +7,7 @@ import pytest
 import calib_hw
 from calib_hw.data.store.store import Store
 
-V1 = Path(__file__).parents[1] / "formats/v1"
+V1 = Path(__file__).parents[2] / "formats/v1"
 OTHER = {
     "sensor": {"probe": "ghz", "qubits": 2},
     "grid": {"points": 7, "shots": 300},

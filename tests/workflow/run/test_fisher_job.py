@@ -24,7 +24,7 @@ from calib_hw.workflow.run_folder.fisher_experiment import plan_measurement
 from scripts.validation.fisher_trials import Trials
 from tests.stand_in.fixtures import QUICK
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 ANSATZ = build_sensor(ROOT / "circuits" / "ansatz.qasm")
 JOB = """
 [sensor]
