@@ -16,6 +16,7 @@ import calib_hw
 from calib_hw import Dataset, calibrate
 
 BELL_RANGE, RABI_RANGE = (0.10, 3.24), (1.17, 2.31)
+FOLDERS = ("ibm-bell-ramsey", "ibm-ghz3-bell-job", "ibm-quito-10shot", "quera-blockade-rabi")
 
 
 def read_sweep(file: Path) -> Dataset:
@@ -64,7 +65,8 @@ def main(argv: list[str] | None = None) -> None:
     method = "mle" if options.quick else "mlp"
     sweeps = {
         f"{file.parent.name}/{file.name}": read_sweep(file)
-        for file in sorted(options.folder.glob("*/counts*.csv"))
+        for name in FOLDERS
+        for file in sorted((options.folder / name).glob("counts*.csv"))
     }
 
     print("| Sweep | Model chosen | Range chosen | Peak F | Dispersion |\n|---|---|---|--:|--:|")
