@@ -12,8 +12,6 @@ import pytest
 import calib_hw
 from tests.stand_in.fixtures import skip_drawing
 
-MLE = '[estimator]\nmethod = "mle"\n'
-
 
 @pytest.fixture
 def stored(tmp_path):
@@ -45,12 +43,12 @@ def test_a_run_folder_replays_measures_and_takes_more_shots(stored):
 @pytest.mark.usefixtures("qpy_18")
 def test_a_simulation_goes_on_under_the_noise_that_it_began_with(stored, monkeypatch):
     skip_drawing(monkeypatch)
-    folder, job = stored / "simulated", stored / "job.toml"
-    job.write_text(job.read_text().replace("400", "100_000_000", 1).replace("200", "100_000_000") + MLE)
-    # What release 0.1.0 itself gave at θ = 0 for these shots. Its idle qubits did not decay.
-    released = pytest.approx([0.02051, 0.9593, 0.02019], abs=1e-4)
-    assert calib_hw.run(job, folder).data.counts[0] / 1e8 == released
-    assert calib_hw.run(job, stored / "new").data.counts[0] / 1e8 != released
+    folder, job = stored / "idle", stored / "idle.toml"
+    job.write_text(job.read_text().replace("shots = 1_000_000", "shots = 2_000_000", 1))
+    # The decay of idle qubits lowers this count by 9,500, and shot noise moves it by 400.
+    released, added = calib_hw.run(job, folder).data.shard_counts[:, 0, 2]
+    assert added == pytest.approx(released, abs=2000)
+    assert calib_hw.run(job, folder, new=True).data.shard_counts[0, 0, 2] < released - 7000
 
 
 def test_a_device_store_keeps_its_counts_and_its_jobs(stored):

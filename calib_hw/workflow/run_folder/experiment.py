@@ -115,6 +115,7 @@ class UncompiledExperiment:
 
     def record(self, store: Store, experiment: Experiment, backend: BackendV2 | None, stream: int) -> None:
         """Store all that a resume and an analysis need, so that neither depends on the job file."""
+        match_stored_noise(store, experiment)
         tables = self.job.tables
         records: dict[Record, Any] = {JOB: self.job.stored(), CIRCUIT_SIZES: circuit_sizes(experiment)}
         if experiment.signal:
@@ -158,15 +159,18 @@ def keep_experiment(store: Store, experiment: Experiment, stream: int) -> None:
     store.write(VIRTUAL_ANGLES, all(step.name == "rz" for step in steps if step.is_parameterized()))
 
 
+def match_stored_noise(store: Store, experiment: Experiment) -> None:
+    """Mark the circuits to be simulated as the store's first shard was. Release 0.1.0 had no idle decay."""
+    first = store.shards()[:1] if (job := store.read(JOB)) and job.source == "simulated" else ()
+    if first and not first[0].provenance.get(IDLE_DECAY):
+        for circuit in experiment.circuits.values():
+            circuit.metadata[IDLE_DECAY] = False
+
+
 def stored_experiment(store: Store, settings: tuple[Setting, ...]) -> Experiment:
     """``settings``, on the stored circuits that they use and on the stored qubits."""
     used = {setting.circuit for setting in settings}
     circuits = {name: read_qpy(data, store.path) for name, data in store.circuits().items() if name in used}
-    # A simulation goes on under the noise that it began with. That of release 0.1.0 had no idle decay.
-    first = store.shards()[:1] if (job := store.read(JOB)) and job.source == "simulated" else ()
-    if first and not first[0].provenance.get(IDLE_DECAY):
-        for circuit in circuits.values():
-            circuit.metadata[IDLE_DECAY] = False
     # A run that was started without an auxiliary circuit continues without it.
     kept = tuple(setting for setting in settings if setting.circuit in circuits)
     signal = store.read(SIGNAL)

@@ -18,7 +18,7 @@ from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.collect import Collection, collect
 from calib_hw.jobs.lock import claim
-from calib_hw.workflow.run_folder.experiment import keep_experiment, stored_experiment
+from calib_hw.workflow.run_folder.experiment import keep_experiment, match_stored_noise, stored_experiment
 from calib_hw.workflow.run_folder.paths import dated_folder, is_started, join_series, measurement_folders
 
 # Each measurement's random stream is its run's times this, plus its own number.
@@ -47,6 +47,7 @@ def measurement(
     """
     with Store(folder) as store:
         job, sweep, experiment = store.require(JOB), store.read(SWEEP), stored_experiment(store, settings)
+        match_stored_noise(store, experiment)
         stream = (store.require(STREAM) + 1) * _STREAMS
     table = _backend_table(job, backend, max_qpu_seconds)
     # Holding the measurements, and not the run, lets one be taken while the run is topped up.
