@@ -22,7 +22,7 @@ from calib_hw.errors import InputError
 # Seconds: a thousand times a superconducting qubit's life, so a longer delay is a slip of the unit.
 MAX_DELAY = 1.0
 # In a compiled circuit's metadata: the samples in one tick of the clock, and the seconds in one sample.
-CLOCK_KEYS = _TICK, _DT = "tick", "dt"
+CLOCK_KEYS = TICK, _DT = "tick", "dt"
 
 
 def repeated(block: QuantumCircuit, count: ParameterExpression) -> Instruction:
@@ -65,6 +65,13 @@ def parameter_units(circuits: Iterable[QuantumCircuit]) -> dict[str, str]:
     return {name: min(own, default="rad") for name, own in units.items()}
 
 
+def seconds_in(unit: str, dt: float | None) -> float:
+    """The seconds in one unit of a delay. Zero if unknown: for a stretch, or for samples with no ``dt``."""
+    if unit == "expr":
+        return 0.0
+    return (dt or 0.0) if unit == "dt" else apply_prefix(1, unit)
+
+
 def on_clock(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
     """Every delay in the device's samples, and each fixed one rounded to the ticks at which pulses may start.
 
@@ -82,7 +89,7 @@ def on_clock(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
 
     clocked = rewritten(circuit, in_samples)
     if needs_binding(clocked):
-        clocked.metadata = {_TICK: tick, _DT: target.dt}
+        clocked.metadata = {TICK: tick, _DT: target.dt}
     return clocked
 
 
@@ -99,7 +106,7 @@ def runnable_values(circuit: QuantumCircuit, points: Floats) -> Floats:
             continue
         rates = [constant_rate(step.params[0]) for step in own if step.operation.unit == "dt"]
         if None not in rates and (rate := common_rate([each for each in rates if each])):
-            spacing = circuit.metadata.get(_TICK, 1) / rate
+            spacing = circuit.metadata.get(TICK, 1) / rate
             values[:] = spacing * np.round(values / spacing)
     return rounded
 
@@ -112,7 +119,7 @@ def bind(
     With ``keep_angles``, the parameters of gates are left for a device to bind.
     """
     given = dict(zip(circuit.parameters, map(float, values), strict=True))
-    tick, dt = circuit.metadata.get(_TICK, 1), circuit.metadata.get(_DT, 0.0)
+    tick, dt = circuit.metadata.get(TICK, 1), circuit.metadata.get(_DT, 0.0)
 
     def written_out(result: QuantumCircuit, step: CircuitInstruction) -> None:
         if not is_swept(step):
@@ -126,7 +133,7 @@ def bind(
             result.compose(_repetitions(step.params[1], round(amount)), step.qubits, inplace=True, copy=False)
             return
         unit = step.operation.unit
-        seconds = amount * dt if unit == "dt" else apply_prefix(amount, unit)
+        seconds = amount * seconds_in(unit, dt)
         if amount < 0 or seconds > MAX_DELAY:
             raise InputError(
                 f"At {_named(given)} a delay would last {seconds:.3g} s; keep it from 0 to {MAX_DELAY:g} s."

@@ -6,7 +6,7 @@ from qiskit.circuit.library import HGate, SXGate
 from qiskit.transpiler import Target
 
 from calib_hw.circuits.binding import repeated
-from calib_hw.circuits.device.timeline import Wait, in_order, length, timeline
+from calib_hw.circuits.device.timeline import Wait, duration, in_order, timeline
 from calib_hw.circuits.lowering import to_plain_gates
 from calib_hw.circuits.sensors import Sensor
 from calib_hw.circuits.stages import join_stages, split_stages
@@ -57,7 +57,7 @@ def overheads(compiled: QuantumCircuit, target: Target | None, qubits: int) -> t
     waits = (event for _, events in in_order(timed) for event in events if isinstance(event, Wait))
     idle = sum(len(wait.qubits) * wait.seconds[0] for wait in waits) / qubits
     gates_end = max(each.end[0] for each in timed if each.name != "measure")
-    return float(length(timed) + gates_end), float(idle)
+    return float(duration(timed)[0] + gates_end), float(idle)
 
 
 def _not_collective(sensor: Sensor) -> InputError:

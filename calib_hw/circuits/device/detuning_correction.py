@@ -17,12 +17,11 @@ from qiskit.dagcircuit import DAGCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target, TransformationPass
 from qiskit.transpiler.basepasses import MetaPass
-from qiskit.utils import apply_prefix
 
 from calib_hw.circuits.active_qubits import active_qubits
-from calib_hw.circuits.binding import needs_binding, on_clock
+from calib_hw.circuits.binding import needs_binding, on_clock, seconds_in
 from calib_hw.circuits.device.idle_times import NO_WAIT
-from calib_hw.circuits.device.timeline import timeline
+from calib_hw.circuits.device.timeline import duration, timeline
 from calib_hw.circuits.gate_angles import placed
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.data.arrays import Floats
@@ -89,7 +88,7 @@ def _with_idle_times(
     # Two points that lie far apart show whether a gap depends on a parameter.
     points = [{each: scale * (k + 1) for k, each in enumerate(circuit.parameters)} for scale in (1, 1e5)]
     timed = timeline(circuit, target, points)
-    start = np.min([np.zeros(2), *(each.start for each in timed)], axis=0)
+    start = -duration(timed)
     free_since: dict[int, Floats] = {}
     times = iter(timed)
     for step in placed(circuit):
@@ -100,10 +99,7 @@ def _with_idle_times(
                 free_since[qubit] = own.end
         yield step.instruction
         if step.instruction.name == "delay":
-            yield (
-                step.qubits[0],
-                step.instruction.params[0] * _seconds_in(step.instruction.operation.unit, target),
-            )
+            yield step.qubits[0], _delay_seconds(step.instruction, target)
     if is_part:
         yield from ((qubit, _gap(-since)) for qubit, since in free_since.items())
 
@@ -114,10 +110,11 @@ def _gap(seconds: Floats) -> float:
     return float(seconds[0]) if seconds[0] > NO_WAIT else 0.0
 
 
-def _seconds_in(unit: str, target: Target | None) -> float:
-    if unit == "expr" or not (size := getattr(target, "dt", None) if unit == "dt" else apply_prefix(1, unit)):
+def _delay_seconds(delay: CircuitInstruction, target: Target | None) -> Any:
+    unit = delay.operation.unit
+    if not (unit_seconds := seconds_in(unit, getattr(target, "dt", None))):
         raise InputError(f"The length of a delay in {unit} is not known here; give it in us or ns.")
-    return size
+    return delay.params[0] * unit_seconds
 
 
 def _check(circuit: QuantumCircuit, target: Target | None) -> None:
@@ -145,7 +142,7 @@ def _by_qubit(source: Any) -> dict[int, float]:
 
 
 def _rows(source: Any) -> list[dict[str, Any]]:
-    """Those of a signal's table, which is in a run folder, in a result, or given by itself."""
+    """The rows of a signal's table. The source is a run folder, a result, or the table itself."""
     if not isinstance(source, str | Path):
         table = getattr(getattr(source, "signal", None), "table", source)
         return table.to_dict("records") if hasattr(table, "columns") else []

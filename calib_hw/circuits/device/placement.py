@@ -14,9 +14,8 @@ import rustworkx
 from qiskit import QuantumCircuit
 from qiskit.transpiler import Target
 
-from calib_hw.circuits.device.idle_times import delay_seconds, with_idle_delays
 from calib_hw.circuits.device.properties import coupler_errors, dephasing_rates, pulse_errors, readout_errors
-from calib_hw.circuits.gate_angles import Placed, placed
+from calib_hw.circuits.device.timeline import Timed, gaps_after, timeline
 from calib_hw.data.arrays import Bools, Floats, Ints
 
 # Devices report a dead part with an error of 1, but one this bad is of no use either.
@@ -90,21 +89,25 @@ class Load:
     def of(cls, weighted: Iterable[tuple[QuantumCircuit, float]], width: int, dt: float | None) -> Load:
         """The load of circuits, each with its weight, whose gates act on at most two qubits."""
         load = cls(np.zeros(width), np.zeros(width), np.zeros(width), np.zeros((width, width)))
+        # Gates take no time on this target, since their reported errors include the decay during them.
+        clock = Target(dt=dt)
         for circuit, weight in weighted:
-            load._add(placed(with_idle_delays(circuit, lambda step: delay_seconds(step, dt))), weight, dt)
+            load._add(timeline(circuit, clock), weight, clock)
         return load
 
-    def _add(self, steps: Iterable[Placed], weight: float, dt: float | None) -> None:
-        for step in steps:
-            instruction, qubits = step.instruction, list(step.qubits)
+    def _add(self, timed: Sequence[Timed], weight: float, clock: Target) -> None:
+        for each, gaps in zip(timed, gaps_after(timed), strict=True):
+            instruction, qubits = each.step.instruction, list(each.step.qubits)
+            for qubit, gap in gaps.items():
+                self.waits[qubit] += weight * gap.item()
             if instruction.is_control_flow():
                 for block in instruction.operation.blocks:
-                    self._add(placed(block, qubits), weight, dt)
+                    self._add(timeline(block, clock, qubits=qubits), weight, clock)
             elif instruction.name == "measure":
                 self.readouts[qubits] += weight
             elif instruction.name == "delay":
-                self.waits[qubits] += weight * delay_seconds(step, dt)
-            elif instruction.name in ("barrier", "rz", "p"):
+                self.waits[qubits] += weight * (each.end - each.start)
+            elif instruction.name in ("rz", "p"):
                 continue
             elif len(qubits) == 2:
                 self.gates[qubits, qubits[::-1]] += weight

@@ -1,8 +1,12 @@
-"""When each instruction of a circuit runs and which qubits idle, at many values of its parameters at once."""
+"""The schedule of a circuit: when each instruction runs and which qubits idle, at many points at once.
+
+A point is a value for each parameter. The times differ between points only if a delay or a repetition count
+is swept. Simulation, placement, the cost of a shot and the cancelling of detunings all use this one schedule.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -10,9 +14,8 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterExpression
 from qiskit.transpiler import Target
-from qiskit.utils import apply_prefix
 
-from calib_hw.circuits.binding import CLOCK_KEYS, evaluated
+from calib_hw.circuits.binding import TICK, evaluated, seconds_in
 from calib_hw.circuits.gate_angles import Placed, placed
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.data.arrays import Floats, Ints
@@ -43,13 +46,14 @@ class Timed:
         return self.step.instruction.name
 
     def written_out(self, point: int, shift: float = 0.0) -> Iterator[Timed]:
-        """The instruction at one point, or all those of its repetitions."""
+        """The instruction at one point, ``shift`` seconds later. A repeated block gives all that it runs."""
         if self.name != REPEAT:
             yield replace(self, start=self.start[[point]] + shift, end=self.end[[point]] + shift)
             return
-        for left in reversed(range(self.count[point])):
+        [period] = duration(self.block)
+        for to_come in reversed(range(self.count[point])):
             for each in self.block:
-                yield from each.written_out(0, self.end[point] - left * length(self.block))
+                yield from each.written_out(0, self.end[point] + shift - to_come * period)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,40 +77,58 @@ def timeline(
     Args:
         qubits: The physical qubits of a block's wires.
     """
-    tick = circuit.metadata.get(CLOCK_KEYS[0], 1)
-    # A classical bit is a wire too, here with a negative number.
+    tick, circuit_end = circuit.metadata.get(TICK, 1), np.zeros(len(points))
+    # The start of each wire's next instruction. A classical bit is a wire too, here with a negative number.
     busy_from: dict[int, Floats] = {}
-    timed, finish = [], np.zeros(len(points))
+    timed = []
     for step in reversed(list(placed(circuit, qubits))):
-        wires = [*step.qubits, *(~clbit for clbit in step.clbits)]
-        end = reduce(np.minimum, (busy_from.get(wire, finish) for wire in wires), finish)
-        if step.instruction.name == REPEAT:
+        name, wires = step.instruction.name, [*step.qubits, *(~clbit for clbit in step.clbits)]
+        end = reduce(np.minimum, [busy_from.get(wire, circuit_end) for wire in wires] or [circuit_end])
+        if name == "barrier":
+            start = end
+        elif name == REPEAT:
             block = timeline(step.instruction.params[1], target, qubits=step.qubits)
             count = np.rint(values_at(step.instruction.params[0], points))
-            timed.append(Timed(step, end - count * length(block), end, block, count.astype(int).tolist()))
+            start = end - count * duration(block)
+            timed.append(Timed(step, start, end, block, count.astype(int).tolist()))
         else:
-            timed.append(
-                Timed(step, end - _GRAIN * np.rint(_seconds(step, target, points, tick) / _GRAIN), end)
-            )
-        busy_from.update(dict.fromkeys(wires, timed[-1].start))
-    return [each for each in reversed(timed) if each.name != "barrier"]
+            start = end - (_seconds(step, target, points, tick) + _GRAIN / 2) // _GRAIN * _GRAIN
+            timed.append(Timed(step, start, end))
+        busy_from.update(dict.fromkeys(wires, start))
+    return timed[::-1]
 
 
-def length(block: Sequence[Timed]) -> float:
-    """The seconds that a timeline of one point takes."""
-    return -min((each.start[0] for each in block), default=0.0)
+def duration(timed: Sequence[Timed]) -> Floats:
+    """The seconds that a timeline takes at each point."""
+    return -reduce(np.minimum, (each.start for each in timed), np.zeros(1))
+
+
+def gaps_after(timed: Sequence[Timed]) -> list[dict[int, Floats]]:
+    """For each instruction, the seconds for which each of its qubits then waits for its next one.
+
+    After its last instruction, a qubit waits until the circuit ends, unless that instruction measured it.
+    """
+    gaps, busy_from = [], dict[int, Floats]()
+    for each in reversed(timed):
+        last_needed = each.end if each.name == "measure" else 0.0
+        gaps.append({qubit: busy_from.get(qubit, last_needed) - each.end for qubit in each.step.qubits})
+        busy_from.update(dict.fromkeys(each.step.qubits, each.start))
+    return gaps[::-1]
 
 
 def values_at(expression: ParameterExpression | float, points: Points) -> Floats:
     return np.array([evaluated(expression, point) for point in points], dtype=float)
 
 
-def in_order(timed: Sequence[Timed], *, whole: bool = True) -> Iterator[tuple[Ints, list[Timed | Wait]]]:
-    """Instructions and the waits between them, for each group of points at which their order is the same.
+def in_order(
+    timed: Sequence[Timed], block_qubits: Collection[int] = ()
+) -> Iterator[tuple[Ints, list[Timed | Wait]]]:
+    """Each group of points at which the instructions run in the same order, with them and the waits between.
+
+    A qubit can idle from its first instruction until its last measurement.
 
     Args:
-        whole: In a whole circuit, a qubit idles from its first instruction until its last measurement. In a
-            block it idles from the block's start to its end.
+        block_qubits: If this is the timeline of a block, all of the block's qubits. They idle from its start.
     """
     if not timed:
         return
@@ -117,7 +139,7 @@ def in_order(timed: Sequence[Timed], *, whole: bool = True) -> Iterator[tuple[In
         points = np.flatnonzero(group == number)
         moments = times[order][:, points]
         gaps = np.diff(moments, axis=0, append=np.zeros((1, len(points))))
-        idle = set() if whole else set(last)
+        idle = set(block_qubits)
         events: list[Timed | Wait] = []
         for moment, gap in zip(order.tolist(), gaps, strict=True):
             each, has_ended = timed[moment // 2], moment % 2
@@ -138,9 +160,8 @@ def _seconds(step: Placed, target: Target | None, points: Points, tick: int) -> 
     if name != "delay":
         reported = target[name].get(step.qubits) if target and name in target else None
         return getattr(reported, "duration", None) or 0.0
-    if (unit := step.instruction.operation.unit) == "expr":
+    unit = step.instruction.operation.unit
+    if not (unit_seconds := seconds_in(unit, getattr(target, "dt", None))):
         return 0.0
     amount = values_at(step.instruction.params[0], points)
-    if unit == "dt":
-        return tick * np.rint(amount / tick) * (getattr(target, "dt", None) or 0.0)
-    return amount * apply_prefix(1, unit)
+    return unit_seconds * (tick * np.rint(amount / tick) if unit == "dt" else amount)

@@ -9,10 +9,10 @@ from qiskit.circuit import Delay
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import BackendV2, QubitProperties
 from qiskit.transpiler import InstructionProperties, Target
-from qiskit.utils import apply_prefix
 from qiskit_aer.noise import NoiseModel
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 
+from calib_hw.circuits.binding import seconds_in
 from calib_hw.circuits.device.noise import has_own_noise, is_noisy
 from calib_hw.circuits.linear.channels import Channels
 from calib_hw.data.arrays import Complexes
@@ -48,8 +48,7 @@ class DeviceChannels(Channels):
     def during(self, delay: Delay, qubit: int) -> Complexes | None:
         if not (self._target and (rates := self.rates(qubit))):
             return super().during(delay, qubit)
-        seconds = self._target.dt if delay.unit == "dt" else apply_prefix(1, delay.unit)
-        return _relaxation(delay.duration * seconds, *rates)
+        return _relaxation(delay.duration * seconds_in(delay.unit, self._target.dt), *rates)
 
     def rates(self, qubit: int) -> tuple[float, float] | None:
         """1/T1 and 1/T2, per second. None if a delay does something other than relax the qubit to |0⟩."""

@@ -15,7 +15,7 @@ from qiskit_ibm_runtime.utils.utils import is_isa_circuit, is_valid_rzz_pub
 from samplomatic.exceptions import BuildError
 
 from calib_hw.circuits.binding import needs_binding
-from calib_hw.circuits.device.timeline import timeline
+from calib_hw.circuits.device.timeline import duration, timeline
 from calib_hw.circuits.gate_angles import placed
 from calib_hw.data.arrays import Floats
 from calib_hw.data.bit_arrays import MAX_LABEL_BITS
@@ -115,9 +115,7 @@ def shot_seconds(
             # Angles take no time, so one setting stands for all unless a delay or a repetition is swept.
             timed = rows if needs_binding(circuit) else rows[:1]
             points = [dict(zip(circuit.parameters, settings[row].values, strict=True)) for row in timed]
-            seconds[rows] -= np.min(
-                [each.start for each in timeline(circuit, backend.target, points)], axis=0
-            )
+            seconds[rows] += duration(timeline(circuit, backend.target, points))
     return seconds
 
 

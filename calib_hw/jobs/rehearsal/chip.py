@@ -13,7 +13,7 @@ from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from scipy import sparse
 
-from calib_hw.circuits.device.timeline import Timed, Wait, in_order, timeline
+from calib_hw.circuits.device.timeline import Timed, Wait, gaps_after, in_order, timeline
 from calib_hw.circuits.linear.device_channels import DeviceChannels
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.simulation.readout import OutcomeMap
@@ -136,13 +136,9 @@ class _Chip:
     @cached_property
     def _idling(self) -> set[int]:
         """The qubits that ever idle between two of their instructions, or after their last."""
-        idling = set()
-        for qubit in self._joined:
-            own = [each for each in self.steps_on({qubit}) if each.name != "delay"]
-            resumed = [*(each.start for each in own[1:]), own[-1].end * (own[-1].name == "measure")]
-            if np.any(np.array(resumed) > [each.end for each in own]) or any(map(_idles_within, own)):
-                idling.add(qubit)
-        return idling
+        busy = [each for each in self.timed if each.name != "delay"]
+        between = {qubit for gaps in gaps_after(busy) for qubit, gap in gaps.items() if gap.any()}
+        return between.union(*(each.step.qubits for each in busy if _idles_within(each)))
 
 
 class _Copy:
@@ -228,4 +224,5 @@ class _Copy:
 
 def _idles_within(each: Timed) -> bool:
     """Whether this is a repeated block in which a qubit waits."""
-    return any(isinstance(event, Wait) for _, events in in_order(each.block, whole=False) for event in events)
+    groups = in_order(each.block, each.step.qubits)
+    return any(isinstance(event, Wait) for _, events in groups for event in events)

@@ -54,7 +54,7 @@ class DensityMatrices:
     def _channel(self, block: Sequence[Timed]) -> Complexes:
         """The superoperator of one repetition."""
         basis = np.eye(4 ** len(self._qubits), dtype=complex)
-        for chosen, events in in_order(block, whole=False):
+        for chosen, events in in_order(block, self._qubits):
             basis = self._evolved(basis, events, [{}], chosen)
         return basis.T
 

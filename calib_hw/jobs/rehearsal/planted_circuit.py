@@ -10,6 +10,7 @@ from qiskit.circuit import Delay, Qubit
 from qiskit.circuit.library import CPhaseGate, RXGate, RZGate, RZXGate, UnitaryGate
 from qiskit.transpiler import Target
 
+from calib_hw.circuits.device.idle_times import IDLE_DECAY
 from calib_hw.circuits.device.timeline import Timed, Wait, in_order, timeline
 from calib_hw.circuits.gate_angles import Placed
 from calib_hw.data.arrays import Complexes
@@ -56,9 +57,11 @@ def planted_circuit(
         qubits: The physical qubits of a block's wires.
     """
     result = circuit.copy_empty_like()
+    # Every wait is written here. Scheduling the result again, without its barriers, would add others.
+    result.metadata = {IDLE_DECAY: False}
     wires = dict(zip(qubits or range(circuit.num_qubits), circuit.qubits, strict=True))
     owed = _OwedWaits(result, wires, planted)
-    for _, events in in_order(timed, whole=qubits is None):
+    for _, events in in_order(timed, qubits or ()):
         for event in events:
             if isinstance(event, Wait):
                 owed.add(event, decaying=target is not None)

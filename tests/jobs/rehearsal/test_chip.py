@@ -72,6 +72,31 @@ def test_repeated_gates_add_up_their_error():
     assert found == pytest.approx(np.sin(counts * (np.pi / 2 + 0.01) / 2) ** 2)
 
 
+def test_a_qubit_that_a_repeated_block_leaves_alone_turns_while_it_waits():
+    block, circuit = QuantumCircuit(2), QuantumCircuit(2, 1)
+    block.delay(2, 1, "us")
+    circuit.sx(0)
+    circuit.append(repeated(block, A), [0, 1])
+    circuit.rz(np.pi / 2, 0)
+    circuit.sx(0)
+    circuit.measure(0, 0)
+    [[_, excited]] = chip(circuit, detuning={(0,): 1e4}).probabilities([[5]])
+    assert excited == pytest.approx((1 + np.sin(2 * np.pi * 0.1)) / 2)
+
+
+def test_a_qubit_that_is_read_early_does_not_decay_while_the_others_wait():
+    device, circuit = fake_device("fake_manila"), QuantumCircuit(5, 1)
+    circuit.x(0)
+    circuit.cx(0, 1)
+    circuit.measure(1, 0)
+    circuit.barrier()
+    circuit.delay(100, 0, "us")
+    circuit.x(0)
+    written = planted_circuit(timeline(circuit, device.target), Planted(), device.target, circuit)
+    expected, found = (Simulation(each, [[0, 1]], device).probabilities([[]]) for each in (circuit, written))
+    assert found == pytest.approx(expected) and found[0, 1] > 0.9
+
+
 @pytest.mark.parametrize("gate", ["cz", "cx", "ecr"])
 @pytest.mark.parametrize("direction", [[0, 1], [1, 0]])
 def test_a_cz_has_the_planted_phase_whatever_gate_it_is_built_from(gate, direction):
