@@ -66,3 +66,13 @@ def test_a_saved_calibration_gives_the_estimate_that_it_gave_when_saved(name, co
         np.array([counts])
     )
     assert (found.theta.flat[0], found.low.flat[0]) == pytest.approx((theta, low), abs=1e-6)
+
+
+def test_a_signal_keeps_its_rounds_and_takes_another_reading(tmp_path, monkeypatch):
+    skip_drawing(monkeypatch)
+    stored = shutil.copytree(Path(__file__).parent / "v2", tmp_path / "v2")
+    job, before = stored / "signal.toml", calib_hw.replay(stored / "signal").signal
+    assert before.table.value.tolist() == pytest.approx([6e4, -8e3], abs=2000) and len(before.rounds) == 4
+    job.write_text(job.read_text().replace("readings = 1", "readings = 2"))
+    after = calib_hw.run(job, stored / "signal").signal
+    assert after.table.equals(before.table) and after.series.reading.tolist() == [1, 2, 1, 2]
