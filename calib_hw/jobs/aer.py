@@ -12,6 +12,7 @@ import numpy as np
 
 from calib_hw.circuits.binding import needs_binding
 from calib_hw.circuits.device.idle_times import IDLE_DECAY, has_idle_decay
+from calib_hw.circuits.simulation.chip import ChipSimulation
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import FIRST_READING, Experiment, Setting
@@ -20,9 +21,8 @@ from calib_hw.data.store.records import STREAM
 from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.data.tally import Tally
 from calib_hw.job_file.backend import BackendTable
+from calib_hw.jobs.planting import planted_at
 from calib_hw.jobs.provenance import provenance
-from calib_hw.jobs.rehearsal.chip import ChipSimulation
-from calib_hw.jobs.rehearsal.planting import planted_at
 from calib_hw.jobs.shards import simulated_shards
 from calib_hw.parallel import spread
 

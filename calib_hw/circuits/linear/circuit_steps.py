@@ -28,7 +28,7 @@ class Condition(NamedTuple):
     holds: Bools
 
 
-class Reading:
+class CircuitSteps:
     """A circuit as steps on numbered wires.
 
     A measurement in mid-circuit is copied to a further wire, which keeps the result until the end.

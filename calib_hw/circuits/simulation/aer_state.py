@@ -20,8 +20,8 @@ from calib_hw.circuits.active_qubits import active_qubits
 from calib_hw.circuits.binding import bind, needs_binding
 from calib_hw.circuits.device.idle_times import scheduled
 from calib_hw.circuits.device.noise import device_noise, readout_confusion
-from calib_hw.circuits.linear.pure_states import MAX_BATCHED_QUBITS, pure_populations
-from calib_hw.circuits.simulation.readout import OutcomeMap
+from calib_hw.circuits.linear.readout import OutcomeMap
+from calib_hw.circuits.simulation.pure_states import MAX_BATCHED_QUBITS, pure_populations
 from calib_hw.data.arrays import Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import CalibError, InputError

@@ -1,4 +1,4 @@
-"""A wide but shallow `Network`, contracted into a `MatrixProduct` with one site for each qubit.
+"""A wide but shallow `TensorNetwork`, contracted into a `MatrixProduct` with one site for each qubit.
 
 The size of the matrices, the bond dimension, is set by the gates that cross each cut of the chain, and not by
 the number of qubits. A CZ gate multiplies it by 4, or by 5 with a device's noise.
@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from calib_hw.circuits.simulation.matrix_product import BATCH_ENTRIES, MatrixProduct
-from calib_hw.circuits.simulation.network import GROUND, Block, Network
+from calib_hw.circuits.simulation.tensor_network import GROUND, Block, TensorNetwork
 from calib_hw.data.arrays import Floats
 from calib_hw.data.tally import Readout
 
@@ -40,7 +40,7 @@ class Chain:
         bond: The largest bond dimension. Memory grows as its square, and so does the time of a shot.
     """
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: TensorNetwork) -> None:
         self._network, (blocks, effects) = network, network.at(None)
         options = [arrange(blocks, list(effects)) for arrange in (_along_couplings, _along_time)]
         bonds = [max(map(_size, _cuts(_tensors(blocks, effects, *option)))) for option in options]

@@ -1,6 +1,6 @@
 """Which method computes a circuit's outcome probabilities exactly, if any does.
 
-A wide but shallow circuit is a `Chain`, a deep and noisy one a `Network`, and any other an `AerState`.
+A wide but shallow circuit is a `Chain`, a deep and noisy one a `TensorNetwork`, and any other an `AerState`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +21,7 @@ from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.simulation.aer_state import AerState
 from calib_hw.circuits.simulation.chain import Chain
 from calib_hw.circuits.simulation.matrix_product import MatrixProduct
-from calib_hw.circuits.simulation.network import Network
+from calib_hw.circuits.simulation.tensor_network import TensorNetwork
 from calib_hw.circuits.size_limits import walk
 from calib_hw.data.arrays import Floats
 from calib_hw.errors import InputError
@@ -40,7 +40,7 @@ _MOST_GATES = 50
 
 def exact_method(
     circuit: QuantumCircuit, measured: Sequence[int], backend: BackendV2 | None
-) -> AerState | Network | Chain | None:
+) -> AerState | TensorNetwork | Chain | None:
     """``measured`` has the qubit that each bit of the outcome is read from, the least significant first."""
     if not _measures_last(circuit):
         return None
@@ -66,14 +66,19 @@ def exact_method(
 
 def _network(
     circuit: QuantumCircuit, *, measured: Sequence[int], channels: DeviceChannels, backend: BackendV2 | None
-) -> Network:
-    return Network(scheduled(circuit, backend), measured, channels)
+) -> TensorNetwork:
+    return TensorNetwork(scheduled(circuit, backend), measured, channels)
 
 
 class _SweptChain(Chain):
     """A swept delay or repetition count makes another circuit, and so another chain, at each point."""
 
-    def __init__(self, unswept: Network, circuit: QuantumCircuit, build: Callable[[QuantumCircuit], Network]):
+    def __init__(
+        self,
+        unswept: TensorNetwork,
+        circuit: QuantumCircuit,
+        build: Callable[[QuantumCircuit], TensorNetwork],
+    ):
         super().__init__(unswept)
         self._circuit, self._build = circuit, build
         self._chains: dict[bytes, Chain] = {}
@@ -88,7 +93,7 @@ class _SweptChain(Chain):
 
 
 def _is_local(step: CircuitInstruction) -> bool:
-    """Whether a `Network` can take the instruction, and its bonds do not grow with a swept count."""
+    """Whether a `TensorNetwork` can take the instruction, and its bonds do not grow with a swept count."""
     if step.name == REPEAT:
         return not step.params[1].num_nonlocal_gates()
     return step.name == "barrier" or len(step.qubits) <= 2

@@ -14,9 +14,9 @@ from calib_hw.circuits.active_qubits import active_qubits, only_on
 from calib_hw.circuits.binding import bind
 from calib_hw.circuits.device.idle_times import scheduled
 from calib_hw.circuits.device.noise import device_noise, has_own_noise
+from calib_hw.circuits.linear.readout import merged_by_ones
 from calib_hw.circuits.simulation.aer_state import run_aer
 from calib_hw.circuits.simulation.distribution import Distribution
-from calib_hw.circuits.simulation.readout import merged_by_ones
 from calib_hw.circuits.simulation.spectrum import spectrum
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.tally import Readout, Tally

@@ -15,10 +15,10 @@ from calib_hw.circuits.binding import refuse_unless_angles
 from calib_hw.circuits.device.idle_times import scheduled
 from calib_hw.circuits.gate_angles import AngleMap, placed
 from calib_hw.circuits.linear.channels import Channels
-from calib_hw.circuits.linear.circuit_steps import Reading, on_density_matrix
+from calib_hw.circuits.linear.circuit_steps import CircuitSteps, on_density_matrix
 from calib_hw.circuits.linear.linear_steps import Channel
 from calib_hw.circuits.linear.propagation import CACHE_SIZE, Propagator
-from calib_hw.circuits.simulation.readout import OutcomeMap
+from calib_hw.circuits.linear.readout import OutcomeMap
 from calib_hw.circuits.size_limits import check_circuit, walk
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
@@ -66,23 +66,21 @@ class CircuitModel:
             raise InputError("The circuit has no free parameter; leave the angles of interest unbound.")
         self.names = tuple(parameter.name for parameter in parameters)
         circuit, self._channels, physical = _under_noise(circuit, noise)
-        reading = Reading(circuit, self._channels)
-        _warn_of_missed_noise(circuit, reading, noise)
-        self.qubits = tuple(physical or _kept_qubits(circuit, reading))
-        self._wires = [*self.qubits, *range(circuit.num_qubits, reading.wires)]
-        self._measured = [wire for _, wire in sorted(reading.measurements.items())] or self._wires
+        linear = CircuitSteps(circuit, self._channels)
+        _warn_of_missed_noise(circuit, linear, noise)
+        self.qubits = tuple(physical or _kept_qubits(circuit, linear))
+        self._wires = [*self.qubits, *range(circuit.num_qubits, linear.wires)]
+        self._measured = [wire for _, wire in sorted(linear.measurements.items())] or self._wires
         self._own_wires = circuit.num_qubits
-        self.mixed = any(isinstance(step, Channel) for step in reading.steps)
+        self.mixed = any(isinstance(step, Channel) for step in linear.steps)
         self._check_size()
 
         place = {wire: index for index, wire in enumerate(self._wires)}
-        steps: list[Any] = [
-            step._replace(wires=tuple(place[w] for w in step.wires)) for step in reading.steps
-        ]
+        steps: list[Any] = [step._replace(wires=tuple(place[w] for w in step.wires)) for step in linear.steps]
         self.steps = steps
         if self.mixed:
             steps = list(on_density_matrix(steps, len(place)))
-        self.angle_map = AngleMap(reading.angles, parameters)
+        self.angle_map = AngleMap(linear.angles, parameters)
         self.propagator = Propagator(
             steps, len(place) * (1 + self.mixed), self.angle_map.pairs, len(parameters)
         )
@@ -169,8 +167,8 @@ def as_model(circuit: Circuit, noise: Noise) -> CircuitModel:
     return circuit
 
 
-def _kept_qubits(circuit: QuantumCircuit, reading: Reading) -> list[int]:
-    used = {wire for step in reading.steps for wire in step.wires} | set(reading.measurements.values())
+def _kept_qubits(circuit: QuantumCircuit, linear: CircuitSteps) -> list[int]:
+    used = {wire for step in linear.steps for wire in step.wires} | set(linear.measurements.values())
     if circuit.num_qubits <= _KEPT_WIDTH or not used:
         return list(range(min(circuit.num_qubits, _KEPT_WIDTH)))
     return [qubit for qubit in range(circuit.num_qubits) if qubit in used]
@@ -211,7 +209,7 @@ def _compiled(circuit: QuantumCircuit, backend: BackendV2) -> tuple[QuantumCircu
     return compiled["circuit"], list(qubits)
 
 
-def _warn_of_missed_noise(circuit: QuantumCircuit, reading: Reading, noise: Noise) -> None:
+def _warn_of_missed_noise(circuit: QuantumCircuit, linear: CircuitSteps, noise: Noise) -> None:
     """A noise model says nothing of gates outside its basis, which then pass as perfect."""
     if not hasattr(noise, "noise_instructions"):
         return
@@ -219,7 +217,7 @@ def _warn_of_missed_noise(circuit: QuantumCircuit, reading: Reading, noise: Nois
     foreign = {
         each.name
         for each in circuit.data
-        if each.is_standard_gate() and (len(each.qubits) > 1 or not reading.noisy)
+        if each.is_standard_gate() and (len(each.qubits) > 1 or not linear.noisy)
     } - set(model.basis_gates)
     if foreign and set(model.noise_instructions) - {"measure"}:
         warnings.warn(

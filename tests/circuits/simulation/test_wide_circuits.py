@@ -17,8 +17,8 @@ from calib_hw.circuits.linear.device_channels import DeviceChannels
 from calib_hw.circuits.simulation.aer_state import AerState
 from calib_hw.circuits.simulation.chain import Chain
 from calib_hw.circuits.simulation.exact_methods import exact_method
-from calib_hw.circuits.simulation.network import Network
 from calib_hw.circuits.simulation.sampling import Simulation
+from calib_hw.circuits.simulation.tensor_network import TensorNetwork
 from calib_hw.data.tally import READOUTS
 from calib_hw.errors import InputError
 from calib_hw.workflow.run_folder.exact_response import ExactResponse
@@ -59,7 +59,7 @@ def small(request):
         backend = fake_device("fake_manila")
         circuit = compile_circuits({"": circuit}, backend, qubits=range(5))[0][""]
     measured = [1, 4, 0, 3]
-    network = Network(scheduled(circuit, backend), measured, DeviceChannels(backend, range(5)))
+    network = TensorNetwork(scheduled(circuit, backend), measured, DeviceChannels(backend, range(5)))
     return network, AerState(circuit, measured, backend, mixed=True)
 
 
@@ -79,7 +79,7 @@ def test_bitstrings_drawn_bit_by_bit_follow_aers_distribution(small):
     assert stats.chisquare(counts, 10**6 * aer.probabilities(theta, "bitstring")[0]).pvalue > 0.01
 
 
-@pytest.mark.parametrize(("probe", "method"), [("ghz", Chain), ("twin_fock", Network)])
+@pytest.mark.parametrize(("probe", "method"), [("ghz", Chain), ("twin_fock", TensorNetwork)])
 def test_eight_noisy_qubits_leave_aer_but_agree_with_it(probe, method):
     device, theta = fake_device("fake_guadalupe"), np.array([[0.3]])
     circuit = compile_circuits({"": build_sensor(probe, qubits=8).circuit}, device)[0][""]

@@ -9,10 +9,10 @@ from qiskit.circuit import Parameter
 
 from calib_hw.circuits.binding import on_clock, repeated
 from calib_hw.circuits.device.properties import fake_device
+from calib_hw.circuits.simulation.chip import ChipSimulation
 from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.data.planted import Planted
 from calib_hw.data.store.store import Store
-from calib_hw.jobs.rehearsal.chip import ChipSimulation
 from tests.stand_in.sensor import device_table, run
 
 SHOTS = 20_000

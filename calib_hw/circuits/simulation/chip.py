@@ -15,15 +15,15 @@ from scipy import sparse
 
 from calib_hw.circuits.device.timeline import Timed, Wait, gaps_after, in_order, timeline
 from calib_hw.circuits.linear.device_channels import DeviceChannels
+from calib_hw.circuits.linear.readout import OutcomeMap
 from calib_hw.circuits.lowering import REPEAT
-from calib_hw.circuits.simulation.readout import OutcomeMap
+from calib_hw.circuits.simulation.density_matrices import DensityMatrices
+from calib_hw.circuits.simulation.planted_circuit import planted_circuit
 from calib_hw.circuits.simulation.sampling import MAX_SIMULATED_QUBITS, Simulation
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.planted import Planted
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
-from calib_hw.jobs.rehearsal.density_matrices import DensityMatrices
-from calib_hw.jobs.rehearsal.planted_circuit import planted_circuit
 
 # Past these many qubits in a cluster, or in a repeated block, Aer is quicker than dense matrices.
 _WIDEST_CLUSTER, _WIDEST_BLOCK = 5, 3

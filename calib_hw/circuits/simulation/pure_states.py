@@ -10,7 +10,7 @@ from qiskit import QuantumCircuit
 
 from calib_hw.circuits.gate_angles import AngleMap
 from calib_hw.circuits.linear.channels import Channels
-from calib_hw.circuits.linear.circuit_steps import Reading
+from calib_hw.circuits.linear.circuit_steps import CircuitSteps
 from calib_hw.circuits.linear.linear_steps import Channel, Fixed, Rotation
 from calib_hw.circuits.linear.propagation import CACHE_SIZE, Propagator
 from calib_hw.data.arrays import Floats
@@ -25,10 +25,10 @@ def pure_populations(circuit: QuantumCircuit, wires: Sequence[int], values: Floa
     Args:
         wires: Every qubit that the circuit uses, the least significant first.
     """
-    reading = Reading(circuit, Channels(circuit))
-    angles, _ = AngleMap(reading.angles, circuit.parameters).evaluate(values)
+    linear = CircuitSteps(circuit, Channels(circuit))
+    angles, _ = AngleMap(linear.angles, circuit.parameters).evaluate(values)
     constant, steps = (angles == angles[0]).all(axis=0), []
-    for step in reading.steps:
+    for step in linear.steps:
         # The first half of an overlap circuit is the same at every point, and is then run only once.
         if isinstance(step, Rotation) and constant[step.angle]:
             phases = np.exp(-1j * angles[0, step.angle] * step.spectrum)

@@ -14,9 +14,9 @@ from qiskit.quantum_info import pauli_basis
 
 from calib_hw.circuits.binding import evaluated
 from calib_hw.circuits.linear.channels import Channels, superoperator
-from calib_hw.circuits.linear.circuit_steps import Reading
+from calib_hw.circuits.linear.circuit_steps import CircuitSteps
 from calib_hw.circuits.linear.linear_steps import Channel, Fixed, Rotation, Wires, widen
-from calib_hw.circuits.simulation.readout import OutcomeMap
+from calib_hw.circuits.linear.readout import OutcomeMap
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
 
@@ -31,7 +31,7 @@ class Block(NamedTuple):
     matrix: Floats
 
 
-class Network:
+class TensorNetwork:
     """A circuit of gates on one and two qubits, with the errors that follow them.
 
     Args:
@@ -40,9 +40,9 @@ class Network:
     """
 
     def __init__(self, circuit: QuantumCircuit, measured: Sequence[int], channels: Channels) -> None:
-        reading = Reading(circuit, channels)
-        self.measured, self._parameters, self._angles = list(measured), circuit.parameters, reading.angles
-        self._steps = _fused(reading.steps)
+        linear = CircuitSteps(circuit, channels)
+        self.measured, self._parameters, self._angles = list(measured), circuit.parameters, linear.angles
+        self._steps = _fused(linear.steps)
         self._effects = {wire: _TRACE for step in self._steps for wire in step.wires}
         for qubit in measured:
             self._effects[qubit] = channels.readout(qubit).T @ _PROJECTORS

@@ -9,10 +9,10 @@ from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
 from calib_hw.circuits.binding import on_clock, repeated
 from calib_hw.circuits.device.properties import fake_device
 from calib_hw.circuits.device.timeline import timeline
+from calib_hw.circuits.simulation.chip import ChipSimulation
+from calib_hw.circuits.simulation.planted_circuit import planted_circuit
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.planted import Planted
-from calib_hw.jobs.rehearsal.chip import ChipSimulation
-from calib_hw.jobs.rehearsal.planted_circuit import planted_circuit
 
 A, B, PHASE = Parameter("a"), Parameter("b"), Parameter("phase")
 SEED = np.random.SeedSequence(0)

@@ -12,9 +12,9 @@ from calib_hw.circuits.device.timeline import Points, Timed, Wait, in_order, val
 from calib_hw.circuits.gate_angles import Placed
 from calib_hw.circuits.linear.device_channels import STANDARD_GATES, DeviceChannels
 from calib_hw.circuits.lowering import REPEAT
+from calib_hw.circuits.simulation.planted_circuit import gate_error
 from calib_hw.data.arrays import Complexes, Floats, Ints
 from calib_hw.data.planted import Planted
-from calib_hw.jobs.rehearsal.planted_circuit import gate_error
 
 
 class DensityMatrices:
