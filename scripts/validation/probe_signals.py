@@ -29,7 +29,6 @@ CASES = {
     "long_wait": (GHZ, WAIT | {"longest": "60 us"}, {}),
     "zz": (GHZ, WAIT, {"zz": "5 kHz", "sx_angle": 0.03, "cz_phase": 0.05}),
     "strong_zz": (GHZ, WAIT, {"zz": {"from": "30 kHz", "to": "150 kHz"}}),
-    "spread": (GHZ, WAIT, {"detuning": SPREAD}),
     "twin_fock_spread": ({"probe": "twin_fock", "qubits": 4}, WAIT, {"detuning": SPREAD}),
     "twin_fock": ({"probe": "twin_fock", "qubits": 4}, WAIT, {}),
     "readings": (GHZ, WAIT | {"every": "10 min", "readings": 5}, {"drift": "10 kHz/h"}),

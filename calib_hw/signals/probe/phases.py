@@ -107,6 +107,9 @@ class CalibratedProbe:
         offsets = _offsets(swept.value + aliases - angle, coarse)
         best = int(np.abs(offsets).argmin())
         value, reason = coarse.value + offsets[best], _doubt(offsets, best, zero + own, coarse)
+        if pooled and estimate.truncated[0] and not estimate.flagged[0]:
+            # On a faint fringe the reading may only bound the phase from one side, and the sweep says more.
+            return swept
         if estimate.flagged[0] or estimate.truncated[0]:
             reason = _OFF_SLOPE
         change = value - swept.value

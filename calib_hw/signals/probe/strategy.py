@@ -117,15 +117,19 @@ class ProbeStrategy:
 
     def _first_round(self, ladder: tuple[Setting, ...]) -> tuple[Setting, ...]:
         """Both sweeps, beside the unentangled ladder. The second round makes up for what is added to that."""
-        signal, reference = self.signal, self._sweep(0, _REFERENCE)
-        if signal.rounds == 1:
-            return ladder + reference + self._sweep(signal.longest, _SWEEP + _FIRST_READING)
-        factor = max(signal.shots // _MOST_PARTS // gcd(*wanted_shots(ladder)), 1)
-        return _times(factor, ladder) + reference + self._sweep(signal.longest, _SWEEP)
+        signal, unit = self.signal, gcd(*wanted_shots(ladder))
+        factor = max(signal.shots // _MOST_PARTS // unit, 1) if signal.rounds > 1 else 1
+        share = _SWEEP + _FIRST_READING * (signal.rounds == 1)
+        sweeps = self._sweep(0, _REFERENCE, factor * unit) + self._sweep(signal.longest, share, factor * unit)
+        return _times(factor, ladder) + sweeps
 
-    def _sweep(self, length: float, share: float) -> tuple[Setting, ...]:
-        theta = np.linspace(0, TURN, max(_POINTS_A_FRINGE * len(self.signal.targets), _LEAST_POINTS) + 1)
-        shots = max(int(share * self.signal.shots / len(theta)), 1)
+    def _sweep(self, length: float, share: float, unit: int) -> tuple[Setting, ...]:
+        """Of a whole turn, with as many more points as lets each have a multiple of ``unit`` shots."""
+        total = int(share * self.signal.shots)
+        least_points = max(_POINTS_A_FRINGE * len(self.signal.targets), _LEAST_POINTS) + 1
+        most = max(total // least_points, 1)
+        shots = most // unit * unit or most
+        theta = np.linspace(0, TURN, max(total // shots, least_points))
         return tuple(Setting(PROBE, (float(length), angle), shots, 1) for angle in theta.tolist())
 
     def _probe_reading(self, shots: int, number: int) -> tuple[Setting, ...]:
