@@ -29,9 +29,6 @@ from calib_hw.signals.strategy import Strategy
 # Shares of the shots. The reference's error is in every reading, so it gets most. Without a second round,
 # the first reading's share goes to the sweep.
 _UNENTANGLED, _REFERENCE, _SWEEP, _FIRST_READING = 0.25, 0.3, 0.2, 0.25
-# In a later reading the unentangled qubits take this many times their usual share. With their usual share,
-# about one reading in twenty is lost because one of them shows no fringe.
-_FOR_ALIASES = 2
 _MOST_PARTS = 250  # the first round is cut into parts of about this share of all shots, so its job is small
 _POINTS_A_FRINGE, _LEAST_POINTS = 6, 24
 _NO_RESPONSE = Phase(
@@ -94,15 +91,12 @@ class ProbeStrategy:
             left = signal.shots - sum(each.whole.shots for each in self.rounds) - wanted_shots(alone).sum()
             settings = alone + self._probe_reading(max(left, alone[0].shots), number)
         else:
-            settings = _times(_FOR_ALIASES, alone) + self._probe_reading(
-                reading_shots([signal.shots]), number
-            )
+            settings = alone + self._probe_reading(reading_shots([signal.shots]), number)
         settings = _in_equal_parts(settings)
         search = signal.shots - wanted_shots(settings).sum() if number == 1 and signal.rounds > 1 else 0
         readings = signal.readings - max(number + 1 - FIRST_READING, 0)
-        return settings, int(
-            search + readings * (1 + _FOR_ALIASES * _UNENTANGLED) * reading_shots([signal.shots])
-        )
+        each_reading = sum(reading_shots([own.shots]) for own in (signal, self.unentangled.signal))
+        return settings, int(search + readings * each_reading)
 
     @cached_property
     def sensor(self) -> CalibratedProbe | None:
@@ -121,7 +115,7 @@ class ProbeStrategy:
         factor = max(signal.shots // _MOST_PARTS // unit, 1) if signal.rounds > 1 else 1
         share = _SWEEP + _FIRST_READING * (signal.rounds == 1)
         sweeps = self._sweep(0, _REFERENCE, factor * unit) + self._sweep(signal.longest, share, factor * unit)
-        return _times(factor, ladder) + sweeps
+        return (*(replace(each, shots=factor * each.shots) for each in ladder), *sweeps)
 
     def _sweep(self, length: float, share: float, unit: int) -> tuple[Setting, ...]:
         """Of a whole turn, with as many more points as lets each have a multiple of ``unit`` shots."""
@@ -171,12 +165,8 @@ class ProbeStrategy:
         return Phase(self.radians * mean, self.radians**2 * variance, reason)
 
 
-def _times(factor: int, settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
-    return tuple(replace(setting, shots=factor * setting.shots) for setting in settings)
-
-
 def _in_equal_parts(settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
-    """With shots that are multiples of one large unit, since a device runs a circuit for each unit."""
+    """With shots that are multiples of one large unit, since a device gets a parameter set for each."""
     unentangled = gcd(*(setting.shots for setting in settings if setting.circuit != PROBE))
     unit = min(unentangled, *(setting.shots for setting in settings))
     return tuple(replace(setting, shots=setting.shots // unit * unit) for setting in settings)
