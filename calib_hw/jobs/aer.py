@@ -17,6 +17,7 @@ from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import FIRST_READING, Experiment, Setting
 from calib_hw.data.planted import Planted
+from calib_hw.data.signal import Signal
 from calib_hw.data.store.records import STREAM
 from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.data.tally import Tally
@@ -33,8 +34,8 @@ if TYPE_CHECKING:
 # A wider simulation keeps up to 2 GB of probabilities, too much to copy to each worker. Aer's own threads
 # share it out well.
 _WIDEST_FOR_WORKERS = 18
-# A convention: about what parts two short jobs on a device that is not busy.
-SHARD_SECONDS = 60.0
+# A convention: about the time from one short job to the next, on a device that is not busy.
+_SHARD_SECONDS = 60.0
 # In a shard's provenance: the simulated time since the run began.
 _SECONDS = "simulated_seconds"
 
@@ -42,7 +43,7 @@ log = logging.getLogger(__name__)
 
 
 class Simulator:
-    """Every circuit that the settings use, ready to sample. It can be sent to a worker."""
+    """A simulation of each circuit that the settings use, ready to sample. It can be sent to a worker."""
 
     def __init__(
         self,
@@ -56,7 +57,7 @@ class Simulator:
         self.qubits = len(experiment.qubits[0])
 
         def simulation(circuit: QuantumCircuit, example: Sequence[float]) -> Simulation | ChipSimulation:
-            # On a chip's timeline, idle qubits always decay.
+            # A run that began without idle decay cannot use `ChipSimulation`, in which idle qubits decay.
             is_plain = not has_idle_decay(circuit) or _copies_are_alike(circuit, len(experiment.qubits))
             if planted is None and is_plain:
                 return Simulation(circuit, experiment.qubits, backend)
@@ -98,31 +99,20 @@ def simulate(
     table: BackendTable,
     backend: BackendV2 | None,
     report: Callable[[Ints], None],
-    *,
-    at: float | None = None,
 ) -> None:
-    """Sample and store every missing shard. A shard's seed follows from its position in the store.
-
-    Args:
-        at: The seconds since the run began at which these shots count as taken. Nothing waits for that time.
-            Without it, the shards of a device that drifts follow each other by `SHARD_SECONDS`.
-    """
-    settings = store.settings()
-    delivered = store.delivered()
-    shards = list(simulated_shards(store.wanted(), store.missing(), table.shard_shots))
-    if signal := experiment.signal:
-        shards = shards if table.shard_shots else [store.missing()]
-        later = sorted({setting.round for setting in settings})[1:]
-        at = sum(signal.every if number >= FIRST_READING else SHARD_SECONDS for number in later)
+    """Sample and store every missing shard. A shard's seed follows from its position in the store."""
+    settings, delivered, stored = store.settings(), store.delivered(), store.shards()
+    if experiment.signal and not table.shard_shots:
+        shards = [store.missing()]
+    else:
+        shards = list(simulated_shards(store.wanted(), store.missing(), table.shard_shots))
     origin = provenance(backend and backend.target, experiment.qubits)
     origin[IDLE_DECAY] = all(map(has_idle_decay, experiment.circuits.values()))
-    first, stream = len(stored := store.shards()), store.read(STREAM) or 0
+    first, stream, began = len(stored), store.read(STREAM) or 0, _beginning(stored)
     seeds = [np.random.SeedSequence(table.seed, spawn_key=(stream, first + k)) for k in range(len(shards))]
-    began, latest = _clock(stored)
-    times = [at] * len(shards)
-    if at is None and table.planted and table.planted.drifts:
-        times = [latest + SHARD_SECONDS * (k + bool(first)) for k in range(len(shards))]
+    times = _simulated_times(experiment.signal, settings, table, stored, len(shards))
 
+    # Shards of one time meet the same planted errors, and so share a simulator.
     for seconds, group in groupby(range(len(shards)), times.__getitem__):
         planted, own = planted_at(seconds or 0, table, experiment, backend), list(group)
         simulator = Simulator(experiment, settings, backend, planted)
@@ -137,16 +127,36 @@ def simulate(
             report(delivered)
 
 
-def _clock(stored: Sequence[ShardRecord]) -> tuple[datetime, float]:
-    """When the run began, and the simulated seconds from then to its latest shard."""
-    seconds = [shard.provenance.get(_SECONDS, 0.0) for shard in stored]
+def _simulated_times(
+    signal: Signal | None,
+    settings: Sequence[Setting],
+    table: BackendTable,
+    stored: Sequence[ShardRecord],
+    count: int,
+) -> Sequence[float | None]:
+    """The seconds since the run began at which the next ``count`` shards count as taken. Nothing waits.
+
+    A signal's latest round has the time that was planned for it, and the shards of a device that drifts
+    follow those stored. Any other shard has None, and is stamped with the real time.
+    """
+    if signal:
+        later = sorted({setting.round for setting in settings})[1:]
+        return [sum(signal.every if number >= FIRST_READING else _SHARD_SECONDS for number in later)] * count
+    if not (table.planted and table.planted.drifts):
+        return [None] * count
+    start = max((shard.provenance.get(_SECONDS, 0.0) + _SHARD_SECONDS for shard in stored), default=0.0)
+    return [start + k * _SHARD_SECONDS for k in range(count)]
+
+
+def _beginning(stored: Sequence[ShardRecord]) -> datetime:
+    """The time from which a run's simulated seconds count."""
     if not stored or not stored[0].time:
-        return datetime.now(UTC), 0.0
-    return stored[0].time - timedelta(seconds=seconds[0]), max(seconds)
+        return datetime.now(UTC)
+    return stored[0].time - timedelta(seconds=stored[0].provenance.get(_SECONDS, 0.0))
 
 
 def _copies_are_alike(circuit: QuantumCircuit, copies: int) -> bool:
-    """Whether all copies are read, at the same times whatever the parameters, as `Simulation` needs."""
+    """Whether `Simulation` can take the copies one by one: all are read, and no parameter sets a time."""
     bits = circuit.num_clbits // copies
     read = {circuit.find_bit(clbit).index // bits for step in circuit.data for clbit in step.clbits}
     return len(read) == copies and not needs_binding(circuit)

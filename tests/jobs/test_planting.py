@@ -10,7 +10,6 @@ from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.planted import PlantedTable
-from calib_hw.jobs.aer import simulate
 from calib_hw.jobs.collect import collect
 from tests.stand_in.fixtures import skip_drawing
 
@@ -84,12 +83,10 @@ def test_shards_follow_the_drift_at_the_times_that_they_are_stamped_with(tmp_pat
     table = BackendTable(planted={"drift": "100 Hz/s"}, shard_shots=100_000)
     with Store(tmp_path, create=True) as store:
         collect(store, experiment(200_000), table)
-        store.want(experiment(300_000).settings)
-        simulate(store, experiment(300_000), table, None, lambda _: None, at=400)
         collect(store, experiment(400_000), table)
         shards, ones = store.shards(), [tally.over(["1"]).sum() for tally in store.tallies()]
     seconds = np.array([(shard.time - shards[0].time).total_seconds() for shard in shards])
-    assert seconds.tolist() == [0, 60, 400, 460]
+    assert seconds.tolist() == [0, 60, 120, 180]
     assert [Planted.of(shard.provenance).value("detuning", [0]) for shard in shards] == list(100 * seconds)
     assert ones == pytest.approx(50_000 * (1 + np.sin(2 * np.pi * 100 * seconds * 5e-6)), abs=500)
 

@@ -2,15 +2,11 @@
 
 from collections.abc import Collection
 
-import numpy as np
 from qiskit.circuit import Operation
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
-
-from calib_hw.data.arrays import Floats
-from calib_hw.errors import InputError
 
 
 def device_noise(backend: BackendV2 | None, qubits: Collection[int]) -> NoiseModel | None:
@@ -36,17 +32,3 @@ def is_noisy(backend: BackendV2 | None) -> bool:
 def has_own_noise(backend: BackendV2 | None) -> bool:
     """Whether this is a user's simulator whose noise is a model of its own, and not its reported errors."""
     return isinstance(backend, AerSimulator) and backend.options.noise_model is not None
-
-
-def readout_confusion(model: NoiseModel | None) -> dict[int | None, Floats]:
-    """The model's P(read | true), indexed [true, read], by qubit. That of None holds for all the others."""
-    matrices: dict[int | None, Floats] = {None: np.eye(2)}
-    for error in model.to_dict()["errors"] if model else ():
-        if error["type"] == "roerror":
-            if len(error["probabilities"]) > 2:
-                raise InputError(
-                    "The noise model has a readout error on several qubits at once, which is not supported; "
-                    "give one for each qubit."
-                )
-            matrices[error.get("gate_qubits", [[None]])[0][0]] = np.array(error["probabilities"])
-    return matrices

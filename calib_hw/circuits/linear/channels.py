@@ -18,6 +18,7 @@ from calib_hw.errors import InputError
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
+STANDARD_GATES = get_standard_gate_name_mapping()
 RESET = np.outer([1, 0, 0, 0], [1, 0, 0, 1]).astype(complex)
 DEPHASING = np.diag([1, 0, 0, 1]).astype(complex)
 _WIDEST = 5
@@ -25,9 +26,9 @@ _BELL_PAIR = np.outer([1, 0, 0, 1], [1, 0, 0, 1]) / 2
 
 
 def superoperator(kraus: Complexes) -> Complexes:
-    """Σ K* ⊗ K for operators of shape (k, d, d). It acts on ρ with its columns stacked, as in Qiskit."""
+    """Σ K* ⊗ K for operators of shape (..., k, d, d). It acts on ρ with its columns stacked, as in Qiskit."""
     size = kraus.shape[-1] ** 2
-    return np.einsum("kab,kcd->acbd", kraus.conj(), kraus).reshape(size, size)
+    return np.einsum("...kab,...kcd->...acbd", kraus.conj(), kraus).reshape(*kraus.shape[:-3], size, size)
 
 
 class Channels:
@@ -39,14 +40,18 @@ class Channels:
         self._errors: dict[tuple[str, tuple[int, ...] | None], dict[str, Any]] = {}
         self._matrices: dict[str, Complexes] = {}
         self._readout: dict[int | None, Floats] = {None: np.eye(2)}
-        if model is not None:
-            from calib_hw.circuits.device.noise import readout_confusion
-
-            self._readout = readout_confusion(model)
-            for error in model.to_dict()["errors"]:
-                if error["type"] != "roerror":
-                    qubits = tuple(error["gate_qubits"][0]) if "gate_qubits" in error else None
-                    self._errors[error["operations"][0], qubits] = error
+        # An error whose qubits are None holds for all that have none of their own.
+        for error in model.to_dict()["errors"] if model else ():
+            qubits = tuple(error["gate_qubits"][0]) if "gate_qubits" in error else None
+            if error["type"] != "roerror":
+                self._errors[error["operations"][0], qubits] = error
+            elif len(error["probabilities"]) == 2:
+                self._readout[qubits[0] if qubits else None] = np.array(error["probabilities"])
+            else:
+                raise InputError(
+                    "The noise model has a readout error on several qubits at once, which is not supported; "
+                    "give one for each qubit."
+                )
 
     def after(self, name: str, qubits: tuple[int, ...]) -> Complexes | None:
         """The superoperator for the instruction of this label or name. A local error hides a general one."""
@@ -135,5 +140,5 @@ def _sequence(instructions: list[dict[str, Any]], qubits: int) -> Complexes:
 def _named(name: str, *params: str | float) -> Complexes:
     if name == "reset":
         return RESET
-    gate = Pauli(*params) if name == "pauli" else get_standard_gate_name_mapping()[name].base_class(*params)
+    gate = Pauli(*params) if name == "pauli" else STANDARD_GATES[name].base_class(*params)
     return superoperator(gate.to_matrix()[None])

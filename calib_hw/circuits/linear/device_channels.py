@@ -6,7 +6,6 @@ from functools import lru_cache
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Delay
-from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import BackendV2, QubitProperties
 from qiskit.transpiler import InstructionProperties, Target
 from qiskit_aer.noise import NoiseModel
@@ -14,16 +13,16 @@ from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_reado
 
 from calib_hw.circuits.binding import seconds_in
 from calib_hw.circuits.device.noise import has_own_noise, is_noisy
-from calib_hw.circuits.linear.channels import Channels
+from calib_hw.circuits.linear.channels import STANDARD_GATES, Channels
 from calib_hw.data.arrays import Complexes
 
-STANDARD_GATES = get_standard_gate_name_mapping()
-# Seconds: two delays by which a user's noise model is asked how its qubits relax.
-_PROBES = (1e-7, 1e-6)
+# Seconds. Aer runs these delays under a user's noise model: the first gives the rates, the second checks
+# them.
+_TRIAL_DELAYS = (1e-7, 1e-6)
 
 
 class DeviceChannels(Channels):
-    """The channels of a simulator's own model, or of the errors that a device reports. None is ideal.
+    """The channels of a simulator's own model, or of the errors that a device reports. No backend, no error.
 
     Aer takes seconds to model a whole chip, so a reported error is modelled only when it is asked for.
     """
@@ -31,7 +30,7 @@ class DeviceChannels(Channels):
     def __init__(self, backend: BackendV2 | None, qubits: Collection[int]) -> None:
         model = backend.options.noise_model if backend and has_own_noise(backend) else None
         delays = QuantumCircuit(max(qubits, default=0) + 1)
-        for seconds in _PROBES if model else ():
+        for seconds in _TRIAL_DELAYS if model else ():
             delays.delay(seconds, list(qubits), "s")
         super().__init__(delays, model)
         self._target = backend.target if backend and is_noisy(backend) and not model else None
@@ -55,10 +54,10 @@ class DeviceChannels(Channels):
         if self._target:
             decay, dephasing = (1 / (lifetime or np.inf) for lifetime in self._lifetimes(qubit))
             return decay, max(dephasing, decay / 2)
-        found = (self.during(Delay(seconds, "s"), qubit) for seconds in _PROBES)
+        found = (self.during(Delay(seconds, "s"), qubit) for seconds in _TRIAL_DELAYS)
         matrices = [np.eye(4) if matrix is None else matrix for matrix in found]
-        decay, dephasing = -np.log(np.abs(matrices[0].diagonal()[[3, 1]]).clip(1e-300, 1)) / _PROBES[0]
-        expected = [_relaxation(seconds, decay, dephasing) for seconds in _PROBES]
+        decay, dephasing = -np.log(np.abs(matrices[0].diagonal()[[3, 1]]).clip(1e-300, 1)) / _TRIAL_DELAYS[0]
+        expected = [_relaxation(seconds, decay, dephasing) for seconds in _TRIAL_DELAYS]
         return (decay, dephasing) if np.allclose(matrices, expected, rtol=0, atol=1e-9) else None
 
     def _lifetimes(self, qubit: int) -> tuple[float | None, float | None]:

@@ -19,7 +19,8 @@ from qiskit_aer.noise import NoiseModel
 from calib_hw.circuits.active_qubits import active_qubits
 from calib_hw.circuits.binding import bind, needs_binding
 from calib_hw.circuits.device.idle_times import scheduled
-from calib_hw.circuits.device.noise import device_noise, readout_confusion
+from calib_hw.circuits.device.noise import device_noise
+from calib_hw.circuits.linear.device_channels import DeviceChannels
 from calib_hw.circuits.linear.readout import OutcomeMap
 from calib_hw.circuits.simulation.pure_states import MAX_BATCHED_QUBITS, pure_populations
 from calib_hw.data.arrays import Floats
@@ -53,9 +54,8 @@ class AerState:
 
     def probabilities(self, values: Floats, readout: Readout) -> Floats:
         """Shape (n, outcomes) for values of shape (n, parameters)."""
-        known, bits = readout_confusion(self._noise), len(self._measured)
-        confusions = [known.get(qubit, known[None]) for qubit in self._measured]
-        outcomes = OutcomeMap(bits, range(bits), confusions, readout)
+        channels, bits = DeviceChannels(self._backend, self._qubits), len(self._measured)
+        outcomes = OutcomeMap(bits, range(bits), list(map(channels.readout, self._measured)), readout)
         size = max(1, _BATCH_ENTRIES >> len(self._qubits) * (2 if self._mixed else 1))
         table = np.empty((len(values), outcomes.size))
         for first in range(0, len(values), size):

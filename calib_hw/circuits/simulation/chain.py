@@ -80,8 +80,9 @@ def _along_couplings(blocks: Sequence[Block], qubits: list[int]) -> tuple[list[i
 
 
 def _along_time(blocks: Sequence[Block], qubits: list[int]) -> tuple[list[int], list[list[int]]]:
-    """The same with the qubits in the order in which they finish, and each gate at the first that it affects.
+    """As `_along_couplings`, with the qubits in the order in which their gates end.
 
+    A whole gate goes to the site of the first qubit in that order whose outcome it affects.
     This suits a circuit that works on few qubits at a time, as when one qubit entangles each of the others.
     """
     last = {wire: time for time, block in enumerate(blocks) for wire in block.wires}
@@ -96,6 +97,7 @@ def _along_time(blocks: Sequence[Block], qubits: list[int]) -> tuple[list[int], 
 def _tensors(
     blocks: Sequence[Block], effects: dict[int, Floats], order: list[int], places: list[list[int]]
 ) -> list[_Tensor]:
+    """The network as tensors: each qubit's ground state, the halves of its gates, and last its effect."""
     tensors: list[_Tensor] = []
     fresh, wire_index = count(), dict[int, int]()
 

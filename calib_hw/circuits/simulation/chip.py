@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import rustworkx
 from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
-from scipy import sparse
 
 from calib_hw.circuits.device.timeline import Timed, Wait, gaps_after, in_order, timeline
 from calib_hw.circuits.linear.device_channels import DeviceChannels
 from calib_hw.circuits.linear.readout import OutcomeMap
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.simulation.density_matrices import DensityMatrices
+from calib_hw.circuits.simulation.outcomes import WrittenBits, normalised
 from calib_hw.circuits.simulation.planted_circuit import planted_circuit
 from calib_hw.circuits.simulation.sampling import MAX_SIMULATED_QUBITS, Simulation
 from calib_hw.data.arrays import Floats, Ints
@@ -25,7 +25,7 @@ from calib_hw.data.planted import Planted
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 
-# Past these many qubits in a cluster, or in a repeated block, Aer is quicker than dense matrices.
+# Past these many qubits in a cluster, or in a repeated block, `Simulation` is quicker than `DensityMatrices`.
 _WIDEST_CLUSTER, _WIDEST_BLOCK = 5, 3
 # Instructions that make no superposition. Phases mean nothing to qubits that meet only these.
 _CLASSICAL = frozenset({"x", "id", "rz", "cz", "delay", "measure", "reset"})
@@ -51,8 +51,8 @@ class ChipSimulation:
         planted: Planted,
         example: Sequence[float],
     ) -> None:
-        self._given = circuit, copies, backend, planted
-        self._chip = _Chip(*self._given, np.array([example]))
+        self._chip_at = partial(_Chip, circuit, copies, backend, planted)
+        self._chip = self._chip_at(np.array([example]))
         self.exact = all(copy.exact for copy in self._chip.copies)
 
     def probabilities(self, values: ArrayLike, copy: int = 0) -> Floats:
@@ -67,13 +67,13 @@ class ChipSimulation:
     def seconds_per_shot(self, values: ArrayLike) -> float:
         """What shot-by-shot sampling costs here, for all copies, from a brief trial of one."""
         slow = [copy for copy in self._at(values).copies if not copy.exact]
-        _, simulation, own_values = slow[0].on_aer[0]
+        _, simulation, own_values = slow[0].as_circuits[0]
         return len(slow) * simulation.seconds_per_shot(own_values)
 
     def _at(self, values: ArrayLike) -> _Chip:
         """Shards ask for the same points one after another, so the last answer is kept."""
         if not np.array_equal(values, self._chip.values):
-            self._chip = _Chip(*self._given, np.asarray(values, dtype=float))
+            self._chip = self._chip_at(np.asarray(values, dtype=float))
         return self._chip
 
 
@@ -110,6 +110,7 @@ class _Chip:
         return [self.timed[position] for position in sorted(positions)]
 
     def _cluster(self, own: set[int]) -> set[int]:
+        """The qubits to simulate for a copy that reads its ``own``."""
         cluster = set().union(*(self._joined[qubit] for qubit in own))
         if all(each.name in _CLASSICAL for each in self.steps_on(cluster)):
             return cluster
@@ -142,57 +143,53 @@ class _Chip:
 
 
 class _Copy:
-    """The outcomes of one copy's classical bits, from dense matrices where they serve, and else from Aer."""
+    """One copy's outcomes: from `DensityMatrices` where they serve, and else from a `Simulation`."""
 
     def __init__(self, chip: _Chip, cluster: set[int], clbits: range) -> None:
         self._chip, self._qubits, self._clbits = chip, sorted(cluster), clbits
         self._timed = chip.steps_on(cluster)
-        readings = [each.step for each in self._timed if each.name == "measure"]
-        source = {step.clbits[0]: step.qubits[0] for step in readings}
-        # The qubit that each written bit is read from, by the bit's place in the copy's outcome.
-        self._source = {place: source[clbit] for place, clbit in enumerate(clbits) if clbit in source}
+        self._written = WrittenBits((each.step for each in self._timed), clbits)
 
     @property
     def exact(self) -> bool:
-        return self._is_dense or self.on_aer[0][1].exact
+        return self._is_dense or self.as_circuits[0][1].exact
 
     def sample(self, shots: Ints, rng: np.random.Generator) -> Tally:
-        width = len(self._clbits)
         if not self._qubits:
-            return Tally(np.array(["0" * width]), sparse.csr_array(shots[:, None]))
+            return self._written.tally(shots[:, None])
         if self._is_dense:
-            counts = rng.multinomial(shots, self.probabilities)
-            seen = np.flatnonzero(counts.any(axis=0)).tolist()
-            numbers = [sum((k >> bit & 1) << place for bit, place in enumerate(self._source)) for k in seen]
-            return Tally(np.array([f"{k:0{width}b}" for k in numbers]), sparse.csr_array(counts[:, seen]))
-        tallies = [
-            simulation.sample(values, shots[points], np.random.SeedSequence(rng.integers(2**62)))[0]
-            for points, simulation, values in self.on_aer
-        ]
-        whole = Tally.stack(tallies).regroup(np.hstack([each[0] for each in self.on_aer]), rows=len(shots))
+            return self._written.tally(rng.multinomial(shots, self.probabilities))
+        rows, tallies = [], []
+        for points, simulation, values in self.as_circuits:
+            rows.append(points)
+            tallies += simulation.sample(values, shots[points], np.random.SeedSequence(rng.integers(2**62)))
+        whole = Tally.stack(tallies).regroup(np.concatenate(rows), rows=len(shots))
+        # Those bitstrings hold the bits of every copy, with the last bit on the left.
         first = self._chip.circuit.num_clbits - self._clbits.stop
-        return whole.relabel([outcome[first : first + width] for outcome in whole.outcomes])
+        return whole.relabel([outcome[first : first + len(self._clbits)] for outcome in whole.outcomes])
 
     @cached_property
     def probabilities(self) -> Floats:
-        """Of the outcomes of the written bits, shape (n, outcomes), from dense matrices."""
-        chip, read = self._chip, list(self._source.values())
+        """Shape (n, 2**written bits), from density matrices."""
+        chip, read = self._chip, self._written.qubits
         wires, confusions = list(map(self._qubits.index, read)), list(map(chip.channels.confusion, read))
         matrices = DensityMatrices(self._qubits, chip.channels, chip.planted)
-        reading = OutcomeMap(len(self._qubits), wires, confusions, "bitstring")
-        probabilities = reading.forward(matrices.populations(self._timed, chip.points))
-        # Rounding must not decide whether an outcome can occur, or seeded draws would not repeat.
-        probabilities[probabilities < 1e-14] = 0
-        return probabilities / probabilities.sum(axis=1, keepdims=True)
+        readout = OutcomeMap(len(self._qubits), wires, confusions, "bitstring")
+        return normalised(readout.forward(matrices.populations(self._timed, chip.points)))
 
     @cached_property
-    def on_aer(self) -> list[tuple[Ints, Simulation, Floats]]:
-        """Each set of points whose instructions run at the same times, with a simulation and its values."""
+    def as_circuits(self) -> list[tuple[Ints, Simulation, Floats]]:
+        """The cluster with its errors written in as gates: one circuit for all points that are timed alike.
+
+        Returns:
+            For each circuit, the positions of its points, its simulation, and its parameters' values there.
+        """
         chip, parts = self._chip, []
-        timings = [each.count or each.end - each.start for each in self._timed] + [
-            each.end for each in self._timed
-        ]
-        _, timing = np.unique(np.array(timings), axis=1, return_inverse=True)
+        # Repetitions that take no time still differ by their count.
+        lengths = [each.count or each.end - each.start for each in self._timed]
+        _, timing = np.unique(
+            np.array([*lengths, *(each.end for each in self._timed)]), axis=1, return_inverse=True
+        )
         for points in (np.flatnonzero(timing == each) for each in np.unique(timing)):
             timed = [part for each in self._timed for part in each.written_out(points[0])]
             circuit = planted_circuit(timed, chip.planted, chip.backend and chip.backend.target, chip.circuit)
@@ -202,24 +199,23 @@ class _Copy:
 
     @cached_property
     def _is_dense(self) -> bool:
-        channels, last = (
-            self._chip.channels,
-            {qubit: each for each in self._timed for qubit in each.step.qubits},
-        )
+        """Whether `DensityMatrices` serve: for few qubits, plain relaxation, gates and final measurements."""
+        channels = self._chip.channels
+        last = {qubit: each for each in self._timed for qubit in each.step.qubits}
 
-        def serves(each: Timed) -> bool:
+        def is_supported(each: Timed) -> bool:
             qubits = each.step.qubits
             if each.name == REPEAT:
                 # A power of the block's matrix cannot hold what its neighbours do meanwhile.
                 crossing = (pair for pair in self._chip.planted.zz if len(set(pair) & set(qubits)) == 1)
                 is_shifted = _idles_within(each) and any(last.keys() >= set(pair) for pair in crossing)
-                return len(qubits) <= _WIDEST_BLOCK and not is_shifted and all(map(serves, each.block))
+                return len(qubits) <= _WIDEST_BLOCK and not is_shifted and all(map(is_supported, each.block))
             if each.name == "measure":
                 return each is last[qubits[0]] and channels.after("measure", qubits) is None
             return each.name == "delay" or each.step.instruction.is_standard_gate()
 
         is_small = len(self._qubits) <= _WIDEST_CLUSTER
-        return is_small and all(map(serves, self._timed)) and all(map(channels.rates, self._qubits))
+        return is_small and all(map(is_supported, self._timed)) and all(map(channels.rates, self._qubits))
 
 
 def _idles_within(each: Timed) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 
 from calib_hw.circuits.device.timeline import Points, Timed, Wait, in_order, values_at
 from calib_hw.circuits.gate_angles import Placed
-from calib_hw.circuits.linear.device_channels import STANDARD_GATES, DeviceChannels
+from calib_hw.circuits.linear.channels import STANDARD_GATES, superoperator
+from calib_hw.circuits.linear.device_channels import DeviceChannels
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.simulation.planted_circuit import gate_error
 from calib_hw.data.arrays import Complexes, Floats, Ints
@@ -27,7 +28,7 @@ class DensityMatrices:
         self._rates = {qubit: channels.rates(qubit) or (0.0, 0.0) for qubit in qubits}
 
     def populations(self, timed: Sequence[Timed], points: Points) -> Floats:
-        """Of the basis states at the end of the timeline, shape (points, 2**m). Measurements are left out."""
+        """The diagonal of ρ at the end of the timeline, shape (points, 2**m). Measurements are left out."""
         size = 2 ** len(self._qubits)
         result = np.empty((len(points), size))
         for chosen, events in in_order(timed):
@@ -43,7 +44,9 @@ class DensityMatrices:
             if isinstance(event, Wait):
                 state = self._waited(state, event)
             elif event.name == REPEAT:
-                once = DensityMatrices(event.step.qubits, self._channels, self._planted)._channel(event.block)
+                once = DensityMatrices(event.step.qubits, self._channels, self._planted)._repetition(
+                    event.block
+                )
                 powers = np.array([np.linalg.matrix_power(once, event.count[point]) for point in chosen])
                 state = self._applied(state, powers, event.step.qubits)
             elif event.name not in ("delay", "measure"):
@@ -51,7 +54,7 @@ class DensityMatrices:
                 state = self._applied(state, gate, event.step.qubits)
         return state
 
-    def _channel(self, block: Sequence[Timed]) -> Complexes:
+    def _repetition(self, block: Sequence[Timed]) -> Complexes:
         """The superoperator of one repetition."""
         basis = np.eye(4 ** len(self._qubits), dtype=complex)
         for chosen, events in in_order(block, self._qubits):
@@ -70,12 +73,12 @@ class DensityMatrices:
             unitary = instruction.matrix[None]
         if (error := gate_error(step, self._planted)) is not None:
             unitary = unitary @ error
-        size = unitary.shape[-1] ** 2
-        gate = np.einsum("nab,ncd->nacbd", unitary.conj(), unitary).reshape(-1, size, size)
+        gate = superoperator(unitary[:, None])
         noise = self._channels.after(instruction.label or instruction.name, step.qubits)
         return gate if noise is None else noise @ gate
 
     def _applied(self, state: Complexes, matrices: Complexes, qubits: Sequence[int]) -> Complexes:
+        """The state after superoperators on these qubits: one for each point, or one for all."""
         width, wires = len(self._qubits), [self._qubits.index(qubit) for qubit in qubits]
         axes = [-1 - bit for bit in (*wires, *(width + wire for wire in wires))]
         last = [-1 - place for place in range(len(axes))]

@@ -34,7 +34,7 @@ MAX_BOND = 5**4
 _SMALL_STATE = 2**14
 # A chain is the quicker where the state has this many times the numbers of one of its matrices.
 _CHAIN_PAYS = 64
-# With more two-qubit gates than this for each qubit, the seconds that it takes to try a chain are not spent.
+# Trying a chain takes seconds, and is hopeless with more two-qubit gates than this for each qubit.
 _MOST_GATES = 50
 
 

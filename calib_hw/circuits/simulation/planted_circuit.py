@@ -20,6 +20,7 @@ from calib_hw.data.planted import Planted, Site
 _LABEL = "planted"
 # Radians of ZZ phase in one slice of a wait. What a neighbour's decay adds is then right to φ²/12 = 2%.
 _SLICE = 0.5
+# The projector on a control in |1⟩ and a target in |−⟩, which is the state whose sign a CX flips.
 _ONE_AND_MINUS = np.kron([[0.5, -0.5], [-0.5, 0.5]], [[0, 0], [0, 1]])
 
 
@@ -53,21 +54,21 @@ def planted_circuit(
     """A timeline of one point as a circuit, with each wait as a delay and the phases that it brings.
 
     Args:
-        circuit: Whose bits the result has.
+        circuit: The result has its qubits and classical bits.
         qubits: The physical qubits of a block's wires.
     """
     result = circuit.copy_empty_like()
     # Every wait is written here. Scheduling the result again, without its barriers, would add others.
     result.metadata = {IDLE_DECAY: False}
     wires = dict(zip(qubits or range(circuit.num_qubits), circuit.qubits, strict=True))
-    owed = _OwedWaits(result, wires, planted)
+    pending = _PendingWaits(result, wires, planted)
     for _, events in in_order(timed, qubits or ()):
         for event in events:
             if isinstance(event, Wait):
-                owed.add(event, decaying=target is not None)
+                pending.add(event, decaying=target is not None)
                 continue
             step, operation = event.step, event.step.instruction.operation
-            owed.write(step.qubits)
+            pending.write(step.qubits)
             if step.instruction.is_control_flow():
                 operation = operation.replace_blocks(
                     planted_circuit(
@@ -80,12 +81,12 @@ def planted_circuit(
                 result.append(UnitaryGate(error, _LABEL), on)
             if event.name != "delay":
                 result.append(operation, on, step.instruction.clbits, copy=False)
-    owed.write(wires)
+    pending.write(wires)
     return result
 
 
-class _OwedWaits:
-    """Idle time that has yet to be written. It waits for the qubit's next gate, to keep the circuit short."""
+class _PendingWaits:
+    """Idle time that is not yet written. It is summed up to a qubit's next gate, so that gates stay few."""
 
     def __init__(self, circuit: QuantumCircuit, wires: Mapping[int, Qubit], planted: Planted) -> None:
         self._circuit, self._wires, self._planted = circuit, wires, planted
@@ -108,7 +109,7 @@ class _OwedWaits:
                 self.write(wait.qubits)
 
     def write(self, qubits: Collection[int]) -> None:
-        """Bring these qubits up to the present, with the neighbours that have shifted them."""
+        """Write the pending waits of these qubits, and of the neighbours with which they share a ZZ phase."""
         pairs = [pair for pair in self._together if pair[0] in qubits or pair[1] in qubits]
         for qubit in sorted(self._alone.keys() & set(qubits).union(*pairs)):
             seconds, wire = self._alone.pop(qubit), [self._wires[qubit]]

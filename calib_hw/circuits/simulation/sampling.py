@@ -28,7 +28,8 @@ MAX_SIMULATED_QUBITS = 28
 class Simulation:
     """One compiled circuit, run ideally (``backend`` None) or under a device's reported noise and idle decay.
 
-    Copies are simulated one by one, each on its own qubits, as `Experiment` lays them out.
+    Copies are simulated one by one, each on its own qubits, as `Experiment` lays them out. For copies that
+    differ or interact, and for planted errors, there is `ChipSimulation`.
     """
 
     def __init__(
@@ -46,17 +47,6 @@ class Simulation:
         """Whether the first copy's distribution is within reach."""
         return self._distribution(0).method is not None
 
-    def _check_reach(self, copy: int) -> None:
-        """Refuse to simulate shot by shot where the state vector alone would pass 4 GB."""
-        part = self._parts[copy]
-        if (qubits := len(active_qubits(part))) > MAX_SIMULATED_QUBITS:
-            raise InputError(
-                f"A circuit of over {MAX_SIMULATED_QUBITS} qubits fits in memory only if it is shallow and "
-                f"measures last. This one has {qubits} qubits and {part.num_nonlocal_gates():,} two-qubit "
-                "gates, with any SWAPs that its device needs; use fewer qubits or gates, a device on which "
-                "it needs no SWAP, or a real device."
-            )
-
     @property
     def highest_frequency(self) -> float | None:
         """The fastest that a one-parameter circuit's probabilities can oscillate, where that is known."""
@@ -72,7 +62,7 @@ class Simulation:
         distribution = self._distribution(copy)
         table = distribution(self._rows(values), readout)
         if readout == "bitstring":
-            return tuple(distribution.bitstrings(np.arange(table.shape[1])).tolist()), table
+            return tuple(distribution.written.bitstrings(np.arange(table.shape[1])).tolist()), table
         # Bits that are never written add excitation numbers that never occur.
         labels, _ = merged_by_ones(self.bits, readout)
         return tuple(labels.tolist()), np.pad(table, [(0, 0), (0, len(labels) - table.shape[1])])
@@ -117,9 +107,8 @@ class Simulation:
         return [AerSimulator(noise_model=model) for model in models]
 
     def _shoot(self, copy: int, values: Floats, shots: Ints, rng: np.random.Generator) -> Tally:
-        self._check_reach(copy)
-        simulator, part = self._simulators[copy], self._parts[copy]
-        entries = []
+        _check_reach(part := self._parts[copy])
+        simulator, entries = self._simulators[copy], []
         for row in np.flatnonzero(shots):
             bound = scheduled(bind(part, values[row]), self._backend)
             # Aer gives shot i the seed s + i, so each point needs a seed far from every other's.
@@ -129,3 +118,14 @@ class Simulation:
                 entries.append((row, format(own, f"0{self.bits}b"), count))
         row_of, outcome, counts = zip(*entries, strict=True) if entries else ((), (), ())
         return Tally.from_entries(row_of, outcome, counts, rows=len(shots))
+
+
+def _check_reach(circuit: QuantumCircuit) -> None:
+    """Refuse to simulate shot by shot where the state vector alone would pass 4 GB."""
+    if (qubits := len(active_qubits(circuit))) > MAX_SIMULATED_QUBITS:
+        raise InputError(
+            f"A circuit of over {MAX_SIMULATED_QUBITS} qubits fits in memory only if it is shallow and "
+            f"measures last. This one has {qubits} qubits and {circuit.num_nonlocal_gates():,} two-qubit "
+            "gates, with any SWAPs that its device needs; use fewer qubits or gates, a device on which "
+            "it needs no SWAP, or a real device."
+        )
