@@ -1,8 +1,9 @@
 """Names, times and lists as people type them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 from calib_hw.errors import InputError
 
@@ -41,3 +42,12 @@ def positions_named(given: str | Iterable[int | str], labels: Sequence[str], nou
             raise InputError(f"There is no {noun} {word!r}; they run from {labels[0]!r} to {labels[-1]!r}.")
         chosen += found
     return list(dict.fromkeys(chosen))
+
+
+def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The values of nested tables, each with a key such as "sensor.qubits"."""
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from dotted(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

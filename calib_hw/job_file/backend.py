@@ -34,9 +34,9 @@ class Limits(JobTable):
         """How long a job that no search has found is still looked for, and still counts in the budget."""
         return 30 * self.listing_seconds
 
-    def pause(self, idle_rounds: int, *, faulty: bool = False) -> float:
+    def pause(self, idle_polls: int, *, faulty: bool = False) -> float:
         """Seconds to sleep. They double up to ``poll_seconds``, or to eight times that during a fault."""
-        return self.poll_seconds * 2.0 ** min(idle_rounds - 5, 3 if faulty else 0)
+        return self.poll_seconds * 2.0 ** min(idle_polls - 5, 3 if faulty else 0)
 
 
 class BackendTable(JobTable):

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from calib_hw.data.parsing import as_keyword
+from calib_hw.data.parsing import as_keyword, dotted
 from calib_hw.errors import InputError, naming
 from calib_hw.job_file.job import Job, JobSource, Tables, parse_job_file
 
@@ -47,13 +46,13 @@ def read_study(source: JobSource) -> Study | None:
     if isinstance(source, Job):
         return None
     if isinstance(source, Mapping):
-        return _study(source, None, Path())
+        return _study(source, "study", Path())
     path = Path(source)
     with naming(path):
         return _study(parse_job_file(path), path.stem, path.parent)
 
 
-def _study(given: Mapping[str, Any], name: str | None, folder: Path) -> Study | None:
+def _study(given: Mapping[str, Any], name: str, folder: Path) -> Study | None:
     if (heading := _as_typed("study", given)) not in given:
         return None
     base = {key: table for key, table in given.items() if key != heading}
@@ -72,12 +71,13 @@ def _study(given: Mapping[str, Any], name: str | None, folder: Path) -> Study | 
             for key, value in chosen.items():
                 tables = _with_value(tables, key.split("."), value)
             jobs[label] = Job(label, folder.resolve(), Tables.read(tables))
-    return Study(name or _dictionary_name(varied, [*jobs.values()]), tuple(varied), tuple(jobs.values()))
+    return Study(name, tuple(varied), tuple(jobs.values()))
 
 
 def _varied(table: Any) -> dict[str, Sequence[Any]]:
     example = '"sensor.qubits" = [2, 4, 6]'
-    entries = list(_flattened(table)) if isinstance(table, Mapping) else []
+    # TOML reads a dotted key that has no quotes as nested tables.
+    entries = list(dotted(table)) if isinstance(table, Mapping) else []
     if not entries:
         raise InputError(f"It varies nothing; give a table of lines such as {example}.")
     varied: dict[str, Sequence[Any]] = {}
@@ -105,15 +105,6 @@ def _varied(table: Any) -> dict[str, Sequence[Any]]:
         if any(isinstance(value, Mapping) for value in values):
             raise InputError(f"The values of '{key}' are tables; vary the keys within them, as '{key}.KEY'.")
     return varied
-
-
-def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads a dotted key that has no quotes as nested tables."""
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _with_value(table: Any, path: Sequence[str], value: Any) -> dict[str, Any]:
@@ -146,13 +137,3 @@ def _text(value: Any) -> str:
         return "+".join(map(_text, value))
     # Qiskit numbers unnamed circuits by a counter, which differs from one process to the next.
     return re.sub(r"^circuit-\d+$", "circuit", value.name) if hasattr(value, "num_qubits") else str(value)
-
-
-def _dictionary_name(varied: Mapping[str, Any], jobs: Sequence[Job]) -> str:
-    """It follows from what is measured and where, so that more values or more shots continue the study."""
-    fixed = {}
-    for key in ("sensor.probe", "sensor.qubits", "signal.quantity", "signal.qubits", "backend.name"):
-        table, field = key.split(".")
-        if key not in varied:
-            fixed[key] = _text(getattr(getattr(jobs[0].tables, table, None), field, None))
-    return f"study-{zlib.crc32(json.dumps([sorted(varied), fixed]).encode()):08x}"

@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
 
     from calib_hw.job_file.backend import BackendTable
+    from calib_hw.jobs.ibm.dispatch import Dispatcher
     from calib_hw.jobs.ibm.shared_budget import SharedBudget
 
 # Cron starts a command a little early or late, and that must not cost a reading.
@@ -96,42 +98,48 @@ def collecting(
         progress: Called with the wanted shots that are stored, and all that are wanted, as shards land.
         shared: The other runs that spend from the table's budget.
     """
-    signal = experiment.signal
 
-    def take(settings: tuple[Setting, ...]) -> Generator[float, None, str]:
-        return _take_round(
-            store,
-            replace(experiment, settings=settings),
-            table,
-            backend,
-            service,
-            wait,
-            buy,
-            progress,
-            shared,
-        )
+    # Each path is imported on demand: neither should wait for the other's libraries.
+    @cache
+    def dispatcher() -> Dispatcher:
+        from calib_hw.jobs.ibm.dispatch import Dispatcher
+
+        return Dispatcher(store, experiment, table, backend, service, wait=wait, shared=shared)
+
+    def take_round() -> Generator[float, None, str]:
+        """Take the stored settings' missing shots. Returns why any may still be missing."""
+        missing, report = store.missing(), _announce_round(store, table, progress)
+        if table.simulated and missing.any():
+            from calib_hw.jobs.aer import simulate
+
+            simulate(store, experiment, table, backend or open_backend(table), report)
+        elif missing.any() or Ledger(store).reserved:
+            return (yield from dispatcher().run(report, buy=buy))
+        return ""
 
     start_collecting(store, experiment)
-    if signal is None:
-        return Collection.of(store, (yield from take(experiment.settings)))
+    if shared:
+        # No run of a study may buy until all of them know what they have spent.
+        dispatcher().catch_up()
+        yield 0
+    reason = yield from take_round()
+    if (signal := experiment.signal) is None:
+        return Collection.of(store, reason)
     from calib_hw.signals.probe.strategy import strategy_of
 
     strategy = strategy_of(signal)
-    while True:
-        reason = yield from take(store.settings())
-        if store.missing().any():
-            break
+    while not store.missing().any():
         settings, later = strategy(store)
-        _order_round(store, (), later + sum(setting.shots for setting in settings))
+        store.write(LATER_SHOTS, later + sum(setting.shots for setting in settings))
         if not (settings and buy):
             return Collection.of(store)
-        if (
-            settings[0].round >= FIRST_READING
-            and not table.simulated
-            and (reason := (yield from _await_reading(store, signal.every, wait)))
-        ):
+        must_be_due = settings[0].round >= FIRST_READING and not table.simulated
+        if must_be_due and (reason := (yield from _await_reading(store, signal.every, wait))):
             break
-        _order_round(store, settings, later)
+        # A store that was restored from a copy may lack rounds that were bought. Those come first.
+        if table.simulated or not dispatcher().catch_up():
+            _order_round(store, settings, later)
+        reason = yield from take_round()
     return Collection.of(store, reason)
 
 
@@ -148,8 +156,7 @@ def start_collecting(store: Store, experiment: Experiment) -> None:
 def _order_round(store: Store, settings: Sequence[Setting], later: int) -> None:
     """Add a round's settings to those that are wanted, with about how many shots will follow them."""
     with store.transaction():
-        if settings:
-            store.want([*store.settings(), *settings])
+        store.want([*store.settings(), *settings])
         store.write(LATER_SHOTS, later)
 
 
@@ -167,18 +174,10 @@ def _await_reading(store: Store, every: float, wait: bool) -> Generator[float, N
     return ""
 
 
-def _take_round(
-    store: Store,
-    experiment: Experiment,
-    table: BackendTable,
-    backend: BackendV2 | None,
-    service: QiskitRuntimeService | None,
-    wait: bool,
-    buy: bool,
-    progress: Callable[[int, int], None] | None,
-    shared: SharedBudget | None,
-) -> Generator[float, None, str]:
-    """Take the stored settings' missing shots. Returns why any may still be missing."""
+def _announce_round(
+    store: Store, table: BackendTable, progress: Callable[[int, int], None] | None
+) -> Callable[[Ints], None]:
+    """Log what the round lacks. Returns what to call with each setting's stored shots, as shards land."""
     wanted, missing, later = store.wanted(), store.missing(), store.read(LATER_SHOTS) or 0
     check_shard_count(missing, table.shard_shots)
 
@@ -191,14 +190,4 @@ def _take_round(
         log.info(
             "%s of %s shots are to come from %s.", f"{missing.sum():,}", f"{wanted.sum():,}", table.device
         )
-    # Each path is imported on demand: neither should wait for the other's libraries.
-    if table.simulated and missing.any():
-        from calib_hw.jobs.aer import simulate
-
-        simulate(store, experiment, table, backend or open_backend(table), report)
-    elif missing.any() or Ledger(store).reserved:
-        from calib_hw.jobs.ibm.dispatch import Dispatcher
-
-        dispatcher = Dispatcher(store, experiment, table, backend, service, wait=wait, shared=shared)
-        return (yield from dispatcher.run(report, buy=buy))
-    return ""
+    return report

@@ -28,6 +28,12 @@ class StoppedError(IncompleteError):
     """Ctrl-C or SIGTERM ended the run. A script that carries on past failures should not pass this one."""
 
 
+def busy_error(folder: str | Path) -> CalibError:
+    return CalibError(
+        f"Another calib-hw is working in {folder}; let it finish, or stop it with Ctrl-C or SIGTERM."
+    )
+
+
 @contextmanager
 def locked(folder: str | Path, *, wait: float = _LOCK_WAIT_SECONDS) -> Iterator[None]:
     """Hold the folder's lock, as every writer must. The system frees it however the process ends.
@@ -39,9 +45,7 @@ def locked(folder: str | Path, *, wait: float = _LOCK_WAIT_SECONDS) -> Iterator[
             Path(folder).mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(Path(folder, LOCK_NAME), timeout=wait))
         except Timeout:
-            raise CalibError(
-                f"Another calib-hw is working in {folder}; let it finish, or stop it with Ctrl-C or SIGTERM."
-            ) from None
+            raise busy_error(folder) from None
         except OSError as error:
             raise InputError(
                 f"Cannot write in {folder} ({error.strerror}); choose another folder."

@@ -6,20 +6,19 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from calib_hw.data.store.records import RUNTIME
+from calib_hw.data.store.records import LATER_SHOTS, RUNTIME
 from calib_hw.data.store.store import Store
 from calib_hw.errors import CalibError
 from calib_hw.job_file.backend import Limits
 from calib_hw.jobs.ibm.ledger import Ledger
-from calib_hw.jobs.lock import StoppedError, claim
-from calib_hw.workflow.run_folder.paths import is_started, is_study, measurement_folders
+from calib_hw.jobs.lock import StoppedError, busy_error, claim, is_claimed
+from calib_hw.workflow.run_folder.paths import is_started, is_study, measurement_folders, run_folders
 from calib_hw.workflow.status import Status, status
-from calib_hw.workflow.study.folder import run_folders
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
 
-_ROUNDS = 6
+_POLLS = 6
 
 
 def cancel(folder: str | Path, *, service: QiskitRuntimeService | None = None) -> Status:
@@ -45,6 +44,9 @@ def cancel(folder: str | Path, *, service: QiskitRuntimeService | None = None) -
 
 def _cancel_in(folder: Path, service: QiskitRuntimeService | None) -> None:
     with Store(folder) as store:
+        if store.read(RUNTIME) and store.read(LATER_SHOTS) and is_claimed(folder):
+            # Between two readings no job is open, so there is nothing to cancel, and yet more will be bought.
+            raise busy_error(folder)
         if Ledger(store).reserved:
             with claim(folder):
                 _cancel_jobs(Ledger(store), service)
@@ -59,10 +61,10 @@ def _cancel_jobs(ledger: Ledger, service: QiskitRuntimeService | None) -> None:
         tracker = Tracker(ledger, service or open_service(ledger.jobs[-1].instance, limits))
         # Cancelling comes first, since a job may start while results are fetched. A search may then turn up
         # another to cancel, and a cancellation takes a moment to show.
-        for idle_rounds in range(_ROUNDS):
+        for idle_polls in range(_POLLS):
             faults = tracker.cancel_all() + tracker.follow()
             if not ledger.open:
                 return
-            time.sleep(limits.pause(idle_rounds))
+            time.sleep(limits.pause(idle_polls))
         if faults:
             raise faults[0]

@@ -17,7 +17,7 @@ from calib_hw.data.swept_quantity import parse_tolerance
 from calib_hw.errors import InputError
 from calib_hw.notebook import as_html
 from calib_hw.workflow.estimate import load_calibration
-from calib_hw.workflow.run_folder.paths import calibration_file, has_store
+from calib_hw.workflow.run_folder.paths import calibration_file, has_store, run_folders
 
 if TYPE_CHECKING:
     from calib_hw.workflow.series.series import Series
@@ -62,8 +62,8 @@ def compare(
 
     Args:
         copy: Which copy of the sensor, where several ran.
-        against: "time", or keys of the job such as "sensor.qubits". By default they are those of size, probe
-            and device that vary, and the time if none does.
+        against: "time", or keys of the job such as "sensor.qubits". By default they are those that vary among
+            size, probe, device and a study's own keys, and the time if none does.
         tolerance: The bias at which a calibration stops being good enough. The default is that of `measure`.
         out: The folder in which a series writes comparison.html and comparison.json.
     """
@@ -78,7 +78,7 @@ def compare(
 def _is_no_sweep(folder: Path) -> bool:
     """Whether it holds other run folders, or a run that has no sweep, such as a signal's."""
     if not has_store(folder):
-        return any(map(has_store, folder.glob("*/")))
+        return bool(run_folders(folder))
     with Store(folder) as store:
         return not any(sensor_circuit(setting.circuit) for setting in store.settings())
 
@@ -91,15 +91,16 @@ def _series(
     from calib_hw.workflow.series.against_time import against_time
     from calib_hw.workflow.series.saved_run import read_runs
     from calib_hw.workflow.series.series import require_some
+    from calib_hw.workflow.study.folder import StudyNote
 
     skipped: dict[Path, str] = {}
     runs = read_runs(folders, skipped)
     require_some(runs, skipped)
     keys = [key.strip() for key in against.split(",")] if isinstance(against, str) else against
     jobs = [run.job for run in runs if "backend.name" in run.job]
-    keys = keys or [
-        key for key in (*_SENSOR_FIELDS, "backend.name") if len({job.get(key) for job in jobs}) > 1
-    ]
+    studied = (key for folder in folders for key in StudyNote.read(folder).keys)
+    candidates = (*_SENSOR_FIELDS, "backend.name", *studied)
+    keys = keys or [key for key in candidates if len({job.get(key) for job in jobs}) > 1]
     if not keys and not any(run.time for run in runs):
         keys = ["name"]
     if varied := [key for key in dict.fromkeys(keys) if key != "time"]:

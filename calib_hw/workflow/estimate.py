@@ -18,11 +18,12 @@ from calib_hw.calibration.saved_file import in_use
 from calib_hw.data.experiment import choose_copy
 from calib_hw.data.formats.files import read_file
 from calib_hw.data.formats.vectors import Hints, Vectors
+from calib_hw.data.store.database import refuse_folder_of_runs
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
 from calib_hw.notebook import MOST_ROWS, as_html
 from calib_hw.wording import heading, listed
-from calib_hw.workflow.run_folder.paths import calibrated_copies, calibration_file
+from calib_hw.workflow.run_folder.paths import SIGNAL_TABLE, calibrated_copies, calibration_file
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -188,4 +189,10 @@ def load_calibration(folder: str | Path, *, copy: int | None = None, updated: bo
     if not Path(folder).is_dir():
         return Calibration.load(folder)
     original = calibration_file(Path(folder), chosen if copies else None)
+    if not original.exists():
+        refuse_folder_of_runs(Path(folder))
+        if Path(folder, SIGNAL_TABLE).exists():
+            raise InputError(
+                f"{folder} holds a signal, which has no calibration; its values are in {SIGNAL_TABLE}."
+            )
     return Calibration.load(in_use(original) if updated else original)

@@ -26,6 +26,7 @@ from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
 from calib_hw.jobs.lock import locked
 from calib_hw.wording import counted
+from calib_hw.workflow.run_folder.paths import refuse_study
 
 # Long enough for another import of the largest file to finish.
 _LOCK_WAIT_SECONDS = 120
@@ -136,7 +137,7 @@ def import_counts(
     sources = _with_settings(sources, theta, repeats)
     for source in sources:
         _refuse_degrees_without_unit(source, name, unit)
-    folder = Path(out)
+    refuse_study(folder := Path(out))
     # Counts for a new folder are checked before it is made, so a refusal leaves nothing to remove.
     alone = None if (folder / FILE_NAME).exists() else Merge(None).add(sources, said, bits=bits)
     with locked(folder, wait=_LOCK_WAIT_SECONDS), Store(folder, create=True) as store, store.transaction():

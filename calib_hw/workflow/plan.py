@@ -27,7 +27,7 @@ from calib_hw.job_file.study import read_study
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.cost import Plan, plan_shards, with_device_cost
 from calib_hw.wording import aligned, counted, heading, with_unit
-from calib_hw.workflow.run_folder.dictionary_jobs import named_apart
+from calib_hw.workflow.run_folder.dictionary_jobs import named_apart, study_named_apart
 from calib_hw.workflow.run_folder.exact_response import ExactResponse
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.paths import current_folder
@@ -161,6 +161,8 @@ def plan(
 
         if precision is not None:
             raise InputError("A target is for one sensor; leave out --precision, or the [study] table.")
+        if isinstance(job, Mapping) and out is None:
+            study = study_named_apart(study)
         return plan_study(study, out, service)
     uncompiled = UncompiledExperiment.of(read_job(job))
     if isinstance(job, Mapping) and out is None:

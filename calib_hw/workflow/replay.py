@@ -47,7 +47,7 @@ from calib_hw.models.result import Fit
 from calib_hw.report.provenance import Provenance
 from calib_hw.signals.probe.result import signal_result
 from calib_hw.workflow.run_folder.keep_replayed import write_replayed
-from calib_hw.workflow.run_folder.paths import has_store
+from calib_hw.workflow.run_folder.paths import has_store, refuse_study
 from calib_hw.workflow.run_folder.result import Result
 
 
@@ -80,8 +80,12 @@ def replay(
     """
     target = Path(out or folder)
     in_place = target.resolve() == Path(folder).resolve()
-    if has_store(target) and not in_place:
-        raise InputError(f"{target} holds another run, whose results would be replaced; give another --out.")
+    if not in_place:
+        refuse_study(target)
+        if has_store(target):
+            raise InputError(
+                f"{target} holds another run, whose results would be replaced; give another --out."
+            )
     if not fit and (bounds or phases or outcome):
         raise InputError("Bounds, phases and an outcome belong to a fit; name its model too, with --fit.")
     fitter = partial(fitting.fit, model=fit, bounds=bounds, phases=phases, outcome=outcome) if fit else None

@@ -14,17 +14,17 @@ from calib_hw.errors import InputError
 from calib_hw.job_file.job import JobSource, read_job
 from calib_hw.job_file.study import read_study
 from calib_hw.jobs.backends import open_backend
-from calib_hw.jobs.collect import collect
+from calib_hw.jobs.collect import Collection, collect
 from calib_hw.jobs.cost import plan_shards
 from calib_hw.jobs.lock import claim
 from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns, lost_store_error
 from calib_hw.workflow.run_folder.paths import (
     current_folder,
-    is_in_flight,
-    is_study,
     join_series,
+    may_follow,
     next_folder,
     random_stream,
+    refuse_study,
     save_tags,
     was_used,
 )
@@ -67,8 +67,11 @@ def run(
     """
     options: dict[str, Any] = {"service": service, "wait": wait, "new": new, "rebuild": rebuild}
     if study := read_study(job):
+        from calib_hw.workflow.run_folder.dictionary_jobs import study_named_apart
         from calib_hw.workflow.study.run import run_study
 
+        if isinstance(job, Mapping) and out is None:
+            study = study_named_apart(study)
         return run_study(study, out, progress=progress, **options)
     return run_one(job, out, progress=progress, **options)
 
@@ -92,10 +95,8 @@ def run_one(
     uncompiled, table = UncompiledExperiment.of(parsed), parsed.tables.backend
     if isinstance(job, Mapping) and out is None:
         uncompiled = named_apart(uncompiled)
-    if rebuild and (new or table.simulated):
-        raise InputError(
-            "--rebuild fetches a run's jobs from an IBM device; give it such a job, without --new."
-        )
+    if rebuild:
+        check_rebuild(new=new, simulated=table.simulated)
     with ExitStack() as held:
         with nullcontext() if table.simulated else EarlierRuns.held(uncompiled) as earlier:
             if earlier and rebuild:
@@ -110,6 +111,13 @@ def run_one(
             store, experiment, table, backend, service=service, wait=wait, buy=not rebuild, progress=progress
         )
         return analysed(store, collection.reason)
+
+
+def check_rebuild(*, new: bool, simulated: bool) -> None:
+    if new or simulated:
+        raise InputError(
+            "--rebuild fetches a run's jobs from an IBM device; give it such a job, without --new."
+        )
 
 
 def analysed(store: Store, reason: str = "") -> Result:
@@ -137,11 +145,8 @@ def started(
     """
     name, table = uncompiled.job.name, uncompiled.job.tables.backend
     last = current_folder(name, out)
-    if is_study(last):
-        raise InputError(f"{last} holds a study, and this job has no [study]; give another --out.")
-    if new and is_in_flight(last):
-        log.warning("%s is still under way, so this continues it. Start the new run once it has ended.", last)
-        new = False
+    refuse_study(last)
+    new = new and may_follow(last)
     folder = next_folder(name, out) if new else last
     experiment, backend = uncompiled.continuing(last), None
     if experiment is None:
@@ -168,7 +173,7 @@ def started(
             uncompiled.record(store, experiment, backend, random_stream(folder))
             if earlier:
                 store.write(TAGS, earlier.tags_for(folder, store.read(TAGS)))
-                store.write(UNREPORTED, bool(store.missing().any() or store.read(UNREPORTED)))
+                store.write(UNREPORTED, not Collection.of(store).complete or bool(store.read(UNREPORTED)))
         if earlier:
             save_tags(folder, store.require(TAGS))
         if new:

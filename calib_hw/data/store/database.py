@@ -37,6 +37,12 @@ class DamagedStoreError(InputError):
     """The file does not hold what was written to it."""
 
 
+def refuse_folder_of_runs(folder: Path) -> None:
+    """For a folder that lacks what one run would have, as a study's does."""
+    if not (folder / FILE_NAME).exists() and (stores := sorted(folder.glob(f"*/{FILE_NAME}"))):
+        raise InputError(f"{folder} holds run folders; give one of them, such as {stores[0].parent}.")
+
+
 class Database:
     """A run folder's file, as a context manager. Opening it checks all of it, and changes nothing."""
 
@@ -46,6 +52,7 @@ class Database:
         if create:
             self.folder.mkdir(parents=True, exist_ok=True)
         elif not self.path.is_file():
+            refuse_folder_of_runs(self.folder)
             raise InputError(f"{self.folder} holds no {FILE_NAME}; give a folder made by 'run' or 'import'.")
         with self._explained():
             self._connection = sqlite3.connect(self.path, isolation_level=None, timeout=60)

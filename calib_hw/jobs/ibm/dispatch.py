@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
@@ -15,7 +15,7 @@ from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService
 
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Experiment, only_round
-from calib_hw.data.store.records import HALT, RUNTIME, TAGS, RuntimeSettings
+from calib_hw.data.store.records import HALT, LATER_SHOTS, RUNTIME, TAGS, RuntimeSettings
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
@@ -27,7 +27,7 @@ from calib_hw.jobs.ibm.sampler_input import sparing_delays
 from calib_hw.jobs.ibm.shared_budget import SharedBudget
 from calib_hw.jobs.ibm.submission import Submitter
 from calib_hw.jobs.ibm.tracking import Tracker
-from calib_hw.jobs.ibm.transport import ServiceFault
+from calib_hw.jobs.ibm.transport import ServiceFault, logged
 
 # A large device's calibration is a megabyte, and changes a few times a day.
 _POLLS_BETWEEN_CHECKS = 20
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    """Collects on a device. All that it knows between two rounds is in the store's ledger.
+    """Collects on a device. All that it knows between two polls is in the store's ledger.
 
     The device is opened only to submit, so that finished jobs are collected though it has been retired.
     """
@@ -81,10 +81,10 @@ class Dispatcher:
             self._halt = f"{halt} Only a run without --no-wait submits again."
         elif halt:
             self._store.write(HALT, None)
-        idle_rounds, fault_began, said = 0, None, set[str]()
+        idle_polls, fault_began, said = 0, None, set[str]()
         while True:
             stored = len(self._store.shards())
-            faults = self._round()
+            faults = self._poll()
             report(self._store.delivered())
             for message in {str(fault) for fault in faults} - said:
                 log.warning("%s.", message)
@@ -100,24 +100,46 @@ class Dispatcher:
                 return final[0].explained
             if not self._wait or not (faults or self._worth_waiting()):
                 return self._standing()
-            idle_rounds = 0 if len(self._store.shards()) > stored else idle_rounds + 1
-            yield limits.pause(idle_rounds, faulty=bool(faults))
+            idle_polls = 0 if len(self._store.shards()) > stored else idle_polls + 1
+            yield limits.pause(idle_polls, faulty=bool(faults))
+
+    def catch_up(self) -> bool:
+        """Take back any jobs that IBM holds and a restored store lacks. Returns whether there were any.
+
+        A failure is left for `run` to meet again, since it submits nothing until this has succeeded.
+        """
+        later = self._store.read(LATER_SHOTS)
+        if not (later or self._ledger.unordered().any()):
+            return False
+        with logged(), suppress(InputError):
+            return self._adopt(self._open_device()[1])
+        return False
 
     @cached_property
     def _account(self) -> QiskitRuntimeService:
         return service_for(self._table, self._service)
 
-    def _round(self) -> list[ServiceFault]:
+    def _open_device(self) -> tuple[IBMBackend, Service]:
+        self._backend = self._backend or load_device(self._table, self._account)
+        return self._backend, Service(self._account, instance_of(self._backend), self._table.limits)
+
+    def _adopt(self, service: Service) -> bool:
+        """Whether IBM's list of the run's jobs adds any to the ledger. The list is asked for only once."""
+        if self._compared or not (tags := self._store.read(TAGS)):
+            return False
+        adopted = adopt_jobs(self._ledger, service, tags.run)
+        self._compared = True
+        return adopted > 0
+
+    def _poll(self) -> list[ServiceFault]:
         faults = []
         try:
             faults = self._follow()
             if not self._halt and self._ledger.unordered().any():
-                self._backend = self._backend or load_device(self._table, self._account)
-                service = Service(self._account, instance_of(self._backend), self._table.limits)
-                if not self._compared and (tags := self._store.read(TAGS)):
-                    faults += self._follow() if adopt_jobs(self._ledger, service, tags.run) else []
-                    self._compared = True
-                self._submit_missing(self._backend, service)
+                backend, service = self._open_device()
+                if self._adopt(service):
+                    faults += self._follow()
+                self._submit_missing(backend, service)
             if not self._halt:
                 self._stop_if_stalled()
         except ServiceFault as fault:

@@ -22,7 +22,7 @@ from calib_hw.data.store.records import TAGS, RunTags
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.jobs.lock import locked
-from calib_hw.workflow.run_folder.paths import is_started, read_note, saved_tags, write_note
+from calib_hw.workflow.run_folder.paths import is_started, is_study, read_note, saved_tags, write_note
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import IBMBackend
@@ -69,37 +69,37 @@ class EarlierRuns:
             yield cls(_EXPERIMENT + digest, listing)
 
     def tags_for(self, folder: Path, known: RunTags | None) -> RunTags:
-        """Those of a run in ``folder``. IBM allows a tag 86 characters."""
-        name = re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII)[-60:]
-        return RunTags(known.run if known else _RUN + uuid.uuid4().hex, self.tag, _FOLDER + name)
+        """Those of a run in ``folder``."""
+        return RunTags(known.run if known else _RUN + uuid.uuid4().hex, self.tag, _folder_tag(folder))
 
     def add(self, folder: Path) -> None:
         if self.listing and folder.resolve() not in (folders := self._folders()):
             write_note(self.listing, [*map(str, folders), str(folder.resolve())])
 
-    def refuse_another(self, backend: IBMBackend, limits: Limits) -> None:
+    def refuse_another(self, backend: IBMBackend, limits: Limits, *, remedy: str = "") -> None:
         """Raise if there is a run of the experiment, in any folder that can be learnt of."""
         from calib_hw.jobs.ibm.client import Service, instance_of, patiently
 
         for folder in reversed(self._folders()):
             if (tags := _tags_in(folder)) and tags.experiment == self.tag:
+                remedy = remedy or f"To continue that run, give --out {shlex.quote(folder.as_posix())}."
                 raise InputError(
                     f"This experiment already has a run in {folder}, so nothing was bought. "
-                    f"To continue that run, give --out {shlex.quote(folder.as_posix())}. {_ON_PURPOSE}"
+                    f"{remedy} {_ON_PURPOSE}"
                 )
         service = Service(backend.service, instance_of(backend), limits)
         if tags := patiently(lambda: self.newest_at(service), limits):
+            remedy = remedy or "Give that folder with --out, or fetch its shots with --rebuild."
             raise InputError(
                 f"IBM holds jobs of this experiment, bought for a folder named "
-                f"'{tags.folder.removeprefix(_FOLDER)}', so nothing was bought. Give that folder with --out, "
-                f"or fetch its shots with --rebuild. {_ON_PURPOSE}"
+                f"'{tags.folder.removeprefix(_FOLDER)}', so nothing was bought. {remedy} {_ON_PURPOSE}"
             )
 
-    def newest_at(self, service: Service) -> RunTags | None:
-        """The last run of the experiment that has shots at IBM, or awaits some."""
+    def newest_at(self, service: Service, bought_for: Path | None = None) -> RunTags | None:
+        """The last run of the experiment that has shots at IBM, or awaits some. By default, in any folder."""
         for job in reversed(service.find(self.tag)):
             run, folder = ([tag for tag in job.tags if tag.startswith(kind)] for kind in (_RUN, _FOLDER))
-            if run and folder and not job.fruitless:
+            if run and folder and not job.fruitless and (not bought_for or _folder_tag(bought_for) in folder):
                 return RunTags(run[0], self.tag, folder[0])
         return None
 
@@ -112,6 +112,13 @@ def lost_store_error(folder: Path) -> InputError:
         f"{folder} has held a run, but its store is empty or gone, so nothing was bought. Restore it from a "
         f"copy, or fetch its shots from IBM with --rebuild. {_ON_PURPOSE}"
     )
+
+
+def _folder_tag(folder: Path) -> str:
+    """A study's run is named with its study, such as ``scaling.qubits_4``. IBM allows a tag 86 characters."""
+    folder = folder.resolve()
+    name = f"{folder.parent.name}.{folder.name}" if is_study(folder.parent) else folder.name
+    return _FOLDER + re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-60:]
 
 
 def _tags_in(folder: Path) -> RunTags | None:

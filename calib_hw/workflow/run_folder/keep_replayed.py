@@ -2,13 +2,21 @@
 
 import logging
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
 from calib_hw.report.journal import JOURNAL_FILES
-from calib_hw.workflow.run_folder.paths import REPORT, SUMMARY, dated_folder, read_note, write_note
+from calib_hw.workflow.run_folder.paths import (
+    REPORT,
+    SIGNAL_TABLES,
+    SUMMARY,
+    dated_folder,
+    read_note,
+    write_note,
+)
 from calib_hw.workflow.run_folder.result import Result
 from calib_hw.workflow.run_folder.updates import set_updates_aside
 
@@ -53,13 +61,17 @@ def write_beside_replayed(result: Result, store: Store) -> None:
     result.write()
 
 
+def analysed_tables(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """The tables of a job that its results depend on. What may change under [backend] alters no number."""
+    return {name: table for name, table in tables.items() if name != "backend"}
+
+
 def _basis(store: Store) -> dict[str, Any]:
     """What a run's own analysis depends on."""
-    tables = job.tables if (job := store.read(JOB)) else {}
-    analysed = {name: table for name, table in tables.items() if name != "backend"}
-    return {"shards": len(store.shards()), "job": analysed}
+    job = store.read(JOB)
+    return {"shards": len(store.shards()), "job": analysed_tables(job.tables if job else {})}
 
 
 def _result_files(folder: Path) -> list[Path]:
-    patterns = ("calibration.json", "copies/*.json", SUMMARY, REPORT, *JOURNAL_FILES)
+    patterns = ("calibration.json", "copies/*.json", SUMMARY, REPORT, *SIGNAL_TABLES, *JOURNAL_FILES)
     return [path for pattern in patterns for path in folder.glob(pattern)]

@@ -12,11 +12,14 @@ from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.store.database import FILE_NAME, EmptyStoreError
 from calib_hw.data.store.records import UNREPORTED, RunTags
 from calib_hw.data.store.store import Store
+from calib_hw.errors import InputError
 from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.lock import LOG_NAME
 
 REPORT, SUMMARY, STUDY = "report.html", "summary.json", "study.json"
+SIGNAL_TABLE = "signal.csv"
+SIGNAL_TABLES = (SIGNAL_TABLE, "series.csv", "allan.csv")
 _TAGS_FILE, _SEQUENCE_FILE = "tags.json", "sequence.json"
 _STAMP = "%Y-%m-%dT%H%M%SZ"
 _DATED = r"\d{4}-\d\d-\d\dT\d{6}Z"
@@ -30,6 +33,17 @@ def has_store(folder: Path) -> bool:
 
 def is_study(folder: Path) -> bool:
     return (folder / STUDY).is_file()
+
+
+def run_folders(folder: Path) -> list[Path]:
+    """The folders within this one that hold a store, as a study's runs do."""
+    return sorted(filter(has_store, folder.glob("*/")))
+
+
+def refuse_study(out: Path) -> None:
+    """A single run's files would take the place of the study's own."""
+    if is_study(out):
+        raise InputError(f"{out} holds a study, which a single run cannot share; give another --out.")
 
 
 def measurement_folders(folder: Path) -> list[Path]:
@@ -67,10 +81,19 @@ def was_used(folder: Path) -> bool:
 
 def is_in_flight(folder: Path) -> bool:
     """Whether its run has jobs open, or was stopped before it could report on shots that it had ordered."""
+    if is_study(folder):
+        return _study_note(folder).get("unreported") or any(map(is_in_flight, run_folders(folder)))
     if not is_started(folder):
         return False
     with Store(folder) as store:
         return bool(Ledger(store).open or store.read(UNREPORTED))
+
+
+def may_follow(last: Path) -> bool:
+    """Whether ``--new`` may start a run or a study after the one in ``last``. If not, it says why."""
+    if in_flight := is_in_flight(last):
+        log.warning("%s is still under way, so this continues it. Start the new run once it has ended.", last)
+    return not in_flight
 
 
 def saved_tags(folder: Path) -> RunTags | None:
@@ -159,9 +182,13 @@ def _sequence(folder: Path) -> int:
     return read_note(folder / _SEQUENCE_FILE) or 0
 
 
+def _study_note(folder: Path) -> dict[str, Any]:
+    return read_note(folder / STUDY) or {}
+
+
 def _is_complete(folder: Path) -> bool:
     if is_study(folder):
-        return all(_is_complete(folder / name) for name in (read_note(folder / STUDY) or {}).get("runs", ()))
+        return all(_is_complete(folder / name) for name in _study_note(folder).get("runs", ()))
     if not is_started(folder):
         return False
     with Store(folder) as store:

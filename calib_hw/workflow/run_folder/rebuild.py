@@ -21,7 +21,7 @@ from calib_hw.jobs.ibm.manifest import Manifest, adopt_jobs
 from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment, keep_experiment
 from calib_hw.workflow.run_folder.identity import refuse_change
-from calib_hw.workflow.run_folder.paths import dated_folder, is_started, saved_tags
+from calib_hw.workflow.run_folder.paths import dated_folder, is_started, is_study, saved_tags
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
@@ -43,11 +43,14 @@ def rebuild_store(
     except DamagedStoreError:
         sound = False
     if not sound:
-        tags = saved_tags(folder) or patiently(lambda: earlier.newest_at(service), table.limits)
+        # Runs of a study that differ only in their shots are one experiment, and each must get its own jobs.
+        bought_for = folder if is_study(folder.parent) else None
+        tags = saved_tags(folder) or patiently(lambda: earlier.newest_at(service, bought_for), table.limits)
         if not tags or not (jobs := patiently(lambda: service.find(tags.run), table.limits)):
+            name = "give the study's folder the name that it was bought under, " * bool(bought_for)
             raise InputError(
                 f"IBM lists no job with this run's tags under the instance {service.instance}; "
-                "set the run's instance under [backend], or buy the shots anew with --new."
+                f"{name}set the run's instance under [backend], or buy the shots anew with --new."
             )
         # A sweep's last job has all its points. Rounds are added job by job, from the first.
         source = jobs[0 if uncompiled.signal else -1].job_id

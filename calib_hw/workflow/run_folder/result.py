@@ -43,7 +43,7 @@ from calib_hw.report.signal_verdict import signal_verdict
 from calib_hw.signals.probe.result import ProbeResult
 from calib_hw.signals.result import SignalResult
 from calib_hw.verdict import Verdict
-from calib_hw.workflow.run_folder.paths import REPORT, SUMMARY, calibration_file
+from calib_hw.workflow.run_folder.paths import REPORT, SIGNAL_TABLES, SUMMARY, calibration_file
 
 _TOO_FEW = "There are too few shots so far."
 _PROBES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke", "qubit": "unentangled"}
@@ -199,12 +199,12 @@ class Result:
             if copy.calibration:
                 copy.calibration.save(path)
         if self.signal:
-            tables = {"signal": self.signal.table, "series": self.signal.series, "allan": self.signal.allan}
-            for name, table in tables.items():
-                if len(table):
-                    write_whole(
-                        self.folder / f"{name}.csv", csv_text(table.assign(source=self.origin.source))
-                    )
+            tables = self.signal.table, self.signal.series, self.signal.allan
+            for name, table in zip(SIGNAL_TABLES, tables, strict=True):
+                if table.empty:
+                    (self.folder / name).unlink(missing_ok=True)
+                else:
+                    write_whole(self.folder / name, csv_text(table.assign(source=self.origin.source)))
         write_whole(self.folder / SUMMARY, to_json(self.summary()) + "\n")
         write_page(self._page(), self.folder / REPORT)
         for kind in saved_formats(self.folder):

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from calib_hw.data.experiment import CircuitSize
+from calib_hw.data.parsing import dotted
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.store import Store
 from calib_hw.errors import CalibError, InputError
 from calib_hw.jobs.collect import Collection
 from calib_hw.report.methods.paragraph import RunFacts
 from calib_hw.report.provenance import Provenance
-from calib_hw.workflow.run_folder.paths import SUMMARY, calibration_file, has_store
+from calib_hw.workflow.run_folder.paths import SUMMARY, calibration_file, has_store, run_folders
 
 FISHER, SENSITIVITY = "Fisher information", "sensitivity"
 
@@ -65,7 +66,10 @@ class SavedRun:
         if summary is None or summary["shots"]["delivered"] != shots.delivered:
             raise InputError("Its analysis failed or has not run; 'replay' makes it, or says why it cannot.")
         provenance = summary["provenance"]
-        job = dict(_dotted(provenance["job"]))
+        job = {
+            key: json.dumps(value) if isinstance(value, list) else value
+            for key, value in dotted(provenance["job"])
+        }
         if job:
             job["backend.name"] = origin.device
         if "sensor.probe" in job:
@@ -142,7 +146,7 @@ def read_runs(folders: Iterable[Path], skipped: dict[Path, str]) -> list[SavedRu
     """Each folder once. One that holds run folders, as a study's does, stands for them."""
     found: dict[Path, Path] = {}
     for given in folders:
-        inside = [] if has_store(given) else sorted(filter(has_store, given.glob("*/")))
+        inside = [] if has_store(given) else run_folders(given)
         found |= {folder.resolve(): folder for folder in inside or [given]}
     runs = []
     for folder in found.values():
@@ -160,14 +164,6 @@ def skipping(folder: Path, skipped: dict[Path, str]) -> Iterator[None]:
         skipped[folder] = str(error)
     except (ValueError, LookupError, TypeError, AttributeError):
         skipped[folder] = f"Its {SUMMARY} is damaged; 'replay' makes it again."
-
-
-def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _dotted(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, json.dumps(value) if isinstance(value, list) else value
 
 
 def _time(text: str | None) -> datetime | None:

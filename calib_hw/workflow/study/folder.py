@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger
-from calib_hw.workflow.run_folder.paths import STUDY, has_store, is_started, read_note, write_note
+from calib_hw.workflow.run_folder.paths import (
+    STUDY,
+    has_store,
+    is_started,
+    read_note,
+    run_folders,
+    write_note,
+)
+
+if TYPE_CHECKING:
+    from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
+
+Runs = Mapping[Path, "UncompiledExperiment"]
 
 
 @dataclass
@@ -45,11 +58,6 @@ def note_on_device(run: Path) -> None:
     StudyNote.update(run.parent, on_device=sorted({*StudyNote.read(run.parent).on_device, run.name}))
 
 
-def run_folders(folder: Path) -> list[Path]:
-    """Those that hold a store, with any whose values the job file lists no more."""
-    return sorted(filter(has_store, folder.glob("*/")))
-
-
 def check_continues(folder: Path, keys: tuple[str, ...]) -> None:
     """Refuse a folder whose runs this study would not recognise, and so would buy again."""
     if has_store(folder):
@@ -67,8 +75,7 @@ def device_jobs(folder: Path) -> dict[Path, list[DeviceJob]]:
         if not is_started(folder / name):
             raise InputError(
                 f"{folder / name} has held a run, but its store is empty or gone, so what the study has "
-                f"spent is unknown and nothing was bought. Restore it from a copy, or fetch it with "
-                f"--rebuild."
+                "spent is unknown and nothing was bought. Restore it from a copy, or fetch it with --rebuild."
             )
     jobs = {}
     for run in filter(is_started, run_folders(folder)):

@@ -17,21 +17,20 @@ from typing import Any
 
 from qiskit_ibm_runtime import QiskitRuntimeService
 
-from calib_hw.errors import InputError
+from calib_hw.errors import InputError, naming
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.collect import collecting
 from calib_hw.jobs.ibm.client import patiently, service_for
 from calib_hw.jobs.ibm.shared_budget import SharedBudget
 from calib_hw.workflow.run import started
 from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns
-from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
-from calib_hw.workflow.study.folder import device_jobs, note_on_device
+from calib_hw.workflow.study.folder import Runs, device_jobs, note_on_device
 from calib_hw.workflow.study.outcome import Outcome, attempted
 
 # Each run that waits holds three files open, and some systems allow a process no more than 256.
 MOST_AT_ONCE = 64
+_IF_BOUGHT = "If that is part of this study, give the study's folder with --out, and --rebuild if it is lost."
 
-Runs = Mapping[Path, UncompiledExperiment]
 Turns = Generator[float, None, str]
 
 log = logging.getLogger(__name__)
@@ -67,15 +66,8 @@ def refuse_bought(runs: Runs, services: Mapping[Path, QiskitRuntimeService]) -> 
             backend = open_backend(table, service=services[folder])
         except InputError:
             continue  # The run fails by itself when its turn comes.
-        with EarlierRuns.held(run) as earlier:
-            try:
-                earlier.refuse_another(backend, table.limits)
-            except InputError as error:
-                raise InputError(
-                    f"{folder.name}: {str(error).partition(', so nothing')[0]}, so nothing was bought. If "
-                    f"that is part of this study, give the study's folder with --out. To buy it again on "
-                    f"purpose, give --new or a fresh --out."
-                ) from None
+        with EarlierRuns.held(run) as earlier, naming(folder.name):
+            earlier.refuse_another(backend, table.limits, remedy=_IF_BOUGHT)
 
 
 def collect_together(
@@ -98,6 +90,7 @@ def collect_together(
                 start = started(run, folder, earlier, service, new=False, like=previous / folder.name)
                 store, experiment, backend = held.enter_context(start)
             note_on_device(folder)
+            wanted[folder] = int(store.wanted().sum())  # A signal has no settings until it has started.
             collection = yield from collecting(
                 store,
                 experiment,
@@ -105,7 +98,7 @@ def collect_together(
                 backend,
                 service=service,
                 wait=wait,
-                progress=lambda stored, wanted: progress(folder, stored, wanted),
+                progress=partial(progress, folder),
                 shared=shared,
             )
         return collection.reason
@@ -124,9 +117,9 @@ def _in_turn(folders: Sequence[Path], turns: Callable[[Path], Turns], active: se
                 folder, context = pending.pop(), copy_context()
                 waiting.append(_Waiting(folder, turns(folder), context))
                 stack.callback(context.run, waiting[-1].turns.close)
+                active.add(folder)
             run = min(waiting, key=lambda each: each.due)
             time.sleep(max(run.due - time.monotonic(), 0))
-            active.add(run.folder)
             if outcome := attempted(run.folder, _take_turn, run):
                 waiting.remove(run)
                 active.remove(run.folder)

@@ -17,7 +17,7 @@ from calib_hw.job_file.study import Study
 from calib_hw.notebook import as_html
 from calib_hw.report.journal import save_for_journal, saved_formats
 from calib_hw.wording import counted, listed
-from calib_hw.workflow.run_folder.paths import SUMMARY
+from calib_hw.workflow.run_folder.paths import REPORT, SUMMARY
 from calib_hw.workflow.series.against_job import against_job
 from calib_hw.workflow.series.saved_run import read_runs
 from calib_hw.workflow.series.series import Series
@@ -64,7 +64,6 @@ class StudyResult:
         write_whole(folder / SUMMARY, to_json(result.summary()) + "\n")
         for kind in (saved_formats(folder) or ["pdf"]) if comparison else ():
             result.save_figures(kind)
-        StudyNote.update(folder, unreported=False)
         return result
 
     @property
@@ -122,6 +121,8 @@ class StudyResult:
         yield from (
             f"{state.capitalize()}, {listed(names, 3)}: {reason}" for (state, reason), names in alike.items()
         )
+        if any(each.state == "partial" and (each.folder / REPORT).exists() for each in self.runs):
+            yield f"What a partial run has found so far is in the {REPORT} of its own folder."
         if self.comparison:
             yield f"Report: {self.comparison.report}"
             yield f"For a paper: figures/, tables/ and methods.tex in {self.folder}"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,18 +17,27 @@ from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.lock import claim
 from calib_hw.parallel import spread
-from calib_hw.workflow.run import analysed, run_one
+from calib_hw.workflow.run import analysed, check_rebuild, run_one
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
-from calib_hw.workflow.run_folder.paths import STUDY, current_folder, is_in_flight, join_series, next_folder
+from calib_hw.workflow.run_folder.keep_replayed import analysed_tables
+from calib_hw.workflow.run_folder.paths import (
+    STUDY,
+    SUMMARY,
+    current_folder,
+    is_started,
+    join_series,
+    may_follow,
+    next_folder,
+    read_note,
+    run_folders,
+)
 from calib_hw.workflow.series.saved_run import SavedRun
-from calib_hw.workflow.study.folder import StudyNote, check_continues, note_on_device, run_folders
+from calib_hw.workflow.study.folder import Runs, StudyNote, check_continues, note_on_device
 from calib_hw.workflow.study.outcome import Outcome, attempted
 from calib_hw.workflow.study.result import StudyResult
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
-
-Runs = Mapping[Path, UncompiledExperiment]
 
 log = logging.getLogger(__name__)
 
@@ -44,15 +53,11 @@ def run_study(
     progress: Callable[[int, int], None] | None,
 ) -> StudyResult:
     """The arguments are those of `run`."""
-    if rebuild and (new or all(job.tables.backend.simulated for job in study.jobs)):
-        raise InputError(
-            "--rebuild fetches a run's jobs from an IBM device; give it such a job, without --new."
-        )
+    if rebuild:
+        check_rebuild(new=new, simulated=all(job.tables.backend.simulated for job in study.jobs))
     last = current_folder(study.name, out)
     check_continues(last, study.keys)
-    if new and (StudyNote.read(last).unreported or any(map(is_in_flight, run_folders(last)))):
-        log.warning("%s is still under way, so this continues it. Start the new run once it has ended.", last)
-        new = False
+    new = new and may_follow(last)
     folder = next_folder(study.name, out) if new else last
     runs, outcomes = _prepared(study, folder, check_stores=not rebuild)
     tally = _Tally(runs, progress)
@@ -63,9 +68,7 @@ def run_study(
         services = accounts(on_device, service)
         if out is None and not (new or rebuild or run_folders(folder)):
             refuse_bought(on_device, services)
-    with claim(folder):
-        names, budget = [job.name for job in study.jobs], study.max_qpu_seconds
-        StudyNote.update(folder, keys=study.keys, runs=names, max_qpu_seconds=budget, unreported=True)
+    with claim(folder), _under_way(study, folder):
         if new:
             join_series(folder)
             log.warning("Started %s. To resume it, run the job without --new.", folder)
@@ -80,12 +83,27 @@ def run_study(
         unfinished = {
             path: each.job
             for path, each in left.items()
-            if path not in on_device or (outcomes[path].state == "complete" and not rebuild)
+            if path not in on_device or (not rebuild and _awaits_analysis(outcomes[path]))
         }
-        for outcome in _finished(unfinished):
+        reasons = [outcomes[path].reason if path in on_device else "" for path in unfinished]
+        for outcome in _finished(unfinished, reasons):
             outcomes[outcome.folder] = outcome
             tally.update(outcome.folder)
         return StudyResult.written(study, folder, tuple(outcomes[folder / job.name] for job in study.jobs))
+
+
+@contextmanager
+def _under_way(study: Study, folder: Path) -> Iterator[None]:
+    """Note the study in its folder. Until the block ends, ``--new`` continues it and starts no other."""
+    names, budget = [job.name for job in study.jobs], study.max_qpu_seconds
+    StudyNote.update(folder, keys=study.keys, runs=names, max_qpu_seconds=budget, unreported=True)
+    try:
+        yield
+    except InputError:
+        # As for a single run, a refusal counts as a report.
+        StudyNote.update(folder, unreported=False)
+        raise
+    StudyNote.update(folder, unreported=False)
 
 
 def _prepared(study: Study, folder: Path, *, check_stores: bool) -> tuple[Runs, dict[Path, Outcome]]:
@@ -108,30 +126,35 @@ def _prepared(study: Study, folder: Path, *, check_stores: bool) -> tuple[Runs, 
 
 def _is_done(job: Job, folder: Path) -> bool:
     """Whether the folder's results are for this very job, and no bill is outstanding."""
-
-    def analysed_part(tables: Mapping[str, object]) -> dict[str, object]:
-        return {name: table for name, table in tables.items() if name != "backend"}
-
     try:
         saved = SavedRun.read(folder).summary["provenance"]["job"]
     except (CalibError, ValueError, LookupError, TypeError):
         return False
     with Store(folder) as store:
-        return analysed_part(saved) == analysed_part(job.stored().tables) and not Ledger(store).reserved
+        return analysed_tables(saved) == analysed_tables(job.stored().tables) and not Ledger(store).reserved
 
 
-def _finished(jobs: Mapping[Path, Job]) -> Iterator[Outcome]:
-    """Simulate and analyse the runs, in parallel where that pays."""
-    pieces = spread(_finish, list(jobs.values()), [path.resolve() for path in jobs])
-    for (path, job), outcome in zip(jobs.items(), pieces, strict=True):
+def _awaits_analysis(collected: Outcome) -> bool:
+    """A partial run is analysed too, as a tracked signal is all night, but only when it has new shots."""
+    if collected.state != "partial" or not is_started(collected.folder):
+        return collected.state == "complete"
+    summary = read_note(collected.folder / SUMMARY)
+    with Store(collected.folder) as store:
+        return Collection.of(store).delivered > (summary["shots"]["delivered"] if summary else 0)
+
+
+def _finished(jobs: Mapping[Path, Job], reasons: Sequence[str]) -> Iterator[Outcome]:
+    """Simulate and analyse the runs, in parallel where that pays. ``reasons`` say why any lacks shots."""
+    pieces = spread(_finish, list(jobs.values()), [path.resolve() for path in jobs], reasons)
+    for (path, job), reason, outcome in zip(jobs.items(), reasons, pieces, strict=True):
         if outcome is None:
             log.warning("A worker cannot see %s, so this run is made here.", path.parent)
-            outcome = _finish(job, path)
+            outcome = _finish(job, path, reason)
         assert outcome
         yield replace(outcome, folder=path)
 
 
-def _finish(job: Job, folder: Path) -> Outcome | None:
+def _finish(job: Job, folder: Path, reason: str) -> Outcome | None:
     """None on a worker that does not share the runner's files."""
     if not (folder.parent / STUDY).exists():
         return None
@@ -141,10 +164,12 @@ def _finish(job: Job, folder: Path) -> Outcome | None:
             run_one(job, folder)
         else:
             with claim(folder), Store(folder) as store:
-                analysed(store)
+                analysed(store, reason)
         return Outcome(folder, "complete")
 
-    return attempted(folder, work)
+    outcome = attempted(folder, work)
+    # A run that lacks shots is still to be continued, whatever its analysis made of those that it has.
+    return Outcome(folder, "partial", reason) if reason else outcome
 
 
 def _rebuilt(job: Job, folder: Path, service: QiskitRuntimeService) -> Outcome:

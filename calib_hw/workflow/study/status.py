@@ -9,9 +9,9 @@ from typing import Any
 
 from calib_hw.jobs.lock import is_claimed
 from calib_hw.wording import aligned, counted
-from calib_hw.workflow.run_folder.paths import is_started
+from calib_hw.workflow.run_folder.paths import is_started, run_folders
 from calib_hw.workflow.status import Status, status
-from calib_hw.workflow.study.folder import StudyNote, run_folders
+from calib_hw.workflow.study.folder import StudyNote
 
 _SUMS = ("delivered", "wanted", "shards", "open_jobs", "qpu_seconds", "reserved_qpu_seconds")
 

@@ -9,6 +9,8 @@ import pytest
 
 import calib_hw
 from calib_hw.data.store.store import Store
+from calib_hw.errors import CalibError
+from calib_hw.jobs.lock import locked
 from tests.stand_in import runner
 from tests.stand_in.fixtures import QUICK, skip_drawing
 
@@ -102,3 +104,22 @@ def test_a_night_under_cron_survives_kills_and_a_missed_hour(stand_in, tmp_path,
     assert series.value.tolist() == pytest.approx([2e4] * 3 + [5e4] * 2, abs=300)
     with Store(tmp_path) as store:
         assert store.delivered().sum() == bought(stand_in)
+
+
+def test_a_restored_store_takes_back_its_later_rounds_before_it_chooses_any(stand_in, tmp_path):
+    folder, stand_in.held = tmp_path / "run", True
+    calib_hw.run(job(qubits=[1]), folder, wait=False)
+    backup, stand_in.held = shutil.copytree(folder, tmp_path / "backup"), False
+    whole = calib_hw.run(job(qubits=[1]), folder)
+    # With fewer rounds, as with another release or machine, it would choose another second round.
+    restored = calib_hw.run(job(qubits=[1], rounds=2), backup)
+    assert len(stand_in.jobs) == 3 and restored.collection.delivered == whole.collection.delivered
+
+
+def test_cancel_says_that_a_runner_between_readings_will_buy_more(stand_in, tmp_path):
+    night = job(qubits=[1], rounds=1, every="10 min", readings=2)
+    while "next reading is due" not in calib_hw.run(night, tmp_path, wait=False).collection.reason:
+        pass
+    assert calib_hw.cancel(tmp_path).reserved_qpu_seconds == 0
+    with locked(tmp_path), pytest.raises(CalibError, match="stop it with Ctrl-C"):
+        calib_hw.cancel(tmp_path)

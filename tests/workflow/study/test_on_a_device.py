@@ -3,6 +3,7 @@
 import shutil
 import signal
 
+import pandas as pd
 import pytest
 
 import calib_hw
@@ -82,7 +83,7 @@ def test_it_carries_on_past_a_device_that_is_gone(stand_in, tmp_path):
 def test_kills_cost_no_shot_twice(stand_in, tmp_path):
     stand_in.save_account()
     tight, sent = job(max_qpu_seconds=16), []
-    for step in (30, 30):
+    for step in (65, 60):
         process = runner.start(stand_in, tight, tmp_path, work=calib_hw.run, mishap=runner.kill, step=step)
         process.join(120)
         assert process.exitcode == -signal.SIGKILL
@@ -112,3 +113,53 @@ def test_the_runs_share_the_rate_of_submission(stand_in, tmp_path, monkeypatch):
     stand_in.held = True
     calib_hw.run(job(limits=QUICK | {"jobs_per_minute": 2}), tmp_path, service=stand_in.service(), wait=False)
     assert sum(pause > 30 for pause in pauses) == 1
+
+
+def test_a_restored_study_counts_all_that_was_spent_before_any_run_buys(stand_in, tmp_path):
+    service, folder = stand_in.service(), tmp_path / "study"
+    calib_hw.run(job(max_qpu_seconds=1), folder, service=service)
+    backup = shutil.copytree(folder, tmp_path / "backup")
+    calib_hw.run(job() | {"study": {"sensor.qubits": [2, 3]}}, folder, service=service)
+    restored = calib_hw.run(job(max_qpu_seconds=6), backup, service=service)
+    assert sum(each.seconds for each in stand_in.paid) <= 6
+    assert [run.state for run in restored.runs] == ["partial", "complete", "complete"]
+
+
+def test_a_resumed_study_waits_for_the_budget_that_a_later_run_has_reserved(stand_in, tmp_path):
+    service, stand_in.held = stand_in.service(), True
+    tight = job(max_qpu_seconds=8)
+    calib_hw.run(tight | {"study": {"sensor.qubits": [3]}}, tmp_path, service=service, wait=False)
+    stand_in.held = False
+    assert calib_hw.run(tight, tmp_path, service=service).complete
+
+
+def test_runs_of_one_experiment_are_each_rebuilt_from_their_own_jobs(stand_in, tmp_path):
+    service, by_shots = stand_in.service(), job() | {"study": {"grid.shots": [100, 200]}}
+    calib_hw.run(by_shots, tmp_path / "study", service=service)
+    shutil.rmtree(tmp_path / "study")
+    rebuilt = calib_hw.run(by_shots, tmp_path / "study", service=service, rebuild=True)
+    assert [run.delivered for run in rebuilt.status.runs.values()] == [600, 1200]
+
+
+def test_a_refusal_does_not_block_the_next_new_study(stand_in, tmp_path):
+    service, one = stand_in.service(), job() | {"study": {"sensor.qubits": [1]}}
+    first = calib_hw.run(one, tmp_path / "study", service=service)
+    shutil.rmtree(first.runs[0].folder)
+    with pytest.raises(calib_hw.InputError, match="what the study has spent is unknown"):
+        calib_hw.run(one, first.folder, service=service)
+    assert calib_hw.run(one, first.folder, service=service, new=True).folder != first.folder
+
+
+def test_signals_queue_together_and_report_while_they_are_tracked(stand_in, tmp_path):
+    service, stand_in.planted = stand_in.service(), {"detuning": {0: 2e4, 1: -5e4}}
+    night = {
+        "study": {"signal.qubits": [0, 1]},
+        "signal": {"quantity": "detuning", "shots": 3000, "rounds": 1, "every": "10 min", "readings": 2},
+        "backend": job(max_qpu_seconds=16)["backend"],
+    }
+    calib_hw.run(night, tmp_path, service=service, wait=False)
+    assert len(stand_in.jobs) == 2
+    result = calib_hw.run(night, tmp_path, service=service, wait=False)
+    assert [run.state for run in result.runs] == ["partial"] * 2 and "next reading is due" in str(result)
+    found = [pd.read_csv(run.folder / "signal.csv").value[0] for run in result.runs]
+    assert found == pytest.approx([2e4, -5e4], abs=500)

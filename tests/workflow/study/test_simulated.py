@@ -6,6 +6,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from qiskit.circuit import Parameter, QuantumCircuit
 
 import calib_hw
 from calib_hw.cli import main
@@ -114,11 +115,49 @@ def test_a_study_of_signals_can_be_sent_to_workers(tmp_path, monkeypatch):
 
 
 def test_a_worker_that_cannot_see_the_folder_leaves_the_run_to_the_runner(tmp_path, monkeypatch):
-    def elsewhere(work, jobs, folders):
-        return (
-            work(job, tmp_path / "worker" / folder.name) for job, folder in zip(jobs, folders, strict=True)
-        )
+    def elsewhere(work, jobs, folders, reasons):
+        return map(work, jobs, [tmp_path / "worker" / folder.name for folder in folders], reasons)
 
     monkeypatch.setattr(study_run, "spread", elsewhere)
     assert calib_hw.run(SMALL | {"study": {"backend.seed": [1]}}, tmp_path / "out").complete
     assert not (tmp_path / "worker").exists()
+
+
+def test_dictionary_studies_of_different_experiments_have_different_folders(tmp_path, monkeypatch):
+    def folder(angle, seeds=(1,), **backend):
+        circuit = QuantumCircuit(1)
+        circuit.ry(Parameter("theta") + angle, 0)
+        tables = {"sensor": {"probe": circuit}, "grid": {"start": 0.5, "stop": 2, "points": 6}}
+        return calib_hw.plan(tables | {"backend": backend, "study": {"backend.seed": seeds}}).folder
+
+    monkeypatch.chdir(tmp_path)
+    assert len({folder(0.1), folder(0.2), folder(0.1, twirling=True)}) == 3
+    assert folder(0.1) == folder(0.1, seeds=(2, 1), max_qpu_seconds=50)
+
+
+@pytest.mark.parametrize(
+    "verb",
+    [
+        "replay {0}",
+        "measure {0}",
+        "export {0} {1}/counts.csv",
+        "export {0} {1}/curves.csv --curves",
+        "estimate {0} {0}/tables/runs.csv",
+    ],
+)
+def test_a_verb_for_one_run_points_into_the_study(study, tmp_path, capsys, verb):
+    assert main(verb.format(study[1].folder, tmp_path).split()) == 2
+    assert f"give one of them, such as {study[1].runs[0].folder}." in capsys.readouterr().err
+
+
+def test_nothing_else_is_written_into_a_study(study, tmp_path):
+    _, result = study
+    with pytest.raises(calib_hw.InputError, match="holds a study"):
+        calib_hw.replay(result.runs[0].folder, out=result.folder)
+    with pytest.raises(calib_hw.InputError, match="holds a study"):
+        calib_hw.import_counts([calib_hw.export(result.runs[0].folder, tmp_path / "a.csv")], result.folder)
+
+
+def test_compare_sets_a_study_against_its_own_keys(tmp_path):
+    result = calib_hw.run(SMALL | {"study": {"grid.shots": [50, 60]}}, tmp_path)
+    assert calib_hw.compare(result.folder).against == ("grid.shots",)
