@@ -4,6 +4,7 @@ from qiskit import QuantumCircuit, transpile
 
 import calib_hw
 from calib_hw.circuits import CancelDetunings, cancel_detunings, fake_device
+from calib_hw.errors import InputError
 from tests.stand_in.fixtures import QUICK, skip_drawing
 
 
@@ -26,6 +27,8 @@ def test_a_corrected_circuit_imprints_no_phase(name, tmp_path, monkeypatch, requ
     wait = QuantumCircuit(1)
     wait.delay(4800, 0, "dt")
     plain = transpile(wait, device, initial_layout=[3])
+    with pytest.raises(InputError, match=f"from {name}, and do not hold on fake_lima"):
+        cancel_detunings(plain, found, fake_device("fake_lima"))
     corrected = cancel_detunings(plain, found, device)
     [before] = measure("before", quantity=plain, longest=4).signal.table.itertuples()
     [after] = measure("after", quantity=corrected, longest=8).signal.table.itertuples()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from math import isfinite, pi
 from numbers import Integral, Real
@@ -29,6 +30,9 @@ from calib_hw.errors import InputError
 
 Device: TypeAlias = BackendV2 | Target | None
 
+# In a corrected circuit's metadata: the qubits whose detunings it cancels.
+_CANCELLED = "detunings_cancelled"
+
 
 def cancel_detunings(circuit: QuantumCircuit, detunings: Any, device: Device) -> QuantumCircuit:
     """The circuit with an RZ(2πδt), which takes no time, after each idle time t of a qubit detuned by δ.
@@ -40,9 +44,10 @@ def cancel_detunings(circuit: QuantumCircuit, detunings: Any, device: Device) ->
         circuit: Transpiled for the device. Its layout is kept.
         detunings: Hz by physical qubit; or the result of a ``[signal]`` job, its table or its run folder, of
             which each qubit's last detuning that is marked ok counts. Other qubits are left as they are.
-        device: Whose gate times apply. None is the ideal simulator, on which only delays take time.
+        device: Whose gate times apply. None is the ideal simulator, on which only delays take time. A result
+            or a run folder must come from this device, or from the one of which it is a snapshot.
     """
-    target, hertz = getattr(device, "target", device), _by_qubit(detunings)
+    target, hertz = getattr(device, "target", device), _by_qubit(detunings, device)
     _check(circuit, target)
     units = {step.operation.unit for step in circuit.get_instructions("delay")}
     if target and units - {"dt"} and not needs_binding(circuit):
@@ -50,13 +55,20 @@ def cancel_detunings(circuit: QuantumCircuit, detunings: Any, device: Device) ->
         circuit = on_clock(circuit, target)
     is_part = "measure" not in circuit.count_ops()
     seen = set(range(circuit.num_qubits) if is_part else active_qubits(circuit))
+    hertz = {qubit: value for qubit, value in hertz.items() if qubit in seen and value}
+    cancelled = circuit.metadata.get(_CANCELLED, [])
+    if twice := hertz.keys() & cancelled:
+        raise InputError(
+            f"The circuit already cancels the detuning of qubit {min(twice)}; give the uncorrected circuit."
+        )
     corrected = circuit.copy_empty_like()
+    corrected.metadata = circuit.metadata | {_CANCELLED: sorted([*cancelled, *hertz])}
     for event in _with_idle_times(circuit, target, is_part=is_part):
         if isinstance(event, CircuitInstruction):
             corrected.append(event)
             continue
         qubit, seconds = event
-        if qubit in seen and hertz.get(qubit) and seconds != 0:
+        if qubit in hertz and seconds != 0:
             corrected.rz(2 * pi * hertz[qubit] * seconds, qubit)
     return corrected
 
@@ -65,7 +77,7 @@ class _TakingTables(MetaPass):
     """Qiskit compares a pass's arguments with ``==``, which a data frame refuses. So it gets a dictionary."""
 
     def __call__(cls, detunings: Any, device: Device) -> Any:
-        return super().__call__(_by_qubit(detunings), device)
+        return super().__call__(_by_qubit(detunings, device), device)
 
 
 class CancelDetunings(TransformationPass, metaclass=_TakingTables):
@@ -126,9 +138,11 @@ def _check(circuit: QuantumCircuit, target: Target | None) -> None:
         raise InputError("The circuit is not on the device's own qubits and gates; transpile it first.")
 
 
-def _by_qubit(source: Any) -> dict[int, float]:
+def _by_qubit(source: Any, device: Device) -> dict[int, float]:
     if not isinstance(source, Mapping):
-        good = (row for row in _rows(source) if row.get("quantity") == "detuning" and row["ok"])
+        rows, measured_on = _read(source)
+        _check_same_chip(measured_on, getattr(device, "name", ""))
+        good = (row for row in rows if row.get("quantity") == "detuning" and row["ok"])
         # A probe's row is of several qubits together, and says nothing of each.
         source = {int(row["qubits"]): row["value"] for row in good if str(row["qubits"]).isdecimal()}
         if not source:
@@ -141,13 +155,34 @@ def _by_qubit(source: Any) -> dict[int, float]:
     return {int(qubit): float(value) for qubit, value in source.items()}
 
 
-def _rows(source: Any) -> list[dict[str, Any]]:
-    """The rows of a signal's table. The source is a run folder, a result, or the table itself."""
+def _read(source: Any) -> tuple[list[dict[str, Any]], str | None]:
+    """The rows of a signal's table, and its device's name. A run folder or a result has that name."""
+    if hasattr(source, "columns"):
+        return source.to_dict("records"), None
+    if signal := getattr(source, "signal", None):
+        return signal.table.to_dict("records"), source.origin.device
     if not isinstance(source, str | Path):
-        table = getattr(getattr(source, "signal", None), "table", source)
-        return table.to_dict("records") if hasattr(table, "columns") else []
+        return [], None
+    if Path(source).is_file():
+        raise InputError(f"{source} is a file; give the run folder that holds it, or Hz by qubit.")
     try:
         summary = json.loads(Path(source, "summary.json").read_bytes())
     except (OSError, ValueError):
         raise InputError(f"{source} has no readable summary.json; give a run folder, or replay it.") from None
-    return (summary.get("signal") or {}).get("rows", [])
+    return (summary.get("signal") or {}).get("rows", []), summary.get("device")
+
+
+def _check_same_chip(measured_on: str | None, device: str) -> None:
+    """What was measured on a device also serves its snapshot. What a snapshot simulated serves no device."""
+    if not measured_on or not (chip := _chip_name(device)):
+        return
+    if _chip_name(measured_on) not in (chip, chip.replace("fake", "ibm", 1)):
+        raise InputError(
+            f"These detunings are from {measured_on}, and do not hold on {device}; measure them there."
+        )
+
+
+def _chip_name(backend: str) -> str | None:
+    """Such as ``fakefez`` for FakeFez, fake_fez or Aer's copy of it. None if it names no IBM chip."""
+    found = re.search(r"(fake|ibm)\w+", backend.lower().replace("_", ""))
+    return found[0] if found else None

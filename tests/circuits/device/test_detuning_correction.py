@@ -1,3 +1,6 @@
+import json
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,6 +87,36 @@ def test_only_the_last_good_detuning_of_each_qubit_is_taken_from_a_table():
         CancelDetunings(table[2:], None)
 
 
+def test_no_qubit_is_corrected_twice():
+    device = fake_device("fake_manila")
+    once = CancelDetunings({4: 1e4}, device)(plain := transpiler().run(uneven()))
+    both = cancel_detunings(once, {2: 3e4}, device)
+    assert both == cancel_detunings(plain, {4: 1e4, 2: 3e4}, device)
+    with pytest.raises(InputError, match="already cancels the detuning of qubit 2"):
+        cancel_detunings(both, DETUNINGS, device)
+
+
+@pytest.mark.parametrize(
+    ("measured_on", "device", "holds"),
+    [
+        ("ibm_fez", "fake_fez", True),
+        ("FakeFez", "aer_simulator_from(fake_fez)", True),
+        ("fake_fez", "fake_torino", False),
+        ("fake_fez", "ibm_fez", False),
+        ("aer", "ibm_fez", False),
+    ],
+)
+def test_a_run_folder_serves_only_its_own_chip(tmp_path, measured_on, device, holds):
+    rows = [{"qubits": "0", "quantity": "detuning", "value": 2.0, "ok": True}]
+    (tmp_path / "summary.json").write_text(json.dumps({"device": measured_on, "signal": {"rows": rows}}))
+    backend = SimpleNamespace(name=device, target=None)
+    if holds:
+        assert CancelDetunings(tmp_path, backend).detunings == {0: 2.0}
+    else:
+        with pytest.raises(InputError, match=f"from {measured_on}, and do not hold on {device}"):
+            CancelDetunings(tmp_path, backend)
+
+
 def test_what_cannot_be_corrected_is_refused(tmp_path):
     with pytest.raises(InputError, match="transpile it first"):
         CancelDetunings(DETUNINGS, fake_device("fake_manila"))(uneven())
@@ -93,6 +126,9 @@ def test_what_cannot_be_corrected_is_refused(tmp_path):
         CancelDetunings({0: "20 kHz"}, None)
     with pytest.raises(InputError, match=r"no readable summary\.json"):
         CancelDetunings(tmp_path, None)
+    (tmp_path / "signal.csv").touch()
+    with pytest.raises(InputError, match="give the run folder that holds it"):
+        CancelDetunings(tmp_path / "signal.csv", None)
     beside = QuantumCircuit(2)
     beside.cx(0, 1)
     beside.delay(Parameter("t"), 0, "us")
