@@ -14,7 +14,7 @@ from calib_hw.errors import InputError
 
 Unit = Literal["Hz", "s", "rad", "Hz/s"]
 
-# In lower case, so that "khz" and "mhz" mean what is meant. Nothing here is measured in millihertz.
+# In lower case, so that "khz" and "mhz" mean what is meant. Only "mHz" itself is in doubt.
 _HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
 _SECONDS = SECONDS_IN | {"min": 60.0, "h": 3600.0, "d": 86400.0}
 _SECONDS |= {
@@ -40,6 +40,8 @@ def parse_quantity(value: object, unit: Unit) -> float:
     """A number and its unit, converted to ``unit``. A number that is not text is in ``unit`` already."""
     amount = angle_or_nan(value) if unit == "rad" or not isinstance(value, str) else math.nan
     if isinstance(value, str):
+        if "mHz" in value:
+            raise InputError(f"{value!r:.60} is in millihertz; write MHz if you meant that, or else Hz.")
         text = value.lower().replace("−", "-").strip()
         number = text.rstrip(ascii_letters + "µμ/ ")
         with suppress(ValueError, KeyError):

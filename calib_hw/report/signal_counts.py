@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Polygon
+from matplotlib.patches import Patch, Polygon
 from matplotlib.scale import SymmetricalLogTransform
 from matplotlib.transforms import Affine2D, IdentityTransform, blended_transform_factory
 
@@ -21,10 +21,11 @@ from calib_hw.data.signal import target_name, target_noun
 from calib_hw.models.formulas import decay
 from calib_hw.models.result import Fit
 from calib_hw.report.page import Section
-from calib_hw.report.style import BLACK, BLUE, RED, new_figure
+from calib_hw.report.style import BLACK, BLUE, RED, add_legend, new_figure
 from calib_hw.signals.result import SignalResult
 from calib_hw.signals.scans import Scan
 
+_BAND = "#E4E4E4"
 _FEW, _TILES_A_ROW = 9, 7
 _PITCH = np.array([1.14, 1.34])  # from one tile to the next, across and down, in the size of a tile
 _FRAME = 1.08 * np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) - 0.04
@@ -51,7 +52,7 @@ def _tiles(result: SignalResult, name: str, scan: Scan) -> Figure:
     few = len(targets) <= _FEW
     columns = min(len(targets), 3 if few else _TILES_A_ROW)
     rows = -(-len(targets) // columns)
-    figure, axes = new_figure(height=0.8 + rows * (2.4 if few else 0.85))
+    figure, axes = new_figure(height=1.1 + rows * (2.4 if few else 0.85))
     logarithm = SymmetricalLogTransform(10, scan.shortest, 0.4)
     [width] = logarithm.transform(np.array([scan.longest]))
     to_tile = blended_transform_factory(logarithm, IdentityTransform()) + Affine2D().scale(1 / width, 1)
@@ -82,6 +83,12 @@ def _tiles(result: SignalResult, name: str, scan: Scan) -> Figure:
     axes.set_xlabel("Wait (µs)" if scan.waits else f"Repetitions, in the scan '{name}'")
     axes.set_ylabel(f"Share of outcome {scan.outcomes[1]}")
     axes.spines[:].set_visible(False)
+    keys = [
+        Line2D([], [], marker="o", linestyle="", color=BLUE, ms=3.5, label="counts"),
+        Line2D([], [], color=BLACK, label="fit"),
+    ]
+    band = Patch(color=_BAND, label="range of the fitted fringe")
+    add_legend(figure, first=keys if scan.kind == "decay" else [*keys, band])
     return figure
 
 
@@ -93,7 +100,7 @@ def _marks(fit: Fit, scan: Scan, size: float) -> Iterator[Artist]:
         yield Line2D(fine, p["offset"] + reach, color=BLACK, linewidth=0.8, label="fit")
     else:
         edge = np.c_[np.r_[fine, fine[::-1]], p["offset"] + np.r_[reach, reach[::-1] * (2 * p["axial"] - 1)]]
-        yield Polygon(edge, color="#E4E4E4", linewidth=0)
+        yield Polygon(edge, color=_BAND, linewidth=0)
         fitted = fit.predict(points.x, points.phases)
         yield Line2D(
             points.x, fitted, marker="_", color=BLACK, ms=2.2 * size, mew=size / 4, label="fit", **dots

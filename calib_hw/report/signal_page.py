@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from calib_hw.data.signal import target_noun
 from calib_hw.data.store.records import ChipLayout
 from calib_hw.report.chip_map import chip_map
 from calib_hw.report.page import PageTable, Section
@@ -114,7 +115,7 @@ def _tracking(result: SignalResult) -> Section:
             allan.stderr / size,
             fmt="o-",
             color=colour,
-            label=f"qubits {name}",
+            label=f"{target_noun(result.signal.targets[0])} {name}",
         )
         axes.plot(minutes, allan.shot_noise / size, "--", color=colour, linewidth=1, label="shot noise")
     panels[-1, 0].set_xlabel(f"Hours since {start:%Y-%m-%d %H:%M} UTC")

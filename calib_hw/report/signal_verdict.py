@@ -70,6 +70,8 @@ def signal_verdict(result: SignalResult) -> Verdict:
     rows = _each_value(table, noun) if len(table) <= _MOST_ROWS else _medians(table)
     search = [each.shots for each in result.rounds if not each.is_reading]
     cost = Row("Shots", f"{sum(search):,}", f"for each {noun}, in {counted(len(search), 'round')}")
+    if len(table) > _MOST_ROWS:
+        rows = iter([*rows, Row("Every value", "signal.csv", "in the run's folder")])
     return Verdict(headline, (*rows, cost, *_tracking_rows(result)), tuple(_notes(result, good, noun)))
 
 
@@ -98,7 +100,11 @@ def _tracking_rows(result: SignalResult) -> Iterator[Row]:
     if own.empty:
         return
     good, hours = own[own.ok], (own.time.max() - own.time.min()).total_seconds() / 3600
-    yield Row("Readings", str(own.reading.max()), f"of {own.shots.max():,} shots, over {hours:.2g} hours")
+    yield Row(
+        "Readings",
+        str(own.reading.max()),
+        f"of {own.shots.max():,} shots, over {hours:.2g} hours" if hours else "",
+    )
     if len(good):
         yield Row("Error of a reading", error(good.stderr.median(), good.unit.iloc[0]), "the median")
     if len(good) and len(result.signal.targets) == 1:

@@ -41,16 +41,21 @@ class Output:
 
 @dataclass(frozen=True)
 class Quantity:
-    """Scans and outputs by name. The first output is the signal itself, and the others come with it."""
+    """Scans and outputs by name. The first output is the signal itself, and the others come with it.
+
+    Attributes:
+        ranged: Whether the job's ``range`` limits the search.
+    """
 
     scans: Mapping[str, Scan]
     outputs: Mapping[str, Output]
+    ranged: bool = False
 
 
 def quantity_of(signal: Signal) -> Quantity:
     """The scans and outputs of a signal, within its limits."""
     base = Scan("ramsey", _CIRCLE, signal.longest, signal.step, signal.unit_seconds)
-    return _QUANTITIES[signal.quantity](base, signal)
+    return replace(_QUANTITIES[signal.quantity](base, signal), ranged=bool(signal.range))
 
 
 def _frequency(*scans: str) -> tuple[tuple[str, str], ...]:

@@ -33,7 +33,7 @@ def read(quantity: Quantity, rounds: Sequence[Round], earlier: Sequence[Reading]
         points, set_aside = points_of(rounds, name, scan)
         fit = _follow(scan, points, found_fits(earlier, name))
         fits[name] = allowing_for_misread_partner(fit, set_aside) if fit and set_aside.size else fit
-    return Reading(fits, values_of(quantity, fits))
+    return Reading(fits, values_of(quantity, fits, advise=not earlier))
 
 
 def found_fits(readings: Sequence[Reading], scan: str) -> list[Fit]:

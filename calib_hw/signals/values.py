@@ -15,18 +15,20 @@ from calib_hw.models.result import Fit, Parameter
 from calib_hw.signals.quantities import Output, Quantity
 from calib_hw.signals.scans import Scan
 
-# The fitter's own reasons advise on a sweep, and nobody chose one here.
+# Each doubt's cause and remedy. The fitter's own advise on a sweep, and nobody chose one here.
 _REASONS = {
-    "no signal": "No signal: the qubit is dead, or the value is outside the range. Check it, or widen "
-    "'range'.",
-    "alias": "An alias fits about as well. Take more shots, or narrow 'range'.",
-    "out of range": "The value may lie outside the range. Widen 'range'.",
-    "misfit": "The counts fit no one steady value: the qubit has two tones, or drifted between rounds, or "
-    "the value is outside the range. Try 'rounds = 1', or widen 'range'.",
-    "drift": "The frequency drifted so much between rounds that it hides the decay. Try 'rounds = 1'.",
-    "no decay": "Too little decay is seen. Raise 'longest', or take more shots.",
-    "vague": "The counts do not fix it within a factor of 3. Take more shots.",
+    "no signal": ("No signal is seen, as from a dead qubit.", "Check the qubit."),
+    "alias": ("An alias fits about as well.", "Take more shots."),
+    "out of range": ("The value is at the end of what was searched.", ""),
+    "misfit": (
+        "The counts fit no one steady value, as from two tones or a drift.",
+        "For a drift between rounds, try 'rounds = 1'.",
+    ),
+    "drift": ("The frequency drifted so much that it hides the decay.", "Try 'rounds = 1'."),
+    "no decay": ("Too little decay is seen.", "Raise 'longest', or take more shots."),
+    "vague": ("The counts do not fix it within a factor of 3.", "Take more shots."),
 }
+_PERHAPS_OUTSIDE = ("no signal", "misfit", "out of range")
 
 
 @dataclass(frozen=True)
@@ -68,19 +70,28 @@ def is_found(fit: Fit | None) -> bool:
     return fit is not None and fit.parameters[fit.curve.names[0]].ok
 
 
-def values_of(quantity: Quantity, fits: Mapping[str, Fit | None]) -> dict[str, Value]:
-    """Each output by name, from the fit of each scan."""
+def values_of(quantity: Quantity, fits: Mapping[str, Fit | None], *, advise: bool) -> dict[str, Value]:
+    """Each output by name, from the fit of each scan. A reason ends with a remedy if one may ``advise``."""
+
+    def reason(doubt: str) -> str:
+        cause, remedy = _REASONS[doubt] if doubt else ("", "")
+        outside = "If the value may be outside 'range', widen it." * (
+            quantity.ranged and doubt in _PERHAPS_OUTSIDE
+        )
+        return " ".join(filter(None, (cause, remedy, outside))) if advise else cause
+
     values = {}
     for name, output in quantity.outputs.items():
         inputs = [fit.parameters[unknown] for scan, unknown in output.inputs if (fit := fits[scan])]
-        complete = len(inputs) == len(output.inputs)
-        values[name] = (
-            _value(output, inputs) if complete else Value.unknown(output.unit, _REASONS["no signal"])
-        )
+        if len(inputs) < len(output.inputs):
+            values[name] = Value.unknown(output.unit, reason("no signal"))
+        else:
+            doubt = next((each.doubt for each in inputs if not each.ok), "")
+            values[name] = _value(output, inputs, reason(doubt))
     return values
 
 
-def _value(output: Output, inputs: list[Parameter]) -> Value:
+def _value(output: Output, inputs: list[Parameter], reason: str) -> Value:
     """Each input is moved to both ends of its interval, and the moves on each side add in quadrature."""
     centre = [each.value for each in inputs]
     value = output.formula(*centre)
@@ -93,7 +104,6 @@ def _value(output: Output, inputs: list[Parameter]) -> Value:
     down, up = (np.linalg.norm(np.maximum(sign * moves, 0).max(axis=1)) for sign in (-1, 1))
     if output.period:
         value -= output.period * np.round(value / output.period)
-    reason = next((_REASONS.get(each.doubt, each.reason) for each in inputs if not each.ok), "")
     return Value(
         float(value),
         float(down + up) / (2 * Z_95),

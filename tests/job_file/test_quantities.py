@@ -26,6 +26,11 @@ def test_quantities_come_in_hertz_seconds_and_radians(typed, unit, value):
     assert parse_quantity(typed, unit) == pytest.approx(value, rel=1e-13)
 
 
+def test_millihertz_is_not_taken_for_megahertz():
+    with pytest.raises(InputError, match="millihertz"):
+        parse_quantity("1 mHz", "Hz")
+
+
 def test_two_spellings_of_one_time_are_equal():
     assert parse_quantity("100 us", "s") == parse_quantity("0.1 ms", "s") == 1e-4
 

@@ -55,7 +55,7 @@ _PLANTED = {
     "zz": "a ZZ shift of {} Hz",
     "sx_angle": "an sx angle error of {} rad",
     "cz_phase": "a CZ phase error of {} rad",
-    "drift": "a drift of {} Hz/s",
+    "drift": "a drift of {} Hz an hour",
     "random_walk": "a random walk of {} Hz RMS in an hour",
 }
 _TWIRLED = {"gates": "gate", "measure": "measurement", True: "gate and measurement"}
@@ -73,7 +73,7 @@ def run_facts(
 ) -> RunFacts:
     """``copies`` ran side by side. ``is_partial`` if shots are missing, or were left out."""
     sentences = [*on_collection(origin, provenance, copies, is_partial)]
-    probe = _on_probe(provenance.job)
+    probe = on_probe(provenance.job)
     particulars, sweep, certificate = {}, "", fisher and fisher.certificate
     if assessment:
         data = assessment.data
@@ -97,7 +97,7 @@ def run_facts(
     return RunFacts(origin, provenance, probe, topics, particulars, sweep)
 
 
-def _on_probe(job: Mapping[str, Any]) -> str:
+def on_probe(job: Mapping[str, Any]) -> str:
     if (probe := job.get("sensor", {}).get("probe")) is None:
         return ""
     if not isinstance(probe, str):
@@ -126,9 +126,9 @@ def _planted(name: str, value: Any) -> str:
     if name == "jumps":
         return f"{counted(len(value), 'jump')} of the detuning"
     words = _PLANTED.get(name, f"{name} of {{}}")
-    if not isinstance(value, Mapping):
-        return words.format(f"{value:,g}")
-    return words.format(" to ".join(f"{end(value.values()):,g}" for end in (min, max)))
+    values = [*value.values()] if isinstance(value, Mapping) else [value]
+    ends = dict.fromkeys(end(values) * (3600 if name == "drift" else 1) for end in (min, max))
+    return words.format(" to ".join(f"{end:,g}" for end in ends))
 
 
 def _on_options(backend: Mapping[str, Any], left_off: str) -> str:

@@ -13,6 +13,7 @@ from calib_hw.report.page import PageTable
 _NUMBER = r"-?(?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*)(?:\.\d+)?(?:e[-+]?\d+)?"
 # What `wording.with_error` writes, and then perhaps a unit.
 _WITH_ERROR = re.compile(rf"\(?({_NUMBER}) ± ({_NUMBER})(?:\)(e-?\d+))? ?(.*)")
+_WITH_UNIT = re.compile(rf"({_NUMBER}) (k?Hz|µs|m?rad)")
 # The characters that fit across one column and across two in small type, and the rows that fit on a page.
 _COLUMN_CHARACTERS, _PAGE_CHARACTERS, _PAGE_ROWS = 52, 112, 45
 _NARROWEST_PARAGRAPH = 14
@@ -61,6 +62,8 @@ def _parts(cell: str) -> tuple[object, object, str]:
     if (found := _WITH_ERROR.fullmatch(cell)) and "±" not in found[4]:
         value, error, power, unit = found.groups("")
         return _number(value + power), _number(error + power), unit
+    if found := _WITH_UNIT.fullmatch(cell):
+        return _number(found[1]), "", found[2]
     return _number(cell) if re.fullmatch(_NUMBER, cell) else cell, "", ""
 
 

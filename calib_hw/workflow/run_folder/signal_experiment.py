@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import lcm
@@ -31,12 +32,15 @@ from calib_hw.job_file.signal import DEFAULTS, SignalTable
 from calib_hw.jobs.ibm.budget import fixed_shot_seconds
 from calib_hw.signals.probe.strategy import strategy_of
 from calib_hw.signals.quantities import MICRO, quantity_of
+from calib_hw.wording import listed
 
 _IDEAL_TICK = 1e-9  # seconds, for a simulator that has no clock
 _MOST_IDEAL_QUBITS = 1000
 # A gate takes about 50 bytes of a job's 50 MB, and hardly more slots than this are ever at the longest
 # length.
 _MOST_GATES, _SLOTS_AT_LONGEST = 900_000, 32
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,9 +179,11 @@ class UncompiledSignal:
         every = couplers if self.width == 2 else [(qubit,) for qubit in range(size)]
         targets = named or tuple(filter(allowed.issuperset, every))
         gated = self.table.name == "cz_phase" or (self.process is not None and not named and self.width == 2)
-        if gated and (uncoupled := [pair for pair in targets if not chip.wired[pair]]):
-            raise InputError(
-                f"Qubits {target_name(uncoupled[0])} of {device} are not coupled; choose a pair that is."
+        if uncoupled := [target_name(pair) for pair in targets if len(pair) == 2 and not chip.wired[pair]]:
+            if gated:
+                raise InputError(f"Qubits {uncoupled[0]} of {device} are not coupled; choose a pair that is.")
+            log.warning(
+                "No coupler of %s joins qubits %s, so expect hardly any signal.", device, listed(uncoupled)
             )
         faulty = tuple(
             t for t in targets if not np.isfinite(chip.coupler[t] if gated else chip.readout[[*t]]).all()

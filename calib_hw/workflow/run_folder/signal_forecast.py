@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from qiskit.providers import BackendV2
 
-from calib_hw.data.experiment import FIRST_READING, Experiment, Setting
+from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.collect import collect
@@ -15,6 +15,8 @@ from calib_hw.report.signal_verdict import WORDS, error
 from calib_hw.signals.probe.result import signal_result
 from calib_hw.wording import counted, listed
 from calib_hw.workflow.run_folder.experiment import keep_experiment
+
+_REHEARSED_READINGS = 12
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,16 @@ def rehearse(
     """The settings of all rounds, of which the ``stored`` ones are known, and the errors to expect."""
     signal = experiment.signal
     assert signal is not None
-    once = replace(signal, readings=min(signal.readings, 1))
+    # Later readings allow for the signal's wandering, so a few are rehearsed where that is quick.
+    once = replace(signal, readings=min(signal.readings, max(_REHEARSED_READINGS // len(signal.targets), 1)))
+    simulated = table if table.simulated else table.model_copy(update={"name": "aer"})
     with TemporaryDirectory() as folder, Store(folder, create=True) as store:
         keep_experiment(store, experiment, stream=0)
-        collect(store, replace(experiment, signal=once), table.model_copy(update={"name": "aer"}), backend)
+        collect(store, replace(experiment, signal=once), simulated, backend)
         found, settings = signal_result(store, once, range(len(store.shards()))), store.settings()
-    reading = [setting for setting in settings if setting.round == FIRST_READING]
-    settings += tuple(
-        replace(each, round=each.round + k) for k in range(1, signal.readings) for each in reading
-    )
+    last = [setting for setting in settings if setting.round == settings[-1].round]
+    more = range(1, signal.readings - once.readings + 1)
+    settings += tuple(replace(each, round=each.round + k) for k in more for each in last)
     search, later = (rows[rows.quantity == signal.quantity] for rows in (found.table, found.series))
     errors = [float(rows.stderr[rows.ok].median()) if rows.ok.any() else None for rows in (search, later)]
     forecast = SignalForecast(
