@@ -3,6 +3,7 @@
 from dataclasses import astuple, dataclass
 
 from calib_hw.notebook import Rows, as_html
+from calib_hw.wording import aligned
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,7 @@ class Verdict:
     @property
     def lines(self) -> tuple[str, ...]:
         """As plain text, with the table's columns aligned."""
-        first = max((len(row.quantity) for row in self.rows), default=0)
-        second = max((len(row.value) for row in self.rows), default=0)
-        table = (
-            f"  {row.quantity:{first}}  {row.value:{second}}  {row.meaning}".rstrip() for row in self.rows
-        )
+        table = aligned([astuple(row) for row in self.rows], left=range(3))
         return self.headline, *table, *self.notes
 
     @property

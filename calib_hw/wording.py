@@ -1,11 +1,13 @@
-"""Numbers as they stand in sentences."""
+"""Numbers and names as they stand in sentences and in tables."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from calib_hw.data.domain import Axis, Domain, Sweep
+
+PROBE_NAMES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke"}
 
 
 def chance(p_value: float) -> str:
@@ -66,11 +68,11 @@ def listed(items: Iterable[object], most: int = 6) -> str:
     return ", ".join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)
 
 
-def aligned(header: list[str], rows: list[list[str]], *, names: int = 0) -> list[str]:
-    """The lines of a table, flush right but for the first columns, which hold ``names``."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    formats = [f"  {{:{'<' if k < names else '>'}{width}}}" for k, width in enumerate(widths)]
-    return ["".join(formats).format(*row).rstrip() for row in (header, *rows)]
+def aligned(rows: Sequence[Sequence[str]], *, left: Container[int] = ()) -> list[str]:
+    """The lines of a table. Its columns are flush right, but for those whose positions are in ``left``."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    line = "".join(f"  {{:{'<' if k in left else '>'}{width}}}" for k, width in enumerate(widths))
+    return [line.format(*row).rstrip() for row in rows]
 
 
 def region(domain: Domain, within: Domain | None = None) -> str:

@@ -52,6 +52,4 @@ def parse_quantity(value: object, unit: Unit) -> float:
     return float(f"{amount:.14g}")
 
 
-Frequency = Annotated[float, BeforeValidator(partial(parse_quantity, unit="Hz"))]
 Duration = Annotated[float, BeforeValidator(partial(parse_quantity, unit="s"))]
-DriftRate = Annotated[float, BeforeValidator(partial(parse_quantity, unit="Hz/s"))]

@@ -132,6 +132,8 @@ def collecting(
         settings, later = strategy(store)
         store.write(LATER_SHOTS, later + sum(setting.shots for setting in settings))
         if not (settings and buy):
+            # A search that has reached its precision needs none of the shots that were still expected.
+            _announce_round(store, table, progress)
             return Collection.of(store)
         must_be_due = settings[0].round >= FIRST_READING and not table.simulated
         if must_be_due and (reason := (yield from _await_reading(store, signal.every, wait))):

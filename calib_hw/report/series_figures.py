@@ -26,10 +26,10 @@ from calib_hw.report.style import (
     plain,
     plain_log_ticks,
 )
+from calib_hw.wording import PROBE_NAMES
 
 SIZE = "sensor.qubits"
 _NAMES = {SIZE: "Qubits N", "sensor.probe": "Probe", "backend.name": "Device"}
-PROBES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke"}
 _LABEL_WIDTH = 18  # characters, which fit beside one of several panels in a column
 _MARKERS = "osD^vP<X>"
 _OUTCOME_COLOURS = {"holds": GREEN, "updated": BLUE, "inconclusive": GREY, "fails": RED, "refused": RED}
@@ -133,7 +133,7 @@ def _draw_series(axes: Axes, table: pd.DataFrame, keys: Sequence[str]) -> None:
         label = ", ".join(map(_value_words, keys[1:], values)) or own.quantity.iloc[0]
         x = own[keys[0]]
         is_number = x.dtype.kind in "iuf"
-        x = x if is_number else [plain(PROBES.get(each, each)) for each in x]
+        x = x if is_number else [plain(PROBE_NAMES.get(each, each)) for each in x]
         line = ("-", "--", "-.")[variant % 3] if is_number and own[keys[0]].is_unique else ""
         look: dict[str, Any] = {"color": colour, "markersize": 4.5, "linewidth": 1, "capsize": 2}
         look |= {"fillstyle": "none", "markersize": 7, "markeredgewidth": 0.8} if variant else {}
@@ -143,7 +143,7 @@ def _draw_series(axes: Axes, table: pd.DataFrame, keys: Sequence[str]) -> None:
 
 def _value_words(key: str, value: Any) -> str:
     if key in ("sensor.probe", "backend.name"):
-        return PROBES.get(value, value)
+        return PROBE_NAMES.get(value, value)
     return f"{key.rpartition('.')[2]} {value}"
 
 

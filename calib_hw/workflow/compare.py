@@ -96,6 +96,12 @@ def _series(
     skipped: dict[Path, str] = {}
     runs = read_runs(folders, skipped)
     require_some(runs, skipped)
+    kinds = {bool(run.summary.get("signal")): run.folder for run in runs}
+    if len(kinds) > 1 and not against:
+        raise InputError(
+            f"{kinds[True]} measured a signal and {kinds[False]} did not, so they have no number in common; "
+            "give folders of one kind."
+        )
     keys = [key.strip() for key in against.split(",")] if isinstance(against, str) else against
     jobs = [run.job for run in runs if "backend.name" in run.job]
     studied = (key for folder in folders for key in StudyNote.read(folder).keys)

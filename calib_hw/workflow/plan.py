@@ -93,8 +93,10 @@ class Forecast:
         yield from (f"Compiled {name}: {size}." for name, size in self.circuits.items())
         if plan.held_shots:
             yield f"{self.folder} holds or awaits {plan.held_shots:,} of the shots."
-        cost = "no QPU time" if self.simulated else f"about {plan.qpu_seconds:,.0f} QPU seconds"
-        yield f"To take: {plan.shots:,} shots, for {cost}."
+        if self.simulated:
+            yield f"To simulate: {plan.shots:,} shots."
+        else:
+            yield f"To take: {plan.shots:,} shots, for about {plan.qpu_seconds:,.0f} QPU seconds."
         for shard, alike in groupby(plan.shards):
             seconds = "" if self.simulated else f", {shard.qpu_seconds:,.1f} QPU seconds"
             yield (
@@ -102,8 +104,7 @@ class Forecast:
                 f"(up to {shard.shots_per_setting:,} a setting{seconds})"
             )
         if plan.on_device:
-            jobs = counted(len(plan.on_device), "job")
-            yield f"The real device would take about {plan.qpu_seconds:,.0f} QPU seconds in all, in {jobs}."
+            yield f"The real device would take about {plan.qpu_seconds:,.0f} QPU seconds in all."
         if self.signal:
             yield from self.signal.lines
         if self.accuracy and self.domain:
@@ -126,7 +127,7 @@ class Forecast:
             [f"{each.shots:,}", *(f"{error:.2g}" for error in np.ravel(each.rms_error)), f"{each.score:.2f}"]
             for each in self.accuracy
         ]
-        yield from aligned(["shots an estimate", *errors, "MSE/CRB"], rows)
+        yield from aligned([["shots an estimate", *errors, "MSE/CRB"], *rows])
         yield "This assumes no scatter beyond shot noise. A run allows for any that it cannot rule out."
 
     def _shares_table(self, domain: Domain) -> Iterator[str]:
@@ -137,7 +138,7 @@ class Forecast:
             + [f"{each.rms_error:.2g}", f"{each.equal_rms_error:.2g}"]
             for each in self.shares
         ]
-        yield from aligned(header, rows)
+        yield from aligned([header, *rows])
 
 
 def plan(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import ClassVar
 
 from calib_hw.data.store.records import RUNTIME
 from calib_hw.data.store.store import Store
@@ -13,7 +14,7 @@ from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
 from calib_hw.jobs.lock import is_claimed
 from calib_hw.notebook import as_html
-from calib_hw.wording import counted
+from calib_hw.wording import aligned, counted
 from calib_hw.workflow.run_folder.paths import is_started, is_study, measurement_folders
 from calib_hw.workflow.run_folder.saved_checks import SavedCheck, saved_checks
 
@@ -77,11 +78,13 @@ class Status:
     measurements: tuple[Status, ...]
     last_check: SavedCheck | None = None
 
+    _WORD_COLUMNS: ClassVar[tuple[int, ...]] = (0, 1, 4, 5)
+
     def _repr_html_(self) -> str:
         facts = [("Folder", self.folder), ("State", self._state), ("Shots", self._shots)]
         facts += [("QPU seconds", self._seconds)] * (self.max_qpu_seconds is not None)
         facts += [("Measurements", len(self.measurements))] * bool(self.measurements)
-        return as_html(facts, self._table(), *self._last_check())
+        return as_html(facts, self._table(), *self._remarks())
 
     def _table(self) -> list[list[str]]:
         return [[*_JOB_HEADER], *([*job.cells] for job in self.jobs)] if self.jobs else []
@@ -102,14 +105,15 @@ class Status:
         used = f"{self.qpu_seconds:.1f} billed and {self.reserved_qpu_seconds:g} reserved"
         return f"{used}, of {self.max_qpu_seconds:g}"
 
+    @property
+    def spending(self) -> tuple[str, ...]:
+        """A line on the budget, if a device is used."""
+        return () if self.max_qpu_seconds is None else (f"QPU seconds: {self._seconds}.",)
+
     def _lines(self) -> Iterator[str]:
         yield f"{self.folder}: {self._state}, {self._shots}."
-        if self.max_qpu_seconds is not None:
-            yield f"QPU seconds: {self._seconds}."
-        if rows := self._table():
-            width = max(len(row[0]) for row in rows)
-            for row in rows:
-                yield "  {:{width}}  {:10}  {:>10}  {:>8}  {:16}  {}".format(*row, width=width).rstrip()
+        yield from self.spending
+        yield from aligned(self._table(), left=self._WORD_COLUMNS)
         if self.open_jobs and not self.running:
             yield "States are as last seen; the command that submitted the jobs also collects them."
         # A year of nightly checks would bury the rest, so only the last few and the unfinished ones show.
@@ -118,9 +122,9 @@ class Status:
             yield f"Not shown: {counted(finished, 'earlier measurement')}, complete."
         yield from (repr(each) for each in earlier if not each.complete)
         yield from map(repr, self.measurements[-_RECENT:])
-        yield from self._last_check()
+        yield from self._remarks()
 
-    def _last_check(self) -> Iterator[str]:
+    def _remarks(self) -> Iterator[str]:
         if check := self.last_check:
             yield f"Last check, {check.time:%Y-%m-%d %H:%M} UTC: {check.statement}"
 

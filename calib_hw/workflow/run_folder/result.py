@@ -16,7 +16,6 @@ from calib_hw.calibration.copies import SensorCopy, tied_with_best
 from calib_hw.calibration.diagnostics.assessment import Assessment
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.parsing import as_keyword
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import ChipLayout
 from calib_hw.data.strict_json import to_json
@@ -26,7 +25,7 @@ from calib_hw.jobs.collect import Collection
 from calib_hw.models.result import Fit
 from calib_hw.notebook import as_html
 from calib_hw.report.calibration_page import calibration_sections
-from calib_hw.report.calibration_verdict import calibration_verdict
+from calib_hw.report.calibration_verdict import calibration_verdict, sensor_name
 from calib_hw.report.chip_page import chip_section, with_copies
 from calib_hw.report.fisher_page import fisher_sections
 from calib_hw.report.fit_page import fit_section
@@ -46,7 +45,6 @@ from calib_hw.verdict import Verdict
 from calib_hw.workflow.run_folder.paths import REPORT, SIGNAL_TABLES, SUMMARY, calibration_file
 
 _TOO_FEW = "There are too few shots so far."
-_PROBES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke", "qubit": "unentangled"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -239,17 +237,7 @@ class Result:
     def _subject(self) -> str:
         """The probe, as the subject of a sentence."""
         sensor = self.provenance.job.get("sensor", {}) if self.provenance else {}
-        probe, qubits = str(sensor.get("probe", "")), sensor.get("qubits") or 1
-        if as_keyword(probe) == "ghz_ladder":
-            name = f"ladder of GHZ states up to {qubits} qubits"
-        elif isinstance(sensor.get("probe"), list | tuple | dict):
-            name = f"sensor of '{self.name}'"
-        elif kind := _PROBES.get(as_keyword(probe)):
-            name = "single qubit" if (kind, qubits) == ("unentangled", 1) else f"{qubits}-qubit {kind} probe"
-        else:
-            # Qiskit numbers a circuit that has no name.
-            named = probe and not probe.startswith("circuit-")
-            name = f"probe '{Path(probe).name}'" if named else f"sensor of '{self.name}'"
+        name = sensor_name(sensor, self.name)
         return f"Copy {self.copy} of the {name}" if self.copies else f"The {name}"
 
     def _page(self) -> Page:

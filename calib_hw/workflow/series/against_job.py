@@ -11,9 +11,9 @@ import pandas as pd
 from calib_hw.errors import InputError, suggest
 from calib_hw.report.methods.paragraph import methods, runs_table
 from calib_hw.report.page import PageTable, Section
-from calib_hw.report.series_figures import PROBES, SIZE, against_key, label_of, scaling
+from calib_hw.report.series_figures import SIZE, against_key, label_of, scaling
 from calib_hw.verdict import Row, Verdict
-from calib_hw.wording import counted, listed, with_error
+from calib_hw.wording import PROBE_NAMES, counted, listed, with_error
 from calib_hw.workflow.series.saved_run import FISHER, SENSITIVITY, SavedRun, skipping
 from calib_hw.workflow.series.series import Series, banners, require_some, tabulate
 
@@ -69,7 +69,7 @@ def _methods(table: pd.DataFrame, keys: Sequence[str], runs: Sequence[SavedRun])
 
 def _named(table: pd.DataFrame) -> pd.DataFrame:
     """With the probes as a paper spells them."""
-    return table.astype(object).replace({"sensor.probe": PROBES})
+    return table.astype(object).replace({"sensor.probe": PROBE_NAMES})
 
 
 def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: list[str]) -> Verdict:

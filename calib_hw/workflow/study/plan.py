@@ -68,10 +68,12 @@ class StudyForecast:
             ]
             for name, run in self.runs.items()
         ]
-        yield from aligned(["run", "two-qubit depth", "shots to take", "QPU seconds"], rows, names=1)
-        paid = sum(run.plan.qpu_seconds for run in self.runs.values() if not run.simulated)
-        cost = "no QPU time" if simulated == len(rows) else f"about {paid:,.0f} QPU seconds"
-        yield f"To take: {self.shots:,} shots, for {cost}."
+        yield from aligned([["run", "two-qubit depth", "shots to take", "QPU seconds"], *rows], left=[0])
+        if simulated == len(self.runs):
+            yield f"To simulate: {self.shots:,} shots."
+        else:
+            paid = sum(run.plan.qpu_seconds for run in self.runs.values() if not run.simulated)
+            yield f"To take: {self.shots:,} shots, for about {paid:,.0f} QPU seconds."
         if any(run.plan.on_device for run in self.runs.values()):
             budget = f", of a budget of {self.max_qpu_seconds:g}" if self.max_qpu_seconds else ""
             yield f"Real devices would take about {self.qpu_seconds:,.0f} QPU seconds in all{budget}."

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from calib_hw.jobs.lock import is_claimed
-from calib_hw.wording import aligned, counted
+from calib_hw.wording import counted
 from calib_hw.workflow.run_folder.paths import is_started, run_folders
 from calib_hw.workflow.status import Status, status
 from calib_hw.workflow.study.folder import StudyNote
@@ -28,22 +28,17 @@ class StudyStatus(Status):
     runs: Mapping[str, Status | None] = field(default_factory=dict)
     failed: Mapping[str, str] = field(default_factory=dict)
 
+    _WORD_COLUMNS = (0, 1)
+
     @property
-    def spending(self) -> tuple[str, ...]:
-        """A line on the budget, if the study has used a device."""
-        return () if self.max_qpu_seconds is None else (f"QPU seconds: {self._seconds}.",)
+    def _shots(self) -> str:
+        return f"{self.delivered:,} shots in {counted(len(self.runs), 'run')}"
 
     def _table(self) -> list[list[str]]:
         return [["Run", "State", "Shots", "Open jobs", "QPU s"], *map(self._row, self.runs)]
 
-    def _lines(self) -> Iterator[str]:
-        yield f"{self.folder}: {self._state}, {self.delivered:,} shots in {counted(len(self.runs), 'run')}."
-        yield from self.spending
-        header, *rows = self._table()
-        yield from aligned(header, rows, names=2)
-        yield from (f"Failed, {name}: {reason}" for name, reason in self.failed.items())
-        if self.open_jobs and not self.running:
-            yield "States are as last seen; the command that submitted the jobs also collects them."
+    def _remarks(self) -> Iterator[str]:
+        return (f"Failed, {name}: {reason}" for name, reason in self.failed.items())
 
     def _row(self, name: str) -> list[str]:
         if not (run := self.runs[name]):

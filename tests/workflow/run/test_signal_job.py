@@ -139,3 +139,23 @@ def test_a_mistake_is_named_before_a_folder_is_made(undrawn, tmp_path, keys, mes
     with pytest.raises(calib_hw.InputError, match=message):
         calib_hw.run(job(**{"quantity": "detuning", "qubits": [0]} | keys))
     assert not any(tmp_path.iterdir())
+
+
+def test_progress_ends_at_the_true_total_when_the_precision_is_reached(undrawn):
+    shown = []
+    result = calib_hw.run(
+        job("detuning", [1], precision="5 kHz", shots=50_000), progress=lambda *shots: shown.append(shots)
+    )
+    assert shown[0][1] > result.collection.delivered and shown[-1] == (result.collection.delivered,) * 2
+
+
+def test_a_signal_s_folder_is_not_taken_for_a_calibration_s(undrawn):
+    signal = calib_hw.run(job("detuning", [1], rounds=1, readings=2, every="10 min")).folder
+    sweep = {"sensor": {"probe": "qubit"}, "grid": {"points": 6, "shots": 50}, "estimator": {"method": "mle"}}
+    with pytest.raises(calib_hw.InputError, match="no number in common"):
+        calib_hw.compare(signal, calib_hw.run(sweep).folder)
+    with pytest.raises(calib_hw.InputError, match="holds a signal, which has no calibration"):
+        calib_hw.estimate(signal, signal / "series.csv")
+    # A replay of the search alone leaves no readings that would contradict its report.
+    calib_hw.replay(signal, shards="0")
+    assert not (signal / "series.csv").exists()
