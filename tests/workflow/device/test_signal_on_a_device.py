@@ -123,3 +123,13 @@ def test_cancel_says_that_a_runner_between_readings_will_buy_more(stand_in, tmp_
     assert calib_hw.cancel(tmp_path).reserved_qpu_seconds == 0
     with locked(tmp_path), pytest.raises(CalibError, match="stop it with Ctrl-C"):
         calib_hw.cancel(tmp_path)
+
+
+def test_new_continues_a_night_whose_runner_was_killed_between_readings(tmp_path, monkeypatch):
+    night, folder = job(qubits=[1], rounds=1, every="10 min", readings=2), tmp_path / "night"
+    while "next reading is due" not in calib_hw.run(night, folder, wait=False).collection.reason:
+        pass
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("calib_hw.jobs.collect._await_reading", lambda *_: exit())
+        calib_hw.run(night, folder)
+    assert calib_hw.run(night, folder, wait=False, new=True).folder == folder
