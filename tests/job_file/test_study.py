@@ -6,6 +6,7 @@ from qiskit import QuantumCircuit
 
 from calib_hw import InputError
 from calib_hw.job_file.study import read_study
+from calib_hw.workflow.run_folder.dictionary_jobs import study_named_apart
 
 BASE = {"sensor": {"probe": "ghz", "qubits": 2}}
 
@@ -42,7 +43,9 @@ def test_a_runs_folder_depends_on_its_values_alone():
 
 def test_dictionaries_share_a_folder_only_if_they_are_one_study():
     def name(probe, sizes):
-        return read_study({"sensor": {"probe": probe}, "study": {"sensor.qubits": sizes}}).name
+        return study_named_apart(
+            read_study({"sensor": {"probe": probe}, "study": {"sensor.qubits": sizes}})
+        ).name
 
     assert name("ghz", [2]) == name("ghz", [2, 4]) != name("twin_fock", [2])
 
