@@ -1,7 +1,8 @@
 """A probe whose qubits undergo a process beside the programmed angle, so that the two phases add."""
 
+import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter
+from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import HGate, SXGate
 from qiskit.transpiler import Target
 
@@ -9,11 +10,15 @@ from calib_hw.circuits.binding import repeated
 from calib_hw.circuits.device.timeline import Wait, duration, in_order, timeline
 from calib_hw.circuits.lowering import to_plain_gates
 from calib_hw.circuits.sensors import Sensor
+from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.circuits.stages import join_stages, split_stages
 from calib_hw.errors import InputError
 
 # The gates that turn the axis of each rotation onto z, about which a process turns the qubit.
 _ONTO_Z = {"rz": (), "p": (), "ry": (SXGate(),), "rx": (HGate(),)}
+# For the weights of a user's probe: angles in no special relation to each other, the step of a finite
+# difference, by how much a weight may differ from the others, and the most qubits whose outcomes are listed.
+_ANGLES, _STEP, _UNEQUAL, _WIDEST_OWN = 0.37 + 0.83 * np.arange(7), 1e-5, 0.01, 16
 
 
 def with_process(sensor: Sensor, process: QuantumCircuit | None) -> QuantumCircuit:
@@ -49,6 +54,40 @@ def with_process(sensor: Sensor, process: QuantumCircuit | None) -> QuantumCircu
             during.append(repeated(process.remove_final_measurements(inplace=False), amount), step.qubits)
         during.rz(step.params[0], step.qubits)
     return join_stages(preparation.compose(before), during, readout.compose(after, front=True))
+
+
+def senses_as_ghz(sensor: Sensor) -> bool:
+    """Whether the probe reaches Heisenberg's limit. One that does not sense its qubits' mean is refused.
+
+    A phase on qubit q alone moves the estimate of θ by the weight Σ ∂_q P ∂_θ P / P over Σ (∂_θ P)² / P.
+    """
+    if sensor.theta_range:  # The built-in probes are the same on all their qubits.
+        return sensor.name == "ghz" or sensor.circuit.num_qubits == 1
+    qubits, angles = sensor.circuit.num_qubits, ParameterVector("angle", sensor.circuit.num_qubits)
+    circuit = sensor.circuit.copy_empty_like()
+    for step in to_plain_gates(sensor.circuit).data:
+        if step.is_parameterized():
+            own = angles[circuit.find_bit(step.qubits[0]).index]
+            single = QuantumCircuit.from_instructions([step])
+            step = single.assign_parameters([own]).data[0]
+        circuit.append(step)
+    simulation = Simulation(circuit, [range(qubits)], None)
+    if not simulation.exact or qubits > _WIDEST_OWN:
+        raise InputError(
+            f"A probe of your own needs at most {_WIDEST_OWN} qubits, and its measurements last, to show "
+            "that it senses them alike; change it, or choose a built-in probe."
+        )
+    points = (_ANGLES[:, None, None] + _STEP * np.eye(qubits + 1, qubits, -1)).reshape(-1, qubits)
+    roots = np.sqrt(simulation.response(points, sensor.readout)[1]).reshape(len(_ANGLES), qubits + 1, -1)
+    slopes = 2 * (roots[:, 1:] - roots[:, :1]) / _STEP
+    fisher = np.einsum("tqo,to->tq", slopes, slopes.sum(axis=1))
+    weights = fisher.sum(axis=0) / max(fisher.sum(), 1e-9)
+    if np.abs(qubits * weights - 1).max() > _UNEQUAL:
+        raise InputError(
+            f"{sensor.name} weighs its qubits by {', '.join(f'{each:z.2f}' for each in weights)}, so it does "
+            "not sense their mean signal; give a probe in which all qubits count alike."
+        )
+    return bool(fisher.sum(axis=1).max() > (1 - _UNEQUAL) * qubits**2)
 
 
 def overheads(compiled: QuantumCircuit, target: Target | None, qubits: int) -> tuple[float, float]:

@@ -10,6 +10,8 @@ Target = tuple[int, ...]
 
 # The name of the probe's circuit, whose parameters are a length and the programmed angle.
 PROBE = "probe/0"
+# The name of the scan in which a probe's qubits run unentangled, and no two neighbours together.
+APART = "apart"
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,15 @@ class Probe:
         readout: A `Readout`, whose module `status` has no time to import.
         shot_seconds: The time of a shot at length zero.
         idle_share: The time that a qubit idles outside a wait, over the length of that wait.
+        is_ghz: Whether its state is a GHZ state, which ZZ only shifts. ZZ distorts the response of any other.
+        groups: The positions of the targets that run together in the scan `APART`.
     """
 
     readout: Any
     shot_seconds: float
     idle_share: float
+    is_ghz: bool
+    groups: list[list[int]]
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,6 @@ from calib_hw.signals.probe.result import ProbeResult
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import counted, listed, with_error
 
-_BEYOND_HEISENBERG = 3.0  # standard errors, by which a gain must pass the number of qubits to be remarked on
-
 
 def probe_verdict(result: ProbeResult) -> Verdict:
     found, [qubits], shared = result.table.iloc[0], result.signal.targets, signal_verdict(result)
@@ -55,25 +53,25 @@ def _gain_sentence(result: ProbeResult) -> Iterator[str]:
     if not (gain := result.gain):
         return
     times = with_error(gain.value, gain.stderr)
-    ratio = f"for its precision, unentangled qubits need {times} times its QPU time."
-    qubits = len(result.signal.targets[0])
-    if np.log(gain.value / qubits) > _BEYOND_HEISENBERG * gain.relative_error:
+    need = f"Unentangled qubits need {times} times its QPU time for the same precision."
+    if gain.significant:
         yield (
-            f"The comparison is not fair: {ratio} Entanglement can give at most {qubits}, so the unentangled "
-            "qubits disturb each other, as by ZZ. A job without [sensor] measures them apart."
+            f"The probe helps here. {need} This does not count the shots that calibrate the probe, and the "
+            "unentangled qubits might do better with a larger 'longest'."
         )
-    elif gain.significant:
-        yield f"The probe helps here: {ratio} That leaves out its calibration, and lengths beyond 'longest'."
     elif np.log(gain.value) < -Z_95 * gain.relative_error:
-        yield f"Entanglement does not help here: the probe is worse, and {ratio} Leave out [sensor]."
+        yield f"Entanglement does not help here: the probe is the worse sensor. {need} Leave out [sensor]."
     else:
-        yield f"Entanglement does not help measurably here: the probe is about as good, and {ratio}"
+        yield f"Entanglement does not help measurably here: the probe is about as good. {need}"
 
 
 def probe_sections(result: ProbeResult) -> Iterator[Section]:
     yield from signal_sections(result, None)
     if result.sensor:
-        text = f"{PROBE_METHOD} The process moves the fringe by its phase, and lowers it by its decoherence."
+        text = (
+            f"{PROBE_METHOD} Dots are the counts, with their standard errors. The signal moves the fringe "
+            "along θ, and the decay while it acts lowers the fringe."
+        )
         yield Section("The probe's calibration", [text], {"probe_sweeps": _sweeps_figure(result.sensor)})
     yield counts_section(result.unentangled, "The same qubits, unentangled")
 
@@ -83,25 +81,19 @@ def _sweeps_figure(sensor: CalibratedProbe) -> Figure:
     fine = np.linspace(0, 2 * np.pi, 100 * sensor.qubits)
     column = int(sensor.reference_response.probabilities(fine).var(axis=0).argmax())
     for label, data, response, colour in (
-        ("without the process", sensor.reference, sensor.reference_response, GREY),
-        ("with the process", sensor.sweep, sensor.calibration.response, BLUE),
+        ("without the signal", sensor.reference, sensor.reference_response, GREY),
+        ("with the signal", sensor.sweep, sensor.calibration.response, BLUE),
     ):
         data = data.measured()
-        axes.plot(
-            data.theta,
-            data.counts[:, column] / data.shots,
-            "o",
-            color=colour,
-            markersize=3,
-            label=f"_counts: {label}",
-        )
+        shares = data.counts[:, column] / data.shots
+        errors = np.sqrt((shares * (1 - shares) + 0.25 / data.shots) / data.shots)
+        dots = {"fmt": "o", "markersize": 3, "linewidth": 0.8}
+        axes.errorbar(data.theta, shares, errors, color=colour, label=f"_counts: {label}", **dots)
         axes.plot(fine, response.probabilities(fine)[:, column], color=colour, label=label)
-    axes.axvline(
-        sensor.best_angle, color=BLACK, linestyle=":", linewidth=1, label="angle of the first reading"
-    )
+    axes.axvline(sensor.best_angle, color=BLACK, linestyle=":", linewidth=1, label="best angle for a reading")
     axes.set(
         xlabel="Programmed θ (rad)",
-        ylabel=f"Probability of {outcome_label(sensor.sweep, column)}",
+        ylabel=f"Probability of the outcome '{outcome_label(sensor.sweep, column)}'",
         ylim=(0, None),
     )
     add_legend(figure)

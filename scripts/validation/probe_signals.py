@@ -31,6 +31,12 @@ CASES = {
     "strong_zz": (GHZ, WAIT, {"zz": {"from": "30 kHz", "to": "150 kHz"}}),
     "twin_fock_spread": ({"probe": "twin_fock", "qubits": 4}, WAIT, {"detuning": SPREAD}),
     "twin_fock": ({"probe": "twin_fock", "qubits": 4}, WAIT, {}),
+    "long_wait_zz": (GHZ, WAIT | {"longest": "45 us", "shots": 40_000}, {"zz": "5 kHz"}),
+    "twin_fock_zz": (
+        {"probe": "twin_fock", "qubits": 4},
+        WAIT | {"longest": "20 us", "shots": 100_000},
+        {"detuning": "-6 kHz", "zz": {"from": 0, "to": "4 kHz"}},
+    ),
     "readings": (GHZ, WAIT | {"every": "10 min", "readings": 5}, {"drift": "10 kHz/h"}),
 }
 

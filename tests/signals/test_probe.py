@@ -5,6 +5,8 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
 import calib_hw
+from calib_hw.circuits import build_sensor
+from calib_hw.circuits.probe_with_process import senses_as_ghz
 from calib_hw.errors import InputError
 from scripts.validation.probe_signals import trials
 from tests.stand_in.fixtures import QUICK, skip_drawing
@@ -41,8 +43,9 @@ def test_readings_follow_a_jump_over_many_fringes_and_an_ideal_ghz_state_gains_i
     assert result.signal.sensitivity.per_shot.tolist() == pytest.approx(limits, rel=0.1)
     assert "The probe helps here" in " ".join(result.verdict)
     counts = pd.read_csv(calib_hw.export(tmp_path, tmp_path / "counts.csv"))
-    probe, alone = counts[counts.scan == "probe"], counts[counts.qubits == "0"]
-    assert probe.hits.sum() + alone.shots.sum() == result.collection.delivered
+    probe, alone = counts[counts.scan == "probe"], counts[(counts.qubits == "0") & (counts.scan != "apart")]
+    apart = counts[(counts.scan == "apart") & counts.qubits.isin(["0", "1"])]
+    assert probe.hits.sum() + alone.shots.sum() + apart.shots.sum() == result.collection.delivered
 
 
 def test_a_probe_that_decays_too_fast_is_said_not_to_help(tmp_path):
@@ -51,9 +54,28 @@ def test_a_probe_that_decays_too_fast_is_said_not_to_help(tmp_path):
     assert result.signal.gain.value < 0.5 and "Entanglement does not help here" in " ".join(result.verdict)
 
 
-def test_a_gain_that_comes_from_zz_is_not_put_down_to_entanglement(tmp_path):
-    result = sense(tmp_path, GHZ | {"qubits": 2}, planted={"zz": "70 kHz"})
-    assert result.signal.gain.value > 4 and "The comparison is not fair" in " ".join(result.verdict)
+def test_zz_adds_nothing_to_the_gain_of_a_ghz_state(tmp_path):
+    result = sense(tmp_path, GHZ | {"qubits": 2}, planted={"zz": "60 kHz"})
+    assert result.signal.gain.value == pytest.approx(2, rel=0.25)
+
+
+def test_a_probe_that_zz_distorts_gives_neither_a_value_nor_a_gain(tmp_path):
+    result = sense(tmp_path, {"probe": "twin_fock", "qubits": 4}, planted={"zz": "20 kHz"})
+    assert not result.signal.table.ok.any() and result.signal.gain is None
+    assert "shift each other, as by ZZ" in " ".join(result.verdict)
+
+
+def ghz_of_two_among(qubits):
+    circuit = QuantumCircuit(qubits)
+    circuit.h(0)
+    circuit.cx(0, 1)
+    circuit.rz(Parameter("theta"), range(qubits))
+    circuit.h([0, 1])
+    return circuit
+
+
+def test_a_users_ghz_state_is_known_for_one():
+    assert senses_as_ghz(build_sensor(ghz_of_two_among(2)))
 
 
 def test_a_probe_with_no_fringe_left_gives_no_value(tmp_path):
@@ -94,6 +116,7 @@ def differential_probe():
         (GHZ, WAIT | {"qubits": [0]}, r"move qubits to \[backend\]"),
         (GHZ | {"probe": "ghz_ladder"}, WAIT, "is one circuit"),
         ({"probe": differential_probe()}, WAIT, "A signal turns all qubits alike"),
+        ({"probe": ghz_of_two_among(3)}, WAIT, "weighs its qubits by 0.50, 0.50, 0.00"),
         (GHZ, {"quantity": QuantumCircuit(2), "longest": 4}, "give a circuit on 1 qubit"),
     ],
 )

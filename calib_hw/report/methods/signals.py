@@ -23,6 +23,12 @@ _SEQUENCES = {
     "phase": "The phase γ of a circuit that acts as RZ(γ) on its first qubit was measured by repeating it "
     "within a Ramsey sequence on that qubit.",
 }
+_SENSED_BY_PROBE = {
+    "detuning": "The detuning δ is a qubit's frequency less its frame's, so that a wait t acts as RZ(−2πδt). "
+    "A probe sensed its mean over the probe's qubits, which includes any ZZ shifts among them.",
+    "phase": "A probe sensed the mean phase γ of a circuit that acts as RZ(γ), repeated on each of its "
+    "qubits.",
+}
 PROBE_METHOD = (
     "The probe was calibrated with the signal acting, by sweeping a programmed angle beside it. The same "
     "sweep without the signal gave the zero of the phase, and Ramsey sequences on the same qubits, "
@@ -36,7 +42,8 @@ _WITH_PROBE = {
     "intervals": "Values have 95% intervals of 1.96 standard errors, which include those of the calibration "
     "and of its zero; ± is one standard error.",
     "gain": "The gain is the probe's Fisher information about the signal per second of device time, over "
-    "that of the same qubits unentangled, at their best length up to the probe's. It does not count the "
+    "that of the same qubits unentangled, with their neighbours at rest and at their best length up to the "
+    "probe's. It does not count the "
     "shots of the calibration.",
 }
 _DECAY = "exp(−(x/T)^k)"
@@ -59,6 +66,10 @@ def signal_facts(
     particulars = {"selection": f"The search took {sum(search):,} shots on each {noun}, with up to {length}."}
     if signal.probe:
         particulars = {"selection": f"The signal acted on the probe for {length}."}
+        if len(result.rounds) == 1:
+            sentences["estimator"] = (
+                "The value is the shift between the two sweeps, by weighted least squares."
+            )
     if readings := [each.shots for each in result.rounds if each.is_reading]:
         sentences["analysis"] = (
             "Each later reading was analysed by itself. A step between readings counts as a jump if it "
@@ -71,7 +82,8 @@ def signal_facts(
         )
     for topic, sentence in on_collection(origin, provenance, 0, is_partial):
         sentences[topic] = f"{sentences.get(topic, '')} {sentence}".strip()
-    what = f"{_SEQUENCES[signal.quantity]} {on_probe(provenance.job)}".strip()
+    sequence = (_SENSED_BY_PROBE if signal.probe else _SEQUENCES)[signal.quantity]
+    what = f"{sequence} {on_probe(provenance.job)}".strip()
     return RunFacts(origin, provenance, what, sentences, particulars)
 
 

@@ -9,13 +9,15 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from calib_hw.data.arrays import Ints
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Sweep
-from calib_hw.data.signal import PROBE, Signal, target_name
+from calib_hw.data.signal import APART, PROBE, Signal, circuit_name, target_name
 from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.data.tally import Tally
 from calib_hw.models.formulas import TURN
 from calib_hw.signals.counts import Round, count_table, read_rounds
+from calib_hw.signals.probe.baseline import PHASES
 from calib_hw.signals.scans import Slots
 
 
@@ -28,12 +30,15 @@ class ProbeRound:
         unentangled: With the shots of the unentangled qubits alone.
         slots: The probe's lengths and programmed angles.
         tallies: The probe's counts in each shard, with a row for each slot.
+        apart: The misses and hits of each qubit at the baseline's phases, shape (n, 4, 2). Only the first
+            round has any.
     """
 
     whole: Round
     unentangled: Round
     slots: Slots
     tallies: Sequence[Tally]
+    apart: Ints
 
     def sweep(self, signal: Signal, *, process: bool) -> Dataset:
         """Of the first round, with the process or without it."""
@@ -63,9 +68,14 @@ def read_probe_rounds(
             tally.select(rows).reduce(signal.probe.readout) for tally in store.tallies(0, own) if len(rows)
         ]
         whole = replace(alone, shots=sum(sum(stored[k].shots) for k in own), shards=[stored[k] for k in own])
-        yield ProbeRound(
-            whole, alone, Slots(*np.reshape([settings[row].values for row in rows], (-1, 2)).T), tallies
-        )
+        slots = Slots(*np.reshape([settings[row].values for row in rows], (-1, 2)).T)
+        apart = np.zeros((len(signal.targets), len(PHASES), 2), dtype=np.int64)
+        for index, group in enumerate(signal.probe.groups if alone.number == 1 else ()):
+            at = [row for row, each in enumerate(settings) if each.circuit == circuit_name(APART, index)]
+            for target in group:
+                for tally in _QubitByQubit(store).tallies(target, own):
+                    apart[target] += tally.over(["0", "1"])[at].toarray()
+        yield ProbeRound(whole, alone, slots, tallies, apart)
 
 
 def probe_count_table(store: Store, signal: Signal) -> pd.DataFrame:
@@ -94,7 +104,13 @@ def probe_count_table(store: Store, signal: Signal) -> pd.DataFrame:
         )
         for outcome, hits in zip(tally.outcomes, counts, strict=True)
     )
-    return pd.concat([alone, pd.DataFrame(rows)], ignore_index=True)
+    apart = (
+        {"qubits": target_name(target), "scan": APART, "round": 1, length_column: signal.longest}
+        | {"analysis phase (rad)": phase, "shots": misses + hits, "hits": hits}
+        for target, counts in zip(signal.targets, rounds[0].apart.tolist(), strict=True)
+        for phase, (misses, hits) in zip(PHASES, counts, strict=True)
+    )
+    return pd.concat([alone, pd.DataFrame(apart), pd.DataFrame(rows)], ignore_index=True)
 
 
 class _QubitByQubit:
@@ -104,7 +120,7 @@ class _QubitByQubit:
         self._store, self.settings = store, store.settings
 
     def shards(self) -> list[ShardRecord]:
-        kept = np.array([setting.circuit != PROBE for setting in self.settings()])
+        kept = np.array([not setting.circuit.startswith((PROBE, APART)) for setting in self.settings()])
         return [
             replace(each, shots=tuple((kept[: len(each.shots)] * each.shots).tolist()))
             for each in self._store.shards()

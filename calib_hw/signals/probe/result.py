@@ -12,19 +12,16 @@ import numpy as np
 import pandas as pd
 
 from calib_hw.calibration.diagnostics.information_and_gain import Gain
-from calib_hw.data.arrays import Floats
 from calib_hw.data.signal import Signal
 from calib_hw.data.store.store import Store
 from calib_hw.likelihood.likelihood import Z_95
-from calib_hw.models.formulas import decay
-from calib_hw.models.result import Fit
+from calib_hw.signals.probe.baseline import Baseline
 from calib_hw.signals.probe.phases import CalibratedProbe, Phase
 from calib_hw.signals.probe.strategy import ProbeStrategy
 from calib_hw.signals.readings import Reading
 from calib_hw.signals.result import SignalResult
-from calib_hw.signals.values import Value, is_found
+from calib_hw.signals.values import Value
 
-_STEP = 1e-4  # of a finite difference, in standard errors
 _LENGTHS = np.geomspace(1 / 30, 1, 30)  # that unentangled qubits may choose from, as shares of the probe's
 
 
@@ -35,11 +32,13 @@ class ProbeResult(SignalResult):
     Attributes:
         unentangled: What each of those qubits found alone, while the others ran too.
         sensor: The probe's sweeps and calibration. None if they show no fringe.
+        baseline: The same qubits unentangled, with no two neighbours running together.
         radians: The phase that one unit of the signal gives each qubit.
     """
 
     unentangled: SignalResult
     sensor: CalibratedProbe | None
+    baseline: Baseline
     radians: float
 
     @classmethod
@@ -67,6 +66,7 @@ class ProbeResult(SignalResult):
             [list(map(reading, strategy.phases))],
             SignalResult(signal, alone.quantity, alone.rounds, alone.readings),
             strategy.sensor,
+            strategy.baseline,
             strategy.radians,
         )
 
@@ -75,15 +75,16 @@ class ProbeResult(SignalResult):
         """The standard error from one shot, and from one second of shots, of a signal that is nearly known.
 
         The rows are the ``probe`` and the ``unentangled`` qubits, which may take any length up to the
-        probe's. ``relative_error`` is that of both columns. It is empty if either sensor found nothing.
+        probe's. ``relative_error`` is that of both columns. It is empty unless the probe's value is ok.
         """
         signal, fits = self.signal, [fit for own in self.unentangled.readings for fit in own[0].fits.values()]
-        if not (self.sensor and signal.probe and all(map(is_found, fits))):
+        if not (self.sensor and signal.probe and self.table.ok.all()):
             return pd.DataFrame()
         response, best = self.sensor.calibration.response, [self.sensor.best_angle]
         [scan] = self.quantity.scans.values()
         lengths = scan.rounded(signal.longest * _LENGTHS)
-        fisher, variance = np.sum([_fisher_of_phase(fit, lengths) for fit in fits if fit], axis=0)
+        heights = np.array([fit.parameters["amplitude"].value for fit in fits if fit])
+        fisher, variance = self.baseline.fisher(heights, lengths / signal.longest)
         k = np.argmax(fisher * lengths**2 / (signal.shot_seconds + signal.unit_seconds * lengths))
         rows = {
             "probe": (
@@ -120,13 +121,3 @@ class ProbeResult(SignalResult):
 def signal_result(store: Store, signal: Signal, shards: Sequence[int]) -> SignalResult:
     """From the shards at these positions, with a probe or without."""
     return (ProbeResult if signal.probe else SignalResult).of(store, signal, shards)
-
-
-def _fisher_of_phase(fit: Fit, lengths: Floats) -> tuple[Floats, Floats]:
-    """A qubit's Fisher information a²/(b (1 − b)), midway on a fringe b + a cos φ, and its variance."""
-    values = np.array([each.value for each in fit.parameters.values()])
-    steps = _STEP * np.sqrt(fit.covariance.diagonal()) + 1e-300
-    p = dict(zip(fit.parameters, np.vstack([values, values + np.diag(steps)]).T[:, :, None], strict=True))
-    fisher = (p["amplitude"] * decay(lengths, **p)) ** 2 / (p["offset"] * (1 - p["offset"]))
-    slopes = (fisher[1:] - fisher[0]) / steps[:, None]
-    return fisher[0], np.einsum("pl,pq,ql->l", slopes, fit.covariance, slopes)

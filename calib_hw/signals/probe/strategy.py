@@ -5,7 +5,7 @@ Beside the probe's settings, each round has those of an ordinary search on the s
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import gcd
@@ -15,11 +15,12 @@ import numpy as np
 from calib_hw.calibration.calibration import calibrate
 from calib_hw.calibration.response.fitting import fit_response
 from calib_hw.data.experiment import FIRST_READING, Setting, wanted_shots
-from calib_hw.data.signal import PROBE, Signal
+from calib_hw.data.signal import APART, PROBE, Signal, circuit_name
 from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 from calib_hw.models.formulas import TURN
+from calib_hw.signals.probe.baseline import PHASES, Baseline
 from calib_hw.signals.probe.counts import ProbeRound, read_probe_rounds
 from calib_hw.signals.probe.phases import CalibratedProbe, Phase
 from calib_hw.signals.quantities import MICRO
@@ -28,7 +29,7 @@ from calib_hw.signals.strategy import Strategy
 
 # Shares of the shots. The reference's error is in every reading, so it gets most. Without a second round,
 # the first reading's share goes to the sweep.
-_UNENTANGLED, _REFERENCE, _SWEEP, _FIRST_READING = 0.25, 0.3, 0.2, 0.25
+_UNENTANGLED, _APART, _REFERENCE, _SWEEP, _FIRST_READING = 0.2, 0.1, 0.3, 0.2, 0.2
 _MOST_PARTS = 250  # the first round is cut into parts of about this share of all shots, so its job is small
 _POINTS_A_FRINGE, _LEAST_POINTS = 6, 24
 _NO_RESPONSE = Phase(
@@ -36,6 +37,10 @@ _NO_RESPONSE = Phase(
     np.nan,
     "The probe has no fringe left, so entanglement does not help here. Shorten 'longest', or use fewer "
     "qubits.",
+)
+_DISTORTED = (
+    "The probe's qubits shift each other, as by ZZ, and that biases any probe but a GHZ state. Shorten "
+    "'longest', or choose ghz."
 )
 
 
@@ -99,6 +104,18 @@ class ProbeStrategy:
         return settings, int(search + readings * each_reading)
 
     @cached_property
+    def baseline(self) -> Baseline:
+        return Baseline.of(self.rounds[0].apart)
+
+    @property
+    def is_distorted(self) -> bool:
+        """Whether the qubits shift each other, in a probe whose response that does more than shift."""
+        fits = [fit for own in self.unentangled.readings for fit in own[0].fits.values() if fit]
+        if self._probe.is_ghz or len(fits) < len(self.signal.targets):
+            return False
+        return self.baseline.differs_from(fits, self.signal.longest)
+
+    @cached_property
     def sensor(self) -> CalibratedProbe | None:
         """From the first round. None if it shows no response."""
         sweep, reference = (self.rounds[0].sweep(self.signal, process=each) for each in (True, False))
@@ -115,7 +132,19 @@ class ProbeStrategy:
         factor = max(signal.shots // _MOST_PARTS // unit, 1) if signal.rounds > 1 else 1
         share = _SWEEP + _FIRST_READING * (signal.rounds == 1)
         sweeps = self._sweep(0, _REFERENCE, factor * unit) + self._sweep(signal.longest, share, factor * unit)
-        return (*(replace(each, shots=factor * each.shots) for each in ladder), *sweeps)
+        return (
+            *(replace(each, shots=factor * each.shots) for each in ladder),
+            *sweeps,
+            *self._apart(factor * unit),
+        )
+
+    def _apart(self, unit: int) -> Iterator[Setting]:
+        groups, length = self._probe.groups, float(self.signal.longest)
+        most = max(int(_APART * self.signal.shots / len(groups) / len(PHASES)), 1)
+        for index, group in enumerate(groups):
+            for phase in PHASES.tolist():
+                values = (length,) * len(group) + (phase,) * len(group)
+                yield Setting(circuit_name(APART, index), values, most // unit * unit or most, 1)
 
     def _sweep(self, length: float, share: float, unit: int) -> tuple[Setting, ...]:
         """Of a whole turn, with as many more points as lets each have a multiple of ``unit`` shots."""
@@ -162,12 +191,16 @@ class ProbeStrategy:
             ),
             "",
         )
-        return Phase(self.radians * mean, self.radians**2 * variance, reason)
+        return Phase(
+            self.radians * mean, self.radians**2 * variance, reason or _DISTORTED * self.is_distorted
+        )
 
 
 def _in_equal_parts(settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
     """With shots that are multiples of one large unit, since a device gets a parameter set for each."""
-    unentangled = gcd(*(setting.shots for setting in settings if setting.circuit != PROBE))
+    unentangled = gcd(
+        *(setting.shots for setting in settings if not setting.circuit.startswith((PROBE, APART)))
+    )
     unit = min(unentangled, *(setting.shots for setting in settings))
     return tuple(replace(setting, shots=setting.shots // unit * unit) for setting in settings)
 

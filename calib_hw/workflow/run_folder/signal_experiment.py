@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import lcm
 from pathlib import Path
@@ -19,12 +19,12 @@ from calib_hw.circuits.device.grouping import apart
 from calib_hw.circuits.device.placement import Chip
 from calib_hw.circuits.device.properties import coupler_errors
 from calib_hw.circuits.lowering import REPEAT
-from calib_hw.circuits.probe_with_process import overheads, with_process
+from calib_hw.circuits.probe_with_process import overheads, senses_as_ghz, with_process
 from calib_hw.circuits.sensors import Sensor
 from calib_hw.circuits.signal_circuits import built_in_scans, own_circuit_scans, signal_circuits
 from calib_hw.data.domain import SENSOR
 from calib_hw.data.experiment import Experiment, Setting
-from calib_hw.data.signal import PROBE, Probe, Signal, Target, circuit_name, target_name
+from calib_hw.data.signal import APART, PROBE, Probe, Signal, Target, circuit_name, target_name
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.job import Job
@@ -91,8 +91,11 @@ class UncompiledSignal:
         # A simulator that lists no couplers counts as a line. No neighbour shifts a T1.
         line = [(qubit, qubit + 1) for qubit in range(max(map(max, targets)))]
         groups = apart(targets, [] if name == "t1" else (backend and coupler_errors(backend.target)) or line)
-        # A probe's qubits run together unentangled too, so that they shift each other as they do in it.
-        groups = (tuple(range(len(targets))),) if probe else groups
+        separate = groups
+        if probe:
+            # They run together too, so that they shift each other as they do in the probe.
+            probe |= signal_circuits({APART: next(iter(scans.values()))}, targets, groups, backend, bits=1)
+            groups = (tuple(range(len(targets))),)
         circuits = signal_circuits(scans, targets, groups, backend, bits=DEFAULTS[name].width or 1)
         experiment = Experiment(circuits | probe, (), (placed,) if probe else targets)
         signal = Signal(
@@ -106,7 +109,9 @@ class UncompiledSignal:
             **self.table.limits(),
         )
         signal = signal if waits else self._small_enough(signal, circuits)
-        return self.from_start(replace(experiment, signal=self._with_probe(signal, experiment, backend)))
+        return self.from_start(
+            replace(experiment, signal=self._with_probe(signal, experiment, separate, backend))
+        )
 
     def _compiled_probe(self, backend: BackendV2 | None) -> tuple[dict[str, QuantumCircuit], Target]:
         """The probe's circuit by its name, and its qubits. Both are empty if there is no probe."""
@@ -119,13 +124,25 @@ class UncompiledSignal:
         )
         return circuits, placed
 
-    def _with_probe(self, signal: Signal, experiment: Experiment, backend: BackendV2 | None) -> Signal:
+    def _with_probe(
+        self,
+        signal: Signal,
+        experiment: Experiment,
+        groups: Sequence[Sequence[int]],
+        backend: BackendV2 | None,
+    ) -> Signal:
         if not self.sensor:
             return signal
         target, longest = backend and backend.target, signal.step * int(signal.longest / signal.step + 1e-9)
         seconds, idle = overheads(experiment.circuits[PROBE], target, len(signal.targets))
         idle_share = idle / (longest * MICRO) if self.process is None else 0.0
-        probe = Probe(self.sensor.readout, signal.shot_seconds + seconds, idle_share)
+        probe = Probe(
+            self.sensor.readout,
+            signal.shot_seconds + seconds,
+            idle_share,
+            senses_as_ghz(self.sensor),
+            [*map(list, groups)],
+        )
         return replace(signal, longest=longest, probe=probe)
 
     def _small_enough(self, signal: Signal, circuits: Mapping[str, QuantumCircuit]) -> Signal:
