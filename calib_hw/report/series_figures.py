@@ -30,6 +30,8 @@ from calib_hw.wording import PROBE_NAMES
 
 SIZE = "sensor.qubits"
 _NAMES = {SIZE: "Qubits N", "sensor.probe": "Probe", "backend.name": "Device"}
+BOUND, SENSITIVITY = "Cramér-Rao bound", "sensitivity"
+_ON_AXES = {BOUND: BOUND, SENSITIVITY: "Achieved Δθ √ν"}
 _LABEL_WIDTH = 18  # characters, which fit beside one of several panels in a column
 _MARKERS = "osD^vP<X>"
 _OUTCOME_COLOURS = {"holds": GREEN, "updated": BLUE, "inconclusive": GREY, "fails": RED, "refused": RED}
@@ -42,18 +44,21 @@ def label_of(name: str, unit: str = "") -> str:
 
 
 def scaling(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
-    """Sensitivity against size, between the standard quantum limit and the Heisenberg limit."""
-    figure, axes = new_figure(height=4.4)
+    """The bound and the sensitivity against size, each between the SQL and the Heisenberg limit."""
+    quantities = table.groupby("quantity", sort=False)
+    figure, panels = new_figure(len(quantities), height=4.0, sharex=True, sharey=True, squeeze=False)
     sizes = np.unique(table[SIZE])
     span = np.array([sizes[0] / 1.08, sizes[-1] * 1.08])
-    axes.fill_between(
-        span, 1 / span, span**-0.5, color=GREY, alpha=0.1, linewidth=0, label="_between the limits"
-    )
-    axes.plot(span, span**-0.5, "--", color=BLACK, linewidth=1, label="SQL, 1/√N")
-    axes.plot(span, 1 / span, ":", color=BLACK, linewidth=1, label="Heisenberg limit, 1/N")
-    _draw_series(axes, table, keys)
-    axes.set(xscale="log", yscale="log", xlim=span, xlabel=label_of(SIZE))
-    axes.set_ylabel(label_of("Sensitivity Δθ √ν", table.unit.iloc[0]))
+    for axes, (quantity, own) in zip(panels.flat, quantities, strict=True):
+        axes.fill_between(
+            span, 1 / span, span**-0.5, color=GREY, alpha=0.1, linewidth=0, label="_between the limits"
+        )
+        axes.plot(span, span**-0.5, "--", color=BLACK, linewidth=1, label="SQL, 1/√N")
+        axes.plot(span, 1 / span, ":", color=BLACK, linewidth=1, label="Heisenberg limit, 1/N")
+        _draw_series(axes, own, keys, among=table)
+        axes.set(xscale="log", yscale="log", xlim=span, xlabel=label_of(SIZE))
+        axes.set_ylabel(label_of(_ON_AXES[str(quantity)], table.unit.iloc[0]))
+        axes.tick_params(labelleft=True)
     for axis in (axes.xaxis, axes.yaxis):
         plain_log_ticks(axis)
     if len(sizes) <= 12:
@@ -74,7 +79,7 @@ def against_key(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
     )
     apart = ["qubits"] * (1 < table.qubits.nunique() <= len(COLOURS))
     for axes, ((quantity, unit), own) in zip(panels.flat, quantities, strict=True):
-        _draw_series(axes, own, [*keys, *apart])
+        _draw_series(axes, own, [*keys, *apart], among=table)
         axes.set_ylabel(plain(label_of(quantity, unit)))
     axes.set_xlabel(plain(label_of(keys[0])))
     if table[keys[0]].dtype.kind in "iuf" and table[keys[0]].max() > 20 * table[keys[0]].min() > 0:
@@ -120,17 +125,20 @@ def over_time(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[tuple[
     return figure
 
 
-def _draw_series(axes: Axes, table: pd.DataFrame, keys: Sequence[str]) -> None:
-    """Against the first key, with a series for each combination of the others."""
+def _draw_series(axes: Axes, table: pd.DataFrame, keys: Sequence[str], *, among: pd.DataFrame) -> None:
+    """Against the first key, with a series for each combination of the others.
+
+    Looks are shared out ``among`` the rows of all panels, so that a series has the same one in each.
+    """
     groups: Any = table.groupby(list(keys[1:]), sort=False) if keys[1:] else [((), table)]
     # With two keys, colour tells the first and the marks the second, so that equal series both stay visible.
-    inner = table[keys[-1]].unique().tolist() if len(keys) > 2 else []
-    outer = list(dict.fromkeys(values[:-1] if inner else values for values, _ in groups))
+    inner = among[keys[-1]].unique().tolist() if len(keys) > 2 else []
+    outer = list(dict.fromkeys(map(tuple, among[list(keys[1 : -1 if inner else None])].to_numpy(object))))
     for values, own in groups:
         rank = outer.index(values[:-1] if inner else values)
         variant = inner.index(values[-1]) if inner else 0
         colour, marker = COLOURS[rank % len(COLOURS)], _MARKERS[(variant if inner else rank) % len(_MARKERS)]
-        label = ", ".join(map(_value_words, keys[1:], values)) or own.quantity.iloc[0]
+        label = ", ".join(map(_value_words, keys[1:], values)) or f"_{own.quantity.iloc[0]}"
         x = own[keys[0]]
         is_number = x.dtype.kind in "iuf"
         x = x if is_number else [plain(PROBE_NAMES.get(each, each)) for each in x]

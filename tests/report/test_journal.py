@@ -127,7 +127,7 @@ def test_the_methods_say_what_a_referee_asks(result):
     assert "at least 2 of its 2 qubits are entangled" in text and "neural" not in text
     assert (result.folder / "methods.txt").read_text() == text + "\n"
     cited = re.findall(r"\\cite\{(\w+)\}", (result.folder / "methods.tex").read_text())
-    assert len(cited) == 2 and all(key in (result.folder / "references.bib").read_text() for key in cited)
+    assert len(cited) == 4 and all(key in (result.folder / "references.bib").read_text() for key in cited)
 
 
 def test_the_methods_claim_no_more_than_the_run_did(result, tmp_path, monkeypatch):

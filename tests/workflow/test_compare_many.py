@@ -13,7 +13,7 @@ from calib_hw.cli.app import main
 from calib_hw.data.experiment import Setting
 from calib_hw.data.store.store import Store
 from scripts.validation.checks import with_contrast
-from scripts.validation.sensors import simulated
+from scripts.validation.sensors import simulated, yardstick
 from scripts.validation.trends import FIRST_NIGHT, write_nights
 
 NIGHTS = 10
@@ -95,15 +95,31 @@ def test_spoilt_folders_are_listed_and_stop_nothing(nights, tmp_path, capsys):
 
 def test_noiseless_ghz_states_lie_on_the_heisenberg_limit(sizes):
     series = calib_hw.compare(sizes[0].parent)
-    found = series.table[series.table.quantity == "sensitivity"]
+    found = series.table[series.table.quantity == "Cramér-Rao bound"]
     assert (series.against, found["sensor.qubits"].tolist()) == (("sensor.qubits",), [2, 3])
     assert (np.abs(found.value - [1 / 2, 1 / 3]) < 3 * found.stderr).all()
-    [axes] = series.figures()["scaling"].axes
+    axes, _ = series.figures()["scaling"].axes
     limits = {line.get_label(): line.get_xydata() for line in axes.lines}
     assert limits["Heisenberg limit, 1/N"].prod(axis=1) == pytest.approx(1)
     assert (limits["SQL, 1/√N"] ** [1, 2]).prod(axis=1) == pytest.approx(1)
     with pytest.raises(calib_hw.InputError, match=r"did you mean 'sensor\.qubits'"):
         calib_hw.compare(*sizes, against="sensor.qbits")
+
+
+def test_the_bound_counts_the_dips_of_the_information_also_for_the_first_release(sizes, tmp_path):
+    def as_first_release(summary):
+        for fields, key in ((summary["calibration"]["mse_over_crb"], "rms_stderr"), (summary, "methods")):
+            del fields[key]
+
+    folders = write_nights(sizes[1], [yardstick().sweep_counts(seed=seed) for seed in (0, 1)], tmp_path)
+    edit_summary(folders[0], as_first_release)
+    series = calib_hw.compare(*folders, against="name")
+    fisher = yardstick().fisher(np.linspace(0.2, 0.8, 241) * np.pi / 2)
+    bounds = series.table[series.table.quantity == "Cramér-Rao bound"]
+    assert (np.abs(bounds.value - np.mean(1 / fisher) ** 0.5) < 2.5 * bounds.stderr).tolist() == [True] * 2
+    assert (bounds.value - fisher.mean() ** -0.5 > 3 * bounds.stderr).all()
+    assert series.table[series.table.quantity == "sensitivity"].folder.tolist() == [str(folders[1])]
+    assert "'replay' adds them" in str(series)
 
 
 def test_each_other_thing_that_varies_is_a_series(sizes, tmp_path):

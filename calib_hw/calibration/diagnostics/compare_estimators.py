@@ -35,6 +35,10 @@ from calib_hw.wording import region
 
 # A mean square error from n estimates has the relative error √(2/n): a third from 20, and a tenth from 200.
 LEAST_ESTIMATES, _PLENTY = 20, 200
+ON_PREDICTING = (
+    "Predictions come from counts drawn from the fitted response between the points, with its own variance "
+    "and any scatter beyond shot noise added."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,22 +78,18 @@ class EstimatorComparison:
         """What the figures are, and how they were made."""
         return (
             "Accuracy is the mean square error over the Cramér-Rao bound 1/(νF) of the fitted response, "
-            f"averaged over {region(middle_domain(self.tested))}. {self.testing}"
+            f"averaged over {region(middle_domain(self.tested))}. {self.on_measuring} {ON_PREDICTING}"
         )
 
     @property
-    def testing(self) -> str:
-        """Which figures are measured, and how the others are predicted."""
-        measured = (
+    def on_measuring(self) -> str:
+        """How the measured figures were made."""
+        if not self.held_out:
+            return "There were too few shots to hold any out, so every figure is a prediction."
+        return (
             "Measured figures come from two-fold cross-fitting: the response and the estimators, in the "
             f"forms and sizes chosen from all the counts, were fitted afresh to {self.held_out}, and tested "
             "on count vectors cut from the rest, and the other way round. They hold at the grid's points."
-            if self.held_out
-            else "There were too few shots to hold any out, so every figure is a prediction."
-        )
-        return (
-            f"{measured} Predictions come from counts drawn from the fitted response between the points, "
-            "with its own variance and any scatter beyond shot noise added."
         )
 
 
@@ -98,7 +98,7 @@ def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> Estim
     rng = np.random.default_rng(seed)
     ideal = _ideal_estimator(data, calibration.domain)
     estimators = _with_references(calibration.method, calibration.estimator) | ideal
-    tested = _tested_domain(calibration)
+    tested = tested_domain(calibration)
     predicted = tuple(_predict(calibration.response, tested, estimators, rng))
     held_out, halves = halve(data, rng)
     expected = {(each.estimator, each.shots): each for each in predicted}
@@ -112,7 +112,7 @@ def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> Estim
     )
 
 
-def _tested_domain(calibration: Calibration) -> Domain:
+def tested_domain(calibration: Calibration) -> Domain:
     """The domain whose middle three fifths hold the middle three fifths of the prior."""
     domain, prior = calibration.domain, calibration.estimator.prior
     if prior is None:

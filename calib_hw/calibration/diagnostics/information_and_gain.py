@@ -11,7 +11,9 @@ from scipy.special import ndtri
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.accuracy import Accuracy, touches_zero
+from calib_hw.calibration.diagnostics.compare_estimators import tested_domain
 from calib_hw.calibration.diagnostics.tested_points import (
+    information,
     middle,
     middle_domain,
     most_terms,
@@ -117,6 +119,19 @@ class Gain:
 
     def summary(self) -> dict[str, Any]:
         return {**vars(self), "stderr": self.stderr, "significant": self.significant}
+
+
+def sensitivity_bound(calibration: Calibration) -> tuple[float, float]:
+    """√⟨1/F⟩, the Cramér-Rao bound on √(ν MSE) where accuracy is tested, and its standard error.
+
+    It is for one unknown. Wherever F varies with θ it exceeds 1/√⟨F⟩, since the dips of F count most.
+    """
+    theta = (domain := tested_domain(calibration)).grid(_NODES)
+    tested = middle(theta, domain)
+    fisher = information(calibration.response, theta).ravel()
+    errors = calibration.response.fisher_stderr(theta) + _unresolved_dips(calibration, theta)
+    bound = np.sqrt(np.mean(1 / fisher[tested]))
+    return float(bound), float(np.mean((errors / fisher**2)[tested]) / (2 * bound))
 
 
 def sql_per_shot(calibration: Calibration) -> float | None:

@@ -21,7 +21,7 @@ from calib_hw.wording import counted
 
 # The sentences of a paragraph come in this order.
 TOPICS = ["options", "encoding", "readout", "selection", "response", "estimator", "intervals", "accuracy"]
-TOPICS += ["testing", "analysis", "limit", "gain", "certificate"]
+TOPICS += ["sensitivity", "testing", "analysis", "limit", "gain", "certificate"]
 _MOST_LISTED = 12
 
 
@@ -34,6 +34,7 @@ class RunFacts:
         sentences: By their `TOPICS`. Each starts with a word that may follow a comma in lower case.
         particulars: By topic too: what a paragraph on this run alone adds, such as the certificate's figure.
         sweep: The points and the range of a calibration, in words.
+        networks: The widths of the hidden layers of each network of its estimator.
     """
 
     origin: Origin
@@ -42,6 +43,7 @@ class RunFacts:
     sentences: Mapping[str, str] = field(default_factory=dict)
     particulars: Mapping[str, str] = field(default_factory=dict)
     sweep: str = ""
+    networks: Sequence[Sequence[int]] = ()
 
     def summary(self) -> dict[str, Any]:
         """For summary.json, from which a comparison of runs writes its own paragraph."""
@@ -50,6 +52,7 @@ class RunFacts:
             "probe": self.probe,
             "sentences": self.sentences,
             "sweep": self.sweep,
+            "networks": self.networks,
         }
 
     @property
@@ -72,7 +75,8 @@ def methods(runs: Sequence[RunFacts]) -> str:
                 sentence = f"In {count} of the {len(runs)} runs, {sentence[0].lower()}{sentence[1:]}"
             sentences.append(sentence or "")
         sentences.append(runs[0].particulars.get(topic, "") if len(runs) == 1 else "")
-    sentences.append(f"The analysis used calib-hw {version('calib-hw')}.")
+        sentences.append(_on_networks(runs) if topic == "estimator" else "")
+    sentences.append(_on_software(runs))
     return " ".join(filter(None, sentences))
 
 
@@ -142,6 +146,24 @@ def _on_size(runs: Sequence[RunFacts]) -> Iterator[str]:
         shards = counted(len(first.provenance.shards), "part")
         sweep = f"; the sweep had {first.sweep}" * bool(first.sweep)
         yield f"There were {first.shots:,} shots, taken in {shards}{sweep}."
+
+
+def _on_networks(runs: Sequence[RunFacts]) -> str:
+    if not (networks := [run.networks for run in runs if run.networks]):
+        return ""
+    sizes = sorted({tuple(layers) for own in networks for layers in own}, key=sum)
+    layers = f"hidden layers of {_joined([' × '.join(map(str, each)) for each in sizes], 'or')} units"
+    if max(map(len, networks)) == 1:
+        return f"The network has {layers}."
+    return f"The range is shared among {_span(map(len, networks))} networks, with {layers}."
+
+
+def _on_software(runs: Sequence[RunFacts]) -> str:
+    shards = (shard for run in runs for shard in run.provenance.shards)
+    used = {each for shard in shards for each in (shard.provenance.get("versions") or {}).items()}
+    qiskit = [f"{name} {release}" for name, release in sorted(used) if name.startswith("qiskit")]
+    collected = f"The counts were collected with {_joined(qiskit)}. " * bool(qiskit)
+    return f"{collected}The analysis used calib-hw {version('calib-hw')}."
 
 
 def _span(numbers: Iterable[int]) -> str:

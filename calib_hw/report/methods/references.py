@@ -1,4 +1,4 @@
-"""The two papers that a methods paragraph cites."""
+"""The papers that a methods paragraph cites."""
 
 from dataclasses import dataclass
 
@@ -40,4 +40,31 @@ MEYER = Reference(
         "doi": "10.22331/q-2021-09-09-539",
     },
 )
-REFERENCES = (NOLAN, MEYER)
+HYLLUS = Reference(
+    "hyllus2012fisher",
+    "[P. Hyllus et al., Phys. Rev. A 85, 022321 (2012)]",
+    {
+        "author": r"Hyllus, Philipp and Laskowski, Wies{\l}aw and Krischek, Roland and Schwemmer, Christian "
+        r"and Wieczorek, Witlef and Weinfurter, Harald and Pezz{\'e}, Luca and Smerzi, Augusto",
+        "title": "Fisher information and multiparticle entanglement",
+        "journal": "Phys. Rev. A",
+        "volume": "85",
+        "pages": "022321",
+        "year": "2012",
+        "doi": "10.1103/PhysRevA.85.022321",
+    },
+)
+TOTH = Reference(
+    "toth2012multipartite",
+    "[G. Tóth, Phys. Rev. A 85, 022322 (2012)]",
+    {
+        "author": r"T{\'o}th, G{\'e}za",
+        "title": "Multipartite entanglement and high-precision metrology",
+        "journal": "Phys. Rev. A",
+        "volume": "85",
+        "pages": "022322",
+        "year": "2012",
+        "doi": "10.1103/PhysRevA.85.022322",
+    },
+)
+REFERENCES = (NOLAN, MEYER, HYLLUS, TOTH)

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.assessment import Assessment
+from calib_hw.calibration.diagnostics.compare_estimators import ON_PREDICTING
 from calib_hw.calibration.diagnostics.information_and_gain import sql_per_shot
 from calib_hw.calibration.inference.priors import Prior, marginals
 from calib_hw.data.domain import Sweep
@@ -18,11 +20,18 @@ from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.result import FisherResult
 from calib_hw.models.result import Fit
 from calib_hw.report.methods.paragraph import RunFacts
-from calib_hw.report.methods.references import MEYER, NOLAN
+from calib_hw.report.methods.references import HYLLUS, MEYER, NOLAN, TOTH
 from calib_hw.report.provenance import Provenance
 from calib_hw.wording import counted, listed, region
 
 Sentences = Iterator[tuple[str, str]]
+
+# The table of a study has these two in its caption.
+SENSITIVITY_AND_BOUND = (
+    "The sensitivity is Δθ √ν, where Δθ is the square root of the MSE, and its Cramér-Rao bound is the "
+    "square root of the mean of 1/F."
+)
+GAIN = "The gain, in decibels, is the lesser of the mean F and 1/(ν MSE), divided by the SQL"
 
 _ABOUT_Y = "θ rotates every qubit about the y axis"
 _PROBES = {
@@ -84,6 +93,7 @@ def run_facts(
             f"The fit is {assessment.calibration.response.description}, and the estimates are for "
             f"{_symbols(region(assessment.calibration.domain))}."
         )
+        particulars["testing"] = _on_testing(assessment)[1]
         # A Fisher sweep covers a full turn, so its certificate is the one that the verdict gives.
         certificate = certificate if certificate and not certificate.withheld else assessment.certificate
     if fisher:
@@ -94,7 +104,8 @@ def run_facts(
         sentences.append(("certificate", _on_certificate(certificate)))
         particulars["certificate"] = "" if certificate.withheld else _symbols(certificate.statement)
     topics = {topic: " ".join(text for own, text in sentences if own == topic) for topic, _ in sentences}
-    return RunFacts(origin, provenance, probe, topics, particulars, sweep)
+    networks = _networks(assessment.calibration) if assessment else []
+    return RunFacts(origin, provenance, probe, topics, particulars, sweep, networks)
 
 
 def on_probe(job: Mapping[str, Any]) -> str:
@@ -188,7 +199,26 @@ def _on_calibration(assessment: Assessment) -> Sentences:
         f"{assessment.evaluation.headline.shots:,} shots, compared with the Cramér-Rao bound "
         f"{'F⁻¹/ν' if several else '1/(νF)'} {NOLAN.inline}; figures are means over {where}.",
     )
-    yield "testing", assessment.evaluation.testing
+    if not several:
+        yield "sensitivity", SENSITIVITY_AND_BOUND
+    yield "testing", _on_testing(assessment)[0]
+
+
+def _on_testing(assessment: Assessment) -> tuple[str, str]:
+    """How the figure that is quoted was found, and then the others, which only a run's own report shows."""
+    evaluation = assessment.evaluation
+    measuring = evaluation.on_measuring.replace("alternate shards", "alternate parts of the shots")
+    if evaluation.headline.measured:
+        return measuring, ON_PREDICTING
+    return f"The MSE that is quoted is a prediction. {ON_PREDICTING}", measuring
+
+
+def _networks(calibration: Calibration) -> list[tuple[int, ...]]:
+    """The widths of the hidden layers of each network of its estimator."""
+    estimator: Any = calibration.estimator
+    if calibration.method == "mlp":
+        return [expert.network.hidden_layer_sizes for expert in estimator.experts_]
+    return [estimator.network_.hidden_layer_sizes] if calibration.method == "direct" else []
 
 
 def _on_limit(assessment: Assessment, sensor: Mapping[str, Any]) -> Sentences:
@@ -201,7 +231,7 @@ def _on_limit(assessment: Assessment, sensor: Mapping[str, Any]) -> Sentences:
         yield "gain", "No gain over the SQL is claimed, because the true angle was not bounded."
     else:
         lowered = f", lowered on the assumption that {_symbols(allowance.reason)}" * (allowance.factor < 1)
-        yield "gain", f"The gain over the SQL is the lesser of F and 1/(ν MSE), divided by the SQL{lowered}."
+        yield "gain", f"{GAIN}{lowered}."
 
 
 def _limit(sql: float, sweep: Sweep, *, declared: bool) -> str:
@@ -221,7 +251,7 @@ def _on_certificate(certificate: Certificate) -> str:
         return "No certificate of entanglement is given, because the counts did not meet its conditions."
     criterion = (
         "The depth of entanglement follows from that limit, since entangled groups of at most k qubits allow "
-        "at most sk² + r², where N = sk + r with 0 ≤ r < k."
+        f"at most sk² + r² {HYLLUS.inline} {TOTH.inline}, where N = sk + r with 0 ≤ r < k."
     )
     return (
         "The certificate is a one-sided 95% confidence limit on a lower bound of the probe's quantum Fisher "

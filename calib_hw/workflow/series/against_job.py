@@ -10,14 +10,16 @@ import pandas as pd
 
 from calib_hw.errors import InputError, suggest
 from calib_hw.report.methods.paragraph import methods, runs_table
+from calib_hw.report.methods.sentences import GAIN, SENSITIVITY_AND_BOUND
 from calib_hw.report.page import PageTable, Section
-from calib_hw.report.series_figures import SIZE, against_key, label_of, scaling
+from calib_hw.report.series_figures import BOUND, SENSITIVITY, SIZE, against_key, label_of, scaling
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import PROBE_NAMES, counted, listed, with_error
-from calib_hw.workflow.series.saved_run import FISHER, SENSITIVITY, SavedRun, skipping
+from calib_hw.workflow.series.saved_run import FISHER, SavedRun, skipping
 from calib_hw.workflow.series.series import Series, banners, require_some, tabulate
 
 _MOST_ROWS = 40  # in the terminal
+_ENTANGLED = "Entangled qubits"
 
 
 def against_job(
@@ -30,7 +32,7 @@ def against_job(
     readings = {}
     for run in runs:
         with skipping(run.folder, skipped):
-            readings[run] = run.readings(copy)
+            readings[run] = run.readings(copy, precision=True)
     require_some(readings, skipped)
     table = tabulate(readings, keys)
     words = [key for key in keys if table[key].dtype.kind not in "iuf" or table[key].isna().any()]
@@ -47,12 +49,14 @@ def against_job(
     notes = []
     if any(own["sql"] and not own["gain_over_sql"] for own in calibrations):
         notes.append("Where the gain is missing, the angle was not known well enough to claim one.")
+    if any("rms_stderr" not in own["mse_over_crb"] for own in calibrations):
+        notes.append("Runs that an earlier release analysed show no sensitivity or gain; 'replay' adds them.")
     headline = f"{counted(len(readings), 'run')} against {' and '.join(keys)}."
     # A summary's methods and certificate are those of the copy that it shows.
     shown = [run for run in readings if copy in (None, run.summary["copy"])]
     paragraph, described = _methods(table, keys, shown)
-    depths = {str(run.folder): depth for run in shown if (depth := run.entanglement_depth)}
-    sections = partial(_sections, table, keys, depths, described, limits=limits)
+    further = {str(run.folder): _further_cells(run, limits=limits) for run in shown}
+    sections = partial(_sections, table, keys, further, described, limits=limits)
     findings = _verdict(headline, table, keys, notes)
     return Series(tuple(keys), table, skipped, banners(readings), findings, sections, methods=paragraph)
 
@@ -65,6 +69,15 @@ def _methods(table: pd.DataFrame, keys: Sequence[str], runs: Sequence[SavedRun])
     names = rows[[*keys[1:], keys[0]]]
     described = runs_table(list(map(label_of, names)), _named(names).to_numpy().tolist(), facts)
     return methods(facts), [Section("Runs", tables=[described])]
+
+
+def _further_cells(run: SavedRun, *, limits: bool) -> dict[str, str]:
+    """What the table says of a calibration that has no error bar, by the heading of its column."""
+    if not (own := run.summary["calibration"]):
+        return {}
+    depth = (own.get("certificate") or {}).get("depth")
+    cells = {"SQL": None if limits else own["sql"], _ENTANGLED: depth}
+    return {heading: f"{value:,.7g}" for heading, value in cells.items() if value}
 
 
 def _named(table: pd.DataFrame) -> pd.DataFrame:
@@ -80,7 +93,7 @@ def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: lis
             f"{'F' if each.quantity == FISHER else each.quantity} {with_error(each.value, each.stderr)} "
             f"{each.unit * (each.quantity != FISHER)}".rstrip()
             for each in own.itertuples()
-            if each.quantity != "MSE/CRB"
+            if each.quantity not in ("MSE/CRB", BOUND)
         )
         name = [*(own[key].iloc[0] for key in keys), own.qubits.iloc[0]]
         rows.append(Row(", ".join(filter(None, map(str, name))), first, listed(rest, 2)))
@@ -92,20 +105,25 @@ def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: lis
 def _sections(
     table: pd.DataFrame,
     keys: Sequence[str],
-    depths: Mapping[str, int],
+    further: Mapping[str, Mapping[str, str]],
     last: Sequence[Section],
     *,
     limits: bool,
 ) -> Iterator[Section]:
-    sensitivity, text = table[table.quantity == SENSITIVITY], []
+    sensitivity, text = table[table.quantity.isin([BOUND, SENSITIVITY])], []
+    headings = list(dict.fromkeys(heading for cells in further.values() for heading in cells))
     if len(sensitivity):
         text.append(
-            "F is the Fisher information of one shot, as a mean over the middle three fifths of the range. "
-            "The sensitivity 1/√F is the Cramér-Rao bound on the error of ν shots, times √ν. MSE/CRB says "
-            "how near the estimator comes to it, and the gain is the squared error at the standard quantum "
-            "limit (SQL) over the one achieved."
+            "F is the Fisher information of one shot, and MSE the mean square error of estimates from ν "
+            f"shots, both as means over the middle three fifths of the range. {SENSITIVITY_AND_BOUND} "
+            f"MSE/CRB is the mean of νF times the squared error."
         )
-    if depths:
+    if "SQL" in headings or (limits and len(sensitivity)):
+        text.append(
+            f"The standard quantum limit (SQL) is {'F = N' if limits else 'given as a value of F'}. {GAIN}, "
+            "less any allowance for an error of the angle."
+        )
+    if _ENTANGLED in headings:
         text.append(
             "The certificate, which uses the best θ, shows with 95% confidence that at least so many qubits "
             "are entangled."
@@ -118,16 +136,10 @@ def _sections(
 
     names = [*keys[1:], keys[0], *["qubits"] * bool(table.qubits.any())]
     columns = list(dict.fromkeys(map(label_of, table.quantity, table.unit)))
-    rows = []
+    columns, rows = columns + headings, []
     for (folder, *name), own in _named(table).groupby(["folder", *names], sort=False):
         cells = {label_of(e.quantity, e.unit): with_error(e.value, e.stderr) for e in own.itertuples()}
-        rows.append(
-            [
-                *name,
-                *(cells.get(column, "") for column in columns),
-                *[depths.get(str(folder), "")] * bool(depths),
-            ]
-        )
-    columns += ["Entangled qubits"] * bool(depths)
+        cells |= further.get(str(folder), {})
+        rows.append([*name, *(cells.get(column, "") for column in columns)])
     results = PageTable([*map(label_of, names), *columns], rows, next(iter(figures)), " ".join(text))
     yield from (Section("Results", text, figures, [results]), *last)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.diagnostics.information_and_gain import Gain, sensitivity_bound
 from calib_hw.data.experiment import CircuitSize
 from calib_hw.data.parsing import dotted
 from calib_hw.data.store.origin import Origin
@@ -18,9 +20,10 @@ from calib_hw.errors import CalibError, InputError
 from calib_hw.jobs.collect import Collection
 from calib_hw.report.methods.paragraph import RunFacts
 from calib_hw.report.provenance import Provenance
+from calib_hw.report.series_figures import BOUND, SENSITIVITY
 from calib_hw.workflow.run_folder.paths import SUMMARY, calibration_file, has_store, run_folders
 
-FISHER, SENSITIVITY = "Fisher information", "sensitivity"
+FISHER = "Fisher information"
 
 
 @dataclass(frozen=True)
@@ -78,11 +81,6 @@ class SavedRun:
         first, last = (_time(provenance[key]) for key in ("first_time", "last_time"))
         return cls(folder, origin, summary, job, first + (last - first) / 2 if first and last else None)
 
-    @property
-    def entanglement_depth(self) -> int | None:
-        """That of its calibration's certificate, where it has one."""
-        return ((self.summary["calibration"] or {}).get("certificate") or {}).get("depth")
-
     def facts(self) -> RunFacts | None:
         """What the methods say of the run. None if its summary has no methods."""
         if not (saved := self.summary.get("methods")):
@@ -92,15 +90,21 @@ class SavedRun:
             shards = [shard for shard in store.shards() if shard.label in origin["shards"]]
         sizes = {name: CircuitSize(**size) for name, size in origin["circuits"].items()}
         provenance = Provenance(origin["job"], origin["qubits"], shards, origin["analysis"], sizes)
-        return RunFacts(self.origin, provenance, saved["probe"], saved["sentences"], sweep=saved["sweep"])
+        parts = {name: part for name, part in saved.items() if name != "text"}
+        return RunFacts(self.origin, provenance, **parts)
 
     def calibration_file(self, copy: int) -> Path:
         return calibration_file(self.folder, copy if self.summary["copies"] else None)
 
-    def readings(self, copy: int | None) -> list[Reading]:
-        """What the run found. Of several copies, ``copy`` is by default the one that its report shows."""
+    def readings(self, copy: int | None, *, precision: bool = False) -> list[Reading]:
+        """What the run found. Of several copies, ``copy`` is by default the one that its report shows.
+
+        With ``precision``, the bound, the sensitivity and the gain of a calibration are included.
+        """
         summary = self.summary
-        found = [*self._calibration(summary["copy"] if copy is None else copy), *self._fisher(), *self._fit()]
+        copy = summary["copy"] if copy is None else copy
+        found = [*self._information(copy), *(self._precision(copy) if precision else ())]
+        found += [*self._fisher(), *self._fit()]
         for row in (summary.get("signal") or {}).get("rows", ()):
             if row["ok"]:
                 numbers = row["value"], row["stderr"]
@@ -112,24 +116,34 @@ class SavedRun:
             raise InputError("It failed: its report has no value that can be used.")
         return found
 
-    def _calibration(self, copy: int) -> Iterator[Reading]:
+    def _information(self, copy: int) -> Iterator[Reading]:
         if not (own := self.summary["calibration"]):
             return
         shown, copies = copy == self.summary["copy"], {each["copy"]: each for each in self.summary["copies"]}
         if not (fisher := own["fisher"] if shown else copies.get(copy, {}).get("fisher")):
             raise InputError(f"It has no calibration of copy {copy}.")
-        mean, stderr, unit = (
-            fisher["mean"],
-            fisher["stderr"],
-            own["unit"] * (len(own.get("unknowns", ())) < 2),
-        )
-        yield Reading(FISHER, mean, stderr, unit and f"1/{unit}²")
-        yield Reading(SENSITIVITY, mean**-0.5, stderr * mean**-1.5 / 2, unit)
-        if shown:
-            yield Reading("MSE/CRB", own["mse_over_crb"]["score"], own["mse_over_crb"]["score_stderr"])
-        # The first release gave F/SQL under this name, which is more than the gain that estimates achieve.
-        if shown and "relative_error" in (gain := own["gain_over_sql"] or {}):
-            yield Reading("gain over the SQL", gain["value"], gain["stderr"])
+        unit = own["unit"] * (len(own.get("unknowns", ())) < 2)
+        yield Reading(FISHER, fisher["mean"], fisher["stderr"], unit and f"1/{unit}²")
+
+    def _precision(self, copy: int) -> Iterator[Reading]:
+        if not (own := self.summary["calibration"]):
+            return
+        score, single = own["mse_over_crb"], len(own.get("unknowns", ())) < 2
+        if single:
+            yield Reading(
+                BOUND, *sensitivity_bound(Calibration.load(self.calibration_file(copy))), own["unit"]
+            )
+        if copy != self.summary["copy"]:
+            return
+        # The first release gave the error no error bar, and called F/SQL the gain, which overstates it.
+        is_first_release = "rms_stderr" not in score
+        if single and not is_first_release:
+            root = score["shots"] ** 0.5
+            yield Reading(SENSITIVITY, root * score["rms_error"], root * score["rms_stderr"], own["unit"])
+        yield Reading("MSE/CRB", score["score"], score["score_stderr"])
+        if (saved := own["gain_over_sql"]) and not is_first_release:
+            gain = Gain(*(saved[each.name] for each in fields(Gain)))
+            yield Reading("gain over the SQL", *gain.decibels, "dB")
 
     def _fisher(self) -> Iterator[Reading]:
         for method, found in (self.summary["fisher"] or {}).get("values", {}).items():

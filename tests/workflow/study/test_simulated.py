@@ -3,7 +3,9 @@
 import json
 import pickle
 import shutil
+from importlib.metadata import version
 
+import numpy as np
 import pandas as pd
 import pytest
 from qiskit.circuit import Parameter, QuantumCircuit
@@ -45,10 +47,14 @@ def test_it_carries_on_past_a_failure_and_ends_with_the_scaling_figure(study):
     assert [run.state for run in result.runs] == ["complete"] * 3 + ["failed"]
     assert "Failed, twin_fock-qubits_3" in str(result) and result.failed
     drawn = pd.read_csv(result.folder / "figures/scaling.csv").query("series == 'GHZ'")
+    bound, achieved = (drawn[drawn.panel == panel].y.tolist() for panel in "ab")
     # Without noise, a GHZ state is at the Heisenberg limit.
-    assert drawn.y.tolist() == pytest.approx([1 / 2, 1 / 3], rel=0.03)
+    assert bound == pytest.approx([1 / 2, 1 / 3], rel=0.03)
     table = pd.read_csv(result.folder / "tables/scaling.csv")
-    assert table["Sensitivity (rad)"][:2].tolist() == pytest.approx(drawn.y.tolist(), rel=0.01)
+    assert table["Sensitivity (rad)"][:2].tolist() == pytest.approx(achieved, rel=0.02)
+    information = np.minimum(table["Fisher information (1/rad²)"], table["Sensitivity (rad)"] ** -2)
+    rebuilt = 10 * np.log10(information / table["Qubits N"])
+    assert table["Gain over the SQL (dB)"].tolist() == pytest.approx(rebuilt.tolist(), abs=0.15)
     assert table["Entangled qubits"].tolist() == [2, 3, 2]
     assert len(pd.read_csv(result.folder / "tables/runs.csv")) == 3
 
@@ -65,8 +71,13 @@ def test_one_paragraph_describes_all_the_runs(study):
         "Meyer",
         "Smerzi",
         "(SQL)",
+        "The sensitivity is",
+        "Hyllus",
+        f"qiskit {version('qiskit')}",
     ):
         assert text.count(once) == 1
+    assert "shard" not in text
+    assert ("Predictions" in text) == ("is a prediction" in text)
 
 
 def test_running_again_does_only_what_is_new(study, tmp_path, capsys):
