@@ -62,11 +62,13 @@ def updated(calibration, sensor: KnownSensor, rng: np.random.Generator, shots: i
     return update_calibration(calibration, theta, sensor.draw(theta, shots=shots // len(theta), seed=rng))
 
 
-def accuracy(calibration, sensor: KnownSensor, rng: np.random.Generator, trials: int = 40) -> np.ndarray:
+def accuracy(
+    calibration, sensor: KnownSensor, rng: np.random.Generator, trials: int = 40, shots: int = SHOTS
+) -> np.ndarray:
     """MSE over that day's CRB, and the coverage of the 95% intervals, in the middle of the range."""
     theta = np.repeat(sensor.test_angles, trials)
-    found = calibration.estimate(sensor.draw(theta, shots=SHOTS, seed=rng))
-    ratio = np.mean((found.theta - theta) ** 2 * SHOTS * sensor.fisher(theta))
+    found = calibration.estimate(sensor.draw(theta, shots=shots, seed=rng))
+    ratio = np.mean((found.theta - theta) ** 2 * shots * sensor.fisher(theta))
     return np.array([ratio, np.mean((found.low <= theta) & (theta <= found.high))])
 
 
@@ -100,8 +102,8 @@ def changed_shapes(sensor: KnownSensor) -> dict[str, KnownSensor]:
         return sensor.curve(theta + 0.02 * (high - low) * np.sin(3 * np.pi * theta / (high - low)))
 
     return {
-        "3% over-rotation": sensor.miscalibrated(over_rotation=0.03),
-        "10% over-rotation": sensor.miscalibrated(over_rotation=0.1),
+        "none": sensor,
+        **{f"{k}% over-rotation": sensor.miscalibrated(over_rotation=k / 100) for k in (3, 6, 10, 25)},
         "ripple of 2% of the range": replace(sensor, curve=bent),
         "dead": replace(sensor, curve=lambda theta: sensor.curve(0 * theta + (low + high) / 2)),
     }
@@ -128,16 +130,26 @@ def main(argv: list[str] | None = None) -> None:
             flush=True,
         )
 
-    print("\n| Sensor | Change | Refused, % | MSE/CRB, stale | MSE/CRB, where updated | Covered, % |")
-    print("|---|---|--:|--:|--:|--:|")
+    print(
+        "\n| Sensor | Change | Refused, % | MSE/CRB, stale | MSE/CRB, updated | Covered, % | At 10,000, % |"
+    )
+    print("|---|---|--:|--:|--:|--:|--:|")
     for sensor, _ in cases[:3]:
         rng = np.random.default_rng(2)
         calibration = calibrate(sensor.sweep_counts(seed=rng), "mle")
         for name, changed in changed_shapes(sensor).items():
             tries = [updated(calibration, changed, rng).calibration for _ in range(2 * weeks)]
-            passed = [accuracy(each, changed, rng) for each in tries if each]
+            passed = [
+                [*accuracy(each, changed, rng), accuracy(each, changed, rng, 10, 10 * SHOTS)[1]]
+                for each in tries
+                if each
+            ]
             stale = f"{accuracy(calibration, changed, rng)[0]:.1f}" * (name != "dead")
-            cells = "{:.2f} | {:.1f}".format(*np.mean(passed, axis=0) * [1, 100]) if passed else " | "
+            cells = (
+                "{:.2f} | {:.1f} | {:.1f}".format(*np.mean(passed, axis=0) * [1, 100, 100])
+                if passed
+                else " | | "
+            )
             refused = 100 - 100 * len(passed) / len(tries)
             print(f"| {sensor.name} | {name} | {refused:.0f} | {stale} | {cells} |", flush=True)
 

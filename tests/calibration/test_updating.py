@@ -1,5 +1,6 @@
 """Updates against drifts that are applied to the true probabilities, by code of their own."""
 
+import re
 from dataclasses import replace
 from functools import cache, reduce
 
@@ -9,7 +10,7 @@ import pytest
 from calib_hw import Calibration, Dataset, InputError, calibrate
 from calib_hw.calibration import update_angles, update_calibration
 from calib_hw.calibration.updating.outcome_drift import OutcomeDrift
-from scripts.validation.sensors import yardstick
+from scripts.validation.sensors import simulated, yardstick
 from scripts.validation.updates import State, accuracy, changed_shapes, updated
 
 DRIFT = State(offset=0.04, depolarised=0.03, dephased=0.03, misread=np.tile([0.005, 0.025], (4, 1)))
@@ -47,18 +48,42 @@ def test_an_update_finds_each_drift_and_restores_the_bound():
 
 
 def test_the_intervals_carry_the_error_of_an_update_far_shorter_than_the_estimate():
-    rng, today, covered = np.random.default_rng(1), DRIFT.of(yardstick()), []
+    rng, today, covered, errors = np.random.default_rng(1), DRIFT.of(yardstick()), [], []
     for _ in range(30):
         # Chance refuses a sound update now and then, and which one depends on the libraries' releases.
         if (calibration := updated(original(), today, rng, shots=2600).calibration) is None:
             continue
         found = calibration.estimate(today.draw(theta := today.test_angles, shots=100_000, seed=rng))
         covered += [(found.low < theta) & (theta < found.high)]
+        errors += [(found.theta - theta) / found.stderr]
     assert len(covered) >= 28
-    assert 0.9 < np.mean(covered) < 0.99
+    assert np.mean(covered) > 0.9
+    assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(1, abs=0.25)
 
 
-@pytest.mark.parametrize("change", ["10% over-rotation", "ripple of 2% of the range", "dead"])
+def test_an_over_rotation_is_fitted_and_long_estimates_still_cover():
+    rng, qubit = np.random.default_rng(0), simulated("qubit", 1, "fake_torino")
+    calibration, today = calibrate(qubit.sweep_counts(seed=0), "mle"), qubit.miscalibrated(over_rotation=0.05)
+    fresh = [updated(calibration, today, rng).calibration for _ in range(20)]
+    assert np.mean([accuracy(each, today, rng, 5, 10_000)[1] for each in fresh if each]) > 0.9
+    scale = updated(original(), yardstick().miscalibrated(over_rotation=0.05), rng).changes["scale of theta"]
+    assert scale.value == pytest.approx(5, abs=2.5 * scale.stderr) and scale.stderr < 1.5
+
+
+def test_the_verdict_says_whether_a_drift_is_seen_and_what_the_update_costs():
+    rng = np.random.default_rng(0)
+    steady, drifted = (updated(original(), today, rng) for today in (yardstick(), DRIFT.of(yardstick())))
+    assert "show no drift" in steady.statement and "all the same" in str(steady)
+    assert "show a drift" in drifted.statement and "all the same" not in str(drifted)
+    counts = yardstick().draw(yardstick().test_angles, shots=10_000, seed=rng)
+    errors = [
+        np.sqrt(np.mean(each.estimate(counts).stderr ** 2)) for each in (steady.calibration, original())
+    ]
+    stated = re.search(r"error of (\S+) rad, where the original states (\S+) rad", str(steady)).groups()
+    assert list(map(float, stated)) == pytest.approx(errors, rel=0.1)
+
+
+@pytest.mark.parametrize("change", ["ripple of 2% of the range", "dead"])
 def test_a_changed_shape_is_refused(change):
     update = updated(original(), changed_shapes(yardstick())[change], np.random.default_rng(0))
     assert (update.outcome, update.calibration) == ("refused", None)

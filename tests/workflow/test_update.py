@@ -9,7 +9,9 @@ import pytest
 
 import calib_hw
 from calib_hw.cli.app import main
+from calib_hw.wording import with_error
 from scripts.validation.sensors import simulated
+from scripts.validation.updates import changed_shapes
 
 JOB = {"sensor": {"probe": "qubit"}, "grid": {"points": 13, "shots": 20_000}, "estimator": {"method": "mle"}}
 HALF = [{"0": 5000, "1": 5000}]  # what the qubit gives at π/2
@@ -20,9 +22,9 @@ def run(tmp_path_factory):
     return calib_hw.run(JOB, tmp_path_factory.mktemp("update") / "run").folder
 
 
-def miscalibrated(run, tmp_path, **fault):
+def miscalibrated(run, tmp_path, sensor):
     folder = shutil.copytree(run, tmp_path / "run")
-    calib_hw.calibrate(simulated("qubit", 1).miscalibrated(**fault).sweep_counts(seed=0), "mle").save(folder)
+    calib_hw.calibrate(sensor.sweep_counts(seed=0), "mle").save(folder)
     return folder
 
 
@@ -31,7 +33,7 @@ def reads(source):
 
 
 def test_an_update_is_saved_beside_the_original_and_is_the_one_in_use(run, tmp_path):
-    folder = miscalibrated(run, tmp_path, offset=0.1)
+    folder = miscalibrated(run, tmp_path, simulated("qubit", 1).miscalibrated(offset=0.1))
     before = (folder / "calibration.json").read_bytes()
     measured = calib_hw.measure(folder, update=True)
     assert (measured.outcome, measured.collection.delivered) == ("updated", 0.05 * 13 * 20_000)
@@ -47,6 +49,8 @@ def test_an_update_is_saved_beside_the_original_and_is_the_one_in_use(run, tmp_p
     assert again.update.changes["offset of theta"].value == pytest.approx(-0.1, abs=0.03)
     assert reads(folder) == reads(again.files[0]) != reads(measured.files[0])
     series = calib_hw.compare(folder).table
+    drawn = series[series.quantity == "offset"].iloc[-1]
+    assert f"the offset is {with_error(drawn.value, drawn.stderr)} rad" in str(again)
     assert series[series.quantity == "offset"].value.tolist() == pytest.approx([0, -0.1, -0.1], abs=0.03)
 
     again.files[0].write_text("{")
@@ -66,10 +70,10 @@ def test_repeating_the_run_keeps_an_update_and_a_new_calibration_sets_it_aside(r
 
 
 def test_a_refusal_saves_nothing_and_fails_the_command(run, tmp_path, capsys):
-    folder = miscalibrated(run, tmp_path, over_rotation=0.2)
+    folder = miscalibrated(run, tmp_path, changed_shapes(simulated("qubit", 1))["ripple of 2% of the range"])
     assert main(["measure", str(folder), "--update", "--at", "0.5,1"]) == 2
     assert not (folder / "measurements").exists()
-    assert main(["measure", str(folder), "--update", "--json"]) == 1
+    assert main(["measure", str(folder), "--update", "--shots", "4000", "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["outcome"] == "refused"
     assert [path.name for path in folder.glob("calibration*")] == ["calibration.json"]
 

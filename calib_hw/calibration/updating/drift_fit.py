@@ -1,7 +1,8 @@
 """The few numbers that take a calibrated response to fresh counts, and the response that results.
 
-The drifted response of circuit c is P_c(θ + δ) exp(Σ x G). All circuits share the offsets δ, and each has
-its own rates x of `OutcomeDrift`. The parameters are δ, then each circuit's x, m in all.
+The drifted response of circuit c is P_c(θ + δ + s (θ - θ₀)) exp(Σ x G), where θ₀ is the middle of the range.
+All circuits share the offsets δ and the scales s, and each has its own rates x of `OutcomeDrift`. A circle
+has no scale, since it must close. The parameters are δ, then s, then each circuit's x, m in all.
 """
 
 from __future__ import annotations
@@ -24,6 +25,9 @@ from calib_hw.likelihood.likelihood import Likelihood
 # Standard deviations of a prior on the rates, far above real drifts. It settles only rates that mimic others.
 _PRIOR = {CONTRAST: 0.3, READOUT: 0.1, ASYMMETRY: 0.2}
 _OFFSET_PRIOR = 0.1  # as a share of the range, about the offset that a fit without readout finds
+# On half a fringe an over-rotation mimics a change of contrast, and this prior decides how far the intervals
+# allow for one. Half of it would narrow them little, and they would miss at an over-rotation of 20%.
+_SCALE_PRIOR = 0.1
 _STEPS = 30
 
 
@@ -31,33 +35,49 @@ class DriftModel:
     """A response and the ways in which it drifts.
 
     Attributes:
-        kinds: What each of the m parameters is. An offset has its unknown's name.
+        kinds: What each of the m parameters is. An offset or a scale has its unknown's name.
     """
 
     def __init__(self, response: Any, domain: Domain, readout: Readout) -> None:
         self.response, self.domain, self.kinds = response, domain, [f"offset of {n}" for n in domain.names]
+        self.centre, self._scaled = domain.low + domain.width / 2, np.flatnonzero(~domain.circular)
+        self.kinds += [f"scale of {domain.names[axis]}" for axis in self._scaled]
+        self._scales = slice(len(domain), len(self.kinds))
         self.circuits: list[tuple[Any, OutcomeDrift, slice]] = []
         for part in response.circuits.values():
             drift = OutcomeDrift(part.outcomes, readout, part.probabilities(domain.spread(41)).mean(axis=0))
             self.circuits.append((part, drift, slice(len(self.kinds), len(self.kinds) + len(drift.kinds))))
             self.kinds += drift.kinds
-        self.prior = np.array([*(_OFFSET_PRIOR * domain.width), *map(_PRIOR.get, self.kinds[len(domain) :])])
+        of_rest = (_PRIOR.get(kind, _SCALE_PRIOR) for kind in self.kinds[len(domain) :])
+        self.prior = np.array([*(_OFFSET_PRIOR * domain.width), *of_rest])
+
+    def stretch(self, parameters: Floats) -> Floats:
+        """1 + s, shape (p,)."""
+        return 1 + parameters[self._scales] @ np.eye(len(self.domain))[self._scaled]
+
+    def unshifted(self, shifted: Floats, parameters: Floats) -> Floats:
+        """The inverse of `shifted`, for points along the last axis."""
+        return self.centre + (shifted - parameters[: len(self.domain)] - self.centre) / self.stretch(
+            parameters
+        )
 
     def shifted(self, theta: Floats, parameters: Floats) -> tuple[Floats, Bools]:
-        """θ + δ, held on the calibrated response, and whether each point was on it."""
-        covered, points = self.response.domain, theta.reshape(len(theta), -1) + parameters[: len(self.domain)]
+        """θ + δ + s (θ - θ₀), held on the calibrated response, and whether each point was on it."""
+        covered, from_centre = self.response.domain, theta.reshape(len(theta), -1) - self.centre
+        points = self.centre + from_centre * self.stretch(parameters) + parameters[: len(self.domain)]
         points = np.where(self.domain.circular, self.domain.confine(points), points)
         held = np.clip(points, covered.low, covered.high)
         return as_theta(held), (np.abs(held - points) < 1e-3 * covered.width).all(axis=1)
 
     def evaluate(self, shifted: Floats, parameters: Floats) -> list[tuple[Floats, Floats]]:
         """Each circuit's probabilities (n, D), and their slopes (n, D, m) to first order in the rates."""
-        found = []
+        found, levers = [], self.unshifted(shifted.reshape(len(shifted), 1, -1), parameters) - self.centre
         for part, drift, own in self.circuits:
             probabilities = drift.apply(part.probabilities(shifted), parameters[own])
             slopes = np.zeros((*probabilities.shape, len(parameters)))
             for axis, along in enumerate(np.moveaxis(np.atleast_3d(part.derivatives(shifted)), 2, 0)):
                 slopes[..., axis] = drift.apply(along, parameters[own])
+            slopes[..., self._scales] = slopes[..., self._scaled] * levers[..., self._scaled]
             slopes[..., own] = drift.slopes(probabilities)
             found.append((probabilities, slopes))
         return found
@@ -71,7 +91,7 @@ class DriftFit:
         parameters: Shape (m,).
         covariance: Shape (m, m).
         used: Whether each point, once shifted, lies on the calibrated response.
-        warp_p_value: Of a score test for an offset that varies with θ, as an over-rotation's does.
+        warp_p_value: Of a score test for an offset that curves with θ, or a scale far beyond its prior.
     """
 
     model: DriftModel
@@ -111,8 +131,14 @@ class DriftFit:
         return cls(model, parameters, covariance, used, float(chdtrc(len(score), chi_square)))
 
     @property
-    def offsets(self) -> Floats:
-        return self.parameters[: len(self.model.domain)]
+    def drift_p_value(self) -> float:
+        """The chance of so large a change if there was none. What only the prior settles does not count."""
+        settled = np.sum(1 - np.diag(self.covariance) / self.model.prior**2)
+        return float(chdtrc(settled, self.parameters @ np.linalg.solve(self.covariance, self.parameters)))
+
+    def unshifted(self, shifted: Floats) -> Floats:
+        """The values of θ that give what ``shifted`` gave before the drift."""
+        return self.model.unshifted(shifted, self.parameters)
 
     def response(self, *, with_error: bool = True) -> Any:
         """The drifted response, with this fit's error added to its own. A test of the fit leaves that out."""
@@ -124,8 +150,7 @@ class DriftFit:
         return replace(old, parts=dict(zip(old.circuits, parts, strict=True))) if joint else parts[0]
 
     def moved(self, domain: Domain) -> Domain:
-        """The values of θ that give what ``domain`` gave before the drift."""
-        return domain.over(domain.low - self.offsets, domain.high - self.offsets)
+        return domain.over(self.unshifted(domain.low), self.unshifted(domain.high))
 
     def _drifted(self, index: int) -> Any:
         part, drift, own = self.model.circuits[index]
@@ -136,7 +161,7 @@ class DriftFit:
             fisher_variance = np.einsum("gm,mn,gn->g", of_fisher, self.covariance, of_fisher)
             return replace(
                 part,
-                grid=part.grid - self.offsets,
+                grid=self.unshifted(part.grid),
                 table=drift.apply(part.table, self.parameters[own]),
                 variances=part.variances + self._added_variance(index, part.grid),
                 fisher_errors=np.sqrt(part.fisher_errors**2 + fisher_variance),

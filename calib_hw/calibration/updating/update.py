@@ -1,7 +1,8 @@
-"""Updating a calibration from a short measurement, if only offset, contrast and readout drifted."""
+"""Updating a calibration from a short measurement, if the shape of its response is unchanged."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,9 +12,10 @@ from scipy.special import chdtrc
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.check_design import checkable_angles
+from calib_hw.calibration.diagnostics.response_changes import Reference
 from calib_hw.calibration.diagnostics.shift_and_contrast import fit_shift_and_contrast
 from calib_hw.calibration.diagnostics.spot_check import CHECK_LEVEL, known_counts
-from calib_hw.calibration.diagnostics.tested_points import middle_domain
+from calib_hw.calibration.diagnostics.tested_points import middle_domain, variance_bounds
 from calib_hw.calibration.estimators.base import MaximumLikelihood
 from calib_hw.calibration.inference.goodness_of_fit import misfit_p_value
 from calib_hw.calibration.updating.drift_fit import DriftFit, DriftModel
@@ -23,12 +25,16 @@ from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
 from calib_hw.notebook import as_html
 from calib_hw.verdict import Row, Verdict
-from calib_hw.wording import about_shots, chance, region, with_error
+from calib_hw.wording import about_shots, chance, listed, region, two_digits, with_error, with_unit
 
 # Points along each axis, by the number of unknowns. Being prime, 13 meets a fringe at many phases.
 _SIDES = {1: 13, 2: 4, 3: 3, 4: 3}
 _LEAST_CONTRAST = 0.5  # of the calibration's. A convention: beyond it a sensor is broken, and not drifting.
+_DRIFT_LEVEL = 0.05  # at which the verdict says that a drift is seen. The update is the same either way.
+_LONG_ESTIMATE = 10_000  # the shots at which the verdict compares errors, as for the tolerance of a check
 _MEANINGS = {
+    "offset": "in the middle of the range",
+    "scale": "an over-rotation, if positive",
     CONTRAST: "relative to the calibration's",
     READOUT: "the mean of P(1|0) and P(0|1)",
     ASYMMETRY: "P(1|0) less P(0|1)",
@@ -50,8 +56,8 @@ class Update:
 
     Attributes:
         calibration: The updated one. None if the update was refused.
-        p_value: The chance of fitting this badly if nothing but offset, contrast and readout has changed.
-        changes: Each offset, the contrast and the readout, by name. The last two are means over the
+        p_value: The chance of fitting this badly if the shape of the response is unchanged.
+        changes: Each offset and scale, the contrast and the readout, by name. The last two are means over the
             sensor's circuits and bits.
     """
 
@@ -97,9 +103,9 @@ def updatable_angles(calibration: Calibration, theta: ArrayLike) -> Floats:
 
 
 def update_calibration(calibration: Calibration, theta: ArrayLike, counts: Any, *, copies: int = 1) -> Update:
-    """Fit the drift of offset, contrast and readout to one count vector for each known point in ``theta``.
+    """Fit the drift of offset, scale, contrast and readout to a count vector for each known point ``theta``.
 
-    The updated calibration estimates by the likelihood's peak, its range moves with the offset, and its
+    The updated calibration estimates by the likelihood's peak, its range moves with θ, and its
     intervals include this fit's error. Always update the original, since errors add up along a chain.
 
     Args:
@@ -117,7 +123,7 @@ def update_calibration(calibration: Calibration, theta: ArrayLike, counts: Any, 
     fit = DriftFit.of(model, known, matrix, start=rough.change[:-1])
     if (used := fit.used).mean() < 2 / 3:
         return _refused("the offset has taken over a third of the points off the calibrated range", 0.0)
-    at = model.shifted(known, fit.parameters)[0] - fit.offsets
+    at = fit.unshifted(model.shifted(known, fit.parameters)[0])
     misfits = misfit_p_value(fit.response(with_error=False), matrix[used], unseen[used], at[used], fitted=0)
     misfit = chdtrc(2 * len(misfits), -2 * np.log(misfits + 1e-300).sum())  # Fisher's combined test
     p_value = float(min(2 * min(misfit, fit.warp_p_value), 1))
@@ -127,13 +133,12 @@ def update_calibration(calibration: Calibration, theta: ArrayLike, counts: Any, 
     prior, sweep, shots = calibration.estimator.prior, calibration.sweep, int(matrix.sum())
     estimator = MaximumLikelihood(response=fit.response(), theta_range=fit.moved(domain), prior=prior)
     if sweep.mirror is not None:
-        sweep = replace(sweep, mirror=sweep.mirror - fit.offsets[0])
-    note = f"Its offset, contrast and readout were updated from {shots:,} shots."
+        sweep = replace(sweep, mirror=fit.unshifted(np.array([sweep.mirror])).item())
+    note = f"Its offset, scale, contrast and readout were updated from {shots:,} shots."
     updated = Calibration(
         estimator.fit(matrix, known), "mle" if prior is None else "map", sweep, (*calibration.notes, note)
     )
-    changes = _changes(fit)
-    return Update(updated, p_value, _findings(updated, changes, shots, p_value), changes)
+    return Update(updated, p_value, _findings(calibration, updated, fit, shots), _changes(fit))
 
 
 def _refused(cause: str, p_value: float) -> Update:
@@ -157,21 +162,43 @@ def _changes(fit: DriftFit) -> dict[str, Drifted]:
     return changes
 
 
-def _findings(updated: Calibration, changes: dict[str, Drifted], shots: int, p_value: float) -> Verdict:
+def _findings(original: Calibration, updated: Calibration, fit: DriftFit, shots: int) -> Verdict:
     rows = [
         Row(
             f"Change of {name}",
             f"{'+' * (each.value > 0)}{with_error(each.value, each.stderr)} {each.unit}".rstrip(),
-            _MEANINGS.get(name, ""),
+            _MEANINGS[name.partition(" of ")[0]],
         )
-        for name, each in changes.items()
+        for name, each in _changes(fit).items()
     ]
-    variance = updated.response.calibration_variance(middle_domain(updated.domain).spread(41)).mean()
-    notes = (
-        f"It reads {region(updated.domain)}. Its own error, which the intervals include, outweighs shot "
-        f"noise from {about_shots(1 / variance)} an estimate.",
-    )
+    seen = fit.drift_p_value < _DRIFT_LEVEL
     headline = (
-        f"The calibration is updated from {shots:,} shots, which show no change of shape ({chance(p_value)})."
+        f"The calibration is updated from {shots:,} shots, which show {'a' if seen else 'no'} drift "
+        f"({chance(fit.drift_p_value)}) and no change of shape."
     )
-    return Verdict(headline, tuple(rows), notes)
+    variance = updated.response.calibration_variance(middle_domain(updated.domain).spread(41)).mean()
+    notes = [
+        f"It reads {region(updated.domain)}. An estimate from {_LONG_ESTIMATE:,} shots has a standard error "
+        f"of {_long_error(updated)}, where the original states {_long_error(original)}. The update's own "
+        f"error outweighs shot noise from {about_shots(1 / variance)} an estimate; more --shots would lower "
+        f"it."
+    ]
+    if not seen:
+        notes.append(
+            "The update takes the original's place all the same, since a drift as large as its error may "
+            "have gone unseen. If you know that the sensor is steady, delete the update's file."
+        )
+    with suppress(InputError):  # `compare` leaves out such a response too
+        net = Reference(original).change_to(updated.response, shots)
+        offsets = map(with_unit, map(with_error, net.change, net.stderr), original.domain.axes)
+        notes.append(
+            f"With only offset and contrast fitted, as by 'compare', the offset is {listed(offsets)}."
+        )
+    return Verdict(headline, tuple(rows), tuple(notes))
+
+
+def _long_error(calibration: Calibration) -> str:
+    """Of each unknown, as a root mean square over the middle of the range."""
+    response, theta = calibration.response, middle_domain(calibration.domain).spread(41)
+    variances = variance_bounds(response, theta).T * (1 / _LONG_ESTIMATE + response.excess_variance(theta))
+    return listed(map(with_unit, map(two_digits, np.sqrt(variances.mean(axis=1))), calibration.domain.axes))
