@@ -158,7 +158,7 @@ def start_collecting(store: Store, experiment: Experiment) -> None:
 def _order_round(store: Store, settings: Sequence[Setting], later: int) -> None:
     """Add a round's settings to those that are wanted, with about how many shots will follow them."""
     with store.transaction():
-        store.want([*store.settings(), *settings])
+        store.add_round(settings)
         store.write(LATER_SHOTS, later)
 
 

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import lru_cache
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +40,17 @@ class ShardRecord:
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
 
+# Every round of a long night reads all the earlier rounds' rows again, so each text is decoded only once.
+@lru_cache(maxsize=2**16)
+def _setting(circuit: str, values: str, shots: int, number: int) -> Setting:
+    return Setting(circuit, tuple(json.loads(values)), shots, number)
+
+
+@lru_cache(maxsize=2**10)
+def _shots(text: str) -> tuple[tuple[int, ...], Ints]:
+    return (shots := tuple(json.loads(text))), np.array(shots, dtype=np.int64)
+
+
 class Store(Database):
     """The store of a run folder, as a context manager. Every write is one transaction."""
 
@@ -70,7 +82,7 @@ class Store(Database):
         rows = self.execute("SELECT circuit, parameter_values, shots FROM settings ORDER BY position")
         with self.decoding():
             numbered = zip(rows, chain(self.read(ROUNDS) or (), repeat(0)), strict=False)
-            return tuple(Setting(name, tuple(json.loads(at)), shots, n) for (name, at, shots), n in numbered)
+            return tuple(_setting(*row, number) for row, number in numbered)
 
     def want(self, settings: Sequence[Setting]) -> tuple[Setting, ...]:
         """Make ``settings`` the ones wanted, and return all settings.
@@ -88,6 +100,15 @@ class Store(Database):
             if any(rounds := [setting.round for setting in merged.values()]):
                 self.write(ROUNDS, rounds)
         return tuple(merged.values())
+
+    def add_round(self, settings: Sequence[Setting]) -> None:
+        """Want these new settings too."""
+        with self.transaction():
+            rounds = self.read(ROUNDS) or []
+            self.put_settings(
+                (i, s.circuit, json.dumps(s.values), s.shots) for i, s in enumerate(settings, len(rounds))
+            )
+            self.write(ROUNDS, rounds + [setting.round for setting in settings])
 
     def put_settings(self, rows: Iterable[tuple[int, str, str, int]]) -> None:
         """Write settings as the table holds them: position, circuit, values as JSON text, and shots."""
@@ -132,7 +153,7 @@ class Store(Database):
                     identity,
                     label,
                     time and datetime.fromisoformat(time),
-                    tuple(json.loads(shots)),
+                    _shots(shots)[0],
                     json.loads(provenance),
                 )
                 for identity, label, time, shots, provenance in rows
@@ -149,7 +170,7 @@ class Store(Database):
         total = np.zeros(settings, dtype=np.int64)
         for (shots,) in self.execute("SELECT shots FROM shards"):
             with self.decoding():
-                row = json.loads(shots)
+                row = _shots(shots)[1]
                 total[: len(row)] += row
         return total
 
