@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.random import Generator
 
-from scripts.validation.planted_qubit import Qubit, measure, signal_of
+from scripts.validation.planted_qubit import TURN, Qubit, measure, signal_of
 
 _POOR_READOUT = {"flips": (0.1, 0.1)}
 
@@ -110,7 +110,11 @@ def trial(case: Case, rng: Generator) -> dict[str, tuple]:
         "first_phase": qubit.phases[0],
         "second_phase": qubit.phases[1],
     }
-    return {name: (value, truths[name], sum(shots)) for name, value in run.readings[0][0].values.items()}
+    values = run.readings[0][0].values
+    for name in {"first_phase", "second_phase"} & values.keys():
+        # A truth near π may be reported near −π.
+        truths[name] += TURN * np.round((values[name].value - truths[name]) / TURN)
+    return {name: (value, truths[name], sum(shots)) for name, value in values.items()}
 
 
 def summary(case: Case, repetitions: int, seed: int) -> dict[str, dict[str, float]]:
