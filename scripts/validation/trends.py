@@ -7,14 +7,19 @@ import argparse
 import json
 import shutil
 from collections.abc import Iterable
+from dataclasses import astuple, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+from scipy.optimize import brentq
 
-from calib_hw import Dataset, calibrate
+from calib_hw import Calibration, Dataset, calibrate, compare, run
 from calib_hw.calibration.diagnostics.information_and_gain import Sensitivity
-from calib_hw.calibration.diagnostics.trend import TREND_LEVEL, fit_trends, forecast_lifetime
+from calib_hw.calibration.diagnostics.tested_points import middle_domain
+from calib_hw.calibration.diagnostics.trend import TREND_LEVEL, Lifetime, fit_trends, forecast_lifetime
+from scripts.validation.sensors import KnownSensor, simulated
 
 FIRST_NIGHT = datetime(2026, 3, 1, 2, tzinfo=UTC)
 # The slope, the random walk's daily step, and the scatter from run to run.
@@ -30,11 +35,11 @@ DRIFTS = {
 TOLERANCE = 15
 
 
-def write_nights(template: Path, sweeps: Iterable[Dataset], parent: Path) -> list[Path]:
-    """Copies of a run folder, a day apart, each with the calibration of one of the ``sweeps``."""
+def write_nights(template: Path, sweeps: Iterable[Dataset], parent: Path, *, hours: float = 24) -> list[Path]:
+    """Copies of a run folder, ``hours`` apart, each with the calibration of one of the ``sweeps``."""
     folders, summary = [], json.loads((template / "summary.json").read_text(encoding="utf-8"))
     for night, data in enumerate(sweeps):
-        time = FIRST_NIGHT + timedelta(days=night)
+        time = FIRST_NIGHT + timedelta(hours=hours * night)
         folders.append(folder := shutil.copytree(template, parent / f"night-{time:%Y-%m-%dT%H%M%SZ}"))
         (calibration := calibrate(data, "mle")).save(folder)
         summary["calibration"]["fisher"] = vars(Sensitivity.of(calibration))
@@ -80,6 +85,48 @@ def forecast_rates(drift: tuple[float, ...], nights: int, trials: int, seed: int
     return tuple(np.mean(missed, axis=0))
 
 
+def fading_forecast(
+    template: Path, parent: Path, nights: int, loss: float, seed: int
+) -> tuple[float, Lifetime]:
+    """When the last calibration's bias truly passes 0.02 rad, and what `compare` forecast.
+
+    An 8-qubit GHZ sensor loses the share ``loss`` of its first contrast every night.
+    """
+    sensor, tolerance = simulated("ghz", 8, "fake_fez"), 0.02
+
+    def on(day: float) -> KnownSensor:
+        return replace(sensor, curve=lambda theta: 0.5 + (1 - loss * day) * (sensor.curve(theta) - 0.5))
+
+    sweeps = (
+        on(night).sweep_counts(points=25, shots=2400, seed=100 * seed + night) for night in range(nights)
+    )
+    folders = write_nights(template, sweeps, parent)
+    newest = Calibration.load(folders[-1])
+    theta = middle_domain(newest.domain).grid(7)
+
+    def bias(days: float) -> float:
+        counts = np.round(1e6 * on(nights - 1 + days).probabilities(theta)).astype(int)
+        return np.abs(newest.estimate(counts).theta - theta).max()
+
+    end = brentq(lambda days: bias(days) - tolerance, 0, 1 / loss - nights, xtol=0.05)
+    return end, compare(*folders, tolerance=tolerance).lifetime
+
+
+def print_fading(trials: int) -> None:
+    print("\n| Loss a night, % | Nights | Fails after, days | Forecast, days | Too early, % | Too late, % |")
+    print("|--:|--:|--:|--:|--:|--:|")
+    job = {"sensor": {"probe": "ghz", "qubits": 2}, "grid": {"points": 9}, "estimator": {"method": "mle"}}
+    with TemporaryDirectory() as name:
+        template = run(job, Path(name, "template")).folder
+        for loss, nights in ((0.02, 14), (0.01, 30)):
+            found = [
+                fading_forecast(template, Path(name, f"{loss}-{k}"), nights, loss, k) for k in range(trials)
+            ]
+            ends, early, median, late = np.array([(end, *astuple(each)[:3]) for end, each in found]).T
+            cells = f"{np.median(ends):.1f} | {np.median(median):.1f} | {100 * np.mean(ends < early):.0f}"
+            print(f"| {100 * loss:g} | {nights} | {cells} | {100 * np.mean(ends > late):.0f} |", flush=True)
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a fifth of the trials")
@@ -90,6 +137,7 @@ def main(argv: list[str] | None = None) -> None:
         for nights in (7, 30, 365):
             rates = *trend_rates(drift, nights, 200 * scale), *forecast_rates(drift, nights, 40 * scale)
             print(f"| {name} | {nights} | {' | '.join(f'{100 * rate:.1f}' for rate in rates)} |", flush=True)
+    print_fading(2 * scale)
 
 
 if __name__ == "__main__":

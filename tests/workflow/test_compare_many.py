@@ -14,7 +14,7 @@ from calib_hw.data.experiment import Setting
 from calib_hw.data.store.store import Store
 from scripts.validation.checks import with_contrast
 from scripts.validation.sensors import simulated, yardstick
-from scripts.validation.trends import FIRST_NIGHT, write_nights
+from scripts.validation.trends import FIRST_NIGHT, fading_forecast, write_nights
 
 NIGHTS = 10
 
@@ -64,6 +64,36 @@ def test_a_drifting_offset_is_a_trend_with_the_day_on_which_it_matters(nights):
     two = compare_runs(sweep(0), sweep(NIGHTS - 1)).shift
     assert offsets.value.iloc[-1] == pytest.approx(two.value, abs=two.stderr / 2)
     assert offsets.stderr.iloc[-1] * np.sqrt(2) == pytest.approx(two.stderr, rel=0.25)
+
+
+def test_a_fading_contrast_fails_when_it_is_forecast_to(sizes, tmp_path):
+    end, lifetime = fading_forecast(sizes[1], tmp_path, nights=14, loss=0.025, seed=0)
+    assert lifetime.median == pytest.approx(end, rel=0.2)
+
+
+def test_a_steady_sensor_has_no_forecast_and_a_wandering_one_has(sizes, tmp_path):
+    sensor = with_contrast(simulated("ghz", 2), 0.9)
+
+    def minutes_apart(name, offsets):
+        sweeps = (
+            sensor.miscalibrated(offset=x).sweep_counts(points=20, seed=k) for k, x in enumerate(offsets)
+        )
+        return calib_hw.compare(write_nights(sizes[1], sweeps, tmp_path / name, hours=0.05))
+
+    steady, wandering = minutes_apart("steady", [0] * 4), minutes_apart("wandering", [0, 0.02, -0.01, 0.01])
+    assert steady.lifetime is None and "no drift to forecast from" in str(steady)
+    assert "% a minute" in str(steady) and "a day" not in str(steady)
+    assert "No trend is seen" in str(wandering) and wandering.lifetime
+
+
+def test_a_bad_first_night_spoils_neither_the_series_nor_the_forecast(sizes, tmp_path):
+    bad = with_contrast(simulated("ghz", 2), 0.35).sweep_counts(points=20, seed=0)
+    folders = write_nights(sizes[1], [bad, *map(sweep, range(1, 8))], tmp_path)
+    series = calib_hw.compare(folders, tolerance=0.02)
+    contrasts = series.table[series.table.quantity == "change of contrast"].value
+    assert contrasts.tolist() == pytest.approx([100 * (0.35 / 0.9 - 1), *[0] * 7], abs=2)
+    assert "the first run is atypical" in str(series)
+    assert 2 < series.lifetime.earliest < 10 < series.lifetime.latest
 
 
 def test_three_nights_are_too_few_for_a_trend(nights):

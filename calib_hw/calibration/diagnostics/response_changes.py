@@ -8,15 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.shift_and_contrast import fit_shift_and_contrast
+from calib_hw.calibration.diagnostics.shift_and_contrast import circuit_probabilities, fit_shift_and_contrast
 from calib_hw.calibration.diagnostics.tested_points import dispersion, middle_domain
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats
+from calib_hw.data.domain import as_theta
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
 
 _NODES = 40  # at which two responses are compared
 _BIAS_NODES = {1: 7, 2: 3, 3: 3, 4: 2}  # along each axis, by the number of unknowns
+_TYPICAL = 0.25  # a convention: the change of contrast within which two runs count as alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +69,20 @@ class Reference:
         return ResponseChange(fit.change, np.sqrt(fit.variance), aligned, self._probabilities(other, aligned))
 
     def biases(self, runs: Sequence[ResponseChange]) -> Floats:
-        """What the reference would get wrong on each run's counts, across its middle, shape (n, m, p)."""
-        peaks = self._likelihood.mean_peak(np.vstack([run.probabilities for run in runs]))
-        biases = self.domain.difference(peaks, np.concatenate([run.theta for run in runs]))
-        return biases.reshape(len(runs), -1, len(self.domain))
+        """What the reference would get wrong on each run's counts, across its middle, shape (n, m, p).
+
+        It is the offset, plus F⁻¹ Σ s P for the reference's scores s and the run's probabilities P. That is
+        first order in the rest of the change, so that a steady drift gives a straight line, which can be
+        extended.
+        """
+        domain, offsets = self.domain, np.array([run.change[:-1] for run in runs])[:, None]
+        shifted = np.array([run.theta for run in runs]).reshape(len(runs), -1, len(domain)) + offsets
+        theta = domain.confine(as_theta(shifted.reshape(-1, len(domain))))
+        ours = circuit_probabilities(self.response, theta)
+        scores = self.response.scores(theta).reshape(*ours.shape, -1)
+        fisher = np.einsum("no,nop,noq->npq", ours, scores, scores)
+        pull = np.einsum("no,nop->np", np.vstack([run.probabilities for run in runs]), scores)
+        return offsets + (np.linalg.pinv(fisher) @ pull[..., None]).reshape(shifted.shape)
 
     def _probabilities(self, other: BaseResponse, theta: Floats) -> Floats:
         """In the reference's columns. A rare outcome may be missing from either."""
@@ -84,3 +96,20 @@ class Reference:
                 raise InputError("Its outcomes are not those of the other runs.")
             parts.append(part / part.sum(axis=1, keepdims=True))
         return np.hstack(parts)
+
+
+def first_typical(calibrations: Sequence[Calibration]) -> int:
+    """The index of the first whose shape and contrast most others share, or else of the most typical."""
+
+    def apart(reference: Reference, other: Calibration) -> float:
+        try:
+            return abs(reference.change_to(other.response, 10_000).change[-1])
+        except InputError:
+            return np.inf
+
+    medians = []
+    for reference in map(Reference, calibrations):
+        medians.append(np.median([apart(reference, other) for other in calibrations]))
+        if medians[-1] < _TYPICAL:
+            break
+    return int(np.argmin(medians))

@@ -36,7 +36,7 @@ class Series:
         skipped: Why each folder that is partial, failed or damaged was left out.
         trends: Against time, a row for each quantity: ``qubits``, ``quantity``, ``unit``, ``readings``,
             ``slope`` and ``stderr`` (per day), ``p_value`` and ``significant``.
-        lifetime: Against time, how long the newest calibration will last. None if that cannot be said.
+        lifetime: Against time, how long the newest calibration will last. None if no change is seen.
         checks: Against time, what `measure` found in the folders.
         methods: Against keys of the job, one paragraph for a paper on all the runs.
         report: The page, once it is written.
