@@ -95,7 +95,7 @@ def measure(
     update: Annotated[
         bool,
         typer.Option(
-            "--update", help="Refit offset, contrast and readout from 5% of the run's shots, and save that."
+            "--update", help="Refit offset, scale, contrast and readout from 5% of the run's shots."
         ),
     ] = False,
     copy: Copy = None,

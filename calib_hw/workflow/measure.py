@@ -72,7 +72,7 @@ def measure(
         shots: At each point, for each circuit of the sensor. By default the circuits share 10,000.
         tolerance: The bias that matters, in the unit of θ, or one for each unknown. By default it is the
             least that a sound sensor meets with the default angles and shots.
-        update: Do not check the calibration, but fit how its offset, contrast and readout have drifted, and
+        update: Do not check the calibration, but fit the drift of offset, scale, contrast and readout, and
             save the result beside it, unless its shape has changed. By default the points then span the
             whole range, and take 5% of the calibration's shots.
         copy: Check only this copy of the sensor.
