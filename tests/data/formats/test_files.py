@@ -58,8 +58,8 @@ def test_vectors_and_their_labels(path, text, labels):
     [
         (b"", "is empty"),
         (bytes(range(256)) * 9, "not text"),
-        (gzip.compress(LONG.encode())[:-3], "gzip file is damaged"),
-        (gzip.compress(LONG.encode())[:-9] + bytes(9), "gzip file is damaged"),
+        (gzip.compress(LONG.encode(), mtime=0)[:-3], "gzip file is damaged"),
+        (gzip.compress(LONG.encode(), mtime=0)[:-9] + bytes(9), "gzip file is damaged"),
         (b"PK\x03\x04 and no more", "not a whole .xlsx"),
         (b'{"01": 7}\n{"01": 7}\n{"01"', "cut short at line 3"),
         (RECORDS[:50].encode(), "cut short at line 1"),
@@ -161,7 +161,7 @@ ROWS = [[*SWEEP], *SWEEP.to_numpy().tolist()]
 SAVED = {
     "Excel's Unicode text": TEXT.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "Windows-1252": TEXT.encode("cp1252"),
-    "gzip": gzip.compress(TEXT.encode()),
+    "gzip": gzip.compress(TEXT.encode(), mtime=0),
     "JSON Lines": SWEEP.to_json(orient="records", lines=True).encode(),
     "gzipped JSON Lines": gzip.compress(SWEEP.to_json(orient="records", lines=True).encode()),
     "savetxt": saved(np.savetxt, SWEEP, header="delay (µs) 0 1", encoding="utf-8"),
