@@ -22,6 +22,7 @@ from calib_hw.data.domain import SENSOR, Range
 from calib_hw.errors import InputError
 from calib_hw.fisher.probe_design.search import search_probe
 from calib_hw.job_file.job import Job, JobSource, read_job
+from calib_hw.job_file.study import read_study
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.lock import locked
 
@@ -94,6 +95,8 @@ def design(
         out: The folder for ``<job>_designed.qasm`` and ``<job>_designed.toml``; by default the job's own.
         force: Whether to replace those files.
     """
+    if read_study(job):
+        raise InputError("design tunes one probe, not a study; give it a job file without [study].")
     given = read_job(job)
     tables = given.tables
     size, theta_range = _request(given)

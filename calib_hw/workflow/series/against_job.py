@@ -96,6 +96,8 @@ def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: lis
             if each.quantity not in ("MSE/CRB", BOUND)
         )
         name = [*(own[key].iloc[0] for key in keys), own.qubits.iloc[0]]
+        # A study over single qubits would name each one twice.
+        name = name[:-1] if "signal.qubits" in keys and name[-1] == own["signal.qubits"].iloc[0] else name
         rows.append(Row(", ".join(filter(None, map(str, name))), first, listed(rest, 2)))
     if len(rows) > _MOST_ROWS:
         notes = [f"The report has {len(rows) - _MOST_ROWS:,} more rows.", *notes]

@@ -14,6 +14,7 @@ from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.diagnostics.information_and_gain import Gain, sensitivity_bound
 from calib_hw.data.experiment import CircuitSize
 from calib_hw.data.parsing import dotted
+from calib_hw.data.signal import target_name
 from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.store import Store
 from calib_hw.errors import CalibError, InputError
@@ -77,6 +78,8 @@ class SavedRun:
             job["backend.name"] = origin.device
         if "sensor.probe" in job:
             job.setdefault("sensor.qubits", len(provenance["qubits"]))
+        if isinstance(targets := provenance["job"].get("signal", {}).get("qubits"), list):
+            job["signal.qubits"] = " ".join(map(target_name, targets))
         job["name"] = folder.resolve().name
         first, last = (_time(provenance[key]) for key in ("first_time", "last_time"))
         return cls(folder, origin, summary, job, first + (last - first) / 2 if first and last else None)
