@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from calib_hw.cli import main
+from tests.stand_in.fixtures import skip_drawing
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -31,6 +32,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for folder in ("jobs", "circuits"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
+    if not any("figures" in code for _, code in examples(page)):
+        skip_drawing(monkeypatch)
     namespace = {}
     for language, code in examples(page):
         if language == "python":

@@ -12,7 +12,7 @@ from qiskit import QuantumCircuit, __version__, qpy
 from qiskit.circuit import CircuitError, CircuitInstruction, Delay, Instruction, Operation
 
 from calib_hw.circuits.binding import repeated
-from calib_hw.circuits.lowering import REPEAT, rewritten
+from calib_hw.circuits.lowering import REPEAT, rewritten, unrolled
 from calib_hw.circuits.size_limits import MAX_FILE_BYTES, check_circuit, walk
 from calib_hw.errors import InputError, naming
 
@@ -45,6 +45,9 @@ def load_circuit(path: str | Path) -> QuantumCircuit:
                 f"{path} has a delay of {step.params[0]} whose unit QPY does not keep; give the circuit as "
                 "OpenQASM 3 or from Python, or write fixed delays in dt and use Qiskit 2.6 or later."
             )
+    # Older Qiskit lists a loop's counter among the parameters, where it would pass for an unknown.
+    if any(step.name == "for_loop" and step.params[1] in circuit.parameters for step in walk(circuit)):
+        circuit = unrolled(circuit)
     circuit.name = path.stem
     return circuit
 

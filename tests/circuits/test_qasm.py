@@ -124,8 +124,8 @@ def test_the_quick_parse_gives_the_circuit_that_qiskit_reads(load):
         "g(2 * θ - pi / 3) q[0], q[2]; inv @ s q[0:1]; delay[20ns] q[1]; barrier q; c[0] = measure q[0];"
         "if (c[0]) { x q[1]; } else { reset q[2]; } for int i in [0:2] { rz(i) q[1]; } c = measure q;"
     )
-    ours, theirs = (unrolled(each.assign_parameters([0.3])) for each in (load(text), qasm3.loads(text)))
-    assert qasm3.dumps(ours) == qasm3.dumps(theirs)
+    ours, theirs = (unrolled(each).assign_parameters([0.3]) for each in (load(text), qasm3.loads(text)))
+    assert qasm3.dumps(ours) == qasm3.dumps(theirs) and load(text).num_parameters == 1
 
 
 def test_a_circuit_at_the_limits_is_read(load):
