@@ -87,7 +87,8 @@ class TrigFit:
         """
         merged, expected = self._fitted(counts)
         shots = counts.sum(axis=1, keepdims=True)
-        slopes = shots * (self.weights(self.angles, derivative=1) @ (expected / shots))
+        # Through the coefficients, since the weights at every point would be a square of the points.
+        slopes = shots * (self._basis(self.angles, 1) @ (self._solution @ (expected / shots)))
         # A count is added, so that no outcome near zero scores wildly.
         scores = slopes / (np.maximum(expected, merged / 2) + 1)
         squares = (scores * (merged - expected)).sum(axis=1) ** 2 / ((scores * slopes).sum(axis=1) + 1e-300)
