@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.stand_in.fixtures import stand_in  # noqa: F401
+from tests.stand_in.fixtures import skip_drawing, stand_in  # noqa: F401
 from tests.stand_in.isolation import block_other_addresses
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -43,3 +43,8 @@ def qpy_18():
     """For tests that take more shots in a folder of tests/formats, whose circuits Qiskit 2.6 wrote."""
     if pytest.importorskip("qiskit.qpy").QPY_VERSION < 18:
         pytest.skip("this Qiskit cannot read the stored circuits")
+
+
+@pytest.fixture
+def undrawn_reports(monkeypatch):
+    skip_drawing(monkeypatch)

@@ -7,6 +7,8 @@ import pytest
 import calib_hw
 from calib_hw.cli import main
 
+pytestmark = pytest.mark.usefixtures("undrawn_reports")
+
 JOB = """
 [sensor]
 probe = "ghz"

@@ -13,6 +13,8 @@ from calib_hw.wording import with_error
 from scripts.validation.sensors import simulated
 from scripts.validation.updates import changed_shapes
 
+pytestmark = pytest.mark.usefixtures("undrawn_reports")
+
 JOB = {"sensor": {"probe": "qubit"}, "grid": {"points": 13, "shots": 20_000}, "estimator": {"method": "mle"}}
 HALF = [{"0": 5000, "1": 5000}]  # what the qubit gives at π/2
 

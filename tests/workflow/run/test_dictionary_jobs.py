@@ -7,6 +7,8 @@ import pytest
 import calib_hw
 from calib_hw.data.store.store import Store
 
+pytestmark = pytest.mark.usefixtures("undrawn_reports")
+
 V1 = Path(__file__).parents[2] / "formats/v1"
 OTHER = {
     "sensor": {"probe": "ghz", "qubits": 2},

@@ -3,6 +3,8 @@ import pytest
 
 import calib_hw
 
+pytestmark = pytest.mark.usefixtures("undrawn_reports")
+
 
 def job(probe, qubits, device="aer"):
     return {
