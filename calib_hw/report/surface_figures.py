@@ -85,7 +85,7 @@ def error_ellipses(assessment: Assessment) -> Figure:
             axes.set_aspect("equal")
     title = f"Predicted 95% ellipses for {predicted.shots:,} shots. They reach 2.45 RMS errors to each side."
     if (shots := assessment.evaluation.headline.shots) != predicted.shots:
-        title += f"\nThe verdict's errors are for {shots:,} shots; the shots here keep the ellipses apart."
+        title += f"\nThe verdict is for {shots:,} shots. The number above gives ellipses of a legible size."
     add_legend(figure, title=title)
     return figure
 
