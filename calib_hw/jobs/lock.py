@@ -2,12 +2,14 @@
 
 import logging
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -60,6 +62,7 @@ def claim(folder: str | Path) -> Iterator[None]:
         if threading.current_thread() is threading.main_thread():
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, previous)
+            stack.enter_context(_repeating_lost_interrupts())
         try:
             yield
         except KeyboardInterrupt:
@@ -71,6 +74,28 @@ def claim(folder: str | Path) -> Iterator[None]:
         except CalibError as error:
             log.info("Stopped: %s", error)
             raise
+
+
+@contextmanager
+def _repeating_lost_interrupts() -> Iterator[None]:
+    """Python drops an exception in a finaliser, so a signal that lands in one is sent again."""
+    usual, repeats = sys.unraisablehook, []
+
+    def hook(lost: Any) -> None:
+        if lost.exc_type is not KeyboardInterrupt:
+            usual(lost)
+            return
+        # A moment later, or it would land in this hook and be dropped too.
+        repeats.append(threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM]))
+        repeats[-1].start()
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+        for repeat in repeats:
+            repeat.cancel()
 
 
 def is_claimed(folder: Path) -> bool:

@@ -1,6 +1,7 @@
 import logging
 import re
 import signal
+import time
 
 import pytest
 
@@ -30,3 +31,14 @@ def test_a_file_in_the_folders_place_is_named(tmp_path):
     (tmp_path / "run").touch()
     with pytest.raises(InputError, match="Cannot write in"), claim(tmp_path / "run"):
         pass
+
+
+def test_a_signal_that_lands_in_a_finaliser_still_stops_the_run(tmp_path):
+    class Connection:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(StoppedError), claim(tmp_path):
+        Connection()
+        for _ in range(200):
+            time.sleep(0.01)
