@@ -6,10 +6,10 @@ from .data.store.loading import load as load
 from .errors import CalibError as CalibError
 from .errors import IncompleteError as IncompleteError
 from .errors import InputError as InputError
+from .kinds.sweep.page import figures as figures
 from .models.fitting import fit as fit
 from .models.result import Fit as Fit
 from .parallel import on_cluster as on_cluster
-from .report.calibration_page import figures as figures
 from .workflow.cancel import cancel as cancel
 from .workflow.compare import compare as compare
 from .workflow.design import design as design

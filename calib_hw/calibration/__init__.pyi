@@ -1,12 +1,14 @@
+from .accuracy.advice import regime_advice as regime_advice
+from .accuracy.blind_spots import blind_spots as blind_spots
+from .accuracy.compare_estimators import evaluate as evaluate
 from .calibration import Calibration as Calibration
 from .calibration import calibrate as calibrate
-from .diagnostics.blind_spots import blind_spots as blind_spots
-from .diagnostics.check_design import deciding_angles as deciding_angles
-from .diagnostics.compare_estimators import evaluate as evaluate
-from .diagnostics.compare_runs import compare_runs as compare_runs
-from .diagnostics.regimes import regime_advice as regime_advice
-from .diagnostics.shard_drift import shard_drift as shard_drift
-from .diagnostics.spot_check import check_calibration as check_calibration
+from .drift.check_design import deciding_angles as deciding_angles
+from .drift.compare_runs import compare_runs as compare_runs
+from .drift.shard_drift import shard_drift as shard_drift
+from .drift.spot_check import check_calibration as check_calibration
+from .drift.update import update_angles as update_angles
+from .drift.update import update_calibration as update_calibration
 from .estimators.base import Estimator as Estimator
 from .estimators.base import MaximumLikelihood as MaximumLikelihood
 from .estimators.direct import DirectNetwork as DirectNetwork
@@ -21,5 +23,3 @@ from .response.response import Response as Response
 from .response.surface import ResponseSurface as ResponseSurface
 from .shot_planning import forecast as forecast
 from .shot_planning import plan_purchase as plan_purchase
-from .updating.update import update_angles as update_angles
-from .updating.update import update_calibration as update_calibration

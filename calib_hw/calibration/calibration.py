@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
-from calib_hw.calibration.diagnostics.notes import write_notes
+from calib_hw.calibration.accuracy.advice import write_notes
 from calib_hw.calibration.estimators.base import Estimator
 from calib_hw.calibration.estimators.methods import NetworkFallsShort, check_options, estimator_class
 from calib_hw.calibration.inference.identifiable_range import fit_on_domain
-from calib_hw.calibration.inference.intervals import ErrorBars, Estimate
-from calib_hw.calibration.inference.new_counts import count_columns
+from calib_hw.calibration.inference.intervals import ErrorBars, Estimate, count_columns
 from calib_hw.calibration.inference.priors import prior_on
 from calib_hw.calibration.response.fitting import response_from_json
 from calib_hw.calibration.response.response import Response

@@ -8,9 +8,9 @@ from functools import partial
 from math import hypot, inf
 from typing import Any
 
+from calib_hw.calibration.accuracy.information_and_gain import Sensitivity, joint_sigmas
 from calib_hw.calibration.calibration import Calibration, calibrate
-from calib_hw.calibration.diagnostics.information_and_gain import Sensitivity, joint_sigmas
-from calib_hw.calibration.diagnostics.shard_drift import DRIFT_LEVEL, shard_drift
+from calib_hw.calibration.drift.shard_drift import DRIFT_LEVEL, shard_drift
 from calib_hw.data.dataset import Dataset
 from calib_hw.errors import InputError
 from calib_hw.parallel import spread

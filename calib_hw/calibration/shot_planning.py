@@ -14,8 +14,8 @@ from math import ceil, log10
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calib_hw.calibration.diagnostics.accuracy import SHOTS, Accuracy, Trials
-from calib_hw.calibration.diagnostics.tested_points import angles_across, middle, most_terms
+from calib_hw.calibration.accuracy.accuracy import SHOTS, Accuracy, Trials
+from calib_hw.calibration.accuracy.tested_points import angles_across, middle, most_terms
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.fitting import fit_response
 from calib_hw.data.arrays import Floats

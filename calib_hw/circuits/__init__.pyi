@@ -12,5 +12,5 @@ from .overlaps import compute_and_reverse as compute_and_reverse
 from .overlaps import swap_test as swap_test
 from .sensors import Sensor as Sensor
 from .sensors import build_sensor as build_sensor
+from .sensors import ghz_ladder as ghz_ladder
 from .sensors import ghz_state as ghz_state
-from .several_circuits import ghz_ladder as ghz_ladder

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from calib_hw.data.angles import angle_or_nan, parse_angle
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Axis, Sweep, by_unknown
+from calib_hw.data.parsing import angle_or_nan, parse_angle
 from calib_hw.data.tally import READOUTS
 from calib_hw.errors import InputError, suggest
 

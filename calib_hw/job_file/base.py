@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from calib_hw.data.angles import parse_angle, refuse_possible_degrees
-from calib_hw.data.parsing import as_keyword
+from calib_hw.data.parsing import as_keyword, parse_angle, refuse_possible_degrees
 from calib_hw.errors import InputError, suggest
 
 MAX_SHOTS = 10**10

@@ -10,11 +10,10 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from calib_hw.calibration.inference.priors import share_shots
-from calib_hw.data.angles import parse_angle, refuse_possible_degrees
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Domain, Range, by_unknown
 from calib_hw.data.experiment import Setting
-from calib_hw.data.parsing import SECONDS_IN
+from calib_hw.data.parsing import SECONDS_IN, parse_angle, refuse_possible_degrees
 from calib_hw.errors import InputError, naming
 from calib_hw.job_file.base import JobTable, ShotCount
 from calib_hw.job_file.estimator import PriorTable

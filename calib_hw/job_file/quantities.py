@@ -8,8 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from calib_hw.data.angles import angle_or_nan
-from calib_hw.data.parsing import SECONDS_IN
+from calib_hw.data.parsing import SECONDS_IN, angle_or_nan
 from calib_hw.errors import InputError
 
 Unit = Literal["Hz", "s", "rad", "Hz/s"]

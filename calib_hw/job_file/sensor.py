@@ -76,8 +76,14 @@ class SensorTable(JobTable):
 
         If the job sweeps only ``one_unknown``, circuits that name their parameters differently are refused.
         """
-        from calib_hw.circuits.sensors import LADDER, build_sensor, probe_name
-        from calib_hw.circuits.several_circuits import ghz_ladder, named_circuits, sharing_unknowns
+        from calib_hw.circuits.sensors import (
+            LADDER,
+            build_sensor,
+            ghz_ladder,
+            named_circuits,
+            probe_name,
+            sharing_unknowns,
+        )
 
         def built(probe: Any) -> Sensor:
             if isinstance(probe, str | Path) and not probe_name(probe):

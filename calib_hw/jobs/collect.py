@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
 
     from calib_hw.job_file.backend import BackendTable
+    from calib_hw.jobs.ibm.budget import SharedBudget
     from calib_hw.jobs.ibm.dispatch import Dispatcher
-    from calib_hw.jobs.ibm.shared_budget import SharedBudget
 
 # Cron starts a command a little early or late, and that must not cost a reading.
 _EARLY_SECONDS, _EARLY_SHARE = 30.0, 0.1

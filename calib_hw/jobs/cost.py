@@ -141,8 +141,7 @@ def _by_round(settings: Sequence[Setting], missing: Ints) -> Iterator[tuple[Sett
 def _simulation_notes(
     experiment: Experiment, table: BackendTable, backend: BackendV2 | None, missing: Ints
 ) -> list[str]:
-    from calib_hw.jobs.aer import Simulator
-    from calib_hw.jobs.planting import planted_at
+    from calib_hw.jobs.aer import Simulator, planted_at
 
     notes = []
     if ignored := [name for name in _DEVICE_OPTIONS if getattr(table, name)]:

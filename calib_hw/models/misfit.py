@@ -16,8 +16,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from calib_hw.calibration.response.chi_square import ChiSquare, ShardResiduals, pearson
 from calib_hw.data.arrays import Bools, Floats
+from calib_hw.likelihood.chi_square import ChiSquare, ShardResiduals, pearson
 from calib_hw.likelihood.likelihood import Z_95
 from calib_hw.models.curve import Curve
 from calib_hw.models.search import fisher_covariance

@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from calib_hw.calibration.response.frequency_search import periodogram
+from calib_hw.calibration.response.candidates import periodogram
 from calib_hw.calibration.response.regression import Observations
-from calib_hw.data.angles import angle_or_nan
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Axis
 from calib_hw.data.outcomes import in_order
+from calib_hw.data.parsing import angle_or_nan
 from calib_hw.errors import InputError, suggest
 from calib_hw.wording import listed
 

@@ -9,10 +9,9 @@ from calib_hw.models.formulas import Ranges
 from calib_hw.models.points import Points
 from calib_hw.models.result import Fit
 from calib_hw.signals.counts import Round, points_of
-from calib_hw.signals.partner_decay import allowing_for_misread_partner
 from calib_hw.signals.quantities import Quantity
 from calib_hw.signals.scans import Scan
-from calib_hw.signals.values import Value, fit_scan, is_found, values_of
+from calib_hw.signals.values import Value, allowing_for_misread_partner, fit_scan, is_found, values_of
 
 # The last fringe is kept unless another is better by this much χ²: odds of 20 to 1 against a jump.
 _AGAINST_JUMP = 6.0

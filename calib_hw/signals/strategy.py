@@ -18,7 +18,7 @@ from calib_hw.data.store.store import Store
 from calib_hw.models.result import Fit
 from calib_hw.parallel import spread
 from calib_hw.signals.counts import Batch, Round, read_rounds, settings_of
-from calib_hw.signals.design import best_slots, useful_length
+from calib_hw.signals.optimal_design import best_slots, useful_length
 from calib_hw.signals.quantities import Quantity, quantity_of
 from calib_hw.signals.readings import Reading, found_fits, read
 from calib_hw.signals.scans import Scan, Slots

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from calib_hw.calibration.diagnostics.compare_runs import compare_runs
-from calib_hw.calibration.diagnostics.run_differences import Comparison
-from calib_hw.data.store.loading import check_copy, read_dataset, sensor_circuit
-from calib_hw.data.store.origin import Origin
+from calib_hw.calibration.drift.compare_runs import compare_runs
+from calib_hw.calibration.drift.run_differences import Comparison
+from calib_hw.data.store.loading import Origin, check_copy, read_dataset, sensor_circuit
 from calib_hw.data.store.records import IDENTITY, QUBITS
 from calib_hw.data.store.store import Store
 from calib_hw.data.swept_quantity import parse_tolerance

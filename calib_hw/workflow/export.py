@@ -8,8 +8,7 @@ from typing import TextIO
 
 from calib_hw.data.atomic_write import replacing
 from calib_hw.data.formats.export import write_counts, write_curves
-from calib_hw.data.store.angle_tolerance import read_sweep
-from calib_hw.data.store.loading import check_copy, sensor_circuit, stored_shards
+from calib_hw.data.store.loading import check_copy, read_sweep, sensor_circuit, stored_shards
 from calib_hw.data.store.records import JOB, SIGNAL
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError, suggest

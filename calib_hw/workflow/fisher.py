@@ -12,8 +12,8 @@ from qiskit import QuantumCircuit
 
 from calib_hw.circuits.circuit_files import load_circuit
 from calib_hw.circuits.sensors import PROBES, build_sensor
-from calib_hw.data.angles import parse_angle
 from calib_hw.data.arrays import Floats
+from calib_hw.data.parsing import parse_angle
 from calib_hw.data.swept_quantity import parse_grid
 from calib_hw.data.tally import Readout
 from calib_hw.errors import CalibError, InputError, suggest

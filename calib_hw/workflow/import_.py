@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calib_hw.data.angles import refuse_possible_degrees
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import SENSOR, Axis, Sweep
 from calib_hw.data.formats.duplicate_shots import repeated_rows
 from calib_hw.data.formats.files import JobDescriptionError, read_file, read_json
 from calib_hw.data.formats.merge import Merge, Source
 from calib_hw.data.formats.vectors import Hints, Vectors
+from calib_hw.data.parsing import refuse_possible_degrees
 from calib_hw.data.store.database import FILE_NAME
 from calib_hw.data.store.store import Store
 from calib_hw.data.swept_quantity import ANGLE_NAMES, describe_sweep, parse_grid, radians_in

@@ -11,22 +11,21 @@ from typing import Any
 import numpy as np
 from qiskit.providers import BackendV2
 
-from calib_hw.calibration.diagnostics.check_design import (
+from calib_hw.calibration.drift.check_design import (
     DEFAULT_SHOTS,
     checkable_angles,
     choose_tolerance,
     deciding_angles,
 )
-from calib_hw.calibration.diagnostics.spot_check import check_calibration
+from calib_hw.calibration.drift.spot_check import check_calibration
+from calib_hw.calibration.drift.update import Update, updatable_angles, update_angles, update_calibration
 from calib_hw.calibration.saved_file import update_file
-from calib_hw.calibration.updating.update import Update, updatable_angles, update_angles, update_calibration
-from calib_hw.data.angles import refuse_possible_degrees
 from calib_hw.data.arrays import Floats
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.domain import Domain, as_theta, by_unknown
 from calib_hw.data.experiment import Setting
-from calib_hw.data.store.loading import pooled_tally, sensor_circuit
-from calib_hw.data.store.origin import Origin
+from calib_hw.data.parsing import refuse_possible_degrees
+from calib_hw.data.store.loading import Origin, pooled_tally, sensor_circuit
 from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
 from calib_hw.data.strict_json import to_json

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from calib_hw.calibration.diagnostics.accuracy import Accuracy
-from calib_hw.calibration.diagnostics.regimes import regime_advice
+from calib_hw.calibration.accuracy.accuracy import Accuracy
+from calib_hw.calibration.accuracy.advice import regime_advice
 from calib_hw.calibration.inference.priors import Prior, prior_on
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.shot_planning import ShotPlan, forecast, plan_purchase
 from calib_hw.calibration.shot_sharing import ShotShares, share_among_circuits
-from calib_hw.circuits.device.gate_counts import circuit_sizes
+from calib_hw.circuits.device.compilation import circuit_sizes
 from calib_hw.data.domain import Domain, Range, as_theta
 from calib_hw.data.experiment import CircuitSize, Experiment, Setting, wanted_shots
 from calib_hw.data.store.store import Store
@@ -26,13 +26,13 @@ from calib_hw.job_file.job import JobSource, read_job
 from calib_hw.job_file.study import read_study
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.cost import Plan, plan_shards, with_device_cost
+from calib_hw.kinds.signal.forecast import SignalForecast, rehearse
+from calib_hw.kinds.sweep.build import UncompiledSweep
+from calib_hw.kinds.sweep.exact_response import ExactResponse
 from calib_hw.wording import aligned, counted, heading, with_unit
 from calib_hw.workflow.run_folder.dictionary_jobs import named_apart, study_named_apart
-from calib_hw.workflow.run_folder.exact_response import ExactResponse
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.paths import current_folder
-from calib_hw.workflow.run_folder.signal_forecast import SignalForecast, rehearse
-from calib_hw.workflow.run_folder.sweep import UncompiledSweep
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2

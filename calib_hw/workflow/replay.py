@@ -10,11 +10,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from calib_hw.calibration.accuracy.assessment import assess
 from calib_hw.calibration.calibration import Calibration, calibrate
 from calib_hw.calibration.copies import calibrate_copies, ranked
-from calib_hw.calibration.diagnostics.assessment import assess
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.store.loading import (
+    Origin,
+    Selection,
     check_copy,
     circuit_rows,
     count_copies,
@@ -22,7 +24,6 @@ from calib_hw.data.store.loading import (
     sensor_circuit,
     stored_shards,
 )
-from calib_hw.data.store.origin import Origin
 from calib_hw.data.store.records import (
     CHIP,
     CIRCUIT_SIZES,
@@ -34,7 +35,6 @@ from calib_hw.data.store.records import (
     QuantumBounds,
     Qubits,
 )
-from calib_hw.data.store.shard_selection import Selection
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError, TooFewShotsError
 from calib_hw.fisher.measured.recipe import RECIPE

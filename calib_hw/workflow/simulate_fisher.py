@@ -15,8 +15,8 @@ from calib_hw.fisher.measured.result import FisherResult, analyse_counts
 from calib_hw.job_file.job import read_job
 from calib_hw.jobs.aer import Simulator
 from calib_hw.jobs.backends import open_backend
+from calib_hw.kinds.fisher.build import exact_references
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
-from calib_hw.workflow.run_folder.fisher_experiment import exact_references
 
 
 def simulate_fisher(

@@ -12,8 +12,8 @@ import numpy as np
 
 from calib_hw import Dataset, calibrate
 from calib_hw.calibration import check_calibration, compare_runs, deciding_angles
-from calib_hw.calibration.diagnostics.check_design import DEFAULT_SHOTS
-from calib_hw.calibration.diagnostics.tested_points import middle_domain
+from calib_hw.calibration.accuracy.tested_points import middle_domain
+from calib_hw.calibration.drift.check_design import DEFAULT_SHOTS
 from scripts.validation.sensors import KnownSensor, simulated
 
 

@@ -15,7 +15,7 @@ from calib_hw.data.tally import Tally
 from calib_hw.fisher.measured.measurement import JobCounts
 from calib_hw.fisher.measured.result import FisherResult, analyse_counts
 from calib_hw.job_file.fisher import FisherTable
-from calib_hw.workflow.run_folder.fisher_experiment import exact_references, plan_measurement
+from calib_hw.kinds.fisher.build import exact_references, plan_measurement
 
 
 class Trials:

@@ -7,7 +7,7 @@ import numpy as np
 
 from calib_hw import calibrate
 from calib_hw.calibration import Response, evaluate, forecast, plan_purchase
-from calib_hw.calibration.diagnostics.accuracy import SHOTS
+from calib_hw.calibration.accuracy.accuracy import SHOTS
 from calib_hw.data.arrays import Floats
 from scripts.validation.networks import print_header, print_row
 from scripts.validation.sensors import KnownSensor, simulated

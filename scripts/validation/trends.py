@@ -16,9 +16,9 @@ import numpy as np
 from scipy.optimize import brentq
 
 from calib_hw import Calibration, Dataset, calibrate, compare, run
-from calib_hw.calibration.diagnostics.information_and_gain import Sensitivity
-from calib_hw.calibration.diagnostics.tested_points import middle_domain
-from calib_hw.calibration.diagnostics.trend import TREND_LEVEL, Lifetime, fit_trends, forecast_lifetime
+from calib_hw.calibration.accuracy.information_and_gain import Sensitivity
+from calib_hw.calibration.accuracy.tested_points import middle_domain
+from calib_hw.calibration.drift.trend import TREND_LEVEL, Lifetime, fit_trends, forecast_lifetime
 from scripts.validation.sensors import KnownSensor, simulated
 
 FIRST_NIGHT = datetime(2026, 3, 1, 2, tzinfo=UTC)

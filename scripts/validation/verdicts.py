@@ -13,13 +13,13 @@ import numpy as np
 from scipy.stats import binom, sem
 
 from calib_hw import Dataset, calibrate
+from calib_hw.calibration.accuracy.accuracy import SHOTS
+from calib_hw.calibration.accuracy.assessment import Assessment, assess
+from calib_hw.calibration.accuracy.tested_points import middle_domain
 from calib_hw.calibration.copies import calibrate_copies, ranked
-from calib_hw.calibration.diagnostics.accuracy import SHOTS
-from calib_hw.calibration.diagnostics.assessment import Assessment, assess
-from calib_hw.calibration.diagnostics.tested_points import middle_domain
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Sweep
-from calib_hw.report.sensor_figures import achieved_fisher
+from calib_hw.kinds.sweep.sensor_figures import achieved_fisher
 from scripts.validation.hard_sweeps import Curve, binary, ideal_twin_fock
 from scripts.validation.sensors import KnownSensor
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from calib_hw import calibrate
+from calib_hw.calibration.accuracy.information_and_gain import Sensitivity
 from calib_hw.calibration.copies import SensorCopy, ranked, tied_with_best
-from calib_hw.calibration.diagnostics.information_and_gain import Sensitivity
 from calib_hw.errors import InputError
 from scripts.validation.verdicts import PRODUCTS
 

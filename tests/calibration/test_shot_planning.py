@@ -3,7 +3,7 @@ import pytest
 
 from calib_hw import InputError
 from calib_hw.calibration import Prior, forecast, plan_purchase, regime_advice
-from calib_hw.calibration.diagnostics.regimes import prior_information
+from calib_hw.calibration.accuracy.advice import prior_information
 from scripts.validation import forecasts
 from scripts.validation.sensors import simulated
 

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from calib_hw.data.angles import parse_angle
+from calib_hw.data.parsing import parse_angle
 from calib_hw.errors import InputError
 
 

@@ -17,11 +17,11 @@ from calib_hw.calibration import (
     evaluate,
     shard_drift,
 )
-from calib_hw.calibration.diagnostics.assessment import assess
-from calib_hw.report.accuracy_figures import against_theta
-from calib_hw.report.calibration_page import calibration_sections
-from calib_hw.report.calibration_verdict import calibration_verdict
-from calib_hw.report.surface_figures import error_ellipses
+from calib_hw.calibration.accuracy.assessment import assess
+from calib_hw.kinds.sweep.accuracy_figures import against_theta
+from calib_hw.kinds.sweep.page import calibration_sections
+from calib_hw.kinds.sweep.surface_figures import error_ellipses
+from calib_hw.kinds.sweep.verdict import calibration_verdict
 from scripts.validation.ladder import KnownCircuits
 from scripts.validation.several_unknowns import sensors
 

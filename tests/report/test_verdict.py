@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import calib_hw
-from calib_hw.calibration.diagnostics.assessment import assess
-from calib_hw.report.calibration_verdict import calibration_verdict
-from calib_hw.report.sensor_figures import response_figure
+from calib_hw.calibration.accuracy.assessment import assess
+from calib_hw.kinds.sweep.sensor_figures import response_figure
+from calib_hw.kinds.sweep.verdict import calibration_verdict
 from scripts.validation.sensors import yardstick
 
 

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from calib_hw.calibration.inference.identifiable_range import choose_domain, fit_on_domain
-from calib_hw.calibration.inference.new_counts import count_columns
+from calib_hw.calibration.inference.intervals import count_columns
 from calib_hw.calibration.inference.priors import JointPrior, Prior, prior_from_json, prior_on
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints

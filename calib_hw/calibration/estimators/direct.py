@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.neural_network import MLPRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from calib_hw.calibration.diagnostics.regimes import default_vector_shots
+from calib_hw.calibration.accuracy.advice import default_vector_shots
 from calib_hw.calibration.estimators.base import Estimator
 from calib_hw.calibration.estimators.direct_training import (
     REACHED,

@@ -1,24 +1,179 @@
-"""The bases that are worth fitting to a sweep, from what is stated about it and from a quick look."""
+"""The bases that are worth fitting to a sweep, from what is stated about it and from a quick look.
+
+Quick least-squares looks at a sweep, which suggest the frequencies and corners worth a full fit.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import next_fast_len, rfft
+from scipy.optimize import minimize_scalar
 
-from calib_hw.calibration.response.curve_bases import HarmonicBasis, SmoothBasis, SweepBasis
-from calib_hw.calibration.response.frequency_search import (
-    HarmonicCount,
-    count_harmonics,
-    find_beat,
-    find_corner,
-    periodogram,
-    sample_outcomes,
-    tune_frequency,
+from calib_hw.calibration.response.base import max_columns
+from calib_hw.calibration.response.bases import (
+    HarmonicBasis,
+    SmoothBasis,
+    SweepBasis,
+    corner_columns,
+    last_harmonic,
 )
-from calib_hw.calibration.response.limits import max_columns
 from calib_hw.calibration.response.regression import Observations
+from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset
+from calib_hw.data.trigonometric import trig_basis
+
+_MAX_HARMONICS, _MAX_TONES = 32, 4
+# Noise lets a sinusoid explain this many times a point's variance with a chance of e⁻¹⁰ at each frequency.
+_CLEAR_TONE = 20
+
+
+class HarmonicCount(NamedTuple):
+    """A fundamental frequency and how many of its harmonics are strong. They sort by their rough cost."""
+
+    cost: float
+    strong: int
+    frequency: float
+
+
+def sample_outcomes(theta: Floats, counts: Ints, size: int = 12) -> Observations:
+    """Up to ``size`` outcomes that stand for all, and the rest as one.
+
+    They are spaced evenly through the signal. The strongest alone would all be of one kind, such as the
+    bitstrings of one excitation number, and would teach a prior that suits no other.
+    """
+    occurred = counts.any(axis=0)
+    counts = counts[:, occurred] if occurred.sum() > 1 else counts[:, np.argsort(~occurred)[:2]]
+    observed = Observations.of(theta, counts)
+    if counts.shape[1] <= size + 1:
+        return observed
+    order = np.argsort(-observed.signal, kind="stable")
+    marks = (np.arange(size) + 0.5) / size * observed.signal.sum()
+    chosen = counts[:, np.unique(order[np.searchsorted(observed.signal[order].cumsum(), marks)])]
+    return Observations.of(theta, np.column_stack([chosen, counts.sum(axis=1) - chosen.sum(axis=1)]))
+
+
+def count_harmonics(observed: Observations, frequency: float, ceiling: float = np.inf) -> HarmonicCount:
+    """How many harmonics k of this frequency draw the sweep's main features, by the BIC for d points.
+
+    The cost is d log(χ²_k + noise) + 2k log d. The noise holds shot noise and a hundredth of the signal,
+    since what is smaller than that is left to the basis's weak harmonics. ``ceiling`` is for `last_harmonic`.
+    """
+    points = len(observed.points)
+    orders = np.arange(
+        1, int(np.clip(min((points - 2) // 2, last_harmonic(frequency, ceiling)), 1, _MAX_HARMONICS)) + 1
+    )
+    chi_squares = _chi_squares(observed, trig_basis(observed.points - observed.points[0], frequency * orders))
+    noise = points * (len(observed.mean) - 1) + chi_squares[0] / 100
+    costs = points * np.log(chi_squares[2::2] + noise) + 2 * orders * np.log(points)
+    return HarmonicCount(float(costs.min()), int(orders[costs.argmin()]), frequency)
+
+
+def tune_frequency(observed: Observations, guess: float, ceiling: float) -> HarmonicCount:
+    """`count_harmonics` at the best frequency within a quarter turn, over the sweep, of a guess."""
+    orders, theta = (
+        np.arange(1, count_harmonics(observed, guess, ceiling).strong + 1),
+        observed.points - observed.points[0],
+    )
+    reach = min(1.5 / theta[-1], guess / 3)
+    best = _argmin(
+        lambda trial: _chi_squares(observed, trig_basis(theta, trial * orders))[-1],
+        guess - reach,
+        guess + reach,
+    )
+    return count_harmonics(observed, best, ceiling)
+
+
+def periodogram(
+    observed: Observations,
+    low: float,
+    high: float,
+    values: Floats | None = None,
+    phases: Floats | None = None,
+) -> tuple[Floats, Floats]:
+    """Frequencies from ``low`` to ``high``, and the chi-square that one sinusoid of each explains.
+
+    This is the Lomb-Scargle periodogram with a free mean, so grids and totals may be uneven. Points are
+    moved to the nearest of many bins, a tenth of a radian at most, so that its sums are Fourier transforms.
+    ``values`` (d, D) are whitened residuals, to be searched in place of the frequencies. With ``phases``
+    (d,), the sinusoid is cos(ωθ − phase + any constant).
+    """
+    width = np.ptp(observed.points)
+    step = min(0.2 / high, width / 64)
+    length = next_fast_len(int(8 * width / step), real=True)
+    wanted = np.arange(
+        max(int(low * step * length / (2 * np.pi)), 1), int(high * step * length / (2 * np.pi)) + 1
+    )
+    bins = np.rint((observed.points - observed.points[0]) / step).astype(int)
+
+    def transform(values: Floats, multiple: int = 1) -> np.ndarray:
+        def real(part: Floats) -> np.ndarray:
+            return rfft(np.bincount(bins, part), length)[multiple * wanted]
+
+        if phases is None:
+            return real(values)
+        return real(values * np.cos(multiple * phases)) + 1j * real(values * np.sin(multiple * phases))
+
+    share = observed.shots[:, 0] / observed.shots.sum()
+    mean = transform(share)
+    spread, skew = 1 - np.abs(mean) ** 2, transform(share, 2) - mean**2
+    # Turn each wave until its real and imaginary parts are orthogonal, so that their gains add up.
+    turn, gains = np.exp(-0.5j * np.angle(skew)), np.zeros(len(wanted))
+    for column in (observed.whitened if values is None else values).T:
+        overlap = transform(np.sqrt(share) * column) * turn
+        gains += 2 * overlap.real**2 / (spread + np.abs(skew) + 1e-3)
+        gains += 2 * overlap.imag**2 / (spread - np.abs(skew) + 1e-3)
+    return 2 * np.pi * wanted / (step * length), gains
+
+
+def find_beat(observed: Observations, peak: float, nyquist: float) -> HarmonicBasis | None:
+    """A few tones, each the highest peak in what the others leave, if they leave no further peak."""
+    theta, whitened = observed.points, observed.whitened
+    basis = HarmonicBasis((float(theta[0]), float(theta[-1])), peak, 1, 1, envelope=2, fitted=True)
+    while len(basis.tones) < _MAX_TONES and (columns := basis.columns(theta)).shape[1] < 0.7 * len(theta):
+        design = np.linalg.qr(np.sqrt(observed.shots) * columns)[0]
+        residuals = whitened - design @ (design.T @ whitened)
+        frequencies, gains = periodogram(observed, 2 * np.pi / np.ptp(theta), nyquist, residuals)
+        # The median of the periodogram is that of the noise, which is 1.39 variances, whatever tones remain.
+        if gains.max() < _CLEAR_TONE * np.median(gains) / 1.39:
+            return replace(basis, harmonics=2, envelope=4) if basis.tones else None
+        basis = replace(basis, tones=(*basis.tones, float(frequencies[gains.argmax()] / peak)))
+    return None
+
+
+def find_corner(observed: Observations) -> float | None:
+    """The corner that helps a smooth curve most, if it lowers χ²/φ by 6 more than four smooth terms do."""
+    if len(observed.points) < 10:
+        return None
+    span, size = (observed.points[0], observed.points[-1]), int(np.clip(len(observed.points) // 8, 1, 6))
+
+    smooth = SmoothBasis(span, size).columns(observed.points)
+
+    def chi_square(corner: float) -> float:
+        return _chi_squares(observed, np.hstack([smooth, corner_columns(observed.points, corner, span)]))[-1]
+
+    trials = np.linspace(observed.points[2], observed.points[-3], 25)
+    best = int(np.clip(np.argmin([chi_square(trial) for trial in trials]), 1, len(trials) - 2))
+    corner = _argmin(chi_square, trials[best - 1], trials[best + 1])
+    without = _chi_squares(observed, SmoothBasis(span, size + 2).columns(observed.points))[-1]
+    return corner if chi_square(corner) < without * (1 - 6 / observed.freedom) else None
+
+
+def _chi_squares(observed: Observations, columns: Floats) -> Floats:
+    """The rough chi-square after fitting the first 1, 2, ... columns."""
+    size, both = columns.shape[1], np.hstack([np.sqrt(observed.shots) * columns, observed.whitened])
+    # Row k of R holds the part of the values that column k explains, and the last rows what none does.
+    parts = np.square(np.linalg.qr(both, mode="r"))[:, size:].sum(axis=1)
+    return np.append(np.cumsum(parts[:0:-1])[::-1], 0)[:size]
+
+
+def _argmin(cost: Callable[[float], float], low: float, high: float) -> float:
+    """Where the cost is least. The search runs on [0, 1], since its tolerance is relative to the argument."""
+    share = minimize_scalar(lambda x: cost(low + x * (high - low)), bounds=(0, 1), options={"xatol": 1e-4}).x
+    return float(low + share * (high - low))
 
 
 def candidate_bases(data: Dataset, observed: Observations) -> Iterator[tuple[SweepBasis, float]]:

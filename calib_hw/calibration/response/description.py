@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from calib_hw.calibration.response.curve_bases import HarmonicBasis, SmoothBasis
+from calib_hw.calibration.response.bases import HarmonicBasis, SmoothBasis
 from calib_hw.calibration.response.regression import Observations, Posterior
 from calib_hw.data.arrays import Floats
 from calib_hw.wording import with_error

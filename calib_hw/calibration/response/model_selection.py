@@ -14,10 +14,14 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from calib_hw.calibration.response.candidates import candidate_bases, nyquist_frequency, stated_frequency
-from calib_hw.calibration.response.curve_bases import HarmonicBasis, SmoothBasis, SweepBasis
-from calib_hw.calibration.response.frequency_search import sample_outcomes
-from calib_hw.calibration.response.limits import check_fit_size, max_columns
+from calib_hw.calibration.response.base import check_fit_size, max_columns
+from calib_hw.calibration.response.bases import HarmonicBasis, SmoothBasis, SweepBasis
+from calib_hw.calibration.response.candidates import (
+    candidate_bases,
+    nyquist_frequency,
+    sample_outcomes,
+    stated_frequency,
+)
 from calib_hw.calibration.response.regression import LinearModel, Observations, Posterior, Regression
 from calib_hw.data.dataset import Dataset
 

@@ -21,14 +21,14 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import ndtri, softmax, stdtrit
 
-from calib_hw.calibration.response.chi_square import (
+from calib_hw.data.arrays import Floats, Ints
+from calib_hw.likelihood.chi_square import (
     ChiSquare,
     ShardResiduals,
     homogeneity,
     parallel_residuals,
     pearson,
 )
-from calib_hw.data.arrays import Floats, Ints
 
 # The chance that shot noise alone is reported as overdispersion. It decides no interval.
 _SIGNIFICANCE = 0.005

@@ -12,10 +12,15 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline, make_interp_spline
 from threadpoolctl import threadpool_limits
 
-from calib_hw.calibration.response.base import BaseResponse, unseen_chance
-from calib_hw.calibration.response.curve_bases import SmoothBasis, SweepBasis, centred
+from calib_hw.calibration.response.base import (
+    BaseResponse,
+    check_fit_size,
+    check_periods,
+    check_sweep_size,
+    unseen_chance,
+)
+from calib_hw.calibration.response.bases import SmoothBasis, SweepBasis, centred
 from calib_hw.calibration.response.description import describe
-from calib_hw.calibration.response.limits import check_fit_size, check_periods, check_sweep_size
 from calib_hw.calibration.response.model_selection import ModelAverage, select_models
 from calib_hw.calibration.response.overdispersion import (
     Covariates,

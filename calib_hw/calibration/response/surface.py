@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import map_coordinates
 
-from calib_hw.calibration.response.base import BaseResponse, unseen_chance
-from calib_hw.calibration.response.frequency_search import sample_outcomes
-from calib_hw.calibration.response.limits import check_fit_size, max_columns
+from calib_hw.calibration.response.base import BaseResponse, check_fit_size, max_columns, unseen_chance
+from calib_hw.calibration.response.bases import ProductBasis
+from calib_hw.calibration.response.candidates import sample_outcomes
 from calib_hw.calibration.response.overdispersion import Covariates, Overdispersion, fit_overdispersion
-from calib_hw.calibration.response.product_basis import ProductBasis
 from calib_hw.calibration.response.regression import (
     LinearModel,
     Observations,

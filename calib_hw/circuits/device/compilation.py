@@ -1,4 +1,7 @@
-"""Compiling an experiment's circuits for a device: once, on the same qubits, with parameters unbound."""
+"""Compiling an experiment's circuits for a device: once, on the same qubits, with parameters unbound.
+
+How large an experiment's circuits are once compiled, which is what their noise follows.
+"""
 
 from __future__ import annotations
 
@@ -14,13 +17,14 @@ from qiskit.exceptions import QiskitError
 from qiskit.providers import BackendV2
 from qiskit.transpiler import CouplingMap
 
-from calib_hw.circuits.active_qubits import restrict
+from calib_hw.circuits.active_qubits import only_on, restrict
 from calib_hw.circuits.binding import CLOCK_KEYS, bind, needs_binding, on_clock, repeated
 from calib_hw.circuits.device.gate_barriers import Fences
 from calib_hw.circuits.device.placement import Chip, Load, compact_patch, pack, placements
 from calib_hw.circuits.lowering import PLAIN_GATES, REPEAT, to_plain_gates, unrolled
 from calib_hw.data.arrays import Bools, Ints
-from calib_hw.data.experiment import without_auxiliary
+from calib_hw.data.experiment import CircuitSize, Experiment, without_auxiliary
+from calib_hw.data.signal import circuit_name
 from calib_hw.errors import InputError
 
 Circuits = dict[str, QuantumCircuit]
@@ -240,3 +244,19 @@ def _side_by_side(circuit: QuantumCircuit, sites: Ints) -> QuantumCircuit:
         clbits = range(copy * bits, (copy + 1) * bits)
         whole.compose(circuit, qubits[: circuit.num_qubits], clbits, inplace=True)
     return whole
+
+
+def circuit_sizes(experiment: Experiment) -> dict[str, CircuitSize]:
+    """For the first copy of each circuit. A swept repetition count is taken at its largest."""
+    sizes = {}
+    for name, circuit in experiment.circuits.items():
+        if experiment.signal and not name.endswith(circuit_name("", 0)):
+            continue  # The first target idles in the other groups' circuits.
+        if needs_binding(circuit):
+            points = [setting.values for setting in experiment.settings if setting.circuit == name]
+            circuit = bind(circuit, np.max(points, axis=0))
+        own = only_on(circuit, experiment.qubits[0])
+        gates = {gate: count for gate, count in sorted(own.count_ops().items()) if gate != "barrier"}
+        layers = own.depth(lambda step: step.name != "barrier" and len(step.qubits) > 1)
+        sizes[name] = CircuitSize(gates, own.depth(), layers)
+    return sizes

@@ -21,8 +21,7 @@ from qiskit.transpiler.basepasses import MetaPass
 
 from calib_hw.circuits.active_qubits import active_qubits
 from calib_hw.circuits.binding import needs_binding, on_clock, seconds_in
-from calib_hw.circuits.device.idle_times import NO_WAIT
-from calib_hw.circuits.device.timeline import duration, timeline
+from calib_hw.circuits.device.timeline import NO_WAIT, duration, timeline
 from calib_hw.circuits.gate_angles import placed
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.data.arrays import Floats

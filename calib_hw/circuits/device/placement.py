@@ -1,13 +1,16 @@
 """Choosing physical qubits by the errors that a device reports.
 
 A cost is -log of the chance that nothing goes wrong, so the costs of operations add.
+
+Which qubits or pairs may be measured at the same time without shifting each other.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import rustworkx
@@ -212,3 +215,26 @@ def pack(sites: Ints, costs: Floats, chip: Chip, *, copies: int | None, spacing:
                 chosen.append(taken)
                 left = left[(reaches[:, left].T @ reaches[:, [taken]]).toarray().ravel() == 0]
     return sites[sorted(chosen)]
+
+
+def apart(
+    targets: Sequence[tuple[int, ...]], couplers: Iterable[tuple[int, int]]
+) -> tuple[tuple[int, ...], ...]:
+    """Few groups of positions in ``targets``, within which no two share a qubit or are joined by a coupler.
+
+    The first group holds the first target.
+    """
+    using = defaultdict(list)
+    for position, target in enumerate(targets):
+        for qubit in target:
+            using[qubit].append(position)
+    clashes = rustworkx.PyGraph(multigraph=False)
+    clashes.add_nodes_from(range(len(targets)))
+    for a, b in [*couplers, *((qubit, qubit) for qubit in using)]:
+        clashes.add_edges_from_no_data([(j, k) for j, k in product(using[a], using[b]) if j != k])
+    # Colouring the most constrained node first needs only two colours for the qubits of IBM's lattices.
+    colour = rustworkx.graph_greedy_color(clashes, strategy=rustworkx.ColoringStrategy.Saturation)
+    return tuple(
+        tuple(k for k in sorted(colour) if colour[k] == each)
+        for each in dict.fromkeys(map(colour.get, sorted(colour)))
+    )

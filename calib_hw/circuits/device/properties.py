@@ -1,14 +1,20 @@
-"""Snapshots of IBM devices, and what a device reports about itself."""
+"""Snapshots of IBM devices, and what a device reports about itself.
+
+A backend's noise as an Aer model, on physical qubits. Only those in use are modelled, to save seconds.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from typing import Any
 
 import rustworkx
+from qiskit.circuit import Operation
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
 
 from calib_hw.data.store.records import ChipLayout
 from calib_hw.errors import InputError, suggest
@@ -115,3 +121,28 @@ def chip_layout(backend: BackendV2) -> ChipLayout:
         positions = rustworkx.spring_layout(graph, num_iter=500, seed=0)
         coordinates = [positions[qubit] for qubit in range(backend.num_qubits)]
     return ChipLayout([[float(x), float(y)] for x, y in coordinates], [list(edge) for edge in edges])
+
+
+def device_noise(backend: BackendV2 | None, qubits: Collection[int]) -> NoiseModel | None:
+    """A simulator's own model, or Aer's model of the errors that a device reports. None if it is ideal."""
+    if not is_noisy(backend):
+        return None
+    assert backend is not None
+    if has_own_noise(backend):
+        return backend.options.noise_model
+    whole, used = backend.target, set(qubits)
+    part = Target(num_qubits=whole.num_qubits, dt=whole.dt, qubit_properties=whole.qubit_properties)
+    for name, instances in whole.items():
+        kept = {on: reported for on, reported in instances.items() if on and reported and used.issuperset(on)}
+        if isinstance(operation := whole.operation_from_name(name), Operation):
+            part.add_instruction(operation, kept, name=name)
+    return NoiseModel.from_backend(AerSimulator(target=part))
+
+
+def is_noisy(backend: BackendV2 | None) -> bool:
+    return backend is not None and (has_own_noise(backend) or bool(backend.target.qubit_properties))
+
+
+def has_own_noise(backend: BackendV2 | None) -> bool:
+    """Whether this is a user's simulator whose noise is a model of its own, and not its reported errors."""
+    return isinstance(backend, AerSimulator) and backend.options.noise_model is not None

@@ -2,6 +2,8 @@
 
 A point is a value for each parameter. The times differ between points only if a delay or a repetition count
 is swept. Simulation, placement, the cost of a shot and the cancelling of detunings all use this one schedule.
+
+The gaps in a circuit's schedule as delays, in which a simulator lets the idle qubits decay.
 """
 
 from __future__ import annotations
@@ -12,7 +14,8 @@ from functools import reduce
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter, ParameterExpression
+from qiskit.circuit import Delay, Parameter, ParameterExpression
+from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
 from calib_hw.circuits.binding import TICK, evaluated, seconds_in
@@ -165,3 +168,30 @@ def _seconds(step: Placed, target: Target | None, points: Points, tick: int) -> 
         return 0.0
     amount = values_at(step.instruction.params[0], points)
     return unit_seconds * (tick * np.rint(amount / tick) if unit == "dt" else amount)
+
+
+# Seconds. A gap this short is rounding error: no device's clock is finer than 0.1 ns.
+NO_WAIT = 1e-13
+# A key of a circuit's metadata, which `scheduled` leaves alone if it is False. A simulated shard records it
+# in its provenance.
+IDLE_DECAY = "idle_decay"
+
+
+def has_idle_decay(circuit: QuantumCircuit) -> bool:
+    return circuit.metadata.get(IDLE_DECAY, True)
+
+
+def scheduled(circuit: QuantumCircuit, backend: BackendV2 | None) -> QuantumCircuit:
+    """A compiled circuit with a delay wherever a qubit idles on the backend, and without its barriers.
+
+    Gaps before a qubit's first gate are left out, since |0⟩ does not decay, as are those after it is read.
+    """
+    if backend is None or not has_idle_decay(circuit):
+        return circuit
+    padded, timed = circuit.copy_empty_like(), timeline(circuit, backend.target)
+    for each, gaps in zip(timed, gaps_after(timed), strict=True):
+        padded.append(each.step.instruction, copy=False)
+        for qubit, gap in gaps.items():
+            if (seconds := gap.item()) > NO_WAIT:
+                padded.append(Delay(seconds, "s"), [qubit], copy=False)
+    return padded

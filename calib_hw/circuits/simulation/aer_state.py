@@ -1,4 +1,9 @@
-"""Exact outcome probabilities from the state vector or the density matrix that Aer computes."""
+"""Exact outcome probabilities from the state vector or the density matrix that Aer computes.
+
+The populations of a narrow, noiseless circuit at many points, all propagated together.
+
+A Fisher job runs one circuit at thousands of points. Aer takes them one by one, some twenty times slower.
+"""
 
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
@@ -18,11 +23,14 @@ from qiskit_aer.noise import NoiseModel
 
 from calib_hw.circuits.active_qubits import active_qubits
 from calib_hw.circuits.binding import bind, needs_binding
-from calib_hw.circuits.device.idle_times import scheduled
-from calib_hw.circuits.device.noise import device_noise
-from calib_hw.circuits.linear.device_channels import DeviceChannels
-from calib_hw.circuits.linear.readout import OutcomeMap
-from calib_hw.circuits.simulation.pure_states import MAX_BATCHED_QUBITS, pure_populations
+from calib_hw.circuits.device.properties import device_noise
+from calib_hw.circuits.device.timeline import scheduled
+from calib_hw.circuits.gate_angles import AngleMap
+from calib_hw.circuits.operators.channels import Channels, DeviceChannels
+from calib_hw.circuits.operators.circuit_steps import CircuitSteps
+from calib_hw.circuits.operators.linear_steps import Channel, Fixed, Rotation
+from calib_hw.circuits.operators.propagation import CACHE_SIZE, Propagator
+from calib_hw.circuits.operators.readout import OutcomeMap
 from calib_hw.data.arrays import Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import CalibError, InputError
@@ -117,3 +125,31 @@ def run_aer(simulator: AerSimulator, circuit: QuantumCircuit, **options: Any) ->
     if not result.success:
         raise CalibError(f"Aer could not simulate the circuit ({' '.join(result.status.split())}).")
     return result
+
+
+# Past this width the arithmetic outweighs Aer's cost for each point, and Aer's threads do it better.
+MAX_BATCHED_QUBITS = 12
+
+
+def pure_populations(circuit: QuantumCircuit, wires: Sequence[int], values: Floats) -> Floats:
+    """Shape (n, 2**len(wires)) for values (n, parameters) and a circuit of gates and final measurements.
+
+    Args:
+        wires: Every qubit that the circuit uses, the least significant first.
+    """
+    linear = CircuitSteps(circuit, Channels(circuit))
+    angles, _ = AngleMap(linear.angles, circuit.parameters).evaluate(values)
+    constant, steps = (angles == angles[0]).all(axis=0), []
+    for step in linear.steps:
+        # The first half of an overlap circuit is the same at every point, and is then run only once.
+        if isinstance(step, Rotation) and constant[step.angle]:
+            phases = np.exp(-1j * angles[0, step.angle] * step.spectrum)
+            step = Fixed(step.wires, step.basis * phases @ step.basis.conj().T)
+        assert not isinstance(step, Channel)
+        steps.append(step._replace(wires=tuple(map(wires.index, step.wires))))
+    propagator = Propagator(steps, len(wires), (), 0)
+    size = max(1, CACHE_SIZE >> len(wires))
+    states = (
+        propagator.run(angles[first : first + size], None)[:, 0] for first in range(0, len(values), size)
+    )
+    return np.vstack([batch.real**2 + batch.imag**2 for batch in states])

@@ -13,11 +13,11 @@ from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
 from calib_hw.circuits.device.timeline import Timed, Wait, gaps_after, in_order, timeline
-from calib_hw.circuits.linear.device_channels import DeviceChannels
-from calib_hw.circuits.linear.readout import OutcomeMap
 from calib_hw.circuits.lowering import REPEAT
+from calib_hw.circuits.operators.channels import DeviceChannels
+from calib_hw.circuits.operators.readout import OutcomeMap
 from calib_hw.circuits.simulation.density_matrices import DensityMatrices
-from calib_hw.circuits.simulation.outcomes import WrittenBits, normalised
+from calib_hw.circuits.simulation.distribution import WrittenBits, normalised
 from calib_hw.circuits.simulation.planted_circuit import planted_circuit
 from calib_hw.circuits.simulation.sampling import MAX_SIMULATED_QUBITS, Simulation
 from calib_hw.data.arrays import Floats, Ints

@@ -10,9 +10,8 @@ import numpy as np
 
 from calib_hw.circuits.device.timeline import Points, Timed, Wait, in_order, values_at
 from calib_hw.circuits.gate_angles import Placed
-from calib_hw.circuits.linear.channels import STANDARD_GATES, superoperator
-from calib_hw.circuits.linear.device_channels import DeviceChannels
 from calib_hw.circuits.lowering import REPEAT
+from calib_hw.circuits.operators.channels import STANDARD_GATES, DeviceChannels, superoperator
 from calib_hw.circuits.simulation.planted_circuit import gate_error
 from calib_hw.data.arrays import Complexes, Floats, Ints
 from calib_hw.data.planted import Planted

@@ -14,13 +14,12 @@ from qiskit.providers import BackendV2
 
 from calib_hw.circuits.active_qubits import active_qubits
 from calib_hw.circuits.binding import bind, is_swept, needs_binding
-from calib_hw.circuits.device.idle_times import scheduled
-from calib_hw.circuits.device.noise import is_noisy
-from calib_hw.circuits.linear.device_channels import DeviceChannels
+from calib_hw.circuits.device.properties import is_noisy
+from calib_hw.circuits.device.timeline import scheduled
 from calib_hw.circuits.lowering import REPEAT
+from calib_hw.circuits.operators.channels import DeviceChannels
 from calib_hw.circuits.simulation.aer_state import AerState
-from calib_hw.circuits.simulation.chain import Chain
-from calib_hw.circuits.simulation.matrix_product import MatrixProduct
+from calib_hw.circuits.simulation.chain import Chain, MatrixProduct
 from calib_hw.circuits.simulation.tensor_network import TensorNetwork
 from calib_hw.circuits.size_limits import walk
 from calib_hw.data.arrays import Floats

@@ -10,8 +10,7 @@ from qiskit.circuit import Delay, Qubit
 from qiskit.circuit.library import CPhaseGate, RXGate, RZGate, RZXGate, UnitaryGate
 from qiskit.transpiler import Target
 
-from calib_hw.circuits.device.idle_times import IDLE_DECAY
-from calib_hw.circuits.device.timeline import Timed, Wait, in_order, timeline
+from calib_hw.circuits.device.timeline import IDLE_DECAY, Timed, Wait, in_order, timeline
 from calib_hw.circuits.gate_angles import Placed
 from calib_hw.data.arrays import Complexes
 from calib_hw.data.planted import Planted, Site

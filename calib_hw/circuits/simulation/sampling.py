@@ -12,9 +12,9 @@ from qiskit_aer import AerSimulator
 
 from calib_hw.circuits.active_qubits import active_qubits, only_on
 from calib_hw.circuits.binding import bind
-from calib_hw.circuits.device.idle_times import scheduled
-from calib_hw.circuits.device.noise import device_noise, has_own_noise
-from calib_hw.circuits.linear.readout import merged_by_ones
+from calib_hw.circuits.device.properties import device_noise, has_own_noise
+from calib_hw.circuits.device.timeline import scheduled
+from calib_hw.circuits.operators.readout import merged_by_ones
 from calib_hw.circuits.simulation.aer_state import run_aer
 from calib_hw.circuits.simulation.distribution import Distribution
 from calib_hw.circuits.simulation.spectrum import spectrum

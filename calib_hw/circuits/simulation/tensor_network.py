@@ -13,10 +13,10 @@ from qiskit import QuantumCircuit
 from qiskit.quantum_info import pauli_basis
 
 from calib_hw.circuits.binding import evaluated
-from calib_hw.circuits.linear.channels import Channels, superoperator
-from calib_hw.circuits.linear.circuit_steps import CircuitSteps
-from calib_hw.circuits.linear.linear_steps import Channel, Fixed, Rotation, Wires, widen
-from calib_hw.circuits.linear.readout import OutcomeMap
+from calib_hw.circuits.operators.channels import Channels, superoperator
+from calib_hw.circuits.operators.circuit_steps import CircuitSteps
+from calib_hw.circuits.operators.linear_steps import Channel, Fixed, Rotation, Wires, widen
+from calib_hw.circuits.operators.readout import OutcomeMap
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from calib_hw.data.angles import parse_angle
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Axis
 from calib_hw.data.formats.vectors import check_circuits, check_unknowns
+from calib_hw.data.parsing import parse_angle
 from calib_hw.data.swept_quantity import describe_axis, for_each_unknown, parse_settings, radians_in
 from calib_hw.errors import InputError
 

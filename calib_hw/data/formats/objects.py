@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from calib_hw.data.angles import angle_or_nan
 from calib_hw.data.arrays import Ints
 from calib_hw.data.formats.columns import has_role, outcome_in
 from calib_hw.data.formats.qiskit_results import backend_result_counts, pub_tally, registers_of
 from calib_hw.data.formats.runtime_json import decode_result, is_runtime_result
 from calib_hw.data.formats.vectors import MAX_COUNT, Hints, Vectors, tally_of, whole_counts
 from calib_hw.data.outcomes import is_numeral, tidy_outcomes
+from calib_hw.data.parsing import angle_or_nan
 from calib_hw.data.tally import Readout, Tally, are_bitstrings
 from calib_hw.errors import InputError
 

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from calib_hw.data.angles import angle_or_nan
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.formats.vectors import Hints, check_limit
+from calib_hw.data.parsing import angle_or_nan
 from calib_hw.errors import InputError
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000_000, 10_000, 40_000_000

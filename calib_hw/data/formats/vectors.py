@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from calib_hw.data.angles import parse_angle
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.bit_arrays import check_labels
 from calib_hw.data.domain import MAX_UNKNOWNS, SENSOR, Sweep
 from calib_hw.data.experiment import setting_key
 from calib_hw.data.outcomes import in_order
-from calib_hw.data.parsing import positions_named
+from calib_hw.data.parsing import parse_angle, positions_named
 from calib_hw.data.swept_quantity import (
     describe_axis,
     describe_sweep,

@@ -1,6 +1,18 @@
-"""From a store to the counts that analyses read."""
+"""From a store to the counts that analyses read.
 
-from collections.abc import Iterator, Sequence
+How closely the true angle of a stored run followed the programmed one.
+
+Whether counts were simulated, which every output must say.
+
+Choosing shards by label or by time, as after a drift.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import accumulate, chain, tee
 from pathlib import Path
 
@@ -8,11 +20,11 @@ import numpy as np
 
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset, check_cells
-from calib_hw.data.domain import SENSOR
+from calib_hw.data.domain import SENSOR, Sweep
 from calib_hw.data.experiment import choose_copy
 from calib_hw.data.outcomes import in_order
-from calib_hw.data.store.angle_tolerance import read_sweep
-from calib_hw.data.store.records import IDEAL_RESPONSE, QUBITS
+from calib_hw.data.parsing import positions_named, utc_time
+from calib_hw.data.store.records import IDEAL_RESPONSE, JOB, QUBITS, SWEEP, VIRTUAL_ANGLES
 from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.data.tally import Tally
 from calib_hw.errors import IncompleteError, InputError
@@ -127,3 +139,90 @@ def pooled_tally(store: Store, *, copy: int = 0, shards: Sequence[int] | None = 
 def count_copies(store: Store) -> int:
     """How many copies of the sensor ran side by side."""
     return len(store.read(QUBITS) or [None])
+
+
+_FIXED_OR_VIRTUAL = {b"I", b"X", b"SX", b"CX", b"CZ", b"ECR", b"RZ"}
+
+
+def read_sweep(store: Store) -> Sweep | None:
+    """The description of a store's sweep. For a job's run, the job and its circuits decide the tolerance."""
+    sweep = store.read(SWEEP)
+    if sweep is None or store.read(JOB) is None:
+        return sweep
+    return replace(sweep, angle_tolerance=job_angle_tolerance(store))
+
+
+def job_angle_tolerance(store: Store) -> float | None:
+    """`Sweep.angle_tolerance` for a job's run: as the job states it, or else 0 where the angle is exact."""
+    job = store.require(JOB)
+    if (stated := job.tables["sensor"].get("angle_tolerance")) is not None:
+        return stated
+    if job.source == "simulated":
+        return 0.0
+    virtual = store.read(VIRTUAL_ANGLES)
+    return 0.0 if (_only_rz_can_vary(store) if virtual is None else virtual) else None
+
+
+def _only_rz_can_vary(store: Store) -> bool:
+    """For a store without the record. QPY spells out the name of each gate, so this needs no Qiskit."""
+    circuits, sweep = b"".join(store.circuits().values()), store.read(SWEEP)
+    # A sweep with no known period may be that of a delay.
+    if sweep and sweep.period is None and b"Delay" in circuits:
+        return False
+    return set(re.findall(rb"([A-Z]\w*?)Gate", circuits)) <= _FIXED_OR_VIRTUAL
+
+
+NO_DEVICE = "No device was measured."
+
+
+@dataclass(frozen=True)
+class Origin:
+    """``source`` is "simulated", "measured" or "imported"."""
+
+    source: str
+    device: str | None
+
+    @classmethod
+    def of(cls, store: Store) -> Origin:
+        known = store.read(JOB) or store.read(SWEEP)
+        return cls(known.source, known.device) if known else cls("imported", None)
+
+    @property
+    def banners(self) -> tuple[str, ...]:
+        if self.source != "simulated":
+            return ()
+        noise = {None: "", "aer": ", without noise"}.get(self.device, f", with the noise of {self.device}")
+        return (f"Simulated counts{noise}. {NO_DEVICE}",)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The shards that meet every condition given.
+
+    Attributes:
+        labels: Such as ``"0-9,12"``, or a list. An imported repeat keeps its own label.
+        since: The earliest time, included. A time with no zone is UTC.
+        until: The latest time, not included.
+    """
+
+    labels: str | Iterable[int | str] | None = None
+    since: datetime | str | None = None
+    until: datetime | str | None = None
+
+    def positions(self, labels: Sequence[str], times: Sequence[datetime | None]) -> list[int]:
+        """Which of the shards with these labels and times are chosen. Choosing none is an error."""
+        chosen = list(range(len(labels)))
+        if self.labels is not None:
+            chosen = sorted(positions_named(self.labels, labels, "shard"))
+        if self.since is not None or self.until is not None:
+            known = {position: time for position in chosen if (time := times[position])}
+            if len(known) < len(chosen):
+                raise InputError("These shards carry no times; choose them by label instead.")
+            since, until = utc_time(self.since or datetime.min), utc_time(self.until or datetime.max)
+            if not (chosen := [position for position, time in known.items() if since <= time < until]):
+                raise InputError(
+                    "No shard lies in that time; choose one that meets "
+                    f"{min(known.values()):%Y-%m-%dT%H:%M:%S} to {max(known.values()):%Y-%m-%dT%H:%M:%S} "
+                    "UTC."
+                )
+        return chosen

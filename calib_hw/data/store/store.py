@@ -1,8 +1,13 @@
-"""The store: one SQLite file that holds everything a run has collected."""
+"""The store: one SQLite file that holds everything a run has collected.
+
+A tally as bytes: a zip of .npy arrays, whose checksums expose damage. Nothing is pickled.
+"""
 
 from __future__ import annotations
 
+import io
 import json
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -11,11 +16,13 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Setting, wanted_shots
 from calib_hw.data.store.database import Database
 from calib_hw.data.store.records import ROUNDS, Record, T
+from calib_hw.data.tally import Tally
 
 if TYPE_CHECKING:
     from calib_hw.data.tally import Tally
@@ -125,7 +132,7 @@ class Store(Database):
         provenance: Mapping[str, Any] | None = None,
     ) -> bool:
         """Store one tally for each copy, with a row for each setting. False if it is already there."""
-        from calib_hw.data.store.tally_blob import to_blob  # Deferred: `status` has no time to import SciPy.
+        from calib_hw.data.store.store import to_blob  # Deferred: `status` has no time to import SciPy.
 
         with self.transaction():
             if self.execute("SELECT 1 FROM shards WHERE identity = ?", identity):
@@ -189,7 +196,7 @@ class Store(Database):
 
     def tallies(self, copy: int = 0, shards: Iterable[int] | None = None) -> Iterator[Tally]:
         """One copy's counts in each shard, or in those at these positions, with a row for every setting."""
-        from calib_hw.data.store.tally_blob import from_blob
+        from calib_hw.data.store.store import from_blob
 
         [(settings,)] = self.execute("SELECT count(*) FROM settings")
         if shards is None:
@@ -202,3 +209,28 @@ class Store(Database):
                 tally = from_blob(rows[0][0])
             tally.counts.resize((settings, len(tally.outcomes)))
             yield tally
+
+
+def to_blob(tally: Tally) -> bytes:
+    counts = tally.counts.sorted_indices()
+    numbers = {"count": counts.data, "column": counts.indices, "row_start": counts.indptr}
+    arrays = {name: array.astype(np.min_scalar_type(array.max(initial=0))) for name, array in numbers.items()}
+    arrays["outcomes"] = np.strings.encode(tally.outcomes, "utf-8")
+    buffer = io.BytesIO()
+    # numpy.savez_compressed has no choice of level, and its default is five times slower.
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def from_blob(blob: bytes) -> Tally:
+    with np.load(io.BytesIO(blob), allow_pickle=False) as arrays:
+        outcomes = np.strings.decode(arrays["outcomes"], "utf-8")
+        count, column, row_start = (
+            arrays[name].astype(np.int64) for name in ("count", "column", "row_start")
+        )
+    counts = sparse.csr_array((count, column, row_start), shape=(len(row_start) - 1, len(outcomes)))
+    counts.check_format()
+    return Tally(outcomes, counts)

@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.optimize import OptimizeResult, approx_fprime
 
 from calib_hw.circuits.gate_angles import layers_of
-from calib_hw.circuits.linear.linear_steps import Fixed, Step
-from calib_hw.circuits.linear.propagation import Propagator
+from calib_hw.circuits.operators.linear_steps import Fixed, Step
+from calib_hw.circuits.operators.propagation import Propagator
 from calib_hw.data.arrays import Complexes, Floats, Seed
 from calib_hw.errors import InputError, suggest
 from calib_hw.fisher.exact.circuit_model import CircuitModel, Noise

@@ -12,13 +12,13 @@ from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
 from calib_hw.circuits.binding import refuse_unless_angles
-from calib_hw.circuits.device.idle_times import scheduled
+from calib_hw.circuits.device.timeline import scheduled
 from calib_hw.circuits.gate_angles import AngleMap, placed
-from calib_hw.circuits.linear.channels import Channels
-from calib_hw.circuits.linear.circuit_steps import CircuitSteps, on_density_matrix
-from calib_hw.circuits.linear.linear_steps import Channel
-from calib_hw.circuits.linear.propagation import CACHE_SIZE, Propagator
-from calib_hw.circuits.linear.readout import OutcomeMap
+from calib_hw.circuits.operators.channels import Channels
+from calib_hw.circuits.operators.circuit_steps import CircuitSteps, on_density_matrix
+from calib_hw.circuits.operators.linear_steps import Channel
+from calib_hw.circuits.operators.propagation import CACHE_SIZE, Propagator
+from calib_hw.circuits.operators.readout import OutcomeMap
 from calib_hw.circuits.size_limits import check_circuit, walk
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
@@ -182,7 +182,7 @@ def _under_noise(circuit: QuantumCircuit, noise: Noise) -> tuple[QuantumCircuit,
     from qiskit_aer.noise import NoiseModel
 
     from calib_hw.circuits.device.properties import fake_device
-    from calib_hw.circuits.linear.device_channels import DeviceChannels
+    from calib_hw.circuits.operators.channels import DeviceChannels
 
     if isinstance(noise, NoiseModel):
         return circuit, Channels(circuit, noise), []

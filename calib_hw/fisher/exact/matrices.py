@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from calib_hw.circuits.linear.propagation import CACHE_SIZE
-from calib_hw.circuits.linear.readout import OutcomeMap
+from calib_hw.circuits.operators.propagation import CACHE_SIZE
+from calib_hw.circuits.operators.readout import OutcomeMap
 from calib_hw.data.arrays import Bools, Complexes, Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError

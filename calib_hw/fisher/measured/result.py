@@ -8,8 +8,7 @@ import numpy as np
 
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Sweep
-from calib_hw.data.store.angle_tolerance import job_angle_tolerance
-from calib_hw.data.store.loading import count_copies, pooled_tally, stored_shards
+from calib_hw.data.store.loading import count_copies, job_angle_tolerance, pooled_tally, stored_shards
 from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
 from calib_hw.fisher.measured.certificate import Certificate, rounded_down

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from qiskit.quantum_info import pauli_basis
 
-from calib_hw.circuits.linear.channels import superoperator
-from calib_hw.circuits.linear.linear_steps import (
+from calib_hw.circuits.operators.channels import superoperator
+from calib_hw.circuits.operators.linear_steps import (
     Channel,
     Evolution,
     Fixed,

@@ -21,8 +21,7 @@ from calib_hw.errors import InputError
 from calib_hw.fisher.bounds import checked_weight, cramer_rao
 from calib_hw.fisher.exact.circuit_model import CircuitModel, Noise
 from calib_hw.fisher.exact.matrices import classical_fisher
-from calib_hw.fisher.probe_design.cost import RangeCost
-from calib_hw.fisher.probe_design.final_check import filled_in, worst_pair_cost
+from calib_hw.fisher.probe_design.cost import RangeCost, filled_in, worst_pair_cost
 from calib_hw.fisher.probe_design.gradient import Adjoint
 
 Sensed = Mapping[str | Parameter, float | tuple[float, float]]

@@ -3,13 +3,16 @@
 Every job carries a ``max_execution_time``, and counts at that cap until the service has billed it. The caps
 of open jobs and the bills of finished ones never add up to more than the budget, and the caps never to more
 than the time that the instance has left.
+
+The runs that spend from one budget, as a study's do. A run that is alone shares it with none.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from calib_hw.data.arrays import Floats, Ints
@@ -134,3 +137,31 @@ def _pace(jobs: Sequence[DeviceJob]) -> float:
     billed = [job for job in jobs if job.state is State.STORED and job.seconds]
     overall = sum(job.seconds or 0 for job in billed) / sum(job.estimate for job in billed) if billed else 1
     return max(1, overall, *(job.cap / job.estimate for job in jobs if job.state is State.OVERRAN))
+
+
+@dataclass
+class SharedBudget:
+    """What each run must know of the others. One runner serves them all in turn, so it is always current.
+
+    Attributes:
+        jobs: Those of every run that has spent from the budget, by its folder. The list of a run that is
+            being collected is its ledger's own.
+        wanted: The shots, in all, of each run that is still to be served.
+        active: The runs that are being served, and whose jobs are therefore worth waiting for.
+    """
+
+    jobs: dict[Path, list[DeviceJob]] = field(default_factory=dict)
+    wanted: dict[Path, int] = field(default_factory=dict)
+    active: set[Path] = field(default_factory=set)
+
+    def others(self, folder: Path, *, only_active: bool = False) -> list[DeviceJob]:
+        runs = (self.active if only_active else self.jobs.keys()) - {folder}
+        return [job for run in runs for job in self.jobs.get(run, ())]
+
+    def unsent_shots(self, folder: Path) -> int:
+        """Those that the other runs have yet to order."""
+        return sum(max(shots - self._ordered(run), 0) for run, shots in self.wanted.items() if run != folder)
+
+    def _ordered(self, folder: Path) -> int:
+        jobs = self.jobs.get(folder, ())
+        return sum(job.order.executions for job in jobs if job.open or job.state is State.STORED)

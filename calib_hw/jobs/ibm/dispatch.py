@@ -19,12 +19,12 @@ from calib_hw.data.store.records import HALT, LATER_SHOTS, RUNTIME, TAGS, Runtim
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
+from calib_hw.jobs.ibm.budget import SharedBudget
 from calib_hw.jobs.ibm.client import Service, instance_of, load_device, service_for
 from calib_hw.jobs.ibm.ledger import Ledger, State
 from calib_hw.jobs.ibm.limits import budget_for, faulty_part, longest_pubs
 from calib_hw.jobs.ibm.manifest import adopt_jobs
 from calib_hw.jobs.ibm.sampler_input import sparing_delays
-from calib_hw.jobs.ibm.shared_budget import SharedBudget
 from calib_hw.jobs.ibm.submission import Submitter
 from calib_hw.jobs.ibm.tracking import Tracker
 from calib_hw.jobs.ibm.transport import ServiceFault, logged

@@ -14,7 +14,7 @@ from importlib.metadata import version
 from typing import Any
 
 from calib_hw.data.experiment import AUXILIARY, CircuitSize
-from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.loading import Origin
 from calib_hw.report.page import PageTable
 from calib_hw.report.provenance import Provenance
 from calib_hw.wording import counted

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from calib_hw.calibration.accuracy.assessment import Assessment
+from calib_hw.calibration.accuracy.compare_estimators import ON_PREDICTING
+from calib_hw.calibration.accuracy.information_and_gain import sql_per_shot
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.assessment import Assessment
-from calib_hw.calibration.diagnostics.compare_estimators import ON_PREDICTING
-from calib_hw.calibration.diagnostics.information_and_gain import sql_per_shot
 from calib_hw.calibration.inference.priors import Prior, marginals
 from calib_hw.data.domain import Sweep
 from calib_hw.data.parsing import as_keyword
-from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.loading import Origin
 from calib_hw.fisher.measured.certificate import Certificate, angle_allowance
 from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.result import FisherResult

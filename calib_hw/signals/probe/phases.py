@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.shift_and_contrast import fit_shift_and_contrast
+from calib_hw.calibration.drift.shift_and_contrast import fit_shift_and_contrast
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset

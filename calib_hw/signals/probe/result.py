@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calib_hw.calibration.diagnostics.information_and_gain import Gain
+from calib_hw.calibration.accuracy.information_and_gain import Gain
 from calib_hw.data.signal import Signal
 from calib_hw.data.store.store import Store
 from calib_hw.likelihood.likelihood import Z_95

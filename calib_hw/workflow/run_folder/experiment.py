@@ -10,11 +10,10 @@ from typing import Any
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
-from calib_hw.circuits.circuit_files import read_qpy, write_qpy
-from calib_hw.circuits.device.compilation import compile_circuits
-from calib_hw.circuits.device.gate_counts import circuit_sizes
-from calib_hw.circuits.device.idle_times import IDLE_DECAY
+from calib_hw.circuits.circuit_files import read_qpy
+from calib_hw.circuits.device.compilation import circuit_sizes, compile_circuits
 from calib_hw.circuits.device.properties import chip_layout
+from calib_hw.circuits.device.timeline import IDLE_DECAY
 from calib_hw.circuits.sensors import Sensor
 from calib_hw.data.domain import SENSOR
 from calib_hw.data.experiment import Experiment, Setting, without_auxiliary
@@ -25,8 +24,6 @@ from calib_hw.data.store.records import (
     JOB,
     QUBITS,
     SIGNAL,
-    STREAM,
-    VIRTUAL_ANGLES,
     Record,
 )
 from calib_hw.data.store.store import Store
@@ -34,11 +31,12 @@ from calib_hw.errors import InputError
 from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe
 from calib_hw.job_file.job import Job
 from calib_hw.jobs.collect import start_collecting
-from calib_hw.workflow.run_folder.fisher_experiment import exact_references, plan_job
+from calib_hw.jobs.stored_experiment import keep_experiment
+from calib_hw.kinds.fisher.build import exact_references, plan_job
+from calib_hw.kinds.signal.build import UncompiledSignal
+from calib_hw.kinds.sweep.build import UncompiledSweep, refuse_too_few, runnable
 from calib_hw.workflow.run_folder.identity import identity, refuse_change
 from calib_hw.workflow.run_folder.paths import is_started
-from calib_hw.workflow.run_folder.signal_experiment import UncompiledSignal
-from calib_hw.workflow.run_folder.sweep import UncompiledSweep, refuse_too_few, runnable
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,18 +143,6 @@ class UncompiledExperiment:
         """Whether the exact values beside a Fisher job have yet to be computed, which takes the backend."""
         stored = store.read(RECIPE)
         return self.recipe is not None and (stored is None or stored.at != self.recipe.at)
-
-
-def keep_experiment(store: Store, experiment: Experiment, stream: int) -> None:
-    """Store the compiled circuits and their qubits. ``stream`` separates folders that share a seed."""
-    for name, circuit in experiment.circuits.items():
-        store.add_circuit(name, write_qpy(circuit))
-    store.write(QUBITS, experiment.qubits)
-    store.write(STREAM, stream)
-    if experiment.signal:
-        store.write(SIGNAL, experiment.signal)
-    steps = (step for circuit in experiment.circuits.values() for step in circuit.data)
-    store.write(VIRTUAL_ANGLES, all(step.name == "rz" for step in steps if step.is_parameterized()))
 
 
 def match_stored_noise(store: Store, experiment: Experiment) -> None:

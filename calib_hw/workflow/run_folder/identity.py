@@ -13,13 +13,12 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Clbit, ParameterExpression
 from qiskit.circuit.classical import expr
 
-from calib_hw.circuits.device.noise import has_own_noise
-from calib_hw.circuits.device.properties import device_errors
+from calib_hw.circuits.device.properties import device_errors, has_own_noise
 from calib_hw.circuits.sensors import Sensor
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.job import Tables
-from calib_hw.workflow.run_folder.signal_experiment import UncompiledSignal
+from calib_hw.kinds.signal.build import UncompiledSignal
 
 _DIGEST = "sha256:"
 _WORDS = {"circuits": "list of circuits, which the probe, [grid] and fisher.methods decide,"}

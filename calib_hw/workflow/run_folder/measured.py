@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.spot_check import Check
-from calib_hw.calibration.updating.update import Update
-from calib_hw.data.store.origin import Origin
+from calib_hw.calibration.drift.spot_check import Check
+from calib_hw.calibration.drift.update import Update
+from calib_hw.data.store.loading import Origin
 from calib_hw.errors import InputError
 from calib_hw.jobs.collect import Collection
 from calib_hw.notebook import as_html

@@ -18,7 +18,8 @@ from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.collect import Collection, collect
 from calib_hw.jobs.lock import claim
-from calib_hw.workflow.run_folder.experiment import keep_experiment, match_stored_noise, stored_experiment
+from calib_hw.jobs.stored_experiment import keep_experiment
+from calib_hw.workflow.run_folder.experiment import match_stored_noise, stored_experiment
 from calib_hw.workflow.run_folder.paths import dated_folder, is_started, join_series, measurement_folders
 
 # Each measurement's random stream is its run's times this, plus its own number.

@@ -18,8 +18,9 @@ from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.ibm.client import Service, patiently
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.ibm.manifest import Manifest, adopt_jobs
+from calib_hw.jobs.stored_experiment import keep_experiment
 from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns
-from calib_hw.workflow.run_folder.experiment import UncompiledExperiment, keep_experiment
+from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.identity import refuse_change
 from calib_hw.workflow.run_folder.paths import dated_folder, is_started, is_study, saved_tags
 

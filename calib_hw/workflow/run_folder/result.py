@@ -11,34 +11,34 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from calib_hw.calibration.accuracy.assessment import Assessment
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.copies import SensorCopy, tied_with_best
-from calib_hw.calibration.diagnostics.assessment import Assessment
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.loading import Origin
 from calib_hw.data.store.records import ChipLayout
 from calib_hw.data.strict_json import to_json
 from calib_hw.errors import InputError
 from calib_hw.fisher.measured.result import FisherResult
 from calib_hw.jobs.collect import Collection
+from calib_hw.kinds.fisher.page import fisher_sections
+from calib_hw.kinds.probe.page import probe_sections, probe_verdict
+from calib_hw.kinds.signal.methods import signal_facts
+from calib_hw.kinds.signal.page import signal_sections
+from calib_hw.kinds.signal.verdict import signal_verdict
+from calib_hw.kinds.sweep.copies_page import chip_section, with_copies
+from calib_hw.kinds.sweep.fit_page import fit_section
+from calib_hw.kinds.sweep.page import calibration_sections
+from calib_hw.kinds.sweep.verdict import calibration_verdict, sensor_name
 from calib_hw.models.result import Fit
 from calib_hw.notebook import as_html
-from calib_hw.report.calibration_page import calibration_sections
-from calib_hw.report.calibration_verdict import calibration_verdict, sensor_name
-from calib_hw.report.chip_page import chip_section, with_copies
-from calib_hw.report.fisher_page import fisher_sections
-from calib_hw.report.fit_page import fit_section
 from calib_hw.report.journal import save_for_journal, saved_formats
 from calib_hw.report.methods.paragraph import RunFacts, methods
 from calib_hw.report.methods.sentences import run_facts
-from calib_hw.report.methods.signals import signal_facts
 from calib_hw.report.page import Page, Section, write_page
 from calib_hw.report.printing.tables import csv_text
-from calib_hw.report.probe_page import probe_sections, probe_verdict
 from calib_hw.report.provenance import Provenance
-from calib_hw.report.signal_page import signal_sections
-from calib_hw.report.signal_verdict import signal_verdict
 from calib_hw.signals.probe.result import ProbeResult
 from calib_hw.signals.result import SignalResult
 from calib_hw.verdict import Verdict

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from calib_hw.calibration.diagnostics.spot_check import CHECK_LEVEL
-from calib_hw.calibration.diagnostics.trend import LEAST_READINGS, TREND_LEVEL, fit_trends
+from calib_hw.calibration.drift.spot_check import CHECK_LEVEL
+from calib_hw.calibration.drift.trend import LEAST_READINGS, TREND_LEVEL, fit_trends
 from calib_hw.report.page import PageTable, Section
 from calib_hw.report.series_figures import label_of, over_time
 from calib_hw.verdict import Row, Verdict

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.check_design import choose_tolerance
-from calib_hw.calibration.diagnostics.response_changes import Reference, first_typical
-from calib_hw.calibration.diagnostics.trend import LEAST_READINGS, Lifetime, forecast_lifetime
+from calib_hw.calibration.drift.check_design import choose_tolerance
+from calib_hw.calibration.drift.response_changes import Reference, first_typical
+from calib_hw.calibration.drift.trend import LEAST_READINGS, Lifetime, forecast_lifetime
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.fitting import response_from_json
 from calib_hw.calibration.saved_file import reading_fields, update_file

@@ -10,12 +10,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from calib_hw.calibration.accuracy.information_and_gain import Gain, sensitivity_bound
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.diagnostics.information_and_gain import Gain, sensitivity_bound
 from calib_hw.data.experiment import CircuitSize
 from calib_hw.data.parsing import dotted
 from calib_hw.data.signal import target_name
-from calib_hw.data.store.origin import Origin
+from calib_hw.data.store.loading import Origin
 from calib_hw.data.store.store import Store
 from calib_hw.errors import CalibError, InputError
 from calib_hw.jobs.collect import Collection

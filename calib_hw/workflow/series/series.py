@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from calib_hw.calibration.diagnostics.trend import Lifetime
+from calib_hw.calibration.drift.trend import Lifetime
 from calib_hw.data.atomic_write import write_whole
-from calib_hw.data.store.origin import NO_DEVICE
+from calib_hw.data.store.loading import NO_DEVICE
 from calib_hw.data.strict_json import to_json
 from calib_hw.errors import InputError
 from calib_hw.notebook import as_html

@@ -1,15 +1,20 @@
-"""A study's folder: one run folder for each combination, and a note of what belongs to the study."""
+"""A study's folder: one run folder for each combination, and a note of what belongs to the study.
+
+How one run of a study ended. A run that fails does not stop the others.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from calib_hw.data.store.store import Store
-from calib_hw.errors import InputError
+from calib_hw.errors import CalibError, IncompleteError, InputError
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger
+from calib_hw.jobs.lock import StoppedError
 from calib_hw.workflow.run_folder.paths import (
     STUDY,
     has_store,
@@ -82,3 +87,33 @@ def device_jobs(folder: Path) -> dict[Path, list[DeviceJob]]:
         with Store(run) as store:
             jobs[run] = Ledger(store).jobs
     return jobs
+
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Running the study again continues a "partial" run, and tries a "failed" one again."""
+
+    folder: Path
+    state: Literal["complete", "partial", "failed"]
+    reason: str = ""
+
+
+def attempted(folder: Path, work: Callable[..., T], *arguments: Any, **options: Any) -> T | Outcome:
+    """What ``work`` returns for the run in ``folder``, or else why it stopped. Ctrl-C stops the study."""
+    try:
+        return work(*arguments, **options)
+    except StoppedError:
+        raise KeyboardInterrupt from None
+    except IncompleteError as error:
+        return Outcome(folder, "partial", str(error))
+    except (CalibError, OSError) as error:
+        return Outcome(folder, "failed", str(error))
+    except Exception as error:
+        # Even a fault of the program's own must not cost the other runs their night.
+        log.exception("%s failed unexpectedly.", folder.name)
+        return Outcome(folder, "failed", f"It failed unexpectedly ({error!r}).")

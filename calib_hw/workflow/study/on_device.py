@@ -20,12 +20,11 @@ from qiskit_ibm_runtime import QiskitRuntimeService
 from calib_hw.errors import InputError, naming
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.collect import collecting
+from calib_hw.jobs.ibm.budget import SharedBudget
 from calib_hw.jobs.ibm.client import patiently, service_for
-from calib_hw.jobs.ibm.shared_budget import SharedBudget
 from calib_hw.workflow.run import started
 from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns
-from calib_hw.workflow.study.folder import Runs, device_jobs, note_on_device
-from calib_hw.workflow.study.outcome import Outcome, attempted
+from calib_hw.workflow.study.folder import Outcome, Runs, attempted, device_jobs, note_on_device
 
 # Each run that waits holds three files open, and some systems allow a process no more than 256.
 MOST_AT_ONCE = 64

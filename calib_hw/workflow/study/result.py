@@ -21,8 +21,7 @@ from calib_hw.workflow.run_folder.paths import REPORT, SUMMARY
 from calib_hw.workflow.series.against_job import against_job
 from calib_hw.workflow.series.saved_run import read_runs
 from calib_hw.workflow.series.series import Series
-from calib_hw.workflow.study.folder import StudyNote
-from calib_hw.workflow.study.outcome import Outcome
+from calib_hw.workflow.study.folder import Outcome, StudyNote
 from calib_hw.workflow.study.status import StudyStatus, study_status
 
 

@@ -32,8 +32,14 @@ from calib_hw.workflow.run_folder.paths import (
     run_folders,
 )
 from calib_hw.workflow.series.saved_run import SavedRun
-from calib_hw.workflow.study.folder import Runs, StudyNote, check_continues, note_on_device
-from calib_hw.workflow.study.outcome import Outcome, attempted
+from calib_hw.workflow.study.folder import (
+    Outcome,
+    Runs,
+    StudyNote,
+    attempted,
+    check_continues,
+    note_on_device,
+)
 from calib_hw.workflow.study.result import StudyResult
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ import pytest
 from scipy.linalg import block_diag, null_space
 from scipy.stats import multivariate_normal
 
-from calib_hw.calibration.response.curve_bases import HarmonicBasis, SmoothBasis
-from calib_hw.calibration.response.frequency_search import periodogram
+from calib_hw.calibration.response.bases import HarmonicBasis, SmoothBasis
+from calib_hw.calibration.response.candidates import periodogram
 from calib_hw.calibration.response.regression import LinearModel, Observations, Regression, keep_positive
 
 THETA = np.linspace(0, 3, 9)

@@ -12,8 +12,8 @@ from scipy import stats
 
 from calib_hw.circuits import build_sensor, compile_circuits, fake_device, ghz_state
 from calib_hw.circuits.active_qubits import active_qubits
-from calib_hw.circuits.device.idle_times import scheduled
-from calib_hw.circuits.linear.device_channels import DeviceChannels
+from calib_hw.circuits.device.timeline import scheduled
+from calib_hw.circuits.operators.channels import DeviceChannels
 from calib_hw.circuits.simulation.aer_state import AerState
 from calib_hw.circuits.simulation.chain import Chain
 from calib_hw.circuits.simulation.exact_methods import exact_method
@@ -21,7 +21,7 @@ from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.circuits.simulation.tensor_network import TensorNetwork
 from calib_hw.data.tally import READOUTS
 from calib_hw.errors import InputError
-from calib_hw.workflow.run_folder.exact_response import ExactResponse
+from calib_hw.kinds.sweep.exact_response import ExactResponse
 
 THETA, SEED = Parameter("theta"), np.random.SeedSequence(0)
 

@@ -6,10 +6,10 @@ from qiskit.circuit import Parameter
 
 from calib_hw.data.domain import Sweep
 from calib_hw.data.experiment import Experiment
-from calib_hw.data.store.angle_tolerance import read_sweep
+from calib_hw.data.store.loading import read_sweep
 from calib_hw.data.store.records import JOB, SWEEP, StoredJob
 from calib_hw.data.store.store import Store
-from calib_hw.workflow.run_folder.experiment import keep_experiment
+from calib_hw.jobs.stored_experiment import keep_experiment
 
 
 @pytest.mark.parametrize("recorded", [True, False], ids=["recorded", "format 1"])

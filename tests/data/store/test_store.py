@@ -12,8 +12,7 @@ from calib_hw.data.experiment import Setting
 from calib_hw.data.store.database import FILE_NAME
 from calib_hw.data.store.loading import load, pooled_tally
 from calib_hw.data.store.records import SWEEP
-from calib_hw.data.store.store import Store
-from calib_hw.data.store.tally_blob import from_blob, to_blob
+from calib_hw.data.store.store import Store, from_blob, to_blob
 from calib_hw.data.tally import Tally
 from calib_hw.errors import IncompleteError, InputError
 

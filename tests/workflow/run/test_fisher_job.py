@@ -18,9 +18,9 @@ from calib_hw.fisher.measured.recipe import References
 from calib_hw.fisher.measured.result import analyse_counts
 from calib_hw.job_file.fisher import FisherTable
 from calib_hw.job_file.job import read_job
-from calib_hw.report.fisher_page import fisher_sections, routes_figure
+from calib_hw.kinds.fisher.build import plan_measurement
+from calib_hw.kinds.fisher.page import fisher_sections, routes_figure
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
-from calib_hw.workflow.run_folder.fisher_experiment import plan_measurement
 from scripts.validation.fisher_trials import Trials
 from tests.stand_in.fixtures import QUICK
 

@@ -15,9 +15,9 @@ from calib_hw.data.domain import Axis, Domain
 from calib_hw.data.store.records import QUANTUM_BOUNDS
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.job import read_job
+from calib_hw.kinds.sweep.exact_response import quantum_bounds
 from calib_hw.likelihood.likelihood import Likelihood
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
-from calib_hw.workflow.run_folder.quantum_bounds import quantum_bounds
 
 FIELD = str(Path(__file__).parents[3] / "circuits" / "field.qasm")
 A, B = Parameter("a"), Parameter("b")

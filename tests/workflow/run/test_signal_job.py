@@ -7,7 +7,7 @@ import pytest
 from qiskit import QuantumCircuit
 
 import calib_hw
-from calib_hw.circuits.device.grouping import apart
+from calib_hw.circuits.device.placement import apart
 from calib_hw.circuits.device.properties import coupler_errors, fake_device
 from calib_hw.cli import main
 from tests.stand_in.fixtures import skip_drawing

@@ -1,0 +1,201 @@
+"""What a user must be told about a calibration, in plain sentences.
+
+The three conditions under which the network of Nolan et al. does as well as the MLE, as plain advice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_hw.calibration.inference.branches import find_branches
+from calib_hw.calibration.inference.priors import Prior
+from calib_hw.calibration.response.base import BaseResponse
+from calib_hw.calibration.response.response import Response
+from calib_hw.calibration.response.surface import ResponseSurface
+from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Domain, Range
+from calib_hw.wording import about_shots, between, listed, position, with_unit
+
+# Each outcome's probability is kept above a floor. Where the floors add up to this, they bias the response
+# enough to pass for overdispersion: noiseless sweeps of 8 to 13 qubits showed it from 0.03 on.
+_CROWDED_FLOOR, _MANY_OUTCOMES = 0.02, 32
+
+
+def write_notes(data: Dataset, response: BaseResponse, domain: Domain, *, named: bool) -> tuple[str, ...]:
+    """The caveats of a calibration on ``domain``, which the user ``named`` or left to be chosen."""
+    notes: list[str] = []
+    if len(domain) > 1:
+        notes += _on_box(response, domain, named)
+    elif not domain.circular[0]:
+        notes += _on_branches(data, response, domain.ranges, named)
+    for name, own in data.by_circuit().items():
+        circuit = response.circuits[name]
+        found = _on_gaps(own, circuit, domain) if len(domain) == 1 else _on_few_points(own, circuit)
+        found = chain(found, _on_overdispersion(own, circuit))
+        notes += (f"Circuit '{name}': " * bool(data.circuits) + note for note in found)
+    return tuple(notes)
+
+
+def _on_box(response: BaseResponse, domain: Domain, named: bool) -> Iterator[str]:
+    pairs = zip(domain.axes, response.domain.axes, strict=True)
+    if not named and (cut := [axis for axis, swept in pairs if axis.width < 0.999 * swept.width]):
+        limits = " and ".join(f"{axis.name} from {between(*axis.range)}" for axis in cut)
+        yield f"Estimates are limited to {limits}, where they are identifiable and any prior allows."
+
+
+def _on_few_points(data: Dataset, response: ResponseSurface) -> Iterator[str]:
+    if (points := np.count_nonzero(data.shots)) < 2 * response.terms:
+        yield (
+            f"The surface has {response.terms:.0f} terms and the sweep only {points} points, so little was "
+            f"left to test it on; add points."
+        )
+
+
+def _on_branches(data: Dataset, response: BaseResponse, theta_range: Range, named: bool) -> Iterator[str]:
+    name, (low, high) = data.sweep.name, theta_range
+    if named and len(folds := find_branches(response, theta_range)) > 1:
+        yield (
+            f"The response turns back or repeats inside the named range, at {_turns(folds)}. Values on "
+            "either side give the same counts, so their intervals span both. Name a range between turns."
+        )
+    elif len(branches := find_branches(response, response.domain.ranges)) > 1:
+        choice = "the named range" if named else "its widest identifiable branch"
+        yield (
+            f"The sweep does not identify {name} as a whole: the response turns back or repeats at "
+            f"{_turns(branches)}. Estimates are limited to {choice}, {between(low, high)}, and each lists "
+            "its aliases on the other branches."
+        )
+
+
+def _turns(branches: list[Range]) -> str:
+    return listed((position(start, stop - start) for start, stop in branches[1:]), 4)
+
+
+def _on_gaps(data: Dataset, response: Response, domain: Domain) -> Iterator[str]:
+    name, (low, high) = data.sweep.name, domain.ranges
+    points = data.theta[data.shots > 0]
+    if max(points[0] - low, high - points[-1]) > 0.02 * (high - low) and not domain.circular[0]:
+        yield (
+            f"The range reaches past the sweep, which runs from {between(points[0], points[-1])}. The "
+            "response there is extrapolated from the fitted form."
+        )
+    # A fit with few terms to spare has passed no test, and one that is vague between points says so itself.
+    theta = np.linspace(max(low, points[0]), min(high, points[-1]), 257)
+    at_points = np.median(response.calibration_variance(points)), 1 / np.median(data.shots[data.shots > 0])
+    vague = response.calibration_variance(theta) > max(10 * at_points[0], 3 * at_points[1])
+    if (spread := vague.mean() > 0.05) or len(points) - response.terms < 0.5:
+        where = f" from {between(theta[vague][0], theta[vague][-1], high - low)}" if spread else ""
+        yield (
+            f"The grid is too coarse to say what lies between its points{where}. The intervals allow for the "
+            f"curves that fit, but not for faster ones; add values of {name}, or state the period."
+        )
+
+
+def _on_overdispersion(data: Dataset, response: Response) -> Iterator[str]:
+    if response.overdispersion.significant and (excess := response.overdispersion.parallel):
+        limit = with_unit(f"{np.sqrt(excess / response.overdispersion.fisher):.2g}", data.sweep)
+        like = "" if data.sweep.axes else f", as if {data.sweep.name} varied by {limit}"
+        cost = f"The intervals include that, so an estimate gains little past {about_shots(1 / excess)}."
+        if response.floor.sum() < _CROWDED_FLOOR or len(response.outcomes) < _MANY_OUTCOMES:
+            yield f"The counts scatter about the response by more than shot noise{like}. {cost}"
+        else:
+            yield (
+                f"The {len(response.outcomes):,} outcomes have too few shots each to be fitted closely, so "
+                f"the response misses the counts{like}. That need not be noise of the device. {cost} Take "
+                "more shots, or merge outcomes with the readout 'excitation' or 'parity'."
+            )
+
+
+_DEFAULT_VECTORS = 50_000
+
+
+def default_vector_shots(shots: Ints) -> int:
+    """The m that ``direct`` uses for points with these shots.
+
+    It is the square root of a point's shots, which gives as many vectors as each has shots, and the paper's
+    1,000 at the paper's size. It is larger where that would make more than 50,000 vectors.
+    """
+    return int(max(np.sqrt(np.median(shots)), shots.sum() / _DEFAULT_VECTORS, 1))
+
+
+def prior_information(prior: Prior, theta_range: tuple[float, float]) -> float:
+    """∫ (∂P/∂θ)² / P dθ over the part of the range that the prior allows. A step's edges do not count."""
+    least, most = prior.support
+    theta = np.linspace(max(theta_range[0], least), min(theta_range[1], most), 4097)
+    return float(4 * np.sum(np.diff(np.sqrt(prior.shares(theta))) ** 2) / (theta[1] - theta[0]) ** 2)
+
+
+def prior_quantiles(prior: Prior, theta_range: tuple[float, float], shares: ArrayLike) -> Floats:
+    """The values below which lie these shares of the prior, within the range."""
+    edges = np.linspace(*theta_range, 4097)
+    below = np.r_[0, np.cumsum(prior.shares((edges[1:] + edges[:-1]) / 2))]
+    return np.interp(np.asarray(shares), below, edges)
+
+
+def regime_advice(
+    response: BaseResponse,
+    theta: ArrayLike,
+    shots: ArrayLike,
+    *,
+    theta_range: tuple[float, float],
+    method: str,
+    prior: Prior | None = None,
+    vector_shots: int | None = None,
+) -> tuple[str, ...]:
+    """What Eq. 17, 19 and 20 say of a calibration, whether it is planned or done.
+
+    Eq. 17 applies wherever there is a prior. The other two limit only ``direct``, which never sees an angle
+    between the grid points.
+
+    Args:
+        response: The fitted response, or the predicted one.
+        theta: The grid, increasing, shape (d,).
+        shots: At each point, or one number for all.
+        theta_range: The range of the estimates.
+        method: The estimator's name.
+        prior: Its prior.
+        vector_shots: The m of ``direct``, if it was chosen.
+    """
+    grid = np.asarray(theta, dtype=float)
+    counts = np.broadcast_to(shots, grid.shape)
+    fisher = float(np.median(response.fisher(np.linspace(*theta_range, 101))))
+    advice = list(_on_prior(prior, theta_range, fisher)) if prior else []
+    used = (grid >= theta_range[0]) & (grid <= theta_range[1]) & (counts > 0)
+    if method == "direct" and np.count_nonzero(used) > 1:
+        advice += _on_grid(grid[used], vector_shots or default_vector_shots(counts[used]), fisher)
+    return tuple(advice)
+
+
+def _on_prior(prior: Prior, theta_range: tuple[float, float], fisher: float) -> Iterator[str]:
+    if (worth := prior_information(prior, theta_range) / fisher) >= 1:
+        yield (
+            f"The prior is worth {about_shots(worth)} (Eq. 17 of Nolan et al.). An estimate from "
+            "fewer mostly repeats the prior; take many times more for one that is unbiased."
+        )
+    least, most = prior.support
+    if np.isfinite(least):
+        yield (
+            f"The prior rules out all below {position(least, most - least)} and above "
+            f"{position(most, most - least)}. A true value there is "
+            "estimated wrongly, however many shots are taken."
+        )
+
+
+def _on_grid(grid: Floats, vector_shots: int, fisher: float) -> Iterator[str]:
+    step = float(np.median(np.diff(grid)))
+    limit = 1 / (fisher * step**2)
+    yield (
+        f"The grid step of {step:.3g} lets 'direct' follow the MLE up to {about_shots(limit)} for one "
+        "estimate (Eq. 19 of Nolan et al.). For more, add points, or use 'mlp', which has no such limit."
+    )
+    if vector_shots < limit:
+        useful = round((grid[-1] - grid[0]) * np.sqrt(vector_shots * fisher)) + 1
+        yield (
+            f"Vectors of {vector_shots:,} shots cannot tell neighbouring points apart (Eq. 20), so more "
+            f"than about {useful} points add nothing. This grid needs vectors of {about_shots(limit)}."
+        )

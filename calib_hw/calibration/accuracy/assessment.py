@@ -1,0 +1,127 @@
+"""All that is known of one calibrated sensor: its information, its estimators' accuracy and its drift."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from calib_hw.calibration.accuracy.accuracy import Accuracy
+from calib_hw.calibration.accuracy.advice import regime_advice
+from calib_hw.calibration.accuracy.blind_spots import blind_spots
+from calib_hw.calibration.accuracy.compare_estimators import EstimatorComparison, evaluate
+from calib_hw.calibration.accuracy.information_and_gain import (
+    Gain,
+    Sensitivity,
+    gain_over_sql,
+    sql_per_shot,
+)
+from calib_hw.calibration.accuracy.tested_points import dispersion
+from calib_hw.calibration.accuracy.weighted_bounds import WeightedError
+from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.drift.shard_drift import Drift, shard_drift
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.store.records import QuantumBounds
+from calib_hw.fisher.measured.certificate import Certificate, certify_sweep
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """A calibration, and the tests of it on the counts that it was made from.
+
+    Attributes:
+        evaluation: The estimator's accuracy, beside that of its references.
+        gain: None where the SQL is unknown, or the angle is not known well enough to claim one.
+        certificate: None unless the encoding is a known collective rotation, in one circuit.
+        advice: The regime conditions that apply, and the drifts that the sensor cannot see.
+    """
+
+    data: Dataset
+    calibration: Calibration
+    sensitivity: Sensitivity
+    evaluation: EstimatorComparison
+    gain: Gain | None
+    weighted_error: WeightedError
+    drift: Drift
+    certificate: Certificate | None
+    advice: tuple[str, ...]
+
+    def summary(self) -> dict[str, Any]:
+        """For scripts. docs/reference/stored-formats.md lists the fields."""
+        found, sweep = self.sensitivity, self.data.sweep
+        return {
+            "method": self.calibration.method,
+            "name": sweep.name,
+            "unit": sweep.unit,
+            "unknowns": [asdict(axis) | {"circular": axis.circular} for axis in self.calibration.domain.axes],
+            "circuits": list(self.calibration.response.circuits),
+            "theta_range": self.calibration.theta_range,
+            "fisher": asdict(found),
+            "precision_per_shot": found.mean**-0.5,
+            "sql": sql_per_shot(self.calibration),
+            "gain_over_sql": self.gain and self.gain.summary(),
+            "mse_over_crb": _scores(self.evaluation.headline),
+            "weighted_error": asdict(self.weighted_error),
+            "accuracy": [_scores(result) for result in self.evaluation.results],
+            "certificate": self.certificate and asdict(self.certificate),
+            "drift": self.drift.summary(),
+            "response": self.calibration.response.description,
+            "dispersion": dispersion(self.calibration.response),
+            "notes": self.calibration.notes,
+            "advice": self.advice,
+        }
+
+
+def assess(
+    data: Dataset,
+    calibration: Calibration,
+    *,
+    seed: int = 0,
+    copies: int = 1,
+    bounds: QuantumBounds | None = None,
+) -> Assessment:
+    """Test a calibration on the dataset that it was made from, as one chosen from this many ``copies``.
+
+    ``bounds`` are those of the noiseless circuit, where it is known and has several unknowns.
+    """
+    options = calibration.estimator.get_params()
+    single = len(calibration.domain) == 1
+    regimes: tuple[str, ...] = ()
+    if single:
+        regimes = regime_advice(
+            calibration.response,
+            data.theta,
+            data.shots,
+            theta_range=calibration.theta_range,
+            method=calibration.method,
+            prior=options["prior"],
+            vector_shots=options.get("vector_shots"),
+        )
+    sensitivity = Sensitivity.of(calibration, copies=copies)
+    evaluation = evaluate(data, calibration, seed=seed)
+    return Assessment(
+        data=data,
+        calibration=calibration,
+        sensitivity=sensitivity,
+        evaluation=evaluation,
+        gain=gain_over_sql(calibration, evaluation.headline, sensitivity, copies=copies),
+        weighted_error=WeightedError.of(
+            calibration, evaluation.headline, evaluation.tested, data.domain, bounds
+        ),
+        drift=shard_drift(data, calibration.response),
+        certificate=certify_sweep(data, seed=seed, copies=copies) if single and not data.circuits else None,
+        advice=(*regimes, *blind_spots(calibration)),
+    )
+
+
+def _scores(result: Accuracy) -> dict[str, Any]:
+    fields = (
+        "estimator",
+        "shots",
+        "measured",
+        "estimates",
+        "score",
+        "score_stderr",
+        "rms_error",
+        "rms_stderr",
+    )
+    return {name: getattr(result, name) for name in fields}

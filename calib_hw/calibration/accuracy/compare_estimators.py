@@ -1,0 +1,224 @@
+"""How good a calibration is: measured on held-out shots where they suffice, and predicted everywhere.
+
+The shots are split in two. The response and the estimators are fitted afresh to each half, and tested on
+count vectors cut from the other. So a measured figure is that of a calibration from half the shots.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from calib_hw.calibration.accuracy.accuracy import SHOTS, Accuracy, Predict, Trials
+from calib_hw.calibration.accuracy.advice import prior_quantiles
+from calib_hw.calibration.accuracy.held_out_accuracy import halve, held_out_vectors, measured_accuracy, refit
+from calib_hw.calibration.accuracy.tested_points import (
+    angles_across,
+    middle,
+    middle_domain,
+    split_shots,
+    variance_bounds,
+)
+from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.estimators.base import Estimator
+from calib_hw.calibration.inference.priors import marginals
+from calib_hw.calibration.response.joint import JointResponse
+from calib_hw.calibration.response.response import Response
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Domain
+from calib_hw.errors import InputError
+from calib_hw.likelihood.likelihood import Likelihood
+from calib_hw.wording import region
+
+# A mean square error from n estimates has the relative error √(2/n): a third from 20, and a tenth from 200.
+LEAST_ESTIMATES, _PLENTY = 20, 200
+ON_PREDICTING = (
+    "Predictions come from counts drawn from the fitted response between the points, with its own variance "
+    "and any scatter beyond shot noise added."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatorComparison:
+    """The accuracy of the chosen estimator and of its references.
+
+    Attributes:
+        estimators: The chosen one, then "mle" if that is another, then "ideal" if the circuit is known.
+            The ideal estimator is the MLE on the noiseless response, with no calibration.
+        results: For every estimator, a prediction at each of `SHOTS`, and a measurement where there is one.
+        held_out: What each half of the cross-fit was, in words. None if nothing could be measured.
+        headline: The chosen estimator's result to quote.
+        tested: The calibration's domain, or the part of it that a prior believes in.
+    """
+
+    estimators: tuple[str, ...]
+    results: tuple[Accuracy, ...]
+    held_out: str | None
+    headline: Accuracy
+    tested: Domain
+
+    def series(self, estimator: str, *, measured: bool, shots: int | None = None) -> tuple[Accuracy, ...]:
+        """One estimator's measurements or predictions, by increasing ν. There may be no measurements.
+
+        With ``shots``, only that ν is kept.
+        """
+        own = (r for r in self.results if r.estimator == estimator and r.measured == measured)
+        return tuple(r for r in own if shots in (None, r.shots))
+
+    def at(self, estimator: str, shots: int) -> Accuracy:
+        """The measurement at one of `SHOTS` if there is one, or else the prediction."""
+        measured, predicted = (self.series(estimator, measured=flag, shots=shots) for flag in (True, False))
+        return (measured or predicted)[0]
+
+    @property
+    def methods(self) -> str:
+        """What the figures are, and how they were made."""
+        return (
+            "Accuracy is the mean square error over the Cramér-Rao bound 1/(νF) of the fitted response, "
+            f"averaged over {region(middle_domain(self.tested))}. {self.on_measuring} {ON_PREDICTING}"
+        )
+
+    @property
+    def on_measuring(self) -> str:
+        """How the measured figures were made."""
+        if not self.held_out:
+            return "There were too few shots to hold any out, so every figure is a prediction."
+        return (
+            "Measured figures come from two-fold cross-fitting: the response and the estimators, in the "
+            f"forms and sizes chosen from all the counts, were fitted afresh to {self.held_out}, and tested "
+            "on count vectors cut from the rest, and the other way round. They hold at the grid's points."
+        )
+
+
+def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> EstimatorComparison:
+    """Compare a calibration's estimator with the MLE and the ideal model, on the data it was made from."""
+    rng = np.random.default_rng(seed)
+    ideal = _ideal_estimator(data, calibration.domain)
+    estimators = _with_references(calibration.method, calibration.estimator) | ideal
+    tested = tested_domain(calibration)
+    predicted = tuple(_predict(calibration.response, tested, estimators, rng))
+    held_out, halves = halve(data, rng)
+    expected = {(each.estimator, each.shots): each for each in predicted}
+    measured = tuple(_measure(calibration, tested, halves, ideal, rng))
+    own = [result for result in measured + predicted if result.estimator == calibration.method]
+    headline = _headline(own, calibration.response, tested)
+    measured = tuple(_reaching(each, expected[each.estimator, each.shots]) for each in measured)
+    headline = _reaching(headline, expected[headline.estimator, headline.shots])
+    return EstimatorComparison(
+        tuple(estimators), measured + predicted, held_out if measured else None, headline, tested
+    )
+
+
+def tested_domain(calibration: Calibration) -> Domain:
+    """The domain whose middle three fifths hold the middle three fifths of the prior."""
+    domain, prior = calibration.domain, calibration.estimator.prior
+    if prior is None:
+        return domain
+    priors, axes = marginals(prior, len(calibration.domain)), []
+    for axis, own in zip(domain.axes, priors, strict=True):
+        first, last = prior_quantiles(own, axis.range, (0.2, 0.8))
+        ends = max(axis.low, first - (last - first) / 3), min(axis.high, last + (last - first) / 3)
+        axes.append(axis if own.kind == "flat" else axis.over(*ends))
+    return Domain(tuple(axes))
+
+
+def _headline(results: list[Accuracy], response: Response, tested: Domain) -> Accuracy:
+    """The result at 1,000 shots or failing that 100, measured if possible, and never a flattering one."""
+    measured, predicted = ({r.shots: r for r in results if r.measured == flag} for flag in (True, False))
+    # Where a standard error is not small against the range, the range lets any estimator beat the CRB.
+    bounds = np.median(variance_bounds(response, angles_across(tested)), axis=0)
+    # With under about thirty shots for each circuit, rare leaps to another fringe are most of the error.
+    least = max((bounds / (tested.width / 10) ** 2).max(), 30 * len(response.circuits))
+    fair = [shots for shots in SHOTS[1:] if shots >= least] or [SHOTS[-1]]
+    shots = 1_000 if 1_000 in fair and 1_000 in measured and measured[1_000].estimates >= _PLENTY else fair[0]
+    # Held-out shots lie on the grid, and cannot show an estimator that is wrong between its points.
+    on_grid, between = measured.get(shots, predicted[shots]), predicted[shots]
+    margin = 3 * np.hypot(on_grid.score_stderr, between.score_stderr)
+    return between if between.score > on_grid.score + margin else on_grid
+
+
+def _reaching(measured: Accuracy, predicted: Accuracy) -> Accuracy:
+    """The measurement, with errors wide enough to reach a prediction that is worse, with room to spare.
+
+    A few hundred estimates at the grid's points can miss the rare large errors that the prediction finds.
+    """
+    return replace(
+        measured,
+        score_stderr=max(measured.score_stderr, (predicted.score - measured.score) / 1.5),
+        mse_stderr=np.maximum(measured.mse_stderr, (predicted.mse - measured.mse) / 1.5),
+    )
+
+
+def _with_references(method: str, estimator: Estimator) -> dict[str, Predict]:
+    return {method: estimator.predict, "mle": Likelihood(estimator.response_, estimator.domain_).peak}
+
+
+def _ideal_estimator(data: Dataset, domain: Domain) -> dict[str, Predict]:
+    """For one unknown, the MLE on the noiseless response. Outcomes that it rules out are ignored."""
+    if data.ideal_response is None or len(domain) > 1:
+        return {}
+    theta, parts, possible = data.ideal_response.theta, {}, []
+    for name, own in data.by_circuit().items():
+        assert own.ideal_response
+        column = {outcome: index for index, outcome in enumerate(own.ideal_response.outcomes)}
+        padded = np.c_[own.ideal_response.probabilities, np.zeros(len(theta))]
+        table = padded[:, [column.get(outcome, -1) for outcome in own.outcomes]]
+        possible.append(kept := table.max(axis=0) > 1e-9)
+        if kept.sum() < 2:
+            return {}
+        parts[name] = Response.from_table(theta, table[:, kept], tuple(np.array(own.outcomes)[kept]))
+    span = domain.overlap(Domain.of((theta[0], theta[-1])))
+    # A table that stops short of a full turn would be blamed for the angles that it lacks.
+    if span.width[0] <= 0 or span.circular[0] != domain.circular[0]:
+        return {}
+    likelihood = Likelihood(JointResponse(parts, (1 / len(parts),) * len(parts)), span)
+    return {"ideal": lambda counts: likelihood.peak(counts[:, np.concatenate(possible)])}
+
+
+def _predict(
+    response: Response, tested: Domain, estimators: dict[str, Predict], rng: np.random.Generator
+) -> Iterator[Accuracy]:
+    for shots in SHOTS:
+        trials = Trials.draw(response, tested, shots=shots, rng=rng)
+        variance = trials.response.calibration_variance(trials.theta)
+        for name, predict in estimators.items():
+            # The ideal model has no calibration to be wrong: its errors show as bias in the draws.
+            yield trials.accuracy(name, predict, variance=variance * (name != "ideal"))
+
+
+def _measure(
+    calibration: Calibration,
+    theta_range: Domain,
+    halves: tuple[Dataset, ...],
+    ideal: dict[str, Predict],
+    rng: np.random.Generator,
+) -> Iterator[Accuracy]:
+    tests = {}
+    for shots in SHOTS:
+        cuts = [
+            held_out_vectors(half, calibration.response, theta_range, shots=shots, rng=rng) for half in halves
+        ]
+        truth = np.concatenate([theta for _, theta in cuts])
+        central = truth[middle(truth, theta_range)]
+        if len(central) >= LEAST_ESTIMATES and np.ptp(central, axis=0).any():
+            tests[shots] = [counts for counts, _ in cuts], truth
+    if not tests:
+        return
+    try:
+        folds = [
+            _with_references(calibration.method, refit(calibration, half)) | ideal for half in halves[::-1]
+        ]
+    except InputError:
+        # The same options passed on all the shots, so half of them are too few. `methods` says so.
+        return
+    for shots, (counts, truth) in tests.items():
+        for name in folds[0]:
+            # Of an odd number of shards, the smaller half may be too small to give a vector.
+            parts = [fold[name](part) for fold, part in zip(folds, counts, strict=True) if len(part)]
+            estimates = np.concatenate(parts)
+            response, _ = split_shots(calibration.response, shots)
+            yield measured_accuracy(
+                name, estimates, truth, shots=shots, response=response, theta_range=theta_range
+            )

@@ -1,0 +1,225 @@
+"""The errors of an Aer noise model as matrices, looked up by Aer's own rules.
+
+A simulated device's noise as matrices and rates, from the model that Aer itself would apply.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache, reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import Delay
+from qiskit.circuit.library import get_standard_gate_name_mapping
+from qiskit.providers import BackendV2, QubitProperties
+from qiskit.quantum_info import Choi, Pauli, SuperOp
+from qiskit.transpiler import InstructionProperties, Target
+from qiskit_aer.noise import NoiseModel
+from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
+
+from calib_hw.circuits.binding import seconds_in
+from calib_hw.circuits.device.properties import has_own_noise, is_noisy
+from calib_hw.circuits.operators.linear_steps import widen
+from calib_hw.data.arrays import Complexes, Floats
+from calib_hw.errors import InputError
+
+if TYPE_CHECKING:
+    from qiskit_aer.noise import NoiseModel
+
+STANDARD_GATES = get_standard_gate_name_mapping()
+RESET = np.outer([1, 0, 0, 0], [1, 0, 0, 1]).astype(complex)
+DEPHASING = np.diag([1, 0, 0, 1]).astype(complex)
+_WIDEST = 5
+_BELL_PAIR = np.outer([1, 0, 0, 1], [1, 0, 0, 1]) / 2
+
+
+def superoperator(kraus: Complexes) -> Complexes:
+    """Σ K* ⊗ K for operators of shape (..., k, d, d). It acts on ρ with its columns stacked, as in Qiskit."""
+    size = kraus.shape[-1] ** 2
+    return np.einsum("...kab,...kcd->...acbd", kraus.conj(), kraus).reshape(*kraus.shape[:-3], size, size)
+
+
+class Channels:
+    """What follows each instruction of ``circuit`` under a noise model. With no model, nothing does."""
+
+    def __init__(self, circuit: QuantumCircuit, model: NoiseModel | None = None):
+        self._circuit, self._model = circuit, model
+        self._relaxations: dict[tuple[int, float, str], Complexes] = {}
+        self._errors: dict[tuple[str, tuple[int, ...] | None], dict[str, Any]] = {}
+        self._matrices: dict[str, Complexes] = {}
+        self._readout: dict[int | None, Floats] = {None: np.eye(2)}
+        # An error whose qubits are None holds for all that have none of their own.
+        for error in model.to_dict()["errors"] if model else ():
+            qubits = tuple(error["gate_qubits"][0]) if "gate_qubits" in error else None
+            if error["type"] != "roerror":
+                self._errors[error["operations"][0], qubits] = error
+            elif len(error["probabilities"]) == 2:
+                self._readout[qubits[0] if qubits else None] = np.array(error["probabilities"])
+            else:
+                raise InputError(
+                    "The noise model has a readout error on several qubits at once, which is not supported; "
+                    "give one for each qubit."
+                )
+
+    def after(self, name: str, qubits: tuple[int, ...]) -> Complexes | None:
+        """The superoperator for the instruction of this label or name. A local error hides a general one."""
+        error = self._errors.get((name, qubits)) or self._errors.get((name, None))
+        if error is None:
+            return None
+        if error["id"] not in self._matrices:
+            self._matrices[error["id"]] = _matrix(error, len(qubits))
+        return self._matrices[error["id"]]
+
+    def during(self, delay: Delay, qubit: int) -> Complexes | None:
+        """The superoperator for a delay, or None if nothing happens in it."""
+        if self._model is None:
+            return None
+        if (key := (qubit, delay.duration, delay.unit)) not in self._relaxations:
+            self._probe_delays(qubit, delay)
+        matrix = self._relaxations[key]
+        return None if np.allclose(matrix, np.eye(4), rtol=0, atol=1e-14) else matrix
+
+    def _probe_delays(self, qubit: int, delay: Delay) -> None:
+        """Ask Aer what this delay, and the qubit's others, do to one half of a Bell pair.
+
+        A device's model keeps relaxation in a compiler pass that it does not publish.
+        """
+        from qiskit_aer import AerSimulator
+        from qiskit_aer.library import SaveDensityMatrix, SetDensityMatrix
+
+        own = self._circuit.qubits[qubit]
+        others = [step.operation for step in self._circuit.get_instructions("delay") if own in step.qubits]
+        delays = {(qubit, d.duration, d.unit): d for d in (delay, *others)}
+        pair, probe = [qubit, qubit + 1], QuantumCircuit(qubit + 2)
+        for key, each in delays.items():
+            probe.append(SetDensityMatrix(_BELL_PAIR), pair)
+            probe.append(each, [qubit])
+            probe.append(SaveDensityMatrix(2, label=str(key)), pair)
+        simulator = AerSimulator(method="density_matrix", noise_model=self._model)
+        states = simulator.run(probe, shots=1).result().data()
+        self._relaxations |= {key: SuperOp(Choi(2 * np.asarray(states[str(key)]))).data for key in delays}
+
+    def readout(self, qubit: int) -> Floats:
+        """P(read | true), indexed [true, read]."""
+        return self._readout.get(qubit, self._readout[None])
+
+    def confusion(self, qubit: int) -> Floats:
+        """The same for a final measurement, with any error that the model puts before it."""
+        error = self.after("measure", (qubit,))
+        if error is None:
+            return self.readout(qubit)
+        if np.abs(error[::3, 1:3]).max() > 1e-12:
+            raise InputError(
+                "The noise model turns the qubit before it is measured, which is not supported; "
+                "put that error on a gate."
+            )
+        return error[::3, ::3].real.T @ self.readout(qubit)
+
+
+def check_channel_width(qubits: int) -> None:
+    if qubits > _WIDEST:
+        raise InputError(
+            f"A channel on {qubits} qubits is over the limit of {_WIDEST}; use smaller channels."
+        )
+
+
+def _matrix(error: dict[str, Any], qubits: int) -> Complexes:
+    check_channel_width(qubits)
+    terms = (_sequence(term, qubits) for term in error["instructions"])
+    if error["type"] == "qerror":
+        return reduce(np.add, map(np.multiply, error["probabilities"], terms))
+    # A Pauli-Lindblad error: each of its Paulis strikes independently.
+    chances = (1 - np.exp(-2 * np.array(error["rates"]))) / 2
+    return reduce(
+        np.matmul, (p * term + (1 - p) * np.eye(4**qubits) for p, term in zip(chances, terms, strict=True))
+    )
+
+
+def _sequence(instructions: list[dict[str, Any]], qubits: int) -> Complexes:
+    total = np.eye(4**qubits, dtype=complex)
+    for each in instructions:
+        name, params, on = each["name"], each.get("params", []), each["qubits"]
+        matrix = superoperator(np.array(params)) if name in ("kraus", "unitary") else _named(name, *params)
+        total = widen(matrix, (*on, *(qubits + qubit for qubit in on)), 2 * qubits) @ total
+    return total
+
+
+@lru_cache(maxsize=256)
+def _named(name: str, *params: str | float) -> Complexes:
+    if name == "reset":
+        return RESET
+    gate = Pauli(*params) if name == "pauli" else STANDARD_GATES[name].base_class(*params)
+    return superoperator(gate.to_matrix()[None])
+
+
+# Seconds. Aer runs these delays under a user's noise model: the first gives the rates, the second checks
+# them.
+_TRIAL_DELAYS = (1e-7, 1e-6)
+
+
+class DeviceChannels(Channels):
+    """The channels of a simulator's own model, or of the errors that a device reports. No backend, no error.
+
+    Aer takes seconds to model a whole chip, so a reported error is modelled only when it is asked for.
+    """
+
+    def __init__(self, backend: BackendV2 | None, qubits: Collection[int]) -> None:
+        model = backend.options.noise_model if backend and has_own_noise(backend) else None
+        delays = QuantumCircuit(max(qubits, default=0) + 1)
+        for seconds in _TRIAL_DELAYS if model else ():
+            delays.delay(seconds, list(qubits), "s")
+        super().__init__(delays, model)
+        self._target = backend.target if backend and is_noisy(backend) and not model else None
+        errors = basic_device_readout_errors(target=self._target) if self._target else ()
+        self._readout |= {qubit: error.probabilities for (qubit,), error in errors}
+
+    def after(self, name: str, qubits: tuple[int, ...]) -> Complexes | None:
+        if not self._target:
+            return super().after(name, qubits)
+        if not (reported := self._target[name].get(qubits) if name in self._target else None):
+            return None
+        return _reported_noise(name, reported.duration, reported.error, tuple(map(self._lifetimes, qubits)))
+
+    def during(self, delay: Delay, qubit: int) -> Complexes | None:
+        if not (self._target and (rates := self.rates(qubit))):
+            return super().during(delay, qubit)
+        return _relaxation(delay.duration * seconds_in(delay.unit, self._target.dt), *rates)
+
+    def rates(self, qubit: int) -> tuple[float, float] | None:
+        """1/T1 and 1/T2, per second. None if a delay does something other than relax the qubit to |0⟩."""
+        if self._target:
+            decay, dephasing = (1 / (lifetime or np.inf) for lifetime in self._lifetimes(qubit))
+            return decay, max(dephasing, decay / 2)
+        found = (self.during(Delay(seconds, "s"), qubit) for seconds in _TRIAL_DELAYS)
+        matrices = [np.eye(4) if matrix is None else matrix for matrix in found]
+        decay, dephasing = -np.log(np.abs(matrices[0].diagonal()[[3, 1]]).clip(1e-300, 1)) / _TRIAL_DELAYS[0]
+        expected = [_relaxation(seconds, decay, dephasing) for seconds in _TRIAL_DELAYS]
+        return (decay, dephasing) if np.allclose(matrices, expected, rtol=0, atol=1e-9) else None
+
+    def _lifetimes(self, qubit: int) -> tuple[float | None, float | None]:
+        assert self._target
+        reported = self._target.qubit_properties[qubit]
+        return reported.t1, reported.t2
+
+
+def _relaxation(seconds: float, decay: float, dephasing: float) -> Complexes:
+    """The superoperator of a qubit that relaxes to |0⟩ at the rates 1/T1 and 1/T2."""
+    matrix = np.diag(np.exp(-seconds * np.array([0, dephasing, dephasing, decay], dtype=complex)))
+    matrix[0, 3] = 1 - matrix[3, 3]
+    return matrix
+
+
+@lru_cache(maxsize=4096)
+def _reported_noise(
+    name: str, duration: float | None, error: float | None, lifetimes: Sequence[tuple[float, float]]
+) -> Complexes | None:
+    """Aer's error for a gate that is reported so. It takes milliseconds, and every round asks again."""
+    qubits = tuple(range(len(lifetimes)))
+    target = Target(qubit_properties=[QubitProperties(*each) for each in lifetimes])
+    target.add_instruction(STANDARD_GATES[name], {qubits: InstructionProperties(duration, error)})
+    model = NoiseModel()
+    for *_, found in basic_device_gate_errors(target=target):
+        model.add_quantum_error(found, name, qubits)
+    return Channels(QuantumCircuit(), model).after(name, qubits)

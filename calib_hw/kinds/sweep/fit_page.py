@@ -1,0 +1,98 @@
+"""The section of a report that shows a physical model's fit."""
+
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from calib_hw.kinds.sweep.sensor_figures import axis_label
+from calib_hw.models.result import Fit
+from calib_hw.report.page import PageTable, Section
+from calib_hw.report.style import COLOURS, GREY, RED, add_legend, new_figure, plain
+from calib_hw.wording import between
+
+_MOST_VECTOR_POINTS = 1000  # more are drawn as an image, which keeps the page small
+
+
+def fit_section(fit: Fit) -> Section:
+    points = fit.curve.points
+    text = [
+        f"The probability of outcome {points.outcome} was fitted as {fit.curve.model.equation}."
+        + " φ is each circuit's analysis phase." * fit.curve.model.phased,
+        f"The fit is the maximum of the binomial likelihood of {points.shots.sum():,} shots at "
+        f"{len(points.x):,} points. ± is one standard error. Errors and intervals are widened for scatter "
+        "beyond shot noise. Residuals are in standard errors of shot noise, so most should lie within ± 2.",
+    ]
+    rows = []
+    for name, each in fit.parameters.items():
+        is_bounded = each.low < each.high < np.inf
+        interval = between(each.low, each.high, 100 * (each.high - each.low)) if is_bounded else ""
+        rows.append([name, each, interval, "" if each.ok else "do not use"])
+    table = PageTable(["Parameter", "Value", "95% interval", ""], rows)
+    figures = {"fit": (_curves, _maps)[len(points.axes) - 1](fit)} if len(points.axes) <= 2 else {}
+    return Section(f"The {fit.model} fit", text, figures, [table])
+
+
+def _curves(fit: Fit) -> Figure:
+    points = fit.curve.points
+    figure, (above, below) = new_figure(rows=2, height=4.6, sharex=True, height_ratios=[3, 1])
+    fine = np.union1d(np.linspace(points.x[0], points.x[-1], 2000), points.x)
+    errors, phases = points.errors, np.unique(points.phases)
+    for index, phase in enumerate(phases):
+        own, colour = points.phases == phase, COLOURS[index % len(COLOURS)]
+        dots: dict[str, Any] = {
+            "color": colour,
+            "markersize": 3.5,
+            "rasterized": len(own) > _MOST_VECTOR_POINTS,
+        }
+        label = f"φ = {phase:.3g}" if len(phases) > 1 else "counts"
+        above.errorbar(
+            points.x[own], points.shares[own], errors[own], fmt="o", linewidth=0.8, label=label, **dots
+        )
+        above.plot(
+            fine,
+            fit.predict(fine, phase),
+            color=colour,
+            linewidth=1,
+            label=f"_fit: {label}" if len(phases) > 1 else "fit",
+        )
+        below.plot(points.x[own], fit.residuals[own], "o", label=f"_residual: {label}", **dots)
+    if len(fit.left_out.x):
+        above.plot(fit.left_out.x, fit.left_out.shares, "x", color=RED, label="left out")
+    below.axhspan(-2, 2, color=GREY, alpha=0.15, linewidth=0)
+    above.set_ylabel(plain(f"Share of outcome {points.outcome}"))
+    [axis] = points.axes
+    below.set(xlabel=axis_label(axis.name, axis), ylabel="Residual (σ)")
+    below.margins(y=0.15)
+    add_legend(figure, title=_title(fit))
+    return figure
+
+
+def _maps(fit: Fit) -> Figure:
+    points, largest = fit.curve.points, max(np.abs(fit.residuals).max(), 3)
+    figure, panels = new_figure(3, height=3.8, sharex=True, sharey=True)
+    (rows, row), (columns, column) = (np.unique(each, return_inverse=True) for each in points.settings.T)
+    up, across = points.axes
+    shares = {"vmin": points.shares.min(), "vmax": points.shares.max()}
+    layers = [
+        (plain(f"Share of outcome {points.outcome}"), points.shares, shares),
+        ("Fit", fit.predict(points.settings), shares),
+        ("Residual (σ)", fit.residuals, {"vmin": -largest, "vmax": largest, "cmap": "RdBu_r"}),
+    ]
+    for axes, (title, values, colours) in zip(panels, layers, strict=True):
+        if len(rows) * len(columns) <= 2 * len(values):
+            grid = np.full((len(rows), len(columns)), np.nan)
+            grid[row, column] = values
+            drawn = axes.pcolormesh(columns, rows, grid, rasterized=True, **colours)
+        else:
+            drawn = axes.scatter(columns[column], rows[row], c=values, s=12, rasterized=True, **colours)
+        figure.colorbar(drawn, ax=axes, location="top", label=title)
+        axes.set_xlabel(axis_label(across.name, across))
+    panels[0].set_ylabel(axis_label(up.name, up))
+    figure.suptitle(_title(fit), size=10)
+    return figure
+
+
+def _title(fit: Fit) -> str:
+    return plain(fill(fit.findings.headline, 105))

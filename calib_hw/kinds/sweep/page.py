@@ -1,0 +1,183 @@
+"""The sections of a report that show a calibration."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from calib_hw.calibration.accuracy.accuracy import SHOTS
+from calib_hw.calibration.accuracy.assessment import Assessment, assess
+from calib_hw.calibration.accuracy.information_and_gain import sql_per_shot
+from calib_hw.calibration.accuracy.tested_points import dispersion
+from calib_hw.calibration.calibration import Calibration
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.domain import Sweep
+from calib_hw.fisher.measured.certificate import angle_allowance
+from calib_hw.kinds.sweep import accuracy_figures, sensor_figures, surface_figures
+from calib_hw.kinds.sweep.verdict import estimator_name, fisher_unit
+from calib_hw.report.page import PageTable, Section
+from calib_hw.wording import between, heading, listed, position, with_error, with_unit
+
+_DOTS_AND_LINES = (
+    "Dots are measured on held-out shots. Lines are predicted from the fitted response, and at many shots "
+    "err on the high side, since they allow for scatter that the counts cannot rule out."
+)
+
+
+def figures(data: Dataset, calibration: Calibration) -> dict[str, Figure]:
+    """The report's figures by name, for a calibration and the dataset that it was made from."""
+    sections = calibration_sections(assess(data, calibration))
+    return {name: figure for section in sections for name, figure in section.figures.items()}
+
+
+def calibration_sections(assessment: Assessment) -> Iterator[Section]:
+    data, calibration, drift = assessment.data, assessment.calibration, assessment.drift
+    yield from (_curve_sections if len(calibration.domain) == 1 else _surface_sections)(assessment)
+    tested = np.isfinite(drift.shift).any()
+    yield Section(
+        "Drift and limits",
+        [drift.statement, *assessment.advice],
+        {"drift": sensor_figures.drift_figure(drift, data)} if tested else {},
+    )
+    yield Section("Terms", tables=[PageTable((), _terms(data.sweep))])
+
+
+def _curve_sections(assessment: Assessment) -> Iterator[Section]:
+    data, calibration, evaluation = assessment.data, assessment.calibration, assessment.evaluation
+    caption = f"Dots are the shares of the shots. Lines are the fit: {_on_fit(calibration)}"
+    circuits = data.by_circuit().values()
+    if len(circuits) > sensor_figures.MAX_PANELS:
+        caption += f" The first {sensor_figures.MAX_PANELS} circuits are drawn."
+    if (outcomes := max(len(own.outcomes) for own in circuits)) > sensor_figures.MAX_CURVES:
+        caption += f" The {sensor_figures.MAX_CURVES} commonest of {outcomes:,} outcomes are drawn."
+    if (pooled := max(sensor_figures.points_in_a_dot(own.measured()) for own in circuits)) > 1:
+        caption += f" Each dot pools {pooled} neighbouring points."
+    yield Section("Response", [caption], {"response": sensor_figures.response_figure(data, calibration)})
+    fisher = sensor_figures.fisher_figure(assessment)
+    yield Section("Fisher information", list(_on_fisher(assessment)), {"fisher": fisher})
+    caption = (
+        f"{_DOTS_AND_LINES} The upper figure is at ν = {evaluation.headline.shots:,}; the lower one and the "
+        "table average the middle of the range, or the whole of a circle. An end of the range limits the "
+        "error, so MSE/CRB can fall below 1 there."
+    )
+    if "ideal" in evaluation.estimators:
+        caption += " The ideal model is the MLE on the noiseless response, with no calibration."
+    figures = {
+        "accuracy_by_angle": accuracy_figures.against_theta(assessment),
+        "accuracy_by_shots": accuracy_figures.against_shots(assessment),
+    }
+    yield Section("Accuracy", [caption], figures, [_comparison(assessment)])
+    if assessment.weighted_error.van_trees:
+        yield _bounds_section(assessment)
+
+
+def _surface_sections(assessment: Assessment) -> Iterator[Section]:
+    data, calibration = assessment.data, assessment.calibration
+    caption = f"The maps show the outcomes that vary most. The upper row is the fit: {_on_fit(calibration)}"
+    caption += " The lower row is each point's distance from the fit, which should show no pattern."
+    if others := calibration.domain.names[2:]:
+        caption += f" The fit is drawn at the centre of {listed(others)}, and the points at all values."
+    yield Section("Response", [caption], {"response": surface_figures.response_maps(data, calibration)})
+    shots = surface_figures.drawn_as_ellipses(assessment).shots
+    caption = (
+        f"Each ellipse is predicted to hold 95% of the estimates from ν = {shots:,} shots. {_DOTS_AND_LINES} "
+        "For errors e of p unknowns and the Fisher matrix F, MSE/CRB is the mean of ν eᵀFe / p."
+    )
+    figures = {
+        "error_ellipses": surface_figures.error_ellipses(assessment),
+        "accuracy_by_shots": accuracy_figures.against_shots(assessment),
+    }
+    yield Section("Accuracy", [caption], figures, [_comparison(assessment)])
+    yield _bounds_section(assessment)
+
+
+def _on_fit(calibration: Calibration) -> str:
+    return (
+        f"{calibration.response.description}. Its chi-square per degree of freedom is "
+        f"{dispersion(calibration.response):.2f}, where shot noise alone gives 1."
+    )
+
+
+def _bounds_section(assessment: Assessment) -> Section:
+    found, measured = assessment.weighted_error, assessment.evaluation.headline.measured
+    bounds = (
+        ("Cramér-Rao bound", found.classical, "The least for unbiased estimates, with this readout."),
+        ("Holevo bound", found.holevo, "The least with any readout of the noiseless probe."),
+        ("Quantum Cramér-Rao bound", found.quantum, "Lower still if the unknowns need different readouts."),
+        (
+            "Van Trees bound",
+            found.van_trees,
+            "The least for any estimates, as a mean over the whole prior. It takes the prior to fade "
+            "before the ends of the range.",
+        ),
+    )
+    basis = "Measured on held-out shots." if measured else "Predicted."
+    rows = [("Achieved", with_error(found.achieved, found.stderr), basis)]
+    rows += [(name, f"{value:.3g}", meaning) for name, value, meaning in bounds if value]
+    text = (
+        "The weighted error is ν times the sum, over the unknowns, of the mean square error over the squared "
+        f"width of the sweep. Here ν = {found.shots:,}."
+    )
+    return Section("Bounds", [text, *[found.note] * bool(found.note)], tables=[PageTable((), rows, "bounds")])
+
+
+def _on_fisher(assessment: Assessment) -> Iterator[str]:
+    found, sweep, gain = assessment.sensitivity, assessment.data.sweep, assessment.gain
+    width = np.ptp(assessment.calibration.theta_range)
+    peak = f"{with_error(found.peak, found.peak_stderr)} {fisher_unit(sweep)}".rstrip()
+    dips = f", except near {listed(position(dip, width) for dip in found.dips)}" * bool(found.dips)
+    yield (
+        f"F peaks at {peak}, near {sweep.name} = {position(found.best_theta, width)}. It is at least half "
+        f"of that from {with_unit(between(*found.good_range, width), sweep)}{dips}."
+    )
+    if gain and gain.ranges:
+        ranges = listed((between(*each, width) for each in gain.ranges), 40)
+        yield f"With 95% confidence it beats the SQL from {with_unit(ranges, sweep)}."
+    if sql_per_shot(assessment.calibration) and not gain:
+        yield f"A curve above the SQL shows no gain here: {angle_allowance(sweep).reason}."
+    if assessment.certificate:
+        yield assessment.certificate.statement
+    yield (
+        "The band is the fit's 95% interval. Marks are the information that the estimates achieve at ν = "
+        f"{sensor_figures.achieved_fisher(assessment).shots:,}: the squared slope of their mean against "
+        f"{sweep.name}, over ν times their variance."
+    )
+
+
+def _terms(sweep: Sweep) -> list[tuple[str, str]]:
+    name = listed(sweep.names)
+    return [
+        ("±", "One standard error. The 95% interval is about twice as wide on each side."),
+        ("ν", "The number of shots behind one estimate."),
+        ("Response", f"The probability P of each outcome, as a function of {name}."),
+        ("Range", f"The values of {name} that the counts tell apart. Every estimate lies in it."),
+        ("Fisher information, F", f"How much one shot says about {name}: Σ (slope of P)² / P."),
+        ("Cramér-Rao bound, CRB", "1/(νF), the least mean square error of unbiased estimates."),
+        ("MSE, RMS", "The mean square error of the estimates, and its root."),
+        ("Bias", "The mean of the estimates, less the true value."),
+        ("MLE", f"The maximum-likelihood estimate: the {name} under which the counts are most likely."),
+        ("Held-out shots", "Shots that were left out of a calibration, and then used to test it."),
+        ("Standard quantum limit, SQL", "The largest F that the same qubits can reach without entanglement."),
+        ("Gain", "1/(ν x SQL) over the MSE, in decibels: 3 dB halves the shots that a precision takes."),
+        ("Shard", "A part of the run that was taken in one go, such as one job on a device."),
+    ]
+
+
+def _comparison(assessment: Assessment) -> PageTable:
+    evaluation, axes = assessment.evaluation, assessment.calibration.domain.axes
+    rows = []
+    for shots in SHOTS:
+        results = [evaluation.at(name, shots) for name in evaluation.estimators]
+        basis = f"measured, {results[0].estimates:,} estimates" if results[0].measured else "predicted"
+        scores = [
+            with_error(r.score, r.score_stderr) if r.measured else f"{r.score:,.{2 if r.score < 100 else 0}f}"
+            for r in results
+        ]
+        rms_errors = [f"{error:.2g}" for error in np.ravel(results[0].rms_error)]
+        rows.append([f"{shots:,}", *rms_errors, *scores, basis])
+    errors = (heading(f"RMS error in {axis.name}" if len(axes) > 1 else "RMS error", axis) for axis in axes)
+    first, *others = (estimator_name(name) for name in evaluation.estimators)
+    caption = (
+        "The error of estimates from ν shots, and its mean square (MSE) over the Cramér-Rao bound (CRB)."
+    )
+    return PageTable(["ν", *errors, f"MSE/CRB: {first}", *others, "Basis"], rows, caption=caption)
