@@ -1,5 +1,7 @@
-"""The shape of every verdict: one sentence that answers the question, a small table, then the caveats."""
+"""How every result shows: one sentence that answers the question, small tables, then the caveats."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import astuple, dataclass
 
 from calib_hw.notebook import Rows, as_html
@@ -22,23 +24,75 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Table:
+    """A table with columns of its own, under the sentence that introduces it.
+
+    Attributes:
+        rows: As text, with any header first.
+        left: The positions of the columns that are flush left. The others hold numbers.
+    """
+
+    caption: str
+    rows: Sequence[Sequence[str]]
+    left: Container[int] = ()
+
+
+@dataclass(frozen=True)
 class Verdict:
-    """What the terminal prints, and what opens a report."""
+    """What the terminal prints, and what opens a report: ``headline``, ``rows``, ``tables``, ``notes``."""
 
     headline: str
     rows: tuple[Row, ...] = ()
     notes: tuple[str, ...] = ()
+    tables: tuple[Table, ...] = ()
 
     @property
     def lines(self) -> tuple[str, ...]:
-        """As plain text, with the table's columns aligned."""
-        table = aligned([astuple(row) for row in self.rows], left=range(3))
-        return self.headline, *table, *self.notes
+        """As plain text, with the tables' columns aligned."""
+        lines = [self.headline]
+        for table in self._tables():
+            lines += [table.caption, *aligned(table.rows, left=table.left)]
+        return tuple(line for line in (*lines, *self.notes) if line)
 
     @property
     def parts(self) -> tuple[str | Rows, ...]:
         """For `as_html`."""
-        return self.headline, [astuple(row) for row in self.rows], *self.notes
+        parts: list[str | Rows] = [self.headline]
+        for table in self._tables():
+            parts += [table.caption, table.rows]
+        return tuple(part for part in (*parts, *self.notes) if part)
+
+    def _tables(self) -> Iterator[Table]:
+        yield Table("", [astuple(row) for row in self.rows], left=range(3))
+        yield from self.tables
 
     def _repr_html_(self) -> str:
         return as_html(*self.parts)
+
+
+class Shown(ABC):
+    """A result that shows its ``findings``, in the terminal and in a notebook.
+
+    A dataclass that inherits this needs ``repr=False``.
+    """
+
+    @property
+    @abstractmethod
+    def findings(self) -> Verdict:
+        """The verdict in its parts."""
+
+    @property
+    def banners(self) -> tuple[str, ...]:
+        """What a reader must know before any number, such as that the counts are simulated."""
+        return ()
+
+    @property
+    def closing(self) -> tuple[str, ...]:
+        """What follows the verdict, such as where the report is."""
+        return ()
+
+    def __repr__(self) -> str:
+        return "\n".join((*self.banners, *self.findings.lines, *self.closing))
+
+    def _repr_html_(self) -> str:
+        return as_html(*self.banners, *self.findings.parts, *self.closing)

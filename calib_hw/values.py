@@ -1,0 +1,71 @@
+"""The one shape of a measured number."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime
+from math import inf, nan
+from typing import Any
+
+from calib_hw.wording import two_digits, with_error
+
+# A 95% interval reaches this many standard errors to each side of a normally distributed estimate.
+Z_95 = 1.959963984540054
+
+
+@dataclass(frozen=True)
+class Value:
+    """A number with its standard error, and whether it may be trusted.
+
+    Attributes:
+        low: With ``high``, the 95% interval, where the analysis gives one. Otherwise both are NaN.
+        quantity: What it is, such as "detuning".
+        qubits: The qubit or pair that it belongs to, such as "3" or "3-4". Empty if it is the whole sensor's.
+        reason: Why it is not to be trusted. Empty if it is.
+        widening: How many times the error exceeds that of shot noise, for drift, scatter or a poor fit.
+        time: When it was measured, if that is not simply when its run was.
+    """
+
+    value: float
+    stderr: float
+    low: float = nan
+    high: float = nan
+    unit: str = ""
+    reason: str = ""
+    widening: float = 1.0
+    quantity: str = ""
+    qubits: str = ""
+    time: datetime | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not self.reason
+
+    @classmethod
+    def unknown(cls, unit: str, reason: str) -> Value:
+        return cls(nan, nan, unit=unit, reason=reason)
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Value:
+        """From a row of the ``values`` in summary.json, where a number that is not finite is null."""
+        given: dict[str, Any] = {"value": nan, "stderr": nan}
+        given |= {field.name: row[field.name] for field in fields(cls) if row.get(field.name) is not None}
+        if "time" in given:
+            given["time"] = datetime.fromisoformat(given["time"])
+        return cls(**given)
+
+    def row(self) -> dict[str, Any]:
+        """A row of the ``values`` in summary.json."""
+        names = ("quantity", "qubits", "value", "stderr", "low", "high", "unit", "ok", "reason", "widening")
+        return {name: getattr(self, name) for name in (*names, "time")}
+
+    def __str__(self) -> str:
+        """Such as ``7.28 ± 0.18 Hz``. An interval that is open above is given by its lower end."""
+        if self.high == inf:
+            amount = f"over {two_digits(self.low)}"
+        elif self.stderr:
+            amount = with_error(self.value, self.stderr)
+        else:
+            amount = f"{self.value:.6g}"
+        return f"{amount} {self.unit}".rstrip()
