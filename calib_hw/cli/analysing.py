@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from calib_hw.cli.options import Columns, Copy, Figures, Folder, Scheduler, Tolerance, option
+from calib_hw.cli.options import Columns, Copy, Figures, Folder, Scheduler, option
 from calib_hw.cli.output import Json, emit, emit_result
 from calib_hw.errors import InputError
 
@@ -19,7 +19,6 @@ def compare(
         str | None,
         option("'time', or keys of the job: 'sensor.qubits,backend.name'. By default, what varies.", "KEYS"),
     ] = None,
-    tolerance: Tolerance = None,
     copy: Copy = None,
     out: Annotated[Path, option("Where the report on many runs goes.", "FOLDER")] = Path("comparison"),
     figures: Figures = None,
@@ -28,7 +27,7 @@ def compare(
     """Show what changed between two runs, or set many against time, size or device."""
     from calib_hw.workflow.compare import Compared, compare
 
-    compared = compare(folders, copy=copy, against=against, tolerance=tolerance, out=out)
+    compared = compare(folders, copy=copy, against=against, out=out)
     if figures:
         if isinstance(compared, Compared):
             raise InputError("Two sweeps have no figures; add --against time, or a key of the job.")

@@ -12,7 +12,6 @@ from calib_hw.calibration.drift.run_differences import Comparison
 from calib_hw.data.store.loading import Origin, check_copy, read_dataset, sensor_circuit
 from calib_hw.data.store.records import IDENTITY, QUBITS
 from calib_hw.data.store.store import Store
-from calib_hw.data.swept_quantity import parse_tolerance
 from calib_hw.errors import InputError
 from calib_hw.notebook import as_html
 from calib_hw.workflow.estimate import load_calibration
@@ -51,7 +50,6 @@ def compare(
     *more: str | Path,
     copy: int | None = None,
     against: str | Sequence[str] | None = None,
-    tolerance: Any = None,
     out: str | Path | None = None,
 ) -> Compared | Series:
     """Compare run folders, given one by one or as a list. A folder of run folders stands for them all.
@@ -63,14 +61,13 @@ def compare(
         copy: Which copy of the sensor, where several ran.
         against: "time", or keys of the job such as "sensor.qubits". By default they are those that vary among
             size, probe, device and a study's own keys, and the time if none does.
-        tolerance: The bias at which a calibration stops being good enough. The default is that of `measure`.
         out: The folder in which a series writes comparison.html and comparison.json.
     """
     given = [earlier] if isinstance(earlier, str | Path) else earlier
     folders = [Path(folder) for folder in (*given, later, *more) if folder is not None]
     if len(folders) == 2 and not against and not any(map(_is_no_sweep, folders)):
         return _compare_two(folders[0], folders[1], copy)
-    series = _series(folders, against, copy, parse_tolerance(tolerance))
+    series = _series(folders, against, copy)
     return series.written(Path(out)) if out else series
 
 
@@ -82,9 +79,7 @@ def _is_no_sweep(folder: Path) -> bool:
         return not any(sensor_circuit(setting.circuit) for setting in store.settings())
 
 
-def _series(
-    folders: list[Path], against: str | Sequence[str] | None, copy: int | None, tolerance: Any
-) -> Series:
+def _series(folders: list[Path], against: str | Sequence[str] | None, copy: int | None) -> Series:
     # Imported only now, since two folders need neither pandas nor matplotlib.
     from calib_hw.workflow.series.against_job import against_job
     from calib_hw.workflow.series.against_time import against_time
@@ -110,7 +105,7 @@ def _series(
         keys = ["name"]
     if varied := [key for key in dict.fromkeys(keys) if key != "time"]:
         return against_job(runs, varied, skipped, copy)
-    return against_time(runs, skipped, copy, tolerance)
+    return against_time(runs, skipped, copy)
 
 
 def _compare_two(earlier: Path, later: Path, copy: int | None) -> Compared:

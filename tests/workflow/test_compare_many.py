@@ -14,7 +14,7 @@ from calib_hw.data.experiment import Setting
 from calib_hw.data.store.store import Store
 from scripts.validation.checks import with_contrast
 from scripts.validation.sensors import simulated, yardstick
-from scripts.validation.trends import FIRST_NIGHT, fading_forecast, write_nights
+from scripts.validation.trends import FIRST_NIGHT, write_nights
 
 NIGHTS = 10
 
@@ -47,8 +47,8 @@ def edit_summary(folder, change):
     (folder / "summary.json").write_text(json.dumps(summary))
 
 
-def test_a_drifting_offset_is_a_trend_with_the_day_on_which_it_matters(nights):
-    series = calib_hw.compare(*reversed(nights), tolerance=0.02)
+def test_a_drifting_offset_is_a_trend(nights):
+    series = calib_hw.compare(*reversed(nights))
     trends = series.trends.set_index("quantity")
     assert series.against == ("time",)
     assert trends.significant.to_dict() == {
@@ -57,8 +57,6 @@ def test_a_drifting_offset_is_a_trend_with_the_day_on_which_it_matters(nights):
         "Fisher information": False,
     }
     assert trends.slope["offset"] == pytest.approx(0.002, abs=2 * trends.stderr["offset"])
-    assert 2 < series.lifetime.earliest < 10 < series.lifetime.latest
-    assert "is expected to exceed 0.02 rad" in str(series)
 
     offsets = series.table[series.table.quantity == "offset"]
     two = compare_runs(sweep(0), sweep(NIGHTS - 1)).shift
@@ -66,12 +64,7 @@ def test_a_drifting_offset_is_a_trend_with_the_day_on_which_it_matters(nights):
     assert offsets.stderr.iloc[-1] * np.sqrt(2) == pytest.approx(two.stderr, rel=0.25)
 
 
-def test_a_fading_contrast_fails_when_it_is_forecast_to(sizes, tmp_path):
-    end, lifetime = fading_forecast(sizes[1], tmp_path, nights=14, loss=0.025, seed=0)
-    assert lifetime.median == pytest.approx(end, rel=0.2)
-
-
-def test_a_steady_sensor_has_no_forecast_and_a_wandering_one_has(sizes, tmp_path):
+def test_a_sensor_that_is_steady_or_wanders_for_minutes_has_no_trend(sizes, tmp_path):
     sensor = with_contrast(simulated("ghz", 2), 0.9)
 
     def minutes_apart(name, offsets):
@@ -81,24 +74,23 @@ def test_a_steady_sensor_has_no_forecast_and_a_wandering_one_has(sizes, tmp_path
         return calib_hw.compare(write_nights(sizes[1], sweeps, tmp_path / name, hours=0.05))
 
     steady, wandering = minutes_apart("steady", [0] * 4), minutes_apart("wandering", [0, 0.02, -0.01, 0.01])
-    assert steady.lifetime is None and "no drift to forecast from" in str(steady)
+    assert not steady.trends.significant.any()
     assert "% a minute" in str(steady) and "a day" not in str(steady)
-    assert "No trend is seen" in str(wandering) and wandering.lifetime
+    assert "No trend is seen" in str(wandering)
 
 
-def test_a_bad_first_night_spoils_neither_the_series_nor_the_forecast(sizes, tmp_path):
+def test_a_bad_first_night_does_not_spoil_the_series(sizes, tmp_path):
     bad = with_contrast(simulated("ghz", 2), 0.35).sweep_counts(points=20, seed=0)
     folders = write_nights(sizes[1], [bad, *map(sweep, range(1, 8))], tmp_path)
-    series = calib_hw.compare(folders, tolerance=0.02)
+    series = calib_hw.compare(folders)
     contrasts = series.table[series.table.quantity == "change of contrast"].value
     assert contrasts.tolist() == pytest.approx([100 * (0.35 / 0.9 - 1), *[0] * 7], abs=2)
     assert "the first run is atypical" in str(series)
-    assert 2 < series.lifetime.earliest < 10 < series.lifetime.latest
 
 
 def test_three_nights_are_too_few_for_a_trend(nights):
     series = calib_hw.compare(nights[:3])
-    assert (series.trends.empty, series.lifetime) == (True, None)
+    assert series.trends.empty
     assert "A trend takes readings at 4 times or more" in str(series)
 
 

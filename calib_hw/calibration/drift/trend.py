@@ -1,4 +1,4 @@
-"""Trends in a series of readings, and how long a drifting calibration will last.
+"""Trends in a series of readings.
 
 A reading at the time t is modelled as
 
@@ -23,8 +23,6 @@ LEAST_READINGS = 4  # two fix the line, and one is needed for each kind of noise
 # The standard deviations of W's step and of e that are tried, in units of the typical step between readings.
 # They count equally, so the prior is flat in their square roots. `scripts/validate trends` checks it.
 _SIZES = ((np.arange(20) + 0.5) / 12) ** 2
-_PATHS, _STEPS, _COMPONENTS = 2000, 150, 5
-_REACH = 3  # a forecast ends at this many times the length of the series
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,23 +58,6 @@ class Trends:
         return np.minimum(2 * (self.weights * ndtr(against)).sum(axis=0), 1)
 
 
-@dataclass(frozen=True)
-class Lifetime:
-    """The days from the newest calibration until its bias first exceeds the tolerance.
-
-    Attributes:
-        earliest: It lasts at least this long, with 95% confidence.
-        median: It is as likely as not to last this long.
-        latest: It has failed by then, with 95% confidence.
-        horizon: How far the forecast reaches. A time beyond it is infinite.
-    """
-
-    earliest: float
-    median: float
-    latest: float
-    horizon: float
-
-
 def fit_trends(days: Floats, values: Floats, stderr: Floats) -> Trends:
     """From n readings of m series, each of shape (n, m) and in order of time. A short series ends in NaN."""
     steps = np.diff(days, axis=0)
@@ -99,30 +80,3 @@ def fit_trends(days: Floats, values: Floats, stderr: Floats) -> Trends:
         level, clock, variance = level + gain * y, clock + gain * t, variance * (1 - gain)
     weights = softmax(-(log_determinant + np.log(tt) + yy - ty**2 / tt) / 2, axis=0)
     return Trends(weights, ty / tt, 1 / tt, walks, scatters)
-
-
-def forecast_lifetime(days: Floats, bias: Floats) -> Lifetime:
-    """How long the newest calibration will last, from paths that continue the series.
-
-    Args:
-        days: When each of n calibrations was made, in rising order.
-        bias: The bias that one fixed calibration would have had on each of those days, at m points and in
-            units of the tolerance, shape (n, m). Its principal components are taken to drift independently.
-    """
-    _, _, shapes = np.linalg.svd(np.diff(bias, axis=0), full_matrices=False)
-    amounts = bias @ shapes[:_COMPONENTS].T
-    trends = fit_trends(np.broadcast_to(days[:, None], amounts.shape), amounts, np.zeros_like(amounts))
-    horizon, rng = _REACH * np.ptp(days), np.random.default_rng(0)
-    ahead = np.append(0, np.geomspace(np.ptp(days) / len(days) / 10, horizon, _STEPS))
-
-    paths = np.empty((_PATHS, len(ahead), amounts.shape[1]))
-    for column, weights in enumerate(trends.weights.T):
-        drawn = rng.choice(len(weights), (_PATHS, 1), p=weights), column
-        slope = rng.normal(trends.slopes[drawn], np.sqrt(trends.slope_variances[drawn]))
-        walk = rng.normal(0, np.sqrt(trends.walks[drawn] * np.diff(ahead, prepend=0))).cumsum(axis=1)
-        # The newest calibration has its own run's noise, and so has the run that uses it.
-        paths[..., column] = slope * ahead + walk + rng.normal(0, np.sqrt(2 * trends.scatters[drawn]))
-    failed = np.abs(paths @ shapes[:_COMPONENTS]).max(axis=2) > 1
-    ends = np.where(failed.any(axis=1), ahead[failed.argmax(axis=1)], np.inf)
-    earliest, median, latest = np.quantile(ends, [0.05, 0.5, 0.95], method="lower").tolist()
-    return Lifetime(earliest, median, latest, float(horizon))

@@ -14,7 +14,7 @@ from calib_hw.calibration.accuracy.tested_points import middle_domain, variance_
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.drift.check_design import checkable_angles
 from calib_hw.calibration.drift.drift_fit import ASYMMETRY, CONTRAST, READOUT, DriftFit, DriftModel
-from calib_hw.calibration.drift.response_changes import Reference
+from calib_hw.calibration.drift.response_changes import BaselineCalibration
 from calib_hw.calibration.drift.shift_and_contrast import fit_shift_and_contrast
 from calib_hw.calibration.drift.spot_check import CHECK_LEVEL, known_counts
 from calib_hw.calibration.estimators.base import MaximumLikelihood
@@ -188,7 +188,7 @@ def _findings(original: Calibration, updated: Calibration, fit: DriftFit, shots:
             "have gone unseen. If you know that the sensor is steady, delete the update's file."
         )
     with suppress(InputError):  # `compare` leaves out such a response too
-        net = Reference(original).change_to(updated.response, shots)
+        net = BaselineCalibration(original).change_to(updated.response, shots)
         offsets = map(with_unit, map(with_error, net.change, net.stderr), original.domain.axes)
         notes.append(
             f"With only offset and contrast fitted, as by 'compare', the offset is {listed(offsets)}."

@@ -1,4 +1,4 @@
-"""Runs of one sensor against time: their trends, their checks, and how long a calibration lasts."""
+"""Runs of one sensor against time: their trends, and their checks."""
 
 from __future__ import annotations
 
@@ -11,9 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
-from calib_hw.calibration.drift.spot_check import CHECK_LEVEL
 from calib_hw.calibration.drift.trend import LEAST_READINGS, TREND_LEVEL, fit_trends
 from calib_hw.report.page import PageTable, Section
 from calib_hw.report.series_figures import label_of, over_time
@@ -28,9 +26,7 @@ _SERIES = ["qubits", "quantity", "unit"]
 _MOST_ROWS = 8  # of trends, in the terminal
 
 
-def against_time(
-    runs: Sequence[SavedRun], skipped: dict[Path, str], copy: int | None, tolerance: Any
-) -> Series:
+def against_time(runs: Sequence[SavedRun], skipped: dict[Path, str], copy: int | None) -> Series:
     """Offsets and contrasts are measured from the first calibration that is typical of the series."""
     undated = "Its shots have no times; --against name includes it."
     skipped |= {run.folder: undated for run in runs if run.time is None}
@@ -48,22 +44,10 @@ def against_time(
     table = tabulate(readings).sort_values("time", kind="stable", ignore_index=True)
     checks.sort(key=lambda check: check.time)
     trends = _trends(table)
-    lifetime, outlook = history.outlook(tolerance, changing=trends.significant.any() or _wanders(table))
-    notes = (*outlook, *_on_checks(checks), *_caveats(list(readings), history))
+    notes = (*_on_checks(checks), *_caveats(list(readings), history))
     findings = _verdict(table, trends, notes)
     sections = partial(_sections, table, trends, checks)
-    return Series(("time",), table, skipped, banners(readings), findings, sections, trends, lifetime, checks)
-
-
-def _wanders(table: pd.DataFrame) -> bool:
-    """Whether any quantity varies by more than shot noise, from its chi-square about its weighted mean."""
-
-    def p_value(own: pd.DataFrame) -> float:
-        weights = np.maximum(own.stderr, 1e-100) ** -2
-        return chdtrc(len(own) - 1, weights @ (own.value - np.average(own.value, weights=weights)) ** 2)
-
-    p_values = [p_value(own) for _, own in table[table.qubits == ""].groupby(_SERIES) if len(own) > 1]
-    return any(each < CHECK_LEVEL / len(p_values) for each in p_values)
+    return Series(("time",), table, skipped, banners(readings), findings, sections, trends, checks)
 
 
 def _trends(table: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from calib_hw.calibration.drift.trend import Lifetime
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.store.loading import NO_DEVICE
 from calib_hw.data.strict_json import to_json
@@ -36,7 +35,6 @@ class Series:
         skipped: Why each folder that is partial, failed or damaged was left out.
         trends: Against time, a row for each quantity: ``qubits``, ``quantity``, ``unit``, ``readings``,
             ``slope`` and ``stderr`` (per day), ``p_value`` and ``significant``.
-        lifetime: Against time, how long the newest calibration will last. None if no change is seen.
         checks: Against time, what `measure` found in the folders.
         methods: Against keys of the job, one paragraph for a paper on all the runs.
         report: The page, once it is written.
@@ -49,7 +47,6 @@ class Series:
     findings: Verdict
     sections: Callable[[], Iterable[Section]]
     trends: pd.DataFrame = field(default_factory=pd.DataFrame)
-    lifetime: Lifetime | None = None
     checks: Sequence[SavedCheck] = ()
     methods: str = ""
     report: Path | None = None
@@ -62,7 +59,6 @@ class Series:
             "skipped": [{"folder": folder, "reason": reason} for folder, reason in self.skipped.items()],
             "rows": _records(self.table),
             "trends": _records(self.trends),
-            "lifetime": self.lifetime,
             "checks": self.checks,
             "methods": self.methods,
             "report": self.report,

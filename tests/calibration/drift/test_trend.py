@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from calib_hw.calibration.drift.trend import fit_trends, forecast_lifetime
+from calib_hw.calibration.drift.trend import fit_trends
 from scripts.validation.trends import DRIFTS, draw, trend_rates
 
 
@@ -34,10 +34,3 @@ def test_a_random_walk_is_no_trend_and_a_slope_is():
     assert trend_rates(DRIFTS["walk 3"], 30, 200)[0] <= 0.08
     seen, covered = trend_rates(DRIFTS["slope 1"], 30, 200)
     assert (seen, covered > 0.93) == (1, True)
-
-
-def test_a_steady_slope_reaches_the_tolerance_when_arithmetic_says():
-    days = np.arange(30.0)
-    bias = np.outer(days / 20, [1, 0.5]) + np.random.default_rng(0).normal(0, 0.01, (30, 2))
-    lifetime = forecast_lifetime(days, bias)
-    assert 17 < lifetime.earliest < 20 < lifetime.latest < 23
