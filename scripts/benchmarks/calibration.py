@@ -11,7 +11,7 @@ from calib_hw.calibration import check_calibration, compare_runs, fit_response, 
 from calib_hw.data.domain import Sweep
 from scripts.benchmarks.harness import Case
 from scripts.validation.hard_sweeps import ideal_twin_fock
-from scripts.validation.sensors import KnownSensor
+from tests.stand_in.known_sensors import KnownSensor
 
 
 def sensor(qubits, *, bitstrings=False):

@@ -11,7 +11,7 @@ from calib_hw.calibration import Response, evaluate, forecast, plan_purchase
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.resampling import cut_vectors
 from scripts.benchmarks.harness import Case
-from scripts.validation.sensors import yardstick
+from tests.stand_in.known_sensors import yardstick
 
 VECTOR_SHOTS = 1_000
 

@@ -15,8 +15,8 @@ import numpy as np
 
 import calib_hw
 from scripts.benchmarks.harness import Case, command
-from scripts.validation.sensors import yardstick
 from scripts.validation.trends import write_nights
+from tests.stand_in.known_sensors import yardstick
 
 Call = Callable[[], object]
 

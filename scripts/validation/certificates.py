@@ -16,7 +16,7 @@ from calib_hw import Dataset
 from calib_hw.circuits import build_sensor, fake_device
 from calib_hw.data.arrays import Floats
 from calib_hw.fisher import Certificate, certify_sweep, outcome_derivatives
-from scripts.validation.fisher_trials import Trials
+from tests.stand_in.fisher_trials import Trials
 
 SHOTS = (20, 100, 1_000, 9_000, 1_000_000)
 SENSORS = {

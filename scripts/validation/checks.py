@@ -14,7 +14,7 @@ from calib_hw import Dataset, calibrate
 from calib_hw.calibration import check_calibration, compare_runs, deciding_angles
 from calib_hw.calibration.accuracy.tested_points import middle_domain
 from calib_hw.calibration.drift.check_design import DEFAULT_SHOTS
-from scripts.validation.sensors import KnownSensor, simulated
+from tests.stand_in.known_sensors import KnownSensor, simulated
 
 
 def with_contrast(sensor: KnownSensor, contrast: float) -> KnownSensor:

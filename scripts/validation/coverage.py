@@ -10,7 +10,7 @@ import numpy as np
 
 from calib_hw import calibrate
 from calib_hw.data.arrays import Floats
-from scripts.validation.sensors import KnownSensor, all_sensors
+from tests.stand_in.known_sensors import KnownSensor, all_sensors
 
 SHOTS = (100, 1_000, 10_000, 100_000, 1_000_000)
 NEAR_ENDS = (0.005, 0.02, 0.05, 0.95, 0.98, 0.995)

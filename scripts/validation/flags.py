@@ -12,7 +12,7 @@ from scipy.stats import binom
 
 from calib_hw import Dataset, calibrate
 from calib_hw.calibration import check_calibration, compare_runs, shard_drift
-from scripts.validation.sensors import DEVICES, KnownSensor, simulated
+from tests.stand_in.known_sensors import DEVICES, KnownSensor, simulated
 
 SHOTS = 10_000
 

@@ -10,7 +10,7 @@ from calib_hw.calibration import Response, evaluate, forecast, plan_purchase
 from calib_hw.calibration.accuracy.accuracy import SHOTS
 from calib_hw.data.arrays import Floats
 from scripts.validation.networks import print_header, print_row
-from scripts.validation.sensors import KnownSensor, simulated
+from tests.stand_in.known_sensors import KnownSensor, simulated
 
 PROBES = (("qubit", 1), ("twin_fock", 4), ("twin_fock", 6), ("ghz", 4))
 ESTIMATE_SHOTS = 10_000

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from calib_hw import Calibration, Dataset, calibrate
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Sweep
-from scripts.validation.sensors import KnownSensor
+from tests.stand_in.known_sensors import KnownSensor
 
 PI = np.pi
 Curve = Callable[[Floats], Floats]

@@ -13,7 +13,7 @@ import numpy as np
 from calib_hw import Calibration, Dataset, calibrate
 from calib_hw.data.arrays import Floats, Seed
 from scripts.validation.networks import print_header, print_row
-from scripts.validation.sensors import simulated
+from tests.stand_in.known_sensors import simulated
 
 TURN = 2 * np.pi
 LIMIT = 1.10

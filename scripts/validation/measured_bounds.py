@@ -16,8 +16,8 @@ from qiskit_ibm_runtime.fake_provider import FakeProviderForBackendV2
 
 from calib_hw import InputError
 from calib_hw.circuits import Sensor, build_sensor, fake_device
-from scripts.validation.fisher_trials import Trials
 from scripts.validation.measured_fisher import Score
+from tests.stand_in.fisher_trials import Trials
 
 BOUNDS = ["sweep", "bell_test", "swap_test"]
 DEVICES = ("fake_torino", "fake_fez", "fake_brisbane")

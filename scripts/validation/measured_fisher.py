@@ -28,7 +28,7 @@ from calib_hw.fisher import (
     spin_squeezing,
 )
 from calib_hw.fisher.measured.methods import METHODS
-from scripts.validation.fisher_trials import Trials
+from tests.stand_in.fisher_trials import Trials
 
 STEP = 0.2
 ANSATZ = Path(__file__).parents[2] / "circuits" / "ansatz.qasm"

@@ -12,7 +12,7 @@ import numpy as np
 from calib_hw import calibrate
 from calib_hw.calibration import MaximumLikelihood
 from calib_hw.data.arrays import Floats
-from scripts.validation.sensors import KnownSensor, all_sensors, yardstick
+from tests.stand_in.known_sensors import KnownSensor, all_sensors, yardstick
 
 SHOTS = (100, 1_000, 10_000, 100_000)
 # The limit on the network's score at each ν, by the calibration's shots at each of its 50 points.

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-
 from scripts.validation.planted_qubit import TURN, Qubit
 
 

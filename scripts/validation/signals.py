@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.random import Generator
 
-from scripts.validation.planted_qubit import TURN, Qubit, measure, signal_of
+from tests.stand_in.planted_qubit import TURN, Qubit, measure, signal_of
 
 _POOR_READOUT = {"flips": (0.1, 0.1)}
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from calib_hw.signals.time_series import allan_deviation, jumps
-from scripts.validation.planted_qubit import Qubit, measure, signal_of
+from tests.stand_in.planted_qubit import Qubit, measure, signal_of
 
 READINGS, ROUNDS, FRINGE = 48, 3, 8e3
 # The walk's RMS step in ten minutes, in Hz, and the number of jumps.

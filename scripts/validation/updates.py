@@ -13,7 +13,7 @@ import numpy as np
 from calib_hw import calibrate
 from calib_hw.calibration import update_angles, update_calibration
 from calib_hw.data.domain import Sweep
-from scripts.validation.sensors import KnownSensor, simulated
+from tests.stand_in.known_sensors import KnownSensor, simulated
 
 SHOTS, UPDATE_SHOTS, DAYS = 1000, 25_000, 7
 

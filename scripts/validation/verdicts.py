@@ -21,7 +21,7 @@ from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Sweep
 from calib_hw.kinds.sweep.sensor_figures import achieved_fisher
 from scripts.validation.hard_sweeps import Curve, binary, ideal_twin_fock
-from scripts.validation.sensors import KnownSensor
+from tests.stand_in.known_sensors import KnownSensor
 
 PI = np.pi
 

@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold, cross_val_score
 from calib_hw import Calibration, Dataset, InputError, calibrate
 from calib_hw.calibration import MaximumLikelihood
 from calib_hw.calibration.inference.priors import Prior
-from scripts.validation.sensors import yardstick
+from tests.stand_in.known_sensors import yardstick
 
 
 @pytest.fixture(scope="module")

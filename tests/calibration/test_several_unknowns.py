@@ -9,8 +9,8 @@ from sklearn.svm import SVR
 from calib_hw import Calibration, Dataset, InputError, calibrate
 from calib_hw.calibration import Prior
 from calib_hw.data.domain import Domain
-from scripts.validation.sensors import simulated
 from scripts.validation.several_unknowns import KnownSurface, independent_bits, sensors, unknown_contrast
+from tests.stand_in.known_sensors import simulated
 
 BELL = sensors(2)[0]
 POINTS = BELL.domain.at(np.random.default_rng(0).uniform(0.2, 0.8, (20, 2)))

@@ -5,7 +5,7 @@ from calib_hw import InputError
 from calib_hw.calibration import Prior, forecast, plan_purchase, regime_advice
 from calib_hw.calibration.accuracy.advice import prior_information
 from scripts.validation import forecasts
-from scripts.validation.sensors import simulated
+from tests.stand_in.known_sensors import simulated
 
 QUBIT = forecasts.known_to_a_plan(simulated("qubit", 1))
 GRID = np.linspace(0, np.pi, 50)

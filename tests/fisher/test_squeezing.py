@@ -9,7 +9,7 @@ from qiskit.quantum_info import DensityMatrix, random_density_matrix
 from calib_hw import InputError
 from calib_hw.circuits import build_sensor, twin_fock_state
 from calib_hw.fisher import quantum_fisher, spin_squeezing
-from scripts.validation.fisher_trials import Trials
+from tests.stand_in.fisher_trials import Trials
 
 
 def twisted(qubits, twist):

@@ -5,7 +5,7 @@ import calib_hw
 from calib_hw.calibration.accuracy.assessment import assess
 from calib_hw.kinds.sweep.sensor_figures import response_figure
 from calib_hw.kinds.sweep.verdict import calibration_verdict
-from scripts.validation.sensors import yardstick
+from tests.stand_in.known_sensors import yardstick
 
 
 def swept(values, chance, shots, **sweep):

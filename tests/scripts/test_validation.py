@@ -1,5 +1,8 @@
 """The limits of the validation studies can fail, and a failure reaches the exit code."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -73,3 +76,11 @@ def test_all_goes_on_past_a_crash_and_then_fails(tmp_path, monkeypatch, capfd):
     assert "given ['--quick']" in printed
     assert "shared" not in printed
     assert runner.run_all("toys", ["b", "c"], []) == 0
+
+
+def test_imports_run_from_the_tests_to_the_scripts_to_the_stand_in():
+    root = Path(__file__).parents[2]
+    forbidden = {"scripts": r"tests(?!\.stand_in)", "tests/stand_in": r"scripts|tests(?!\.stand_in)"}
+    for folder, modules in forbidden.items():
+        for path in (root / folder).rglob("*.py"):
+            assert not re.search(rf"^\s*(from|import) ({modules})\b", path.read_text("utf-8"), re.M), path

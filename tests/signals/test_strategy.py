@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from scripts.validation.planted_qubit import Qubit, measure, signal_of
 from scripts.validation.signals import CASES, Case, summary
 from scripts.validation.tracking import night
+from tests.stand_in.planted_qubit import Qubit, measure, signal_of
 
 
 def found(quantity, qubit, shots=20_000, seed=0, **limits):

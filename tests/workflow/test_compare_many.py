@@ -13,8 +13,8 @@ from calib_hw.cli.app import main
 from calib_hw.data.experiment import Setting
 from calib_hw.data.store.store import Store
 from scripts.validation.checks import with_contrast
-from scripts.validation.sensors import simulated, yardstick
 from scripts.validation.trends import FIRST_NIGHT, write_nights
+from tests.stand_in.known_sensors import simulated, yardstick
 
 NIGHTS = 10
 

@@ -10,8 +10,8 @@ import pytest
 import calib_hw
 from calib_hw.cli.app import main
 from calib_hw.wording import with_error
-from scripts.validation.sensors import simulated
 from scripts.validation.updates import changed_shapes
+from tests.stand_in.known_sensors import simulated
 
 pytestmark = pytest.mark.usefixtures("undrawn_reports")
 

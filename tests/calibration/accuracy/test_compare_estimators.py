@@ -8,7 +8,7 @@ from calib_hw.calibration import MaximumLikelihood, Prior, Response, evaluate
 from calib_hw.calibration.accuracy.accuracy import SHOTS, Trials
 from calib_hw.calibration.accuracy.held_out_accuracy import measured_accuracy
 from calib_hw.data.domain import ResponseTable
-from scripts.validation.sensors import simulated
+from tests.stand_in.known_sensors import simulated
 
 QUBIT = simulated("qubit", 1)
 FINE = np.linspace(0, np.pi, 257)

@@ -6,7 +6,7 @@ import pytest
 from calib_hw import InputError
 from calib_hw.calibration import compare_runs
 from scripts.validation.checks import Noise
-from scripts.validation.sensors import simulated, yardstick
+from tests.stand_in.known_sensors import simulated, yardstick
 
 
 def against(later, sensor=None, points=50):

@@ -6,7 +6,7 @@ from calib_hw import Dataset
 from calib_hw.calibration import fit_response, shard_drift
 from calib_hw.calibration.response.overdispersion import homogeneity
 from scripts.validation.flags import sharded, with_readout_drift
-from scripts.validation.sensors import simulated, yardstick
+from tests.stand_in.known_sensors import simulated, yardstick
 
 
 @pytest.mark.parametrize("device", ["ideal", "fake_torino"])

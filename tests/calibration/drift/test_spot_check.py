@@ -5,7 +5,7 @@ from calib_hw import InputError, calibrate
 from calib_hw.calibration import blind_spots, check_calibration, deciding_angles
 from scripts.validation.checks import Noise, with_contrast
 from scripts.validation.flags import with_readout_drift
-from scripts.validation.sensors import simulated, yardstick
+from tests.stand_in.known_sensors import simulated, yardstick
 
 
 def calibrated(sensor, theta_range=None):

@@ -10,8 +10,8 @@ import pytest
 from calib_hw import Calibration, Dataset, InputError, calibrate
 from calib_hw.calibration import update_angles, update_calibration
 from calib_hw.calibration.drift.drift_fit import OutcomeDrift
-from scripts.validation.sensors import simulated, yardstick
 from scripts.validation.updates import State, accuracy, changed_shapes, updated
+from tests.stand_in.known_sensors import simulated, yardstick
 
 DRIFT = State(offset=0.04, depolarised=0.03, dephased=0.03, misread=np.tile([0.005, 0.025], (4, 1)))
 

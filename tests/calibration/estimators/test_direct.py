@@ -5,7 +5,7 @@ from sklearn.base import clone
 
 from calib_hw import Calibration, InputError, calibrate
 from calib_hw.calibration import DirectNetwork, Prior, Response
-from scripts.validation.sensors import simulated
+from tests.stand_in.known_sensors import simulated
 
 QUBIT = simulated("qubit", 1)
 FINE = np.linspace(0, np.pi, 257)

@@ -6,7 +6,7 @@ from sklearn.neural_network import MLPRegressor
 from calib_hw import Calibration, calibrate
 from calib_hw.calibration import LevenbergMarquardtRegressor
 from calib_hw.calibration.estimators.levenberg_marquardt import _Shape
-from scripts.validation.sensors import simulated
+from tests.stand_in.known_sensors import simulated
 
 X = np.random.default_rng(0).uniform(-1, 1, (1500, 2))
 Y = np.c_[np.sin(2 * X[:, 0]) + X[:, 1], 1e6 + 100 * X.prod(axis=1)]

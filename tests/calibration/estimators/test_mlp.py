@@ -12,7 +12,7 @@ from calib_hw.calibration import Network, Prior, Response
 from calib_hw.calibration.estimators.features import Features
 from calib_hw.likelihood.likelihood import Likelihood
 from scripts.validation import many_fringes, networks
-from scripts.validation.sensors import simulated, yardstick
+from tests.stand_in.known_sensors import simulated, yardstick
 
 QUBIT = simulated("qubit", 1)
 

@@ -6,7 +6,7 @@ from calib_hw.calibration import Response
 from calib_hw.calibration.inference.branches import find_branches
 from calib_hw.calibration.inference.priors import Prior
 from scripts.validation.hard_sweeps import binary, ideal_twin_fock
-from scripts.validation.sensors import yardstick
+from tests.stand_in.known_sensors import yardstick
 
 PI = np.pi
 fringe = binary(lambda theta: 0.5 + 0.45 * np.cos(theta - 1))

@@ -8,7 +8,7 @@ from calib_hw import Dataset, calibrate
 from scripts.validation.coverage import NEAR_ENDS, coverage
 from scripts.validation.flags import flag_rates
 from scripts.validation.hard_sweeps import fringe
-from scripts.validation.sensors import simulated, yardstick
+from tests.stand_in.known_sensors import simulated, yardstick
 
 
 @pytest.fixture(scope="module")

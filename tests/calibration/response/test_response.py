@@ -8,7 +8,7 @@ from calib_hw.calibration import Response, fit_response
 from calib_hw.data.domain import ResponseTable
 from calib_hw.likelihood.likelihood import Likelihood
 from scripts.validation.hard_sweeps import HARD_SWEEPS, binary, ideal_twin_fock
-from scripts.validation.sensors import simulated, yardstick
+from tests.stand_in.known_sensors import simulated, yardstick
 
 PI = np.pi
 

@@ -7,7 +7,7 @@ from calib_hw import Dataset, InputError
 from calib_hw.circuits import build_sensor
 from calib_hw.fisher import certify_sweep, entanglement_depth
 from scripts.validation.certificates import DISTORTIONS, from_calibrations, from_jobs, overclaims, unentangled
-from scripts.validation.fisher_trials import Trials
+from tests.stand_in.fisher_trials import Trials
 
 
 def fringe(theta, *, shots=10_000, rate=1.0, **sweep):

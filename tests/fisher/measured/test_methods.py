@@ -10,8 +10,8 @@ from calib_hw.circuits import build_sensor, fake_device
 from calib_hw.fisher import classical_fisher, quantum_fisher
 from calib_hw.fisher.measured.classical import debiased_information
 from calib_hw.fisher.measured.methods import METHODS
-from scripts.validation.fisher_trials import Trials
 from scripts.validation.measured_fisher import CASES, STEP, exact_value, ideal_scores, noisy_ghz_scores
+from tests.stand_in.fisher_trials import Trials
 
 a, b = Parameter("a"), Parameter("b")
 FISHER_METHODS = [method for method in METHODS if method != "squeezing"]

@@ -8,8 +8,8 @@ from calib_hw.circuits import build_sensor, fake_device
 from calib_hw.data.tally import bitstrings_of, reduce_outcomes
 from calib_hw.fisher.measured.overlap_curvature import sensor_share
 from calib_hw.fisher.measured.readout_mitigation import ReadoutCalibration, unfolding
-from scripts.validation.fisher_trials import Trials
 from scripts.validation.measured_bounds import waiting_qubit, worst_beside_best
+from tests.stand_in.fisher_trials import Trials
 
 
 def misreading_device(qubits):

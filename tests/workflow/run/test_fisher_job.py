@@ -21,7 +21,7 @@ from calib_hw.job_file.job import read_job
 from calib_hw.kinds.fisher.build import plan_measurement
 from calib_hw.kinds.fisher.page import fisher_sections, routes_figure
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
-from scripts.validation.fisher_trials import Trials
+from tests.stand_in.fisher_trials import Trials
 from tests.stand_in.fixtures import QUICK
 
 ROOT = Path(__file__).parents[3]
