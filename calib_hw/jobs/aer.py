@@ -1,7 +1,4 @@
-"""Shards from a simulator.
-
-From a [backend.planted] table to the values on an experiment's qubits.
-"""
+"""Shards from a simulator, with the errors that a [backend.planted] table gives it."""
 
 from __future__ import annotations
 
@@ -23,7 +20,7 @@ from calib_hw.circuits.simulation.chip import ChipSimulation
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import FIRST_READING, Experiment, Setting
-from calib_hw.data.planted import Planted, Site, site_name
+from calib_hw.data.planted import Planted, Site, is_mirrored, site_name
 from calib_hw.data.signal import Signal
 from calib_hw.data.store.records import STREAM
 from calib_hw.data.store.store import ShardRecord, Store
@@ -122,6 +119,8 @@ def simulate(
     # Shards of one time meet the same planted errors, and so share a simulator.
     for seconds, group in groupby(range(len(shards)), times.__getitem__):
         planted, own = planted_at(seconds or 0, table, experiment, backend), list(group)
+        if planted and stored and is_mirrored(stored[0].provenance):
+            planted = planted.mirrored()
         simulator = Simulator(experiment, settings, backend, planted)
         facts = origin | (planted.provenance() if planted else {})
         facts |= {} if seconds is None else {_SECONDS: seconds}

@@ -76,7 +76,7 @@ def _about(centre: float, reach: float) -> Range:
 
 def _detuning(base: Scan, signal: Signal) -> Quantity:
     scan = replace(base, frequencies=_about(0, signal.range * MICRO), aims=_WITH_DECAY)
-    detuning = Output("Hz", _frequency("ramsey"), lambda cycles: -cycles / MICRO)
+    detuning = Output("Hz", _frequency("ramsey"), lambda cycles: cycles / MICRO)
     return Quantity({"ramsey": scan}, {"detuning": detuning, "t2_star": _seconds("ramsey")})
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from calib_hw.data.arrays import Floats
-from calib_hw.data.planted import Planted
+from calib_hw.data.planted import Planted, is_mirrored
 from calib_hw.data.signal import Signal, Target, target_name
 from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.errors import InputError
@@ -22,6 +22,10 @@ from calib_hw.signals.strategy import Strategy
 from calib_hw.signals.time_series import allan_deviation, jumps, step_limits
 from calib_hw.signals.values import Value
 
+MIRRORED = (
+    "Release 0.2.0 began this rehearsal, so its detunings keep the sign that its job file gave them: a wait t "
+    "acts here as RZ(−2πδt)."
+)
 _FAULTY = "Not measured, because the device reports it as faulty."
 
 
@@ -54,9 +58,8 @@ class SignalResult:
         found = dict(zip(self.signal.targets, (own[0].values for own in self.readings), strict=True))
         unknown = {name: Value.unknown(each.unit, _FAULTY) for name, each in self.quantity.outputs.items()}
         every = sorted(found | dict.fromkeys(self.signal.faulty)) if self.signal.faulty else found
-        return pd.DataFrame(
-            row for target in every for row in _rows(target, found.get(target, unknown), search)
-        )
+        rows = (row for target in every for row in _rows(target, found.get(target, unknown), search))
+        return self._as_planted(pd.DataFrame(rows))
 
     @cached_property
     def series(self) -> pd.DataFrame:
@@ -69,6 +72,7 @@ class SignalResult:
             for row in _rows(target, reading.values, [counts])
         )
         series = pd.DataFrame(rows, columns=["reading", *self.table.columns]).assign(jump=False)
+        series = self._as_planted(series)
         for _, own, seconds, values in self._tracks(series):
             series.loc[own.index, "jump"] = jumps(seconds, values, own.stderr.to_numpy())
         return series
@@ -110,6 +114,18 @@ class SignalResult:
 
     def __repr__(self) -> str:
         return repr(self.table.drop(columns=["time", "shots", "reason"]))
+
+    @property
+    def is_mirrored(self) -> bool:
+        """Whether the signal is a detuning that was planted with the other sign."""
+        return self.signal.quantity == "detuning" and is_mirrored(self.rounds[0].shards[0].provenance)
+
+    def _as_planted(self, rows: pd.DataFrame) -> pd.DataFrame:
+        if self.is_mirrored:
+            detunings = rows.quantity == "detuning"
+            mirrored = -rows.loc[detunings, ["value", "high", "low", "planted"]].to_numpy()
+            rows.loc[detunings, ["value", "low", "high", "planted"]] = mirrored
+        return rows
 
     def _tracks(self, series: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, Floats, Floats]]:
         """Each target's readings of the signal that are ok, with their seconds and their unwrapped values."""

@@ -24,7 +24,7 @@ SPREAD = {"from": "-50 kHz", "to": "50 kHz"}
 # Each case has its [sensor], its [signal], and what is planted beside a detuning from within ±1 MHz.
 CASES = {
     "ghz": (GHZ, WAIT, {}),
-    "ghz_0.188_rad": (GHZ, WAIT, {"detuning": -0.188 / (2 * np.pi * 5e-6)}),
+    "ghz_0.188_rad": (GHZ, WAIT, {"detuning": 0.188 / (2 * np.pi * 5e-6)}),
     "one_round": (GHZ, WAIT | {"rounds": 1}, {}),
     "long_wait": (GHZ, WAIT | {"longest": "60 us"}, {}),
     "zz": (GHZ, WAIT, {"zz": "5 kHz", "sx_angle": 0.03, "cz_phase": 0.05}),

@@ -47,7 +47,7 @@ def experiments(rng: Generator, count: int) -> Iterator[tuple[str, int, np.ndarr
     ramsey = T2Ramsey([0], np.arange(1, 50, 2) * 1e-6, osc_freq=1e5)
     for label, *case in (
         ("FineSXAmplitude, at 0.01 rad", FineSXAmplitude([0]), "d_theta", Qubit(sx_angle=0.01), 0.01),
-        ("T2Ramsey, at −23 kHz", ramsey, "Frequency", Qubit(detuning=-23e3), 123e3),
+        ("T2Ramsey, at 23 kHz", ramsey, "Frequency", Qubit(detuning=23e3), 123e3),
         ("T1", T1([0], np.arange(1, 450, 30) * 1e-6), "T1", Qubit(), 150e-6),
     ):
         yield label, 1000 * len(case[0].circuits()), experiment_errors(*case, rng, count)
@@ -67,7 +67,7 @@ def phase_estimate(
 def rpe_detuning(shots_of: Callable[[int], np.ndarray], rng: Generator) -> float:
     qubit, waits = Qubit(detuning=rng.uniform(-1e6, 1e6)), 0.25 * 2.0 ** np.arange(10)
     chances = np.array([qubit.chances("ramsey", waits, np.full(10, phase))[1] for phase in (0, np.pi / 2)])
-    return -phase_estimate(waits, chances, shots_of(10), rng, 0) / TURN * 1e6 - qubit.detuning
+    return phase_estimate(waits, chances, shots_of(10), rng, 0) / TURN * 1e6 - qubit.detuning
 
 
 def rpe_sx_angle(shots_of: Callable[[int], np.ndarray], rng: Generator) -> float:

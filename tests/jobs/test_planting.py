@@ -17,7 +17,7 @@ SPREAD = {"from": "-50 kHz", "to": "50 kHz"}
 
 
 def sensor():
-    """P(1) = (1 + cos(θ − 2πδ · 5 µs))/2."""
+    """P(1) = (1 + cos(θ + 2πδ · 5 µs))/2."""
     circuit = QuantumCircuit(1, 1)
     circuit.sx(0)
     circuit.delay(5, 0, "us")
@@ -88,7 +88,7 @@ def test_shards_follow_the_drift_at_the_times_that_they_are_stamped_with(tmp_pat
     seconds = np.array([(shard.time - shards[0].time).total_seconds() for shard in shards])
     assert seconds.tolist() == [0, 60, 120, 180]
     assert [Planted.of(shard.provenance).value("detuning", [0]) for shard in shards] == list(100 * seconds)
-    assert ones == pytest.approx(50_000 * (1 + np.sin(2 * np.pi * 100 * seconds * 5e-6)), abs=500)
+    assert ones == pytest.approx(50_000 * (1 - np.sin(2 * np.pi * 100 * seconds * 5e-6)), abs=500)
 
 
 def test_what_is_planted_belongs_to_the_run(tmp_path, monkeypatch):

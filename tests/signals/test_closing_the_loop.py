@@ -33,7 +33,7 @@ def test_a_corrected_circuit_imprints_no_phase(name, tmp_path, monkeypatch, requ
     [before] = measure("before", quantity=plain, longest=4).signal.table.itertuples()
     [after] = measure("after", quantity=corrected, longest=8).signal.table.itertuples()
     assert before.qubits == after.qubits == "3" and before.ok and after.ok
-    assert before.value == pytest.approx(2 * np.pi * 3.1e5 * 4800 * device.dt, abs=0.05)
+    assert before.value == pytest.approx(-2 * np.pi * 3.1e5 * 4800 * device.dt, abs=0.05)
     of_detuning = (
         2 * np.pi * 4800 * device.dt * found.signal.table.query("quantity == 'detuning'").stderr.iloc[1]
     )

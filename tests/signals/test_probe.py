@@ -26,7 +26,7 @@ def sense(folder, sensor=GHZ, signal=WAIT, service=None, **backend):
 
 def test_a_ghz_state_with_a_wait_of_5_us_covers_its_phase_of_0_188():
     rows = trials("ghz_0.188_rad", 16, device="fake_manila")
-    phases, errors = -2 * np.pi * 5e-6 * rows.value, 2 * np.pi * 5e-6 * rows.stderr
+    phases, errors = 2 * np.pi * 5e-6 * rows.value, 2 * np.pi * 5e-6 * rows.stderr
     assert rows.ok.all() and rows.planted.between(rows.low, rows.high).sum() >= 14
     assert phases.mean() == pytest.approx(0.188, abs=3 * errors.mean() / 4)
     assert 0.55 < np.sqrt(np.mean(((phases - 0.188) / errors) ** 2)) < 1.45
@@ -36,7 +36,7 @@ def test_readings_follow_a_jump_over_many_fringes_and_an_ideal_ghz_state_gains_i
     planted = {"detuning": "730 kHz", "zz": "1.5 kHz", "jumps": [{"at": "15 min", "by": "-268 kHz"}]}
     result = sense(tmp_path, signal=WAIT | {"every": "10 min", "readings": 3}, planted=planted)
     rows = pd.concat([result.signal.table, result.signal.series])
-    assert rows.qubits.tolist() == ["0-1-2"] * 4 and rows.planted.tolist() == [731e3, 731e3, 463e3, 463e3]
+    assert rows.qubits.tolist() == ["0-1-2"] * 4 and rows.planted.tolist() == [729e3, 729e3, 461e3, 461e3]
     assert rows.ok.all() and ((rows.value - rows.planted).abs() < 3.5 * rows.stderr).all()
     # Heisenberg's limit 1/n, and the standard quantum limit 1/√n, in hertz.
     limits = np.array([1 / 3, 3**-0.5]) / (2 * np.pi * 5e-6)

@@ -60,7 +60,7 @@ def with_errors(circuit, planted, dt):
         begun.update(qubits)
         for qubit in qubits:
             if qubit in detuning and (waited := time - since.get(qubit, time)):
-                yield RZGate(-2 * np.pi * detuning[qubit] * waited), [qubit], []
+                yield RZGate(2 * np.pi * detuning[qubit] * waited), [qubit], []
             since[qubit] = time
         for pair in (pair for pair in zz if begun.issuperset(pair) and set(pair) & set(qubits)):
             if waited := time - since.get(pair, time):

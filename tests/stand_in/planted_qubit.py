@@ -48,7 +48,7 @@ class Qubit:
 
     def envelope(self, t: Floats) -> Floats:
         beat, share = 1j * TURN * self.splitting * 1e-6 * t, self.lower_tone
-        tones = share * np.exp((1 - share) * beat) + (1 - share) * np.exp(-share * beat)
+        tones = share * np.exp(-(1 - share) * beat) + (1 - share) * np.exp(share * beat)
         return np.exp(-((t / self.t2) ** (1 + self.gaussian))) * tones
 
     def chances(self, scan: str, lengths: Floats, phases: Floats) -> Floats:
@@ -65,7 +65,7 @@ class Qubit:
             turned = (
                 (x + 1j * y)
                 * self.envelope(lengths)
-                * np.exp(-1j * (TURN * self.detuning * 1e-6 * lengths + phases))
+                * np.exp(1j * (TURN * self.detuning * 1e-6 * lengths - phases))
             )
             state = [
                 turned.real,
@@ -93,7 +93,7 @@ class Qubit:
         for name, value in steps:
             if name in ("rz", "delay"):
                 wait = value * (name == "delay")
-                angle = value if name == "rz" else -TURN * self.detuning * 1e-6 * wait
+                angle = value if name == "rz" else TURN * self.detuning * 1e-6 * wait
                 state = self._relaxation(wait) @ _turn([0, 0, angle]) @ state
             else:
                 state = (
@@ -103,7 +103,7 @@ class Qubit:
         return self._read((1 - state[2]) / 2)[1]
 
     def _pulse(self, angle: float) -> Floats:
-        turn = _turn([angle, 0, -TURN * self.detuning * 1e-6 * GATE * self.in_gates])
+        turn = _turn([angle, 0, TURN * self.detuning * 1e-6 * GATE * self.in_gates])
         return self._relaxation(GATE) @ np.diag([*[1 - 3e-4] * 3, 1]) @ turn
 
     def _relaxation(self, time: float) -> Floats:

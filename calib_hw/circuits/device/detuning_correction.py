@@ -34,7 +34,7 @@ _CANCELLED = "detunings_cancelled"
 
 
 def cancel_detunings(circuit: QuantumCircuit, detunings: Any, device: Device) -> QuantumCircuit:
-    """The circuit with an RZ(2πδt), which takes no time, after each idle time t of a qubit detuned by δ.
+    """The circuit with an RZ(−2πδt), which takes no time, after each idle time t of a qubit detuned by δ.
 
     Idle times are the delays, and the gaps that remain when every gate runs as late as possible, as on IBM's
     devices. A circuit without measurements counts as a part of a longer one, and is corrected to both ends.
@@ -68,7 +68,7 @@ def cancel_detunings(circuit: QuantumCircuit, detunings: Any, device: Device) ->
             continue
         qubit, seconds = event
         if qubit in hertz and seconds != 0:
-            corrected.rz(2 * pi * hertz[qubit] * seconds, qubit)
+            corrected.rz(-2 * pi * hertz[qubit] * seconds, qubit)
     return corrected
 
 

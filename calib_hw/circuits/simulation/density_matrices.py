@@ -98,7 +98,7 @@ class DensityMatrices:
         for qubit in wait.qubits:
             decay, dephasing = self._rates[qubit]
             rate += decay * ket[qubit] * bra[qubit] + dephasing * (ket[qubit] != bra[qubit])
-            rate += 2j * np.pi * self._planted.value("detuning", [qubit]) * (ket[qubit] - bra[qubit])
+            rate -= 2j * np.pi * self._planted.value("detuning", [qubit]) * (ket[qubit] - bra[qubit])
             for other in wait.qubits:
                 if other < qubit and (zz := self._planted.value("zz", [qubit, other])):
                     rate += 2j * np.pi * zz * (ket[qubit] * ket[other] - bra[qubit] * bra[other])

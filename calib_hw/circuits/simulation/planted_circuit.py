@@ -114,7 +114,7 @@ class _PendingWaits:
             seconds, wire = self._alone.pop(qubit), [self._wires[qubit]]
             self._circuit.append(Delay(seconds, "s"), wire)
             if detuning := self._planted.value("detuning", [qubit]):
-                self._circuit.append(RZGate(-2 * pi * detuning * seconds, label=_LABEL), wire)
+                self._circuit.append(RZGate(2 * pi * detuning * seconds, label=_LABEL), wire)
         for pair in pairs:
             phase = -2 * pi * self._planted.zz[pair] * self._together.pop(pair)
             self._circuit.append(CPhaseGate(phase, label=_LABEL), [self._wires[qubit] for qubit in pair])

@@ -5,15 +5,15 @@ from calib_hw.data.store.loading import Origin
 from calib_hw.report.methods.paragraph import RunFacts
 from calib_hw.report.methods.sentences import on_collection, on_probe
 from calib_hw.report.provenance import Provenance
-from calib_hw.signals.result import SignalResult
+from calib_hw.signals.result import MIRRORED, SignalResult
 from calib_hw.signals.scans import Scan
 from calib_hw.wording import counted
 
 _SEQUENCES = {
-    "detuning": "The detuning δ is the qubit's frequency less its frame's, so that a wait t acts as "
-    "RZ(−2πδt). It was measured by Ramsey sequences, whose fringe falls to 1/e in the time T2*.",
+    "detuning": "The detuning δ is defined so that a wait t acts as "
+    "RZ(+2πδt). It was measured by Ramsey sequences, whose fringe falls to 1/e in the time T2*.",
     "t1": "T1 was measured by exciting the qubit, waiting, and reading it.",
-    "zz": "The ZZ shift is how far one qubit's frequency rises when the other is excited. It was measured by "
+    "zz": "The ZZ shift ζ is defined so that |11⟩ gains the phase −2πζt in a wait t. It was measured by "
     "an echo that flips both qubits, keeping the shots in which the second was still excited.",
     "sx_angle": "The gate sx acts as RX(π/2 + ε), and ε was measured by repeating it. A second sequence, "
     "with an RZ(π/2) after each gate, measured the tilt of its axis, for which ε is corrected.",
@@ -24,7 +24,7 @@ _SEQUENCES = {
     "within a Ramsey sequence on that qubit.",
 }
 _SENSED_BY_PROBE = {
-    "detuning": "The detuning δ is a qubit's frequency less its frame's, so that a wait t acts as RZ(−2πδt). "
+    "detuning": "The detuning δ is defined so that a wait t acts as RZ(+2πδt). "
     "A probe sensed its mean over the probe's qubits, which includes any ZZ shifts among them.",
     "phase": "A probe sensed the mean phase γ of a circuit that acts as RZ(γ), repeated on each of its "
     "qubits.",
@@ -83,6 +83,8 @@ def signal_facts(
     for topic, sentence in on_collection(origin, provenance, 0, is_partial):
         sentences[topic] = f"{sentences.get(topic, '')} {sentence}".strip()
     sequence = (_SENSED_BY_PROBE if signal.probe else _SEQUENCES)[signal.quantity]
+    if result.is_mirrored:
+        sequence += f" {MIRRORED}"
     what = f"{sequence} {on_probe(provenance.job)}".strip()
     return RunFacts(origin, provenance, what, sentences, particulars)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from calib_hw.data.signal import target_noun
-from calib_hw.signals.result import SignalResult
+from calib_hw.signals.result import MIRRORED, SignalResult
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import counted, listed, two_digits, with_error
 
@@ -131,6 +131,8 @@ def _notes(result: SignalResult, good: pd.DataFrame, noun: str) -> Iterator[str]
             f"The counts of {named(wide)} scatter beyond shot noise, as from drift between rounds. "
             "Each value is a mean over the shots, and its interval is widened to match."
         )
+    if result.is_mirrored:
+        yield MIRRORED
     if signal.precision and len(short := good[good.stderr > signal.precision]):
         yield f"The error is still over {error(signal.precision, good.unit.iloc[0])} on {named(short)}."
     readings = result.series[result.series.quantity == signal.quantity]

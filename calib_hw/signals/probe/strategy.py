@@ -63,7 +63,7 @@ class ProbeStrategy:
     @property
     def radians(self) -> float:
         """The phase that a signal of one hertz, or of one radian a repetition, gives each qubit."""
-        return self.signal.longest * (-TURN * MICRO if self.signal.quantity == "detuning" else 1)
+        return self.signal.longest * (TURN * MICRO if self.signal.quantity == "detuning" else 1)
 
     def __call__(self, store: Store) -> tuple[tuple[Setting, ...], int]:
         self.read(store)

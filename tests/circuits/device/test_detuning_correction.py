@@ -43,7 +43,7 @@ def counts_when_detuned(circuit, detunings):
     for step in padded.data:
         if step.name == "delay":
             detuning = detunings.get(padded.find_bit(step.qubits[0]).index, 0)
-            turning.rz(-2 * np.pi * detuning * step.params[0] * device.dt, step.qubits)
+            turning.rz(2 * np.pi * detuning * step.params[0] * device.dt, step.qubits)
         else:
             turning.append(step)
     return AerSimulator().run(turning, shots=20_000, seed_simulator=0).result().get_counts()
@@ -75,7 +75,7 @@ def test_a_part_of_a_circuit_is_corrected_to_its_end_for_any_length_of_its_delay
     part = QuantumCircuit(1)
     part.delay(Parameter("t"), 0, "us")
     corrected = CancelDetunings({0: 1e4}, None)(part).assign_parameters([25])
-    assert Statevector.from_label("+").evolve(corrected).equiv(Statevector.from_label("r"))
+    assert Statevector.from_label("+").evolve(corrected).equiv(Statevector.from_label("l"))
 
 
 def test_only_the_last_good_detuning_of_each_qubit_is_taken_from_a_table():

@@ -38,7 +38,7 @@ def test_each_qubit_turns_by_its_own_detuning_for_its_own_wait():
     simulation = chip(ramsey({4: A, 2: B}), copies=2, detuning={(4,): 2e4, (2,): -5e4})
     waits = np.array([[1.0, 7], [9, 2]])
     for copy, detuning in enumerate([2e4, -5e4]):
-        expected = (1 + np.cos(np.pi / 2 - 2 * np.pi * detuning * 1e-6 * waits[:, copy])) / 2
+        expected = (1 + np.cos(np.pi / 2 + 2 * np.pi * detuning * 1e-6 * waits[:, copy])) / 2
         assert simulation.probabilities(waits, copy)[:, 1] == pytest.approx(expected)
 
 
@@ -59,7 +59,7 @@ def test_a_barrier_across_copies_makes_the_shorter_wait_as_long_as_the_longer():
     circuit.compose(ramsey({0: A, 1: B}), inplace=True)
     del circuit.data[3], circuit.data[7]
     [[_, excited]] = chip(circuit, copies=2, detuning={(0,): 1e4}).probabilities([[1, 10]])
-    assert excited == pytest.approx((1 + np.sin(2 * np.pi * 0.1)) / 2)
+    assert excited == pytest.approx((1 - np.sin(2 * np.pi * 0.1)) / 2)
 
 
 def test_repeated_gates_add_up_their_error():
@@ -81,7 +81,7 @@ def test_a_qubit_that_a_repeated_block_leaves_alone_turns_while_it_waits():
     circuit.sx(0)
     circuit.measure(0, 0)
     [[_, excited]] = chip(circuit, detuning={(0,): 1e4}).probabilities([[5]])
-    assert excited == pytest.approx((1 + np.sin(2 * np.pi * 0.1)) / 2)
+    assert excited == pytest.approx((1 - np.sin(2 * np.pi * 0.1)) / 2)
 
 
 def test_a_qubit_that_is_read_early_does_not_decay_while_the_others_wait():
@@ -176,8 +176,8 @@ def test_a_wide_probe_gathers_the_phase_of_every_qubit():
     circuit.rz(PHASE, range(8))
     circuit.h(range(8))
     circuit.measure(range(8), range(8))
-    simulation = chip(circuit, detuning={(qubit,): 1e4 for qubit in range(8)}, zz={(3, 4): 2e4})
-    points = [[5, 2 * np.pi * 5e-6 * (1e4 + 2e4 / 8)], [0, 0], [5, 0]]
+    simulation = chip(circuit, detuning={(qubit,): 1e4 for qubit in range(8)}, zz={(3, 4): -2e4})
+    points = [[5, -2 * np.pi * 5e-6 * (1e4 + 2e4 / 8)], [0, 0], [5, 0]]
     [tally] = simulation.sample(points, np.array([500, 400, 300]), SEED)
     assert tally.reduce("parity").counts.toarray().tolist() == [[500, 0], [400, 0], [0, 300]]
 

@@ -78,7 +78,7 @@ def test_a_circuit_s_phase_includes_what_the_device_adds(undrawn):
     process.rz(2.0, 0)
     process.delay(4, 0, "us")
     assert values(calib_hw.run(job(process, [1])), "phase") == pytest.approx(
-        {"1": 2 - 0.08 * 6.2832}, abs=0.01
+        {"1": 2 + 0.08 * 6.2832}, abs=0.01
     )
     process.rx(0.05, 0)
     with pytest.raises(calib_hw.InputError, match="changes the population"):
