@@ -51,7 +51,7 @@ def with_process(sensor: Sensor, process: QuantumCircuit | None) -> QuantumCircu
         if process is None:
             during.delay(amount, step.qubits, "us")
         else:
-            during.append(repeated(process.remove_final_measurements(inplace=False), amount), step.qubits)
+            during.append(repeated(process, amount), step.qubits)
         during.rz(step.params[0], step.qubits)
     return join_stages(preparation.compose(before), during, readout.compose(after, front=True))
 

@@ -19,6 +19,7 @@ from qiskit.quantum_info import Operator
 from calib_hw.circuits.binding import on_clock, repeated
 from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.lowering import REPEAT
+from calib_hw.circuits.size_limits import walk
 from calib_hw.data.signal import Target, circuit_name, target_name
 from calib_hw.errors import InputError
 
@@ -79,10 +80,8 @@ def own_circuit_scans(
 ) -> dict[str, Sequencer]:
     """A user's circuit, repeated within a Ramsey sequence on its first qubit. Its others start in |0⟩."""
     alone = QuantumCircuit(process.num_qubits)
-    alone.append(
-        repeated(block := process.remove_final_measurements(inplace=False), Parameter("n")), alone.qubits
-    )
-    _refuse_unless_phase(block)
+    _refuse_unless_phase(process)
+    alone.append(repeated(process, Parameter("n")), alone.qubits)
 
     def repeat(circuit: QuantumCircuit, qubits: Target, count: Parameter) -> None:
         compiled, [placed] = compile_circuits({"": alone}, backend, qubits=qubits, seed=seed)
@@ -99,12 +98,19 @@ def own_circuit_scans(
 
 def _refuse_unless_phase(block: QuantumCircuit) -> None:
     """Any other rotation of the first qubit would pass for a phase, or hide one."""
+    if any(step.name in ("measure", "reset") or step.clbits for step in walk(block)):
+        raise InputError(
+            "A signal's circuit is repeated as it stands, and a measurement or a reset cannot be; take "
+            "them out. The job adds the measurement that it needs."
+        )
+    if block.num_parameters:
+        raise InputError("A signal's circuit has no free parameter; assign its parameters first.")
     if block.num_qubits > _MOST_CHECKED_QUBITS:
         return
     try:
         matrix = Operator(block).data
     except QiskitError:
-        raise InputError("A signal's circuit must be gates and delays; take out its resets.") from None
+        raise InputError("A signal's circuit must be gates and delays; take out the rest.") from None
     if np.abs(matrix[::2, 1::2]).max() > 1e-6:
         raise InputError(
             "The circuit changes the population of its first qubit, so it has no one phase; give a circuit "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -80,6 +81,14 @@ class SignalTable(JobTable):
                 f"{quantity!r} is no quantity; give a name, the path of a circuit file, or a circuit."
             )
         return quantity
+
+    @field_validator("every", mode="before")
+    @classmethod
+    def _with_unit(cls, every: Any) -> Any:
+        # Read as seconds, a number that was meant as minutes would spend a night's budget at once.
+        if isinstance(every, Real):
+            raise InputError(f'{every!r} has no unit; write it as "{every} min" or "{every} s".')
+        return every
 
     @field_validator("qubits")
     @classmethod

@@ -23,8 +23,8 @@ from calib_hw.signals.time_series import allan_deviation, jumps, step_limits
 from calib_hw.signals.values import Value
 
 MIRRORED = (
-    "Release 0.2.0 began this rehearsal, so its detunings keep the sign that its job file gave them: a wait t "
-    "acts here as RZ(−2πδt)."
+    "Release 0.2.0 began this rehearsal, so its detunings keep the sign that its job file gave them: a wait "
+    "t acts here as RZ(−2πδt)."
 )
 _FAULTY = "Not measured, because the device reports it as faulty."
 

@@ -85,6 +85,21 @@ def test_a_circuit_s_phase_includes_what_the_device_adds(undrawn):
         calib_hw.run(job(process, [1]))
 
 
+@pytest.mark.parametrize(("width", "step"), [(1, "measure"), (2, "measure"), (11, "measure"), (11, "reset")])
+def test_a_measurement_in_a_signal_s_circuit_is_refused_and_not_dropped(undrawn, width, step):
+    process = QuantumCircuit(width, 1)
+    process.barrier()
+    if step == "measure":
+        process.measure(width - 1, 0)
+    else:
+        process.reset(width - 1)
+    process.barrier()
+    with pytest.raises(calib_hw.InputError, match="a measurement or a reset cannot be"):
+        calib_hw.run({"signal": {"quantity": process}})
+    with pytest.raises(calib_hw.InputError, match="a measurement or a reset cannot be"):
+        calib_hw.run({"signal": {"quantity": process, "longest": 4}, "sensor": {"probe": "ghz", "qubits": 2}})
+
+
 def test_more_shots_continue_a_run_and_another_signal_does_not(undrawn):
     first = calib_hw.run(job("detuning", [1]), "run")
     assert calib_hw.run(job("detuning", [1]), "run").signal.table.equals(first.signal.table)
@@ -129,6 +144,8 @@ def test_no_group_holds_neighbours():
         ({"longest": 100}, "with its unit"),
         ({"precision": "50 us"}, "not a frequency"),
         ({"every": "10 min"}, "give both"),
+        ({"every": 10, "readings": 3}, 'has no unit; write it as "10 min" or "10 s"'),
+        ({"every": "10", "readings": 3}, "is not a time"),
         ({"precision": "50 Hz", "rounds": 1}, "One round"),
         ({"quantity": "sx_angle", "longest": "1 us"}, "whole number"),
         ({"quantity": "t1", "range": 5}, "leave out 'range'"),
