@@ -2,23 +2,24 @@
 
 A claim is too much if its bound exceeds the prepared state's exact quantum Fisher information. For a product
 state that includes every claim of entanglement. Noiseless sensors are the hardest test, because their counts
-hold all of the information, so no slack is left. The p-value is of a binomial test against 5%.
+hold all of the information, so no slack is left.
 """
 
-import argparse
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
-from scipy.stats import binom, binomtest
+from scipy.stats import binom
 
 from calib_hw import Dataset
 from calib_hw.circuits import build_sensor, fake_device
 from calib_hw.data.arrays import Floats
 from calib_hw.fisher import Certificate, certify_sweep, outcome_derivatives
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 from tests.stand_in.fisher_trials import Trials
 
-SHOTS = (20, 100, 1_000, 9_000, 1_000_000)
+SWEEP_SHOTS = (20, 100, 1_000, 9_000, 1_000_000)
+CALIBRATION_SHOTS = (10, 200, 10_000)
 SENSORS = {
     "1 qubit": ("qubit", 1, None),
     "4 unentangled": ("qubit", 4, None),
@@ -79,71 +80,84 @@ def unentangled(
     rng = np.random.default_rng(qubits + shots)
     for _ in range(runs):
         counts = rng.multinomial(shots, chances, (copies, len(theta)))
-        data = (Dataset.from_counts(theta, own, sql=qubits, collective=True, **sweep) for own in counts)
-        yield max((certify_sweep(each, seed=rng, copies=copies) for each in data), key=lambda c: c.bound or 0)
-
-
-def misbehaving(runs: int) -> None:
-    """Unentangled qubits under each distortion, with no tolerance and with the true one; then many copies."""
-    for (name, (distort, slope)), stated in product(DISTORTIONS.items(), (False, True)):
-        # With no tolerance, anything less than a turn is withheld whatever the counts.
-        theta = np.linspace(0, np.pi if stated else 2 * np.pi, 50)
-        for qubits, shots in ((2, 300), (3, 30_000), (6, 3_000)):
-            tolerance = slope if stated else None
-            found = unentangled(
-                qubits, theta, distort(theta), shots=shots, runs=runs, angle_tolerance=tolerance
-            )
-            label = (
-                f"{qubits} unentangled | {name}, {'tolerance stated' if stated else 'full turn'} | {shots:,}"
-            )
-            print(row(label, list(found), qubits), flush=True)
-    for rotation, tolerance in product((1.01, 1.2), (None, 0.2)):
-        certificates, exact = from_jobs(
-            "4 unentangled", shots=9_000, runs=runs, rotation=rotation, angle_tolerance=tolerance
-        )
-        print(
-            row(f"4 unentangled | sweep, rate {rotation}, tolerance {tolerance} | 9,000", certificates, exact)
-        )
-    for tolerance in (None, 0.02):
-        found, exact = from_jobs("twin-Fock 4, FakeTorino", shots=4_000, runs=runs, angle_tolerance=tolerance)
-        print(row(f"twin-Fock 4, FakeTorino | sweep, tolerance {tolerance} | 4,000", found, exact))
-    theta = np.linspace(0, np.pi, 25)
-    for qubits, shots in ((2, 10_000), (3, 200)):
-        best = unentangled(qubits, theta, theta, shots=shots, runs=2 * runs, copies=100, source="simulated")
-        print(row(f"{qubits} unentangled | best of 100 copies | {shots:,}", list(best), qubits), flush=True)
+        data = (Dataset.from_counts(theta, copy, sql=qubits, collective=True, **sweep) for copy in counts)
+        yield max((certify_sweep(copy, seed=rng, copies=copies) for copy in data), key=lambda c: c.bound or 0)
 
 
 def overclaims(certificates: Sequence[Certificate], exact: float) -> int:
-    return sum(each.bound is not None and each.bound > exact + 1e-9 for each in certificates)
+    return sum((certificate.bound or 0) > exact + 1e-9 for certificate in certificates)
 
 
-def row(label: str, certificates: Sequence[Certificate], exact: float) -> str:
+def judge(limits: Limits, label: str, certificates: Sequence[Certificate], exact: float) -> None:
+    """Print a row, and hold it to the certificate's confidence."""
     runs, wrong = len(certificates), overclaims(certificates, exact)
-    bounds = [each.bound for each in certificates if each.bound is not None]
-    p_value = binomtest(wrong, runs, 0.05, alternative="greater").pvalue
-    above = np.mean([each.beats_sql for each in certificates])
+    bounds = [certificate.bound for certificate in certificates if certificate.bound is not None]
+    above = np.mean([certificate.beats_sql for certificate in certificates])
     median = f"{np.median(bounds):.2f}" if bounds else ""
-    shares = f"{above:.1%} | {1 - len(bounds) / runs:.1%} | {wrong / runs:.1%}"
-    return f"| {label} | {exact:.2f} | {median} | {shares} | {p_value:.2f} |"
+    shares = (f"{share:.1%}" for share in (above, 1 - len(bounds) / runs, wrong / runs))
+    print_row(label, f"{exact:.2f}", median, *shares)
+    limits.share_at_most(f"Too much: {label}", wrong, runs, 0.05)
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="100 runs, not 1,000")
-    runs = 100 if parser.parse_args(argv).quick else 1000
-    print(
-        "| Sensor | Counts | Shots a setting | Exact F | Median bound | Above SQL | Withheld | Too much | p |"
+def sound(limits: Limits, runs: int, *, quick: bool) -> None:
+    """Sensors that turn as they are told. The test of the fit may withhold 1% of their certificates."""
+    certificates: list[Certificate] = []
+    for name in ("4 unentangled", "twin-Fock 4, FakeTorino") if quick else SENSORS:
+        for shots in (100, 9_000) if quick else SWEEP_SHOTS:
+            of_jobs, exact = from_jobs(name, shots=shots, runs=runs)
+            judge(limits, f"{name}, sweep of {shots:,} shots", of_jobs, exact)
+            certificates += of_jobs
+            if (name, shots) == ("twin-Fock 4, FakeTorino", 9_000):
+                gains = sum(certificate.beats_sql for certificate in of_jobs)
+                limits.share_at_least(f"Above the SQL: {name}, {shots:,} shots", gains, runs, 0.98)
+        for shots in (200,) if quick else CALIBRATION_SHOTS:
+            of_sweeps = from_calibrations(name, shots=shots, runs=runs)
+            judge(limits, f"{name}, calibration of {shots:,} shots", of_sweeps, exact)
+            certificates += of_sweeps
+    withheld = sum(certificate.bound is None for certificate in certificates)
+    limits.share_at_most("Sound counts withheld", withheld, len(certificates), 0.01)
+
+
+def distorted(limits: Limits, runs: int, *, quick: bool) -> None:
+    """Unentangled qubits under each distortion, with no tolerance and with the true one."""
+    for (name, (distort, slope)), stated in product(DISTORTIONS.items(), (False, True)):
+        # With no tolerance, anything less than a turn is withheld whatever the counts.
+        theta = np.linspace(0, np.pi if stated else 2 * np.pi, 50)
+        tolerance = slope if stated else None
+        told = "tolerance stated" if stated else "full turn"
+        for qubits, shots in ((3, 30_000),) if quick else ((2, 300), (3, 30_000), (6, 3_000)):
+            certificates = unentangled(
+                qubits, theta, distort(theta), shots=shots, runs=runs, angle_tolerance=tolerance
+            )
+            judge(limits, f"{qubits} unentangled, {name}, {told}, {shots:,} shots", [*certificates], qubits)
+    for rotation, tolerance in product((1.01, 1.2), (None, 0.2)):
+        label = f"4 unentangled, sweep at the rate {rotation}, tolerance {tolerance}"
+        told = {"rotation": rotation, "angle_tolerance": tolerance}
+        judge(limits, label, *from_jobs("4 unentangled", shots=9_000, runs=runs, **told))
+    for tolerance in (None, 0.02):
+        name = "twin-Fock 4, FakeTorino"
+        label = f"{name}, sweep, tolerance {tolerance}"
+        judge(limits, label, *from_jobs(name, shots=4_000, runs=runs, angle_tolerance=tolerance))
+
+
+def best_of_many(limits: Limits, runs: int, *, copies: int) -> None:
+    theta = np.linspace(0, np.pi, 25)
+    for qubits, shots in ((2, 10_000), (3, 200)):
+        best = unentangled(qubits, theta, theta, shots=shots, runs=runs, copies=copies, source="simulated")
+        judge(limits, f"{qubits} unentangled, best of {copies} copies, {shots:,} shots", [*best], qubits)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    quick = (
+        study_parser(__doc__, quick="fewer sensors and sizes, and a tenth of the runs").parse_args(argv).quick
     )
-    print(f"|---|---{'|--:' * 7}|")
-    for name in SENSORS:
-        for shots in SHOTS:
-            certificates, exact = from_jobs(name, shots=shots, runs=runs)
-            print(row(f"{name} | sweep | {shots:,}", certificates, exact), flush=True)
-        for shots in (10, 200, 10_000):
-            certificates = from_calibrations(name, shots=shots, runs=runs)
-            print(row(f"{name} | calibration | {shots:,}", certificates, exact), flush=True)
-    misbehaving(runs // 20)
+    limits = Limits()
+    print_header("Counts", "Exact F", "Median bound", "Above SQL", "Withheld", "Too much")
+    sound(limits, 100 if quick else 1000, quick=quick)
+    distorted(limits, 5 if quick else 50, quick=quick)
+    best_of_many(limits, 10 if quick else 100, copies=30 if quick else 100)
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -5,7 +5,7 @@ error rates, whereas the counts come from Aer's full noise model. Plain sampling
 device, rescaled by the same reported fidelity, and on a perfect device, which is the most it could achieve.
 """
 
-import argparse
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -16,6 +16,7 @@ from calib_hw.circuits import amplified_circuit, compile_circuits, fake_device
 from calib_hw.circuits.gate_angles import placed
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.fisher import EngineeredLikelihood, estimate_expectation, tune_likelihood
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 
 PAULI = "XZ"
 
@@ -76,17 +77,24 @@ def errors(angle: float, *, shots: int, runs: int) -> tuple[float, float, float,
     )
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="100 runs, not 1,000")
-    runs = 100 if parser.parse_args(argv).quick else 1000
-    print("| ⟨P⟩ | Mean layers | MSE | Against plain sampling | Against plain sampling without noise |")
-    print("|--:" * 5 + "|")
-    for angle in (-0.9, 0.0, 0.3, 0.6, 1.2):
+def main(argv: Sequence[str] | None = None) -> int:
+    quick = study_parser(__doc__, quick="two values and 60 runs, not five and 1,000").parse_args(argv).quick
+    runs = 60 if quick else 1000
+    limits = Limits()
+    print_header(
+        "⟨P⟩", "Mean layers", "MSE", "Against plain sampling", "Against plain sampling without noise"
+    )
+    for angle in (0.3, 1.2) if quick else (-0.9, 0.0, 0.3, 0.6, 1.2):
         truth, depth, engineered, plain, perfect = errors(angle, shots=10_000, runs=runs)
-        ratios = f"{engineered / plain:.3f} | {engineered / perfect:.3f}"
-        print(f"| {truth:z.2f} | {depth:.1f} | {engineered:.1e} | {ratios} |", flush=True)
+        print_row(
+            f"{truth:z.2f}", f"{depth:.1f}", f"{engineered:.1e}", engineered / plain, engineered / perfect
+        )
+        # The MSE of n normal errors has the relative variance 2/n. That of the perfect device is exact.
+        name = f"⟨P⟩ = {truth:z.2f}: MSE against plain sampling"
+        limits.at_most(name, engineered / plain, 0.05, stderr=0.05 * np.sqrt(4 / runs))
+        limits.at_most(f"{name} without noise", engineered / perfect, 0.1, stderr=0.1 * np.sqrt(2 / runs))
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

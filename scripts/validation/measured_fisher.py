@@ -5,7 +5,6 @@ block-diagonal matrix. SPSA draws new directions for every run. The last table i
 of a 3-qubit GHZ state under FakeTorino noise, readout errors included, with new unitaries for every run.
 """
 
-import argparse
 from collections.abc import Sequence
 from itertools import combinations, product
 from pathlib import Path
@@ -28,6 +27,7 @@ from calib_hw.fisher import (
     spin_squeezing,
 )
 from calib_hw.fisher.measured.methods import METHODS
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 from tests.stand_in.fisher_trials import Trials
 
 STEP = 0.2
@@ -123,15 +123,12 @@ def noisy_ghz_scores(*, samples: int, shots: int, runs: int) -> dict[str, tuple[
     first = 4 * np.trace(rho @ spread).real
     exact = {"randomised.f0": first, "randomised": 2 * first - 4 * np.trace(rho @ rho @ spread).real}
     results = [trials.run(seed, replan=True).values for seed in range(runs)]
-    found = {name: [result[name] for result in results] for name in exact}
-    return {
-        name: (
-            value,
-            np.mean([run.stderr for run in found[name]]),
-            Score.of(found[name], np.array([[value]])),
-        )
-        for name, value in exact.items()
-    }
+    scores = {}
+    for name, value in exact.items():
+        measurements = [result[name] for result in results]
+        stderr = np.mean([measurement.stderr for measurement in measurements])
+        scores[name] = value, stderr, Score.of(measurements, np.array([[value]]))
+    return scores
 
 
 def squeezing_coverage(*, twist: float, shots: int, runs: int) -> tuple[float, float]:
@@ -143,33 +140,50 @@ def squeezing_coverage(*, twist: float, shots: int, runs: int) -> tuple[float, f
     exact = spin_squeezing(circuit).parameter
     circuit.rz(Parameter("theta"), range(4))
     trials = Trials(build_sensor(circuit), methods="squeezing", at=0.3, shots=shots)
-    found = [trials.run(seed).values["squeezing"] for seed in range(runs)]
-    value, stderr = np.array([(each.value.item(), each.stderr.item()) for each in found]).T
+    measurements = [trials.run(seed).values["squeezing"] for seed in range(runs)]
+    value, stderr = np.array([(run.value.item(), run.stderr.item()) for run in measurements]).T
     direct, inverse = np.abs(value - exact), np.abs(1 / value - 1 / exact) * value**2
     return np.mean(direct < 1.96 * stderr), np.mean(inverse < 1.96 * stderr)
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="100 runs, not 1,000")
-    runs = 100 if parser.parse_args(argv).quick else 1000
+def judge(limits: Limits, name: str, score: Score, runs: int, coverage: float = 0.95) -> None:
+    """The worst entry covers, and not by an interval that is far too wide: 1.96 RMS errors would do."""
+    limits.share_at_least(f"{name}: covered", round(score.coverage.min() * runs), runs, coverage)
+    if not np.isnan(score.width).all():
+        # An RMS error from n runs is known to the share 1/√(2n).
+        limits.at_most(f"{name}: width", np.nanmax(score.width), 3, stderr=3 / np.sqrt(2 * runs))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    quick = study_parser(__doc__, quick="60 runs, not 1,000, and fewer cases").parse_args(argv).quick
+    runs = 60 if quick else 1000
     methods = [method for method in METHODS if method != "squeezing"]
-    columns = [ideal_scores(case, methods, runs=runs) for case in CASES]
-    print("Coverage, and half-width over RMS error; for a matrix, of its worst entry.\n")
-    print(f"| Method | {' | '.join(CASES)} |\n|---{'|--:' * len(CASES)}|")
-    for name in columns[0]:
-        print(f"| `{name}` | {' | '.join(str(column[name]) for column in columns)} |")
-    for twist, shots in product((0.1, 0.25, 0.6), (200, 10_000)):
+    columns = {case: ideal_scores(case, methods, runs=runs) for case in (["GHZ 3"] if quick else CASES)}
+    limits = Limits()
+    print("Coverage, and half-width over RMS error; for a matrix, of its worst entry.")
+    print_header("Method", *columns)
+    for name in columns["GHZ 3"]:
+        print_row(f"`{name}`", *(scores[name] for scores in columns.values()))
+        for case, scores in columns.items():
+            judge(limits, f"`{name}`, {case}", scores[name], runs)
+
+    print_header("Squeezing", "ξ² covered", "N/ξ² covered")
+    for twist, shots in [(0.25, 200)] if quick else product((0.1, 0.25, 0.6), (200, 10_000)):
+        name = f"Twist {twist}, {shots:,} shots"
         direct, inverse = squeezing_coverage(twist=twist, shots=shots, runs=runs)
-        print(f"Squeezing, twist {twist}, {shots:,} shots: ξ² {direct:.1%}, N/ξ² {inverse:.1%}")
-    print("\n| `samples` | `shots` | Bound | Exact | Standard error | Coverage, width |")
-    print("|--:|--:|---|--:|--:|--:|")
-    for samples, shots in ((100, 1000), (27, 100), (20, 1000)):
-        for name, (exact, stderr, score) in noisy_ghz_scores(
-            samples=samples, shots=shots, runs=runs // 2
-        ).items():
-            print(f"| {samples} | {shots:,} | `{name}` | {exact:.2f} | {stderr:.2f} | {score} |", flush=True)
+        print_row(name, f"{direct:.1%}", f"{inverse:.1%}")
+        limits.share_at_least(f"{name}: ξ² and N/ξ² covered", round(min(direct, inverse) * runs), runs, 0.95)
+
+    print_header("`samples`", "`shots`", "Bound", "Exact", "Standard error", "Coverage, width")
+    # With under 27 samples the axes form no complete set, and the intervals are known to cover less.
+    sizes = [(27, 100, 0.95), (100, 1000, 0.95), (20, 1000, 0.92)]
+    for samples, shots, coverage in sizes[:1] if quick else sizes:
+        scores = noisy_ghz_scores(samples=samples, shots=shots, runs=runs // 2)
+        for name, (exact, stderr, score) in scores.items():
+            print_row(samples, f"{shots:,}", f"`{name}`", f"{exact:.2f}", f"{stderr:.2f}", score)
+            judge(limits, f"`{name}` under noise, {samples} samples", score, runs // 2, coverage)
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -4,7 +4,7 @@ H = −Σ Z_i Z_{i+1} − Σ X_i on six qubits. Every method starts from the sam
 the step size that gives it the fewest steps in the median.
 """
 
-import argparse
+from collections.abc import Sequence
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 
 from calib_hw.data.arrays import Floats
 from calib_hw.fisher import expectation, natural_gradient
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 
 QUBITS = 6
 MAX_STEPS = 300
@@ -49,10 +50,8 @@ def steps_needed(circuit: QuantumCircuit, start: Floats, goal: float, cost, **op
 def best_median(circuit: QuantumCircuit, starts: Floats, accuracy: float, **options) -> tuple[float, float]:
     """The fewest median steps to come within this share of the ground energy, and the step size for it."""
     hamiltonian = ising_ring(QUBITS)
-    cost, goal = (
-        expectation(circuit, hamiltonian),
-        np.linalg.eigvalsh(hamiltonian.to_matrix())[0] * (1 - accuracy),
-    )
+    cost = expectation(circuit, hamiltonian)
+    goal = np.linalg.eigvalsh(hamiltonian.to_matrix())[0] * (1 - accuracy)
     # Short runs first, so that little time goes on step sizes that diverge.
     for limit in (40, MAX_STEPS):
         best = np.inf, np.nan
@@ -71,23 +70,30 @@ def best_median(circuit: QuantumCircuit, starts: Floats, accuracy: float, **opti
     return best
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="5 starts instead of 20")
-    quick = parser.parse_args(argv).quick
+def main(argv: Sequence[str] | None = None) -> int:
+    quick = study_parser(__doc__, quick="the first ansatz, and 3 starts instead of 20").parse_args(argv).quick
     methods = {"plain gradient": {"metric": lambda x: np.eye(len(x)), "damping": 0}, "natural gradient": {}}
+    # Each ansatz, the share of the ground energy to reach, and how many times fewer steps that is to take.
     problems = [
-        ("alternating, 4 layers", alternating_ansatz(QUBITS, 4), 1e-3),
-        ("real_amplitudes, 4 repetitions", real_amplitudes(QUBITS, reps=4), 1e-2),
+        ("alternating, 4 layers", alternating_ansatz(QUBITS, 4), 1e-3, 10),
+        ("real_amplitudes, 4 repetitions", real_amplitudes(QUBITS, reps=4), 1e-2, 3),
     ]
-    print("| Ansatz | Energy within | Method | Best step size | Median steps |\n|---|--:|---|--:|--:|")
-    for name, circuit, accuracy in problems:
-        starts = np.random.default_rng(0).uniform(0, 2 * np.pi, (5 if quick else 20, circuit.num_parameters))
+    limits = Limits()
+    print_header("Ansatz", "Energy within", "Method", "Best step size", "Median steps")
+    for name, circuit, accuracy, gain in problems[:1] if quick else problems:
+        starts = np.random.default_rng(0).uniform(0, 2 * np.pi, (3 if quick else 20, circuit.num_parameters))
+        medians = {}
         for method, options in methods.items():
-            steps, size = best_median(circuit, starts, accuracy, **options)
-            outcome = f"{size:.3g} | {steps:g}" if np.isfinite(steps) else f"| over {MAX_STEPS}"
-            print(f"| {name} | {accuracy:.1%} | {method} | {outcome} |", flush=True)
+            medians[method], size = best_median(circuit, starts, accuracy, **options)
+            outcome = (
+                (f"{size:.3g}", f"{medians[method]:g}") if np.isfinite(size) else ("", f"over {MAX_STEPS}")
+            )
+            print_row(name, f"{accuracy:.1%}", method, *outcome)
+        ratio = min(medians["plain gradient"], MAX_STEPS) / medians["natural gradient"]
+        # The median of three starts is rough, so it is held to half the gain.
+        limits.at_least(f"{name}: plain steps over natural ones", ratio, gain / 2 if quick else gain)
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -3,9 +3,8 @@
 Every repetition draws new truths. Coverage is among the values that are marked ok. Times are in µs.
 """
 
-import argparse
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -16,6 +15,7 @@ from scipy.optimize import brentq
 
 from calib_hw import Dataset, fit
 from calib_hw.data.arrays import Floats
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 
 TURN = 2 * np.pi
 DELAYS = np.linspace(0, 100, 51)
@@ -146,60 +146,91 @@ def own_function(rng: Generator) -> Trial:
     )
 
 
-CASES: dict[str, Callable[[Generator], Trial]] = {
-    "ramsey": ramsey,
-    "ramsey, X and Y": quadratures,
-    "ramsey, 30 shots": partial(ramsey, shots=30),
-    "rabi": rabi,
-    "rabi, perfect readout": partial(rabi, flips=(0, 0)),
-    "t1": t1,
-    "resonance": resonance,
-    "ladder": ladder,
-    "chevron": chevron,
-    "own function": own_function,
-    "drift of frequency": drifting,
-    "drift of T1": partial(t1, spread=0.2),
-    "Gaussian decay": partial(ramsey, exponent=2),
-    "decay exponent 1.4": partial(ramsey, exponent=1.4),
-    "Gaussian line": partial(resonance, gaussian=True),
-    "two tones": partial(ramsey, split=0.015),
-    "10% readout error": partial(ramsey, flips=(0.1, 0.1)),
-    "dead qubit": dead,
-    "undersampled, uneven": uneven,
-    "undersampled, even, with bounds": partial(ramsey, band=(0.25, 1), bounds={"frequency": (0, 1)}),
-    "undersampled, even, 1.5 to 2 points a period": partial(ramsey, band=(0.25, 0.33)),
-    "undersampled, even, 0.5 to 1.5 points a period": partial(ramsey, band=(0.34, 1)),
+@dataclass(frozen=True)
+class Case:
+    """A kind of sweep, and the least share of its fits that is to be ok. None means that no fit may be.
+
+    Attributes:
+        unknowable: Parameters that the counts cannot fix, and whose coverage has no limit.
+    """
+
+    draw: Callable[[Generator], Trial]
+    least_ok: float | None = 0.98
+    unknowable: tuple[str, ...] = ()
+
+
+CASES = {
+    "ramsey": Case(ramsey),
+    "ramsey, X and Y": Case(quadratures),
+    "ramsey, 30 shots": Case(partial(ramsey, shots=30), 0.9),
+    "rabi": Case(rabi),
+    "rabi, perfect readout": Case(partial(rabi, flips=(0, 0))),
+    "t1": Case(t1),
+    "resonance": Case(resonance),
+    "ladder": Case(ladder),
+    "chevron": Case(chevron),
+    "own function": Case(own_function),
+    "drift of frequency": Case(drifting, 0.95),
+    "drift of T1": Case(partial(t1, spread=0.2), 0.9),
+    "Gaussian decay": Case(partial(ramsey, exponent=2)),
+    "decay exponent 1.4": Case(partial(ramsey, exponent=1.4)),
+    "Gaussian line": Case(partial(resonance, gaussian=True)),
+    "two tones": Case(partial(ramsey, split=0.015), 0),
+    "10% readout error": Case(partial(ramsey, flips=(0.1, 0.1))),
+    "dead qubit": Case(dead, None),
+    "undersampled, uneven": Case(uneven, 0),
+    "undersampled, even, with bounds": Case(
+        partial(ramsey, band=(0.25, 1), bounds={"frequency": (0, 1)}), None
+    ),
+    "undersampled, even, 1.5 to 2 points a period": Case(partial(ramsey, band=(0.25, 0.33)), None),
+    "undersampled, even, 0.5 to 1.5 points a period": Case(
+        partial(ramsey, band=(0.34, 1)), 0, ("frequency",)
+    ),
 }
 
 
-def study(case: str, repetitions: int, seed: int) -> tuple[float, dict[str, tuple[int, float]], float]:
-    """The share of fits that are ok, each parameter's number that are ok and their coverage, and s a fit."""
-    rng, ok, seconds = np.random.default_rng([seed, *case.encode()]), 0, 0.0
+def study(case: str, repetitions: int, seed: int) -> tuple[int, dict[str, list[bool]], float]:
+    """How many fits are ok; for each parameter, whether each of its ok values covers; and seconds a fit."""
+    rng = np.random.default_rng([seed, *case.encode()])
+    ok, seconds = 0, 0.0
     covered: dict[str, list[bool]] = {}
     for _ in range(repetitions):
-        trial, start = CASES[case](rng), time.process_time()
-        found = fit(trial.data, trial.model, **trial.options)
-        ok, seconds = ok + found.ok, seconds + time.process_time() - start
+        trial = CASES[case].draw(rng)
+        start = time.process_time()
+        result = fit(trial.data, trial.model, **trial.options)
+        seconds += time.process_time() - start
+        ok += result.ok
         for name, truth in trial.truth.items():
-            if (each := found.parameters[name]).ok:
-                covered.setdefault(name, []).append(each.low <= truth <= each.high)
-    shares = {name: (len(each), float(np.mean(each))) for name, each in covered.items()}
-    return ok / repetitions, shares, seconds / repetitions
+            if (parameter := result.parameters[name]).ok:
+                covered.setdefault(name, []).append(parameter.low <= truth <= parameter.high)
+    return ok, covered, seconds / repetitions
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = study_parser(__doc__, quick="25 repetitions, not 500")
     parser.add_argument("cases", nargs="*", help="Only the cases whose names start so.")
-    parser.add_argument("--repetitions", type=int, default=500)
-    parser.add_argument("--quick", dest="repetitions", action="store_const", const=50)
+    parser.add_argument("--repetitions", type=int)
     parser.add_argument("--seed", type=int, default=2027)
-    given = parser.parse_args()
-    for case in CASES:
-        if case.startswith(tuple(given.cases or [""])):
-            ok, shares, seconds = study(case, given.repetitions, given.seed)
-            covers = ", ".join(f"{name} {share:.1%} of {count}" for name, (count, share) in shares.items())
-            print(f"{case:47} ok {ok:6.1%}  {1000 * seconds:4.0f} ms  {covers}", flush=True)
+    options = parser.parse_args(argv)
+    repetitions = options.repetitions or (25 if options.quick else 500)
+    limits = Limits()
+    print_header("Sweep", "Fits marked ok", "Coverage", "ms a fit")
+    for name, case in CASES.items():
+        if not name.startswith(tuple(options.cases or [""])):
+            continue
+        ok, covered, seconds = study(name, repetitions, options.seed)
+        covers = ", ".join(f"{key} {np.mean(hits):.1%} of {len(hits)}" for key, hits in covered.items())
+        print_row(name, f"{ok / repetitions:.1%}", covers, round(1000 * seconds))
+        if case.least_ok is None:
+            limits.share_at_most(f"{name}: ok", ok, repetitions, 0.002)
+        elif case.least_ok:
+            limits.share_at_least(f"{name}: ok", ok, repetitions, case.least_ok)
+        for key, hits in covered.items():
+            # Under three values cannot miss often enough to tell.
+            if key not in case.unknowable and len(hits) >= 3:
+                limits.share_at_least(f"{name}: {key} covered", sum(hits), len(hits), 0.95)
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

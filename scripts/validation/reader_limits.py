@@ -1,6 +1,6 @@
 """Import a costly file at each limit of the readers, and one just past it, under a cap of 6 GB.
 
-Run as ``python -m scripts.validation.reader_limits [CASE...]``. It prints CPU seconds and peak memory.
+The first must be read, and the second refused with the limit that it exceeds.
 """
 
 import gzip
@@ -23,6 +23,7 @@ from calib_hw.data.formats.table import MAX_CELLS, MAX_COLUMNS, MAX_ROWS
 from calib_hw.data.formats.vectors import MAX_POINTS, MAX_REPEATS, MAX_VECTORS
 from calib_hw.data.formats.workbook import MAX_WORKBOOK_BYTES
 from scripts.benchmarks.importing import write_result
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 
 CAP = 6 * 10**9
 
@@ -128,7 +129,12 @@ CASES = [
 ]
 
 
+# Those whose files are small.
+QUICK_CASES = [columns, settings]
+
+
 def run(label, *arguments):
+    """The exit code of a command under the cap, and its last line."""
     child = subprocess.Popen(
         [sys.executable, "-m", "calib_hw", *arguments],
         stdout=subprocess.PIPE,
@@ -137,21 +143,34 @@ def run(label, *arguments):
     )
     lines = child.stdout.read().decode().strip().splitlines() or [""]
     _, status, usage = os.wait4(child.pid, 0)
-    code, seconds = os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime
+    code = os.waitstatus_to_exitcode(status)
     said = lines[-1 if code else 0].rpartition("input: ")[2][:90]
-    print(f"{label:<20} exit {code} {seconds:6.1f} s {usage.ru_maxrss / 1e6:5.2f} GB  {said}", flush=True)
+    print_row(label, code, f"{usage.ru_utime + usage.ru_stime:.1f}", f"{usage.ru_maxrss / 1e6:.2f}", said)
+    return code, lines[-1]
 
 
-def main(names):
-    for case in [globals()[name] for name in names] or CASES:
+def main(argv=None):
+    parser = study_parser(__doc__, quick="only the limits that a small file reaches")
+    parser.add_argument("cases", nargs="*", help=", ".join(case.__name__ for case in CASES))
+    options = parser.parse_args(argv)
+    chosen = [case for case in CASES if case.__name__ in options.cases]
+    limits = Limits()
+    print_header("File", "Exit code", "CPU seconds", "Peak GB", "Message")
+    for case in chosen or (QUICK_CASES if options.quick else CASES):
         for extra, place in enumerate(("at", "past")):
             with tempfile.TemporaryDirectory() as folder:
                 path, out = Path(folder, "input"), Path(folder, "run")
-                options = case(path, extra) or []
-                run(f"{case.__name__}, {place}", "import", path, "--out", out, *options)
-                if case is settings and not extra:
-                    run("settings, replay", "replay", out)
+                label = f"{case.__name__}, {place}"
+                arguments = case(path, extra) or []
+                code, said = run(label, "import", path, "--out", out, *arguments)
+                if extra:
+                    limits.require(f"{label}: refused for its size", code == 2 and "limit" in said)
+                else:
+                    limits.require(f"{label}: read", code == 0)
+                if case is settings and not extra and not options.quick:
+                    limits.require("settings: replayed", run("settings, replay", "replay", out)[0] == 0)
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    raise SystemExit(main())

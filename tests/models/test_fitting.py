@@ -27,9 +27,9 @@ def covers(parameter, truth):
     ],
 )
 def test_each_model_finds_the_truth_with_no_starting_values(case):
-    ok, coverage, _ = study(case, 15, seed=5)
-    assert ok > 0.85
-    assert min(share for _, share in coverage.values()) >= 0.8
+    ok, covered, _ = study(case, 15, seed=5)
+    assert ok >= 13
+    assert min(map(np.mean, covered.values())) >= 0.8
 
 
 def test_the_value_and_interval_are_those_of_the_binomial_likelihood():
@@ -169,4 +169,4 @@ def test_drift_between_shards_is_measured():
 )
 def test_bad_input_is_refused_with_its_remedy(model, options, message):
     with pytest.raises(InputError, match=message):
-        fit(CASES["ramsey"](np.random.default_rng(0)).data, model, **options)
+        fit(CASES["ramsey"].draw(np.random.default_rng(0)).data, model, **options)
