@@ -7,8 +7,8 @@ same shards as one that is not.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -32,11 +32,21 @@ class Order:
 
     Attributes:
         shots: For each parameter set.
-        repeats: How many parameter sets each setting gets. Settings added later are missing from the end.
+        positions: Those of its settings in the store.
+        repeats: How many parameter sets each of them gets.
+        left_out: Why each copy that it does not measure is left out, by the copy's number.
     """
 
     shots: int
+    positions: tuple[int, ...]
     repeats: tuple[int, ...]
+    left_out: Mapping[int, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, shots: int, repeats: Sequence[int] | Ints) -> Order:
+        """From the repeats of every setting, which are zero for those that it does not cover."""
+        positions = np.flatnonzero(repeats)
+        return cls(shots, tuple(positions.tolist()), tuple(np.take(repeats, positions).tolist()))
 
     @property
     def executions(self) -> int:
@@ -44,12 +54,14 @@ class Order:
 
     def delivers(self, settings: int) -> Ints:
         """The shots for each of that many settings."""
-        return self.shots * np.pad(self.repeats, (0, settings - len(self.repeats)))
+        shots = np.zeros(settings, dtype=np.int64)
+        shots[list(self.positions)] = np.multiply(self.shots, self.repeats)
+        return shots
 
     def rows(self, settings: Sequence[Setting]) -> dict[str, Ints]:
         """The setting of each parameter set of the job, by circuit, in the order in which they are sent."""
-        rows = np.repeat(np.arange(len(self.repeats)), self.repeats)
-        names = np.array([setting.circuit for setting in settings])[rows]
+        rows = np.repeat(self.positions, self.repeats)
+        names = np.repeat([settings[position].circuit for position in self.positions], self.repeats)
         return {name: rows[names == name] for name in dict.fromkeys(names.tolist())}
 
 
@@ -75,7 +87,7 @@ def next_order(missing: Ints, *, executions: float, shard_shots: int | None, twi
     shots = math.ceil(unit / parts)
     if twirled:
         shots += -shots % _twirled_step(shots)
-    return Order(shots, tuple(repeats.tolist()))
+    return Order.of(shots, repeats)
 
 
 def randomizations(shots: int) -> int:

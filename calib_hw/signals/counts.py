@@ -101,7 +101,7 @@ def read_rounds(
         np.array(column) for column in zip(*((s.round, s.circuit) for s in settings), strict=True)
     )
     # A round is ordered only when the one before it is complete, so a shard belongs to one round.
-    number_of = {k: int(numbers[np.argmax(stored[k].shots)]) for k in shards or range(len(stored))}
+    number_of = {k: stored[k].round for k in shards or range(len(stored))}
     rounds = []
     for number in sorted({each for each in number_of.values() if each > after}):
         own, taken = [k for k in number_of if number_of[k] == number], {}

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import calib_hw
+from calib_hw.data.store.store import Store
 from tests.stand_in.fixtures import QUICK, skip_drawing
 
 COUNTS = [[40, 0], [33, 7], [14, 26], [7, 33], [0, 40]]
@@ -45,9 +46,10 @@ def test_a_device_store_is_read_unchanged_and_resumes_with_checksums(
     assert data.shard_counts[0].tolist() == COUNTS
     assert [job.executions for job in stand_in.jobs.values()] == [300]
 
-    assert ask(folder, "PRAGMA user_version") == [(2,)]
+    assert ask(folder, "PRAGMA user_version") == [(3,)]
     columns = "SELECT m.name, c.* FROM sqlite_master m, pragma_table_info(m.name) c ORDER BY 1, 2"
-    assert ask(folder, columns) == ask(copy_of(2, tmp_path / "reference"), columns)
+    with Store(tmp_path / "fresh", create=True):
+        assert ask(folder, columns) == ask(tmp_path / "fresh", columns)
     ask(folder, "UPDATE jobs SET seconds = 0 WHERE position = 0")
     with pytest.raises(calib_hw.InputError, match="its jobs do not match their checksum"):
         calib_hw.status(folder)

@@ -18,15 +18,23 @@ from typing import Any, Self
 from calib_hw.errors import CalibError, IncompleteError, InputError
 
 FILE_NAME = "counts.sqlite"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"CLHW")
 # All but the raw results, which have zlib's checksum, and on which nothing depends once they are decoded.
 _CHECKED_TABLES = ("records", "circuits", "settings", "shards", "counts", "jobs")
-_FROM_VERSION_1 = (
-    "ALTER TABLE jobs ADD COLUMN uptime REAL NOT NULL DEFAULT 0",
-    "CREATE TABLE checksums (name TEXT PRIMARY KEY, total INTEGER NOT NULL)",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
+# What takes a store from each format version to the next.
+_MIGRATIONS = {
+    1: (
+        "ALTER TABLE jobs ADD COLUMN uptime REAL NOT NULL DEFAULT 0",
+        "CREATE TABLE checksums (name TEXT PRIMARY KEY, total INTEGER NOT NULL)",
+    ),
+    2: (
+        "ALTER TABLE shards ADD COLUMN first_setting INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE jobs ADD COLUMN positions TEXT",
+        "ALTER TABLE jobs ADD COLUMN left_out TEXT NOT NULL DEFAULT '{}'",
+        "ALTER TABLE jobs ADD COLUMN resource_units REAL",
+    ),
+}
 
 
 class EmptyStoreError(InputError):
@@ -138,11 +146,15 @@ class Database:
                     raise self._damaged(f"its {table} do not match their checksum")
 
     def _migrate(self) -> None:
-        if self.execute("PRAGMA user_version") == [(1,)]:
-            for statement in _FROM_VERSION_1:
+        [(stored,)] = self.execute("PRAGMA user_version")
+        if stored == FORMAT_VERSION:
+            return
+        for version in range(stored, FORMAT_VERSION):
+            for statement in _MIGRATIONS[version]:
                 self.execute(statement)
-            for table in _CHECKED_TABLES:
-                self.execute("INSERT INTO checksums VALUES (?, ?)", table, self._checksum(table))
+        self.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        for table in _CHECKED_TABLES:
+            self.execute("INSERT OR REPLACE INTO checksums VALUES (?, ?)", table, self._checksum(table))
 
     def _follow_writes(self) -> None:
         """Keep the checksums by triggers of this connection alone, so that another program's edit shows."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Generic, Literal, TypeVar
@@ -104,6 +105,15 @@ class QuantumBounds:
         return cls(**given)
 
 
+def _by_number(fields: Mapping[str, T]) -> dict[int, T]:
+    return {int(number): value for number, value in fields.items()}
+
+
+def _round_sizes(stored: Mapping[str, int] | list[int]) -> dict[int, int]:
+    """Format 2 lists the round of every setting."""
+    return dict(Counter(stored)) if isinstance(stored, list) else _by_number(stored)
+
+
 JOB = Record("job", lambda fields: StoredJob(**fields), asdict)
 # The fields of the job that may not change, by the names that a refusal shows.
 IDENTITY: Record[dict[str, Any]] = Record("identity", dict)
@@ -128,7 +138,10 @@ TAGS = Record("tags", lambda fields: RunTags(**fields), asdict)
 # Shots were ordered, and the command has yet to give its result. To repeat it is then to resume it.
 UNREPORTED = Record("unreported", bool)
 SIGNAL = Record("signal", Signal.from_json, asdict)
-# The round of each setting, in a run that has rounds; and about how many shots its later rounds will want.
-ROUNDS: Record[list[int]] = Record("rounds", list)
+# How many settings each round has, in the order of their positions.
+ROUNDS = Record("rounds", _round_sizes)
+# Why each round that was given up lacks its shots.
+GAPS: Record[dict[int, str]] = Record("gaps", _by_number)
+# About how many shots the rounds that are yet to be chosen will want.
 LATER_SHOTS = Record("later_shots", int)
 # A Fisher job adds the two records of fisher/measured/recipe.py.

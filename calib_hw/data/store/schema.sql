@@ -1,4 +1,4 @@
--- Format version 2. docs/reference/stored-formats.md describes every field.
+-- Format version 3. docs/reference/stored-formats.md describes every field.
 
 CREATE TABLE records (
     name TEXT PRIMARY KEY,
@@ -23,7 +23,8 @@ CREATE TABLE shards (
     label TEXT NOT NULL,
     time TEXT,
     shots TEXT NOT NULL,
-    provenance TEXT NOT NULL
+    provenance TEXT NOT NULL,
+    first_setting INTEGER NOT NULL DEFAULT 0
 );
 
 CREATE TABLE counts (
@@ -49,7 +50,10 @@ CREATE TABLE jobs (
     status TEXT NOT NULL,
     reason TEXT NOT NULL,
     seconds REAL,
-    uptime REAL NOT NULL DEFAULT 0
+    uptime REAL NOT NULL DEFAULT 0,
+    positions TEXT,
+    left_out TEXT NOT NULL DEFAULT '{}',
+    resource_units REAL
 );
 
 CREATE TABLE results (

@@ -6,7 +6,7 @@ import json
 import time
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -16,6 +16,21 @@ from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Setting
 from calib_hw.data.store.store import Store
 from calib_hw.jobs.shards import Order
+
+_COLUMNS = (
+    *("position", "tag", "instance", "shots", "repeats", "attempt", "estimate", "cap", "state", "sent"),
+    *(
+        "changed",
+        "job_id",
+        "status",
+        "reason",
+        "seconds",
+        "uptime",
+        "positions",
+        "left_out",
+        "resource_units",
+    ),
+)
 
 
 class State(StrEnum):
@@ -48,13 +63,13 @@ class DeviceJob:
         status: The service's own word for its state, when last asked.
         seconds: The QPU seconds billed, once the service has said.
         uptime: The moment ``changed`` on the machine's monotonic clock, which nobody can set.
+        resource_units: The bill in IBM's own unit, where the service gives it.
     """
 
     position: int
     tag: str
     instance: str
-    shots: int
-    repeats: tuple[int, ...]
+    order: Order
     attempt: int
     estimate: float
     cap: int
@@ -66,10 +81,7 @@ class DeviceJob:
     reason: str = ""
     seconds: float | None = None
     uptime: float = 0
-
-    @property
-    def order(self) -> Order:
-        return Order(self.shots, self.repeats)
+    resource_units: float | None = None
 
     @property
     def age(self) -> float:
@@ -101,9 +113,7 @@ class Ledger:
         self.store = store
         rows = store.execute("SELECT * FROM jobs ORDER BY position")
         with store.decoding():
-            self.jobs = [DeviceJob(*row) for row in rows]
-            for job in self.jobs:
-                job.state, job.repeats = State(job.state), tuple(json.loads(str(job.repeats)))
+            self.jobs = [_job(dict(zip(_COLUMNS, row, strict=False))) for row in rows]
 
     @property
     def open(self) -> list[DeviceJob]:
@@ -144,8 +154,22 @@ class Ledger:
             return zlib.decompress(raw).decode()
 
     def _write(self, values: dict[str, Any]) -> None:
-        values = values | {"repeats": json.dumps(values["repeats"])}
-        self.store.put("jobs", *(values[field.name] for field in fields(DeviceJob)))
+        order = values["order"]
+        row = (
+            values | {name: json.dumps(value) for name, value in vars(order).items()} | {"shots": order.shots}
+        )
+        self.store.put("jobs", *(row[column] for column in _COLUMNS))
+
+
+def _job(row: dict[str, Any]) -> DeviceJob:
+    """From a row of the table. Before format 3 it had no ``positions``, and repeats for every setting."""
+    shots, repeats = row.pop("shots"), json.loads(row.pop("repeats"))
+    left_out = {int(copy): reason for copy, reason in json.loads(row.pop("left_out", "{}")).items()}
+    if positions := row.pop("positions", None):
+        order = Order(shots, tuple(json.loads(positions)), tuple(repeats), left_out)
+    else:
+        order = Order.of(shots, repeats)
+    return DeviceJob(order=order, state=State(row.pop("state")), **row)
 
 
 def _now() -> dict[str, float]:

@@ -60,7 +60,7 @@ def longest_pubs(
     """One shot of each circuit at its largest values, where a swept repetition count makes it longest."""
     by_value = sorted(settings, key=lambda setting: setting.values)
     largest = list({setting.circuit: setting for setting in by_value if setting.shots}.values())
-    order = Order(1, (1,) * len(largest))
+    order = Order.of(1, [1] * len(largest))
     return order, pubs_of(experiment.circuits, largest, order)
 
 

@@ -27,6 +27,11 @@ _KEY = "calib_hw"
 log = logging.getLogger(__name__)
 
 
+class SentOrder(BaseModel):
+    shots: int
+    repeats: tuple[int, ...]
+
+
 class Manifest(BaseModel):
     """All that the store knew of a job when it was sent. It travels as the first circuit's metadata.
 
@@ -44,7 +49,7 @@ class Manifest(BaseModel):
     circuits: dict[str, bytes]
     qubits: Qubits
     points: list[tuple[str, tuple[float, ...]]]
-    order: Order
+    order: SentOrder
     estimate: float
     cap: int
     first: int = 0
@@ -62,7 +67,10 @@ class Manifest(BaseModel):
             circuits=store.circuits(),
             qubits=store.require(RUNTIME).qubits,
             points=[(setting.circuit, setting.values) for setting in own],
-            order=quote.order,
+            order=SentOrder(
+                shots=quote.order.shots,
+                repeats=(quote.order.delivers(len(settings)) // quote.order.shots).tolist(),
+            ),
             estimate=quote.nominal,
             cap=quote.cap,
             first=len(settings) - len(own),
@@ -113,7 +121,7 @@ def adopt_jobs(ledger: Ledger, service: Service, run_tag: str) -> int:
             ledger.add(
                 tag=manifest.tag,
                 instance=service.instance,
-                **vars(manifest.order),
+                order=Order.of(manifest.order.shots, manifest.order.repeats),
                 attempt=1,
                 estimate=manifest.estimate,
                 cap=manifest.cap,

@@ -60,7 +60,7 @@ class Submitter:
         job = self._ledger.add(
             tag=tag,
             instance=self._service.instance,
-            **vars(quote.order),
+            order=quote.order,
             attempt=attempt,
             estimate=quote.nominal,
             cap=quote.cap,

@@ -12,7 +12,8 @@ from calib_hw.data.experiment import Setting
 from calib_hw.data.store.database import FILE_NAME
 from calib_hw.data.store.loading import load, pooled_tally
 from calib_hw.data.store.records import SWEEP
-from calib_hw.data.store.store import Store, from_blob, to_blob
+from calib_hw.data.store.store import Store
+from calib_hw.data.store.tally_blob import from_blob, to_blob
 from calib_hw.data.tally import Tally
 from calib_hw.errors import IncompleteError, InputError
 
@@ -82,6 +83,31 @@ def test_a_shard_counts_once_and_lands_whole_or_not_at_all(folder):
         with pytest.raises(AttributeError):
             store.add_shard("half", [*shard, None])
         assert [shard.identity for shard in store.shards()] == ["late", "early"]
+
+
+def test_a_shard_holds_only_the_rows_of_its_round(tmp_path):
+    with Store(tmp_path, create=True) as store:
+        for number in (1, 2, 101):
+            store.add_round([Setting("scan", (value,), 5, number) for value in (0.1, 0.2)])
+        store.add_shard("whole", [tally({}, {}, {"0": 5}, {"1": 4}, {}, {})])
+        store.add_shard("part", [tally({"1": 2})], first=5)
+    with Store(tmp_path) as store:
+        assert store.rounds() == {1: range(2), 2: range(2, 4), 101: range(4, 6)}
+        shards = [(shard.round, shard.first, shard.shots) for shard in store.shards()]
+        assert shards == [(2, 2, (5, 4)), (101, 4, (0, 2))]
+        assert pooled_tally(store).shots.tolist() == store.delivered().tolist() == [0, 0, 5, 4, 0, 2]
+        assert [part.shots.tolist() for part in store.tallies(rows=range(3, 6))] == [[4, 0, 0], [0, 0, 2]]
+        store.give_up(range(2, 6))
+        assert store.missing().tolist() == [5, 5, 0, 0, 0, 0]
+
+
+def test_what_is_rolled_back_is_forgotten(folder):
+    with Store(folder) as store:
+        with pytest.raises(KeyboardInterrupt), store.transaction():
+            store.add_shard("half", [tally({"01": 1}, {}, {})])
+            assert store.delivered()[0] == 11
+            raise KeyboardInterrupt
+        assert store.delivered()[0] == 10
 
 
 def test_a_full_store_says_so_and_keeps_what_it_has(folder):
@@ -163,6 +189,6 @@ def test_what_cannot_be_loaded_says_why(folder, tmp_path):
         load(tmp_path / "absent")
     with Store(tmp_path / "empty", create=True), pytest.raises(IncompleteError, match="no counts yet"):
         load(tmp_path / "empty")
-    overwrite("PRAGMA user_version = 3")(folder / FILE_NAME)
+    overwrite("PRAGMA user_version = 4")(folder / FILE_NAME)
     with pytest.raises(InputError, match="upgrade calib-hw"):
         load(folder)
