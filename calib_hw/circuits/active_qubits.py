@@ -29,7 +29,7 @@ def restrict(circuit: QuantumCircuit, qubits: Sequence[int]) -> QuantumCircuit:
     part.add_bits(circuit.clbits)
     for register in circuit.cregs:
         part.add_register(register)
-    renumbered = {circuit.qubits[qubit]: own for qubit, own in zip(qubits, part.qubits, strict=True)}
+    renumbered = {circuit.qubits[qubit]: renamed for qubit, renamed in zip(qubits, part.qubits, strict=True)}
     for step in only_on(circuit, qubits).data:
         part.append(step.operation, [renumbered[qubit] for qubit in step.qubits], step.clbits)
     return part

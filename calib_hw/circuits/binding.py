@@ -54,15 +54,15 @@ def parameter_units(circuits: Iterable[QuantumCircuit]) -> dict[str, str]:
     """The unit of each parameter, by name: that of the delays which it sets, none for a count, else "rad"."""
     units: dict[str, set[str]] = {}
     for circuit in circuits:
-        units |= {each.name: units.get(each.name, set()) for each in circuit.parameters}
+        units |= {symbol.name: units.get(symbol.name, set()) for symbol in circuit.parameters}
         for step in filter(is_swept, walk(circuit)):
             for parameter in getattr(step.params[0], "parameters", ()):
                 units[parameter.name].add("" if step.name == REPEAT else step.operation.unit)
-    for name, own in units.items():
-        if len(own) > 1:
-            named = " and ".join(sorted(unit or "repetitions" for unit in own))
+    for name, seen in units.items():
+        if len(seen) > 1:
+            named = " and ".join(sorted(unit or "repetitions" for unit in seen))
             raise InputError(f"The parameter {name} is counted in {named}; write it with one of them.")
-    return {name: min(own, default="rad") for name, own in units.items()}
+    return {name: min(seen, default="rad") for name, seen in units.items()}
 
 
 def seconds_in(unit: str, dt: float | None) -> float:
@@ -100,12 +100,12 @@ def runnable_values(circuit: QuantumCircuit, points: Floats) -> Floats:
     """
     swept, rounded = list(filter(is_swept, walk(circuit))), points.astype(float)
     for values, parameter in zip(rounded.T, circuit.parameters, strict=True):
-        own = [step for step in swept if parameter in getattr(step.params[0], "parameters", ())]
-        if any(step.name == REPEAT for step in own):
+        uses = [step for step in swept if parameter in getattr(step.params[0], "parameters", ())]
+        if any(step.name == REPEAT for step in uses):
             values[:] = np.round(values)
             continue
-        rates = [constant_rate(step.params[0]) for step in own if step.operation.unit == "dt"]
-        if None not in rates and (rate := common_rate([each for each in rates if each])):
+        rates = [constant_rate(step.params[0]) for step in uses if step.operation.unit == "dt"]
+        if None not in rates and (rate := common_rate([step_rate for step_rate in rates if step_rate])):
             spacing = circuit.metadata.get(TICK, 1) / rate
             values[:] = spacing * np.round(values / spacing)
     return rounded
@@ -155,7 +155,7 @@ def _repetitions(block: QuantumCircuit, count: int) -> QuantumCircuit:
 
 def check_values(circuit: QuantumCircuit, points: Floats) -> None:
     """Refuse points (n, p) at which the circuit could not run."""
-    angles = {each for step in walk(circuit) for each in step.params if isinstance(each, ParameterExpression)}
+    angles = {arg for step in walk(circuit) for arg in step.params if isinstance(arg, ParameterExpression)}
     ends = np.array([points.min(axis=0), points.max(axis=0)])
     for angle in angles:
         # Other expressions hold a loop's counter. One with a constant rate is at its worst at an end.
@@ -176,7 +176,7 @@ def evaluated(expression: ParameterExpression | float, values: Mapping[Parameter
     except (ZeroDivisionError, RuntimeError):
         number = complex(np.nan)
     if not isfinite(abs(number)) or abs(number.imag) > 1e-12 * abs(number):
-        where = _named({each: values[each] for each in expression.parameters})
+        where = _named({parameter: values[parameter] for parameter in expression.parameters})
         raise InputError(
             f"A gate's angle or its derivative, {expression}, is not a real number at {where}; "
             "choose another point."
@@ -185,4 +185,4 @@ def evaluated(expression: ParameterExpression | float, values: Mapping[Parameter
 
 
 def _named(values: Mapping[Parameter, float]) -> str:
-    return ", ".join(sorted(f"{each.name} = {value:g}" for each, value in values.items()))
+    return ", ".join(sorted(f"{parameter.name} = {value:g}" for parameter, value in values.items()))

@@ -49,8 +49,8 @@ def placed(
     """The circuit's instructions, its bits being numbered as given or else from 0."""
     qubit = dict(zip(circuit.qubits, qubits or range(circuit.num_qubits), strict=True))
     clbit = dict(zip(circuit.clbits, clbits or range(circuit.num_clbits), strict=True))
-    for each in circuit.data:
-        yield Placed(each, tuple([qubit[q] for q in each.qubits]), tuple([clbit[c] for c in each.clbits]))
+    for step in circuit.data:
+        yield Placed(step, tuple([qubit[q] for q in step.qubits]), tuple([clbit[c] for c in step.clbits]))
 
 
 def _definition(instruction: CircuitInstruction) -> QuantumCircuit:
@@ -123,7 +123,7 @@ class AngleMap:
             values = dict(zip(self.parameters, point.tolist(), strict=True))
             for angle, expression, first, gradients in self._curved:
                 angles[row, angle] = evaluated(expression, values)
-                slopes[row, first : first + len(gradients)] = [evaluated(each, values) for each in gradients]
+                slopes[row, first : first + len(gradients)] = [evaluated(rate, values) for rate in gradients]
         return angles, slopes
 
     def change(self, slopes: Floats, steps: Floats) -> Floats:

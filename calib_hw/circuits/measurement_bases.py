@@ -13,12 +13,12 @@ _AXES = {"rx": "x", "ry": "y", "rxx": "xx", "ryy": "yy", "rzx": "zx"}
 
 def along_axes(state: QuantumCircuit) -> QuantumCircuit:
     """``state``, with each qubit read along an axis. Its parameters are the state's, then `axis_angles`."""
-    own = state.num_parameters
-    values = ParameterVector("value", own + 2 * state.num_qubits)
-    circuit = state.assign_parameters(values[:own])
+    state_angles = state.num_parameters
+    values = ParameterVector("value", state_angles + 2 * state.num_qubits)
+    circuit = state.assign_parameters(values[:state_angles])
     circuit.barrier()
     for qubit in range(state.num_qubits):
-        circuit.u(-values[own + 2 * qubit], 0, -values[own + 2 * qubit + 1], qubit)
+        circuit.u(-values[state_angles + 2 * qubit], 0, -values[state_angles + 2 * qubit + 1], qubit)
     circuit.measure_all()
     return circuit
 

@@ -31,7 +31,8 @@ from calib_hw.circuits.size_limits import refuse_over_limit
 from calib_hw.errors import InputError
 
 # Empty gates that carry a swept delay, and a loop's swept count, through the importer.
-_DELAY, _COUNT = "calib_hw_delay", "calib_hw_count"
+_DELAY = "calib_hw_delay"
+_COUNT = "calib_hw_count"
 _CONSTANTS = {"pi", "π", "tau", "τ", "euler", "ℇ"}
 
 
@@ -102,15 +103,15 @@ def _nodes(node: Any) -> Iterator[ast.QASMNode]:
 
 
 def _names(node: Any) -> set[str]:
-    return {each.name for each in _nodes(node) if isinstance(each, ast.Identifier)}
+    return {child.name for child in _nodes(node) if isinstance(child, ast.Identifier)}
 
 
 def _calls(node: Any) -> list[ast.QuantumGate]:
-    return [each for each in _nodes(node) if isinstance(each, ast.QuantumGate)]
+    return [child for child in _nodes(node) if isinstance(child, ast.QuantumGate)]
 
 
 def _definitions(program: ast.Program) -> list[ast.QuantumGateDefinition]:
-    return [each for each in program.statements if isinstance(each, ast.QuantumGateDefinition)]
+    return [statement for statement in program.statements if isinstance(statement, ast.QuantumGateDefinition)]
 
 
 def _check_size(program: ast.Program) -> None:
@@ -161,8 +162,8 @@ def _length(call: ast.QuantumGate, lengths: dict[str, int], registers: dict[str,
 
 def _keep_argument_order(gate: ast.QuantumGateDefinition) -> None:
     """The importer binds a gate's arguments in alphabetical order, so name them by their positions."""
-    renamed = {each.name: f"_{position:04}_{each.name}" for position, each in enumerate(gate.arguments)}
-    phases = [each.argument for each in _nodes(gate.body) if isinstance(each, ast.QuantumPhase)]
+    renamed = {part.name: f"_{position:04}_{part.name}" for position, part in enumerate(gate.arguments)}
+    phases = [part.argument for part in _nodes(gate.body) if isinstance(part, ast.QuantumPhase)]
     for node in _nodes([gate.arguments, phases, [call.arguments for call in _calls(gate.body)]]):
         if isinstance(node, ast.Identifier):
             node.name = renamed.get(node.name, node.name)
@@ -170,10 +171,10 @@ def _keep_argument_order(gate: ast.QuantumGateDefinition) -> None:
 
 def _as_version_3(program: ast.Program) -> ast.Program:
     """OpenQASM 2 cannot declare a parameter, so any unknown name in a gate's angle is taken for one."""
-    body = [each for each in program.statements if getattr(each, "filename", None) != "qelib1.inc"]
+    body = [line for line in program.statements if getattr(line, "filename", None) != "qelib1.inc"]
     defined = {gate.name.name for gate in _definitions(program)}
     defined |= {gate.name for gate in qasm3.STDGATES_INC_GATES}
-    called = _calls([each for each in body if not isinstance(each, ast.QuantumGateDefinition)])
+    called = _calls([statement for statement in body if not isinstance(statement, ast.QuantumGateDefinition)])
     free = sorted(_names([call.arguments for call in called]) - _CONSTANTS)
     head = openqasm3.parse('include "stdgates.inc";' + "".join(f"input float {name};" for name in free))
     missing = []

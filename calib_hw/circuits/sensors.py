@@ -1,6 +1,6 @@
 """Sensors: a probe state, the rotation that it senses, and its readout.
 
-Sensors of several circuits that share their unknowns: the GHZ ladder, and the user's own lists.
+A sensor may also be several circuits that share their unknowns: the GHZ ladder, or the user's own list.
 """
 
 from __future__ import annotations
@@ -26,9 +26,11 @@ from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest
 
 PROBES = ("qubit", "dicke", "twin_fock", "ghz")
-# A built-in sensor of several circuits, which `several_circuits` builds.
+# A built-in sensor of several circuits, which `ghz_ladder` builds.
 LADDER = "ghz_ladder"
 MAX_PROBE_QUBITS = 200
+# A margin: a ladder up to 200 qubits has 18.
+MAX_CIRCUITS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,7 @@ def build_sensor(
         raise InputError(f"{LADDER} has several circuits; give it as a job's only probe, or call ghz_ladder.")
     if excitations is not None and name != "dicke":
         raise InputError('Only probe = "dicke" takes excitations; remove that key, or change the probe.')
-    sensor = _built_in(name, qubits, excitations) if name else _own(probe, qubits)
+    sensor = _built_in(name, qubits, excitations) if name else _from_circuit(probe, qubits)
     if sql is not None and sensor.sql is not None and abs(sql - sensor.sql) > 1e-6 * sql:
         raise InputError(
             f"The encoding of {sensor.name} has an SQL of {sensor.sql:g}, not {sql:g}; remove sql."
@@ -106,89 +108,6 @@ def ghz_state(qubits: int) -> QuantumCircuit:
     for qubit in range(middle, 0, -1):
         circuit.cx(qubit, qubit - 1)
     return circuit
-
-
-def _built_in(name: str, qubits: int | None, excitations: int | None) -> Sensor:
-    if qubits is None:
-        if name != "qubit":
-            raise InputError(f"The {name} probe has no size; add qubits = 4, or another number.")
-        qubits = 1
-    if not 1 <= qubits <= MAX_PROBE_QUBITS:
-        raise InputError(f"A probe cannot have {qubits} qubits; choose 1 to {MAX_PROBE_QUBITS}.")
-    theta = Parameter("theta")
-    encoding, measurement = QuantumCircuit(qubits), QuantumCircuit(qubits, qubits)
-    readout: Readout
-    if name == "ghz":
-        preparation, readout, stop = ghz_state(qubits), "parity", pi / qubits
-        encoding.rz(theta, range(qubits))
-        measurement.h(range(qubits))
-    else:
-        preparation, readout = _dicke_probe(name, qubits, excitations), "excitation"
-        # A half-filled state is its own mirror image, so it cannot tell θ from π - θ.
-        stop = pi / 2 if name == "twin_fock" or 2 * (excitations or 0) == qubits else pi
-        encoding.ry(theta, range(qubits))
-    measurement.measure(range(qubits), range(qubits))
-    circuit = join_stages(preparation, encoding, measurement)
-    circuit.name = name
-    return Sensor(name, circuit, readout, (0.0, stop), 2 * pi, float(qubits), collective=True)
-
-
-def _dicke_probe(name: str, qubits: int, excitations: int | None) -> QuantumCircuit:
-    if name == "qubit":
-        return QuantumCircuit(qubits)
-    if name == "twin_fock":
-        return twin_fock_state(qubits)
-    if excitations is None:
-        raise InputError(f"The dicke probe needs its number of excitations; add excitations = 0 to {qubits}.")
-    return dicke_state(qubits, excitations)
-
-
-def _own(probe: str | Path | QuantumCircuit, qubits: int | None) -> Sensor:
-    given = probe if isinstance(probe, QuantumCircuit) else load_circuit(probe)
-    check_circuit(given)
-    # Qiskit numbers unnamed circuits by a counter, which would make one sensor look like several.
-    name = "circuit" if given.name.startswith("circuit-") else given.name
-    circuit = without_idle_qubits(given)
-    if not circuit.num_qubits:
-        raise InputError(f"{given.name} has no gates; give a circuit that depends on a parameter.")
-    circuit.global_phase = 0
-    if qubits not in (None, given.num_qubits, circuit.num_qubits):
-        raise InputError(f"{name} has {given.num_qubits} qubits, not {qubits}; remove the qubits key.")
-    preparation, encoding, measurement = split_stages(circuit)
-    if "measure" not in measurement.count_ops():
-        measurement = circuit.copy_empty_like().compose(measurement)
-        bits_in_use = any(instruction.clbits for instruction in circuit.data)
-        measurement.measure_all(add_bits=measurement.num_clbits != measurement.num_qubits or bits_in_use)
-    circuit = join_stages(preparation, encoding, measurement)
-    circuit.name = name
-    sensor = Sensor(name, circuit, "bitstring", theta_range=None, period=None, sql=None, collective=False)
-    if encoding.num_parameters != 1 or needs_binding(encoding):
-        return sensor
-    plain = to_plain_gates(encoding)
-    frequencies = spectrum(encoding) or spectrum(plain)
-    if frequencies is None:
-        return sensor
-    rates = _local_rates(plain)
-    sql = sum(rate**2 for rate in rates) or None
-    return replace(sensor, period=2 * pi / frequencies.base, sql=sql, collective=set(rates) == {1.0})
-
-
-def _local_rates(encoding: QuantumCircuit) -> list[float]:
-    """How fast θ turns each qubit that it turns, if it turns each on its own and just once; else nothing."""
-    rates = {}
-    for step in encoding.data:
-        if step.name not in ("barrier", "delay") and not (step.is_standard_gate() and len(step.qubits) == 1):
-            return []
-        for angle in step.params:
-            if rate := constant_rate(angle):
-                if step.qubits in rates:
-                    return []
-                rates[step.qubits] = rate
-    return list(rates.values())
-
-
-# A margin: a ladder up to 200 qubits has 18.
-MAX_CIRCUITS = 32
 
 
 def ghz_ladder(qubits: int) -> dict[str, Sensor]:
@@ -238,3 +157,85 @@ def sharing_unknowns(sensors: Mapping[str, Sensor]) -> dict[str, Sensor]:
         readout = sensor.readout if len(readouts) == 1 else "bitstring"
         shared[label] = replace(sensor, circuit=padded.compose(circuit), readout=readout)
     return shared
+
+
+def _built_in(name: str, qubits: int | None, excitations: int | None) -> Sensor:
+    if qubits is None:
+        if name != "qubit":
+            raise InputError(f"The {name} probe has no size; add qubits = 4, or another number.")
+        qubits = 1
+    if not 1 <= qubits <= MAX_PROBE_QUBITS:
+        raise InputError(f"A probe cannot have {qubits} qubits; choose 1 to {MAX_PROBE_QUBITS}.")
+    theta = Parameter("theta")
+    encoding, measurement = QuantumCircuit(qubits), QuantumCircuit(qubits, qubits)
+    readout: Readout
+    if name == "ghz":
+        preparation = ghz_state(qubits)
+        readout = "parity"
+        stop = pi / qubits
+        encoding.rz(theta, range(qubits))
+        measurement.h(range(qubits))
+    else:
+        preparation = _dicke_probe(name, qubits, excitations)
+        readout = "excitation"
+        # A half-filled state is its own mirror image, so it cannot tell θ from π - θ.
+        stop = pi / 2 if name == "twin_fock" or 2 * (excitations or 0) == qubits else pi
+        encoding.ry(theta, range(qubits))
+    measurement.measure(range(qubits), range(qubits))
+    circuit = join_stages(preparation, encoding, measurement)
+    circuit.name = name
+    return Sensor(name, circuit, readout, (0.0, stop), 2 * pi, float(qubits), collective=True)
+
+
+def _dicke_probe(name: str, qubits: int, excitations: int | None) -> QuantumCircuit:
+    if name == "qubit":
+        return QuantumCircuit(qubits)
+    if name == "twin_fock":
+        return twin_fock_state(qubits)
+    if excitations is None:
+        raise InputError(f"The dicke probe needs its number of excitations; add excitations = 0 to {qubits}.")
+    return dicke_state(qubits, excitations)
+
+
+def _from_circuit(probe: str | Path | QuantumCircuit, qubits: int | None) -> Sensor:
+    given = probe if isinstance(probe, QuantumCircuit) else load_circuit(probe)
+    check_circuit(given)
+    # Qiskit numbers unnamed circuits by a counter, which would make one sensor look like several.
+    name = "circuit" if given.name.startswith("circuit-") else given.name
+    circuit = without_idle_qubits(given)
+    if not circuit.num_qubits:
+        raise InputError(f"{given.name} has no gates; give a circuit that depends on a parameter.")
+    circuit.global_phase = 0
+    if qubits not in (None, given.num_qubits, circuit.num_qubits):
+        raise InputError(f"{name} has {given.num_qubits} qubits, not {qubits}; remove the qubits key.")
+    preparation, encoding, measurement = split_stages(circuit)
+    if "measure" not in measurement.count_ops():
+        measurement = circuit.copy_empty_like().compose(measurement)
+        bits_in_use = any(instruction.clbits for instruction in circuit.data)
+        measurement.measure_all(add_bits=measurement.num_clbits != measurement.num_qubits or bits_in_use)
+    circuit = join_stages(preparation, encoding, measurement)
+    circuit.name = name
+    sensor = Sensor(name, circuit, "bitstring", theta_range=None, period=None, sql=None, collective=False)
+    if encoding.num_parameters != 1 or needs_binding(encoding):
+        return sensor
+    plain = to_plain_gates(encoding)
+    frequencies = spectrum(encoding) or spectrum(plain)
+    if frequencies is None:
+        return sensor
+    rates = _local_rates(plain)
+    sql = sum(rate**2 for rate in rates) or None
+    return replace(sensor, period=2 * pi / frequencies.base, sql=sql, collective=set(rates) == {1.0})
+
+
+def _local_rates(encoding: QuantumCircuit) -> list[float]:
+    """How fast θ turns each qubit that it turns, if it turns each on its own and just once; else nothing."""
+    rates = {}
+    for step in encoding.data:
+        if step.name not in ("barrier", "delay") and not (step.is_standard_gate() and len(step.qubits) == 1):
+            return []
+        for angle in step.params:
+            if rate := constant_rate(angle):
+                if step.qubits in rates:
+                    return []
+                rates[step.qubits] = rate
+    return list(rates.values())

@@ -22,7 +22,7 @@ MAX_FILE_BYTES = 20_000_000
 def refuse_over_limit(what: str, count: float) -> None:
     """Refuse more of something than a circuit may have. ``what`` is a key of `_LIMITS`."""
     if count > _LIMITS[what]:
-        written_out = " once its loops and gate definitions are written out" * (what == "operations")
+        written_out = " once its loops and gate definitions are written out" if what == "operations" else ""
         raise InputError(f"The circuit has over {_LIMITS[what]:,} {what}{written_out}; use a smaller one.")
 
 

@@ -93,8 +93,8 @@ class Dataset:
         )
         if circuit is not None:
             parts = {
-                name: read(points, own, repeat=again, names=names, **sweep)
-                for name, (points, own, again) in split_rows(circuit, theta, counts, repeat).items()
+                name: read(points, rows, repeat=again, names=names, **sweep)
+                for name, (points, rows, again) in split_rows(circuit, theta, counts, repeat).items()
             }
             return cls.join(parts)
         if counts is not None and (names is not None or np.shape(theta)[1:] > (1,)):
@@ -108,19 +108,21 @@ class Dataset:
             theta, counts = None, theta
         columns = None if outcomes is None else [*map(str, outcomes)]
         hints = Hints(sweep.get("name"), sweep.get("unit"), columns, shots, pubs, register, names=names or ())
-        found = as_vectors(counts, hints)
+        vectors = as_vectors(counts, hints)
         if theta is not None:
-            found = found.at(parse_settings(theta, scale=radians_in(hints.unit) or 1.0))
+            vectors = vectors.at(parse_settings(theta, scale=radians_in(hints.unit) or 1.0))
         if repeat is not None:
-            found = found.repeated(repeat)
-        description = found.describe(sweep)
-        return cls.join({name: cls._of(part, description, bits) for name, part in found.by_circuit().items()})
+            vectors = vectors.repeated(repeat)
+        description = vectors.describe(sweep)
+        return cls.join(
+            {name: cls._of(part, description, bits) for name, part in vectors.by_circuit().items()}
+        )
 
     @classmethod
-    def _of(cls, found: Vectors, description: Sweep, bits: int | None) -> Dataset:
-        tally = tidy_outcomes(found.tally, bits=bits).reduce(description.readout)
-        grid, point = distinct_points(found.points)
-        labels, grouped = replace(found, tally=tally).by_shard_and_point(point, len(grid))
+    def _of(cls, vectors: Vectors, description: Sweep, bits: int | None) -> Dataset:
+        tally = tidy_outcomes(vectors.tally, bits=bits).reduce(description.readout)
+        grid, point = distinct_points(vectors.points)
+        labels, grouped = replace(vectors, tally=tally).by_shard_and_point(point, len(grid))
         shape = (len(labels), len(grid), len(tally.outcomes))
         check_cells(shape)
         return cls(
@@ -128,7 +130,7 @@ class Dataset:
             outcomes=tuple(tally.outcomes.tolist()),
             shard_counts=grouped.counts.toarray().reshape(shape),
             shard_labels=tuple(label or "0" for label in labels),
-            shard_times=tuple(map(found.time_of, labels)),
+            shard_times=tuple(map(vectors.time_of, labels)),
             sweep=description,
         )
 
@@ -148,14 +150,18 @@ class Dataset:
             for label, time in zip(part.shard_labels, part.shard_times, strict=True)
         }
         outcomes = tuple(outcome for part in parts for outcome in part.outcomes)
-        check_cells(shape := (len(times), len(theta), len(outcomes)))
-        shard_counts, row, column = np.zeros(shape, dtype=np.int64), 0, 0
+        shape = len(times), len(theta), len(outcomes)
+        check_cells(shape)
+        shard_counts = np.zeros(shape, dtype=np.int64)
+        row = column = 0
         position = {label: index for index, label in enumerate(times)}
         for part in parts:
             shards = np.array([position[label] for label in part.shard_labels])
-            rows = point[row : (row := row + len(part.theta))]
-            columns = np.arange(column, column := column + len(part.outcomes))
+            rows = point[row : row + len(part.theta)]
+            columns = column + np.arange(len(part.outcomes))
             shard_counts[np.ix_(shards, rows, columns)] = part.shard_counts
+            row += len(rows)
+            column += len(columns)
         names = tuple(name for name, part in circuits.items() for _ in part.outcomes)
         return cls(
             theta, outcomes, shard_counts, tuple(times), tuple(times.values()), parts[0].sweep, None, names
@@ -168,8 +174,8 @@ class Dataset:
         return {
             name: replace(
                 self,
-                outcomes=tuple(compress(self.outcomes, own := np.equal(self.circuits, name))),
-                shard_counts=self.shard_counts[:, :, own],
+                outcomes=tuple(compress(self.outcomes, columns := np.equal(self.circuits, name))),
+                shard_counts=self.shard_counts[:, :, columns],
                 ideal_response=self.ideal_response and self.ideal_response.of_circuit(name),
                 circuits=(),
             )
@@ -216,13 +222,14 @@ class Dataset:
 
     def _facts(self) -> list[tuple[str, str]]:
         def named(labels: Sequence[str]) -> str:
-            return f"{len(labels):,} ({', '.join(labels[:6])}{', ...' * (len(labels) > 6)})"
+            shown = [*labels[:6], "..."] if len(labels) > 6 else labels
+            return f"{len(labels):,} ({', '.join(shown)})"
 
         columns = zip(self.domain.axes, self.theta.reshape(len(self.theta), -1).T, strict=True)
         facts = [
             *(
-                (axis.name, f"{own.min():.6g} to {own.max():.6g} {axis.unit}".rstrip())
-                for axis, own in columns
+                (axis.name, f"{values.min():.6g} to {values.max():.6g} {axis.unit}".rstrip())
+                for axis, values in columns
             ),
             ("points", f"{len(self.theta):,}"),
             ("shots", f"{self.shots.sum():,}"),

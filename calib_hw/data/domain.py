@@ -199,8 +199,10 @@ class Sweep:
         """The inverse of ``dataclasses.asdict`` after a trip through JSON."""
         limits = fields.get("theta_range")
         axes = Domain.from_json(fields.get("axes", ())).axes
-        each = tuple(map(tuple, fields.get("circuit_sql", ())))
-        return cls(**{**fields, "theta_range": limits and tuple(limits), "axes": axes, "circuit_sql": each})
+        circuit_sql = tuple(map(tuple, fields.get("circuit_sql", ())))
+        return cls(
+            **{**fields, "theta_range": limits and tuple(limits), "axes": axes, "circuit_sql": circuit_sql}
+        )
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -271,10 +273,10 @@ class ResponseTable:
     circuits: tuple[str, ...] = ()
 
     def of_circuit(self, name: str) -> ResponseTable:
-        own = np.equal(self.circuits, name)
+        columns = np.equal(self.circuits, name)
         fisher = self.fisher[:, list(dict.fromkeys(self.circuits)).index(name)]
         return ResponseTable(
-            self.theta, tuple(compress(self.outcomes, own)), self.probabilities[:, own], fisher
+            self.theta, tuple(compress(self.outcomes, columns)), self.probabilities[:, columns], fisher
         )
 
     def to_json(self) -> dict[str, Any]:

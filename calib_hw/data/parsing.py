@@ -1,7 +1,4 @@
-"""Names, times and lists as people type them.
-
-Angles as people type them. The text is matched, never evaluated.
-"""
+"""Names, times, lists and angles as people type them. Text is matched, and never evaluated."""
 
 import math
 import re
@@ -13,6 +10,11 @@ from typing import Any
 from calib_hw.errors import InputError
 
 SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9, "ps": 1e-12}
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
+_ANGLE = re.compile(
+    rf"(?P<sign>[+-])?\s*(?P<factor>{_NUMBER})?\s*(?:\*?\s*(?P<pi>(?:np\.|math\.)?pi|π)(?:\s*\*\s*(?P<times>{_NUMBER}))?)?"
+    rf"\s*(?:/\s*(?P<divisor>{_NUMBER}))?\s*(?P<unit>deg|degrees|°|rad)?"
+)
 
 
 def as_keyword(name: str) -> str:
@@ -37,15 +39,15 @@ def positions_named(given: str | Iterable[int | str], labels: Sequence[str], nou
     chosen: list[int] = []
     for entry in [*(given.split(",") if isinstance(given, str) else given)] or [""]:
         word = str(entry).strip()
-        found = [labels.index(word)] if word in labels else []
-        if not found and (ends := re.fullmatch(r"(\d{1,18})\s*-\s*(\d{1,18})", word)):
+        named = [labels.index(word)] if word in labels else []
+        if not named and (ends := re.fullmatch(r"(\d{1,18})\s*-\s*(\d{1,18})", word)):
             numbers = range(int(ends[1]), int(ends[2]) + 1)
-            found = [
+            named = [
                 place for place, label in enumerate(labels) if label.isdecimal() and int(label) in numbers
             ]
-        if not found:
+        if not named:
             raise InputError(f"There is no {noun} {word!r}; they run from {labels[0]!r} to {labels[-1]!r}.")
-        chosen += found
+        chosen += named
     return list(dict.fromkeys(chosen))
 
 
@@ -56,13 +58,6 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield from dotted(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
-
-
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
-_ANGLE = re.compile(
-    rf"(?P<sign>[+-])?\s*(?P<factor>{_NUMBER})?\s*(?:\*?\s*(?P<pi>(?:np\.|math\.)?pi|π)(?:\s*\*\s*(?P<times>{_NUMBER}))?)?"
-    rf"\s*(?:/\s*(?P<divisor>{_NUMBER}))?\s*(?P<unit>deg|degrees|°|rad)?"
-)
 
 
 def parse_angle(value: str | float, *, scale: float = 1.0) -> float:

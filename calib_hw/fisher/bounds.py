@@ -98,7 +98,7 @@ def checked_weight(weight: ArrayLike | None, size: int) -> Floats:
     """A weight matrix (size, size), from a matrix, its diagonal, or None for the identity."""
     if weight is None:
         return np.eye(size)
-    flat = isinstance(weight, Sequence | np.ndarray) and all(np.isscalar(each) for each in weight)
+    flat = isinstance(weight, Sequence | np.ndarray) and all(np.isscalar(entry) for entry in weight)
     matrix = checked_matrix(np.diag(weight) if flat else weight, "weight")
     if len(matrix) != size:
         raise InputError(f"The weight is for {len(matrix)} parameters, but there are {size}; give {size}.")

@@ -13,7 +13,11 @@ from calib_hw.fisher.states import NEGLIGIBLE, checked_family, in_eigenbasis
 # The best estimators are the SLDs with each term divided by 1 − β + βη, for some η between 0 and 2.
 # These values of η span all such functions of β closely enough to give the bound to five digits.
 _SPANNING = np.array([2, 1, *np.geomspace(0.25, 1e-7, 10)])
-_MAX_PARAMETERS, _MAX_MIXED_PARAMETERS = 48, 8
+# The solver's time grows steeply with the size of the programme, which is the parameters for a pure state.
+_MAX_PARAMETERS = 48
+# A mixed state needs a term of `_SPANNING` for each of its parameters.
+_MAX_MIXED_PARAMETERS = 8
+# Of all the derivatives together (320 MB).
 _MAX_ENTRIES = 2 * 10**7
 
 
@@ -76,7 +80,7 @@ def _compressed(terms: Complexes, contrasts: Floats) -> tuple[Complexes, Floats]
             f"The Holevo bound of a {'pure' if pure else 'mixed'} state is limited to {limit} independent "
             f"parameters, not {terms.shape[1]}; bind some."
         )
-    candidates = np.hstack([terms / (1 - contrasts + contrasts * each)[:, None] for each in spanning])
+    candidates = np.hstack([terms / (1 - contrasts + contrasts * eta)[:, None] for eta in spanning])
     span, sizes, _ = np.linalg.svd(candidates / np.linalg.norm(candidates, axis=0), full_matrices=False)
     span = span[:, sizes > 1e-8]
     contrasts, turn = np.linalg.eigh(span.conj().T * contrasts @ span)

@@ -9,10 +9,11 @@ from qiskit.quantum_info import DensityMatrix, Statevector
 
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.errors import InputError
-from calib_hw.fisher.measured.randomised import PAULIS
-from calib_hw.fisher.states import checked_state, state_fisher
+from calib_hw.fisher.states import PAULIS, checked_state, state_fisher
 
-_MAX_PURE_QUBITS, _MAX_MIXED_QUBITS = 22, 11
+# Either state then takes 64 MB.
+_MAX_PURE_QUBITS = 22
+_MAX_MIXED_QUBITS = 11
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from calib_hw.errors import InputError
 
 # A probability or an eigenvalue of ρ below this cannot be told from rounding error.
 NEGLIGIBLE = 1e-12
+PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
 def state_fisher(state: ArrayLike, derivatives: ArrayLike) -> Floats:
@@ -148,8 +149,8 @@ def real_products(rows: Complexes) -> Floats:
 def in_eigenbasis(rho: Complexes, derivatives: Complexes) -> tuple[Floats, Complexes, Complexes]:
     """ρ's eigenvalues in rising order, its eigenvectors as columns, and ⟨k|∂ρ|l⟩. Stacks are welcome."""
     eigenvalues, basis = np.linalg.eigh(rho)
-    each = basis[..., None, :, :]
-    return eigenvalues.clip(0), basis, each.conj().mT @ derivatives @ each
+    stacked = basis[..., None, :, :]
+    return eigenvalues.clip(0), basis, stacked.conj().mT @ derivatives @ stacked
 
 
 def fisher_weights(eigenvalues: Floats) -> Floats:

@@ -25,6 +25,7 @@ from calib_hw.job_file.job import Job, JobSource, read_job
 from calib_hw.job_file.study import read_study
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.lock import locked
+from calib_hw.verdict import Shown, Table, Verdict
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
@@ -46,8 +47,8 @@ class ProbeScore:
     mean: float | None = None
 
 
-@dataclass(frozen=True)
-class Design:
+@dataclass(frozen=True, repr=False)
+class Design(Shown):
     """What `design` wrote, for which physical ``qubits``, and the scores, the designed probe's first."""
 
     circuit_file: Path
@@ -58,24 +59,27 @@ class Design:
     sql: float
     scores: tuple[ProbeScore, ...]
 
-    def __str__(self) -> str:
+    @property
+    def findings(self) -> Verdict:
+        rows = [["Probe", "Two-qubit gates", "Worst", "Mean"]]
+        for score in self.scores:
+            figures = (
+                [f"{score.worst:.2f}", f"{score.mean:.2f}"] if score.theta_range else ["not identifiable", ""]
+            )
+            rows.append([score.name, str(score.two_qubit_gates), *figures])
         low, high = self.theta_range
-        lines = [
+        caption = (
+            f"The design is scored on [{low:.4g}, {high:.4g}], and the others on their best range as wide."
+        )
+        return Verdict(
             f"Fisher information per shot, predicted from the errors that {self.device} reports "
             f"(simulated, not measured). The SQL is {self.sql:g}.",
-            f"The design is scored on [{low:.4g}, {high:.4g}], and the others on their best range as wide.",
-            "",
-            f"{'Probe':<10} {'Two-qubit gates':>15} {'Worst':>7} {'Mean':>7}",
-        ]
-        for score in self.scores:
-            figures = f"{score.worst:7.2f} {score.mean:7.2f}" if score.theta_range else "  not identifiable"
-            lines.append(f"{score.name:<10} {score.two_qubit_gates:>15} {figures}")
-        lines += [
-            "",
-            f"Wrote {self.circuit_file} and {self.job_file}.",
-            f"Next: calib-hw run {self.job_file}",
-        ]
-        return "\n".join(lines)
+            tables=(Table(caption, rows, left=[0]),),
+        )
+
+    @property
+    def closing(self) -> tuple[str, ...]:
+        return f"Wrote {self.circuit_file} and {self.job_file}.", f"Next: calib-hw run {self.job_file}"
 
 
 def design(
@@ -107,8 +111,10 @@ def design(
     _refuse_to_replace(protected)
     folder.mkdir(parents=True, exist_ok=True)
 
-    backend, readout = open_backend(tables.backend, service=service), tables.sensor.readout or "bitstring"
-    allowed, seed = tables.backend.qubits, tables.backend.seed
+    backend = open_backend(tables.backend, service=service)
+    readout = tables.sensor.readout or "bitstring"
+    allowed = tables.backend.qubits
+    seed = tables.backend.seed
     circuit, qubits = search_probe(
         size, theta_range, backend, readout=readout, allowed=allowed, seed=seed, progress=progress
     )

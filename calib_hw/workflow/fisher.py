@@ -1,7 +1,7 @@
 """The ``fisher`` verb: exact Fisher matrices of a circuit, and the bounds that follow from them."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
@@ -22,8 +22,12 @@ from calib_hw.fisher.exact.circuit_model import CircuitModel, Values
 from calib_hw.fisher.exact.matrices import classical_fisher, quantum_fisher, state_derivatives
 from calib_hw.fisher.holevo import check_size, holevo_bound
 from calib_hw.fisher.states import state_fisher
+from calib_hw.verdict import Shown, Table, Verdict
 
 _MAX_POINTS = 10_000
+# A matrix of more parameters than this does not fit across a terminal.
+_LARGEST_SHOWN = 12
+_FIGURES = ("quantum F", "classical I", "least stderr", "with this readout")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +45,39 @@ class FisherPoint:
     classical_bound: CramerRao
     holevo_bound: float | None
 
+    def rows(self) -> Floats:
+        """For each parameter, its value and its `_FIGURES`."""
+        diagonals = self.quantum.diagonal(), self.classical.diagonal()
+        return np.column_stack(
+            [self.values, *diagonals, self.quantum_bound.stderr, self.classical_bound.stderr]
+        )
 
-@dataclass(frozen=True, eq=False)
-class ExactFisher:
+    def tables(self, names: Sequence[str]) -> Iterator[Table]:
+        def by_parameter(caption: str, headings: Sequence[str], rows: Floats) -> Table:
+            named = ([name, *row] for name, row in zip(names, rows, strict=True))
+            return _table(caption, [["", *headings], *named])
+
+        yield by_parameter("Parameters", ["value", *_FIGURES], self.rows())
+        if 1 < len(names) <= _LARGEST_SHOWN:
+            for title, matrix in (("Quantum F", self.quantum), ("Classical I", self.classical)):
+                # Rounding errors would hide the pattern of zeros.
+                is_zero = matrix**2 <= 1e-20 * np.outer(matrix.diagonal(), matrix.diagonal())
+                yield by_parameter(title, names, np.where(is_zero, 0.0, matrix))
+        quantum, classical = self.quantum_bound, self.classical_bound
+        bounds = {
+            "classical Cramér-Rao, this readout": classical.cost,
+            "Holevo, any measurement": "see the note" if self.holevo_bound is None else self.holevo_bound,
+            "quantum Cramér-Rao": quantum.cost,
+        }
+        yield _table("Bound on Tr(W Cov)", bounds.items())
+        if quantum.blind_names:
+            yield _table("No measurement can estimate a change along:", zip(quantum.blind_names))
+        if classical.rank < quantum.rank:
+            yield _table("This readout cannot estimate a change along:", zip(classical.blind_names))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExactFisher(Shown):
     """What ``calib-hw fisher`` reports. Everything is computed from the circuit; nothing is measured."""
 
     circuit: str
@@ -55,6 +89,28 @@ class ExactFisher:
     shots: int
     points: tuple[FisherPoint, ...]
     notes: tuple[str, ...]
+
+    @property
+    def findings(self) -> Verdict:
+        state = "mixed" if self.mixed else "pure"
+        noise = (
+            f"simulated noise of {self.noise} on qubits {[*self.qubits]}" if self.noise else "no device noise"
+        )
+        if len(self.parameters) == 1 and len(self.points) > 1:
+            tables = [
+                _table("", [[*self.parameters, *_FIGURES], *(point.rows()[0] for point in self.points)])
+            ]
+        else:
+            tables = [table for point in self.points for table in point.tables(self.parameters)]
+        notes = []
+        if len(self.parameters) > _LARGEST_SHOWN:
+            notes.append("Those are the diagonals; --json gives the whole matrices.")
+        notes += [f"Note: {note}" for note in self.notes]
+        headline = (
+            f"{self.circuit}: {state} state, {noise}, {self.readout} readout. "
+            f"Information is for one shot, and bounds are for {self.shots:,}."
+        )
+        return Verdict(headline, notes=tuple(notes), tables=tuple(tables))
 
 
 def exact_fisher(
@@ -70,14 +126,16 @@ def exact_fisher(
 ) -> ExactFisher:
     """Evaluate a circuit file or a built-in probe, with values and weights as typed on a command line."""
     circuit, own_readout = _circuit(source, qubits, excitations)
-    model, readout = CircuitModel(circuit, noise=noise), readout or own_readout
+    model = CircuitModel(circuit, noise=noise)
+    readout = readout or own_readout
     points = np.vstack([model.points(_values(text, model.names))[0] for text in at])
     if len(points) > _MAX_POINTS:
         raise InputError(f"{len(points):,} points are over the limit of {_MAX_POINTS:,}; ask for fewer.")
     weights = checked_weight(None if weight is None else _weight(weight), len(model.names))
     with warnings.catch_warnings(record=True, action="always") as caught:
         quantum, classical = quantum_fisher(model, points), classical_fisher(model, points, readout=readout)
-    notes, results = [str(warning.message) for warning in caught], []
+    notes = [str(warning.message) for warning in caught]
+    results = []
     for values, *matrices in zip(points, quantum, classical, strict=True):
         bounds = [cramer_rao(matrix, weights, shots=shots, names=model.names) for matrix in matrices]
         holevo: float | None = bounds[0].cost
@@ -100,6 +158,15 @@ def exact_fisher(
         points=tuple(results),
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _table(caption: str, rows: Iterable[Iterable[object]]) -> Table:
+    def text(cell: object) -> str:
+        if not isinstance(cell, float):
+            return str(cell)
+        return "infinite" if np.isinf(cell) else f"{cell:.6g}"
+
+    return Table(caption, [[*map(text, row)] for row in rows], left=[0])
 
 
 def _circuit(source: str, qubits: int | None, excitations: int | None) -> tuple[QuantumCircuit, Readout]:

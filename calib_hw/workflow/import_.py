@@ -25,6 +25,7 @@ from calib_hw.data.swept_quantity import ANGLE_NAMES, describe_sweep, parse_grid
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
 from calib_hw.jobs.lock import locked
+from calib_hw.verdict import Shown, Verdict
 from calib_hw.wording import counted
 from calib_hw.workflow.run_folder.paths import refuse_study
 
@@ -32,8 +33,8 @@ from calib_hw.workflow.run_folder.paths import refuse_study
 _LOCK_WAIT_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class Imported:
+@dataclass(frozen=True, repr=False)
+class Imported(Shown):
     """What a folder holds after `import_counts`.
 
     Attributes:
@@ -56,23 +57,25 @@ class Imported:
     ignored_columns: tuple[str, ...]
     circuits: tuple[str, ...] = ()
 
-    def __str__(self) -> str:
+    @property
+    def findings(self) -> Verdict:
+        headline = f"Imported {self.added_shots:,} shots."
+        if self.repeated_shots:
+            headline += f" Left out {self.repeated_shots:,} that were already there."
         totals = {"shot": self.shots, "point": self.points, "shard": self.shards, "outcome": self.outcomes}
         held = ", ".join(counted(number, noun) for noun, number in totals.items())
-        repeated = f" Left out {self.repeated_shots:,} that were already there." * bool(self.repeated_shots)
         axes = self.sweep.axes or [Axis(*self.span, self.sweep.name, self.sweep.unit)]
         spans = (f"{axis.name} runs from {axis.low:g} to {axis.high:g} {axis.unit}".strip() for axis in axes)
-        lines = [
-            f"Imported {self.added_shots:,} shots.{repeated}",
-            f"{self.folder} holds {held}; {', and '.join(spans)}.",
-        ]
+        notes = [f"{self.folder} holds {held}; {', and '.join(spans)}."]
         if self.circuits:
-            lines.append(f"Circuits: {', '.join(self.circuits)}.")
+            notes.append(f"Circuits: {', '.join(self.circuits)}.")
         if self.ignored_columns:
-            lines.append(f"Columns not read: {', '.join(map(repr, self.ignored_columns))}.")
-        if self.points > 1:
-            lines.append(f"Next: calib-hw replay {shlex.quote(self.folder.as_posix())}")
-        return "\n".join(lines)
+            notes.append(f"Columns not read: {', '.join(map(repr, self.ignored_columns))}.")
+        return Verdict(headline, notes=tuple(notes))
+
+    @property
+    def closing(self) -> tuple[str, ...]:
+        return (f"Next: calib-hw replay {shlex.quote(self.folder.as_posix())}",) if self.points > 1 else ()
 
 
 def import_counts(
@@ -161,9 +164,9 @@ def import_counts(
 
 
 def _refuse_degrees_without_unit(source: Source, name: str | None, unit: str | None) -> None:
-    found = source.vectors
-    quantities = found.sweep.get("axes") or [{"name": name or "theta", **found.sweep}]
-    for stated, largest in zip(quantities, np.abs(found.points).max(axis=0).tolist(), strict=True):
+    vectors = source.vectors
+    quantities = vectors.sweep.get("axes") or [{"name": name or "theta", **vectors.sweep}]
+    for stated, largest in zip(quantities, np.abs(vectors.points).max(axis=0).tolist(), strict=True):
         is_bare = stated["name"].casefold() in ANGLE_NAMES and unit is None and stated.get("unit") is None
         # Multiples of π are written with more decimals than degrees are.
         if is_bare and round(largest, 3) == largest:
@@ -173,18 +176,18 @@ def _refuse_degrees_without_unit(source: Source, name: str | None, unit: str | N
 
 def _read_files(paths: list[Path], hints: Hints) -> list[Source]:
     """IBM's ``X-info.json`` holds no counts, but names the device of ``X-result.json``."""
-    found: dict[Path, Vectors] = {}
+    read: dict[Path, Vectors] = {}
     descriptions: dict[Path, JobDescriptionError] = {}
     for path in paths:
         try:
-            found[path] = read_file(path, hints)
+            read[path] = read_file(path, hints)
         except JobDescriptionError as error:
             descriptions[path.with_name(path.name.replace("-info", "-result"))] = error
     for path, description in descriptions.items():
-        if path not in found:
+        if path not in read:
             raise description
-        found[path] = replace(found[path], sweep={"device": description.device})
-    return [Source(str(path), found[path], {"file": path.name}) for path in paths if path in found]
+        read[path] = replace(read[path], sweep={"device": description.device})
+    return [Source(str(path), read[path], {"file": path.name}) for path in paths if path in read]
 
 
 def _read_job(job_id: str, service: Any, hints: Hints) -> Source:
@@ -193,8 +196,8 @@ def _read_job(job_id: str, service: Any, hints: Hints) -> Source:
 
     text, device = fetch_finished(job_id, service=service)
     with naming(f"job {job_id}"):
-        found = read_json(text.encode(), hints)
-    return Source(job_id, replace(found, sweep={"device": device}), {"job_id": job_id})
+        vectors = read_json(text.encode(), hints)
+    return Source(job_id, replace(vectors, sweep={"device": device}), {"job_id": job_id})
 
 
 def _with_settings(sources: list[Source], theta: Floats | None, repeats: int) -> list[Source]:
@@ -208,8 +211,8 @@ def _with_settings(sources: list[Source], theta: Floats | None, repeats: int) ->
     total = sum(len(source.vectors) for source in bare)
     if theta is None:
         raise InputError(
-            f"{bare[0].name} has no column 'theta' or other settings; give those of the {total} count "
-            f"vector{'s' * (total != 1)} with --at, as '0,pi/4,...' or 'start:stop:points', "
+            f"{bare[0].name} has no column 'theta' or other settings; give those of the "
+            f"{counted(total, 'count vector')} with --at, as '0,pi/4,...' or 'start:stop:points', "
             "or name their column with --name."
         )
     if any(len(source.vectors) != len(theta) * repeats for source in bare):
@@ -222,10 +225,10 @@ def _with_settings(sources: list[Source], theta: Floats | None, repeats: int) ->
         bare = [_joined(bare)]
     placed = [source for source in sources if source.vectors.theta is not None]
     for source in bare:
-        found = source.vectors.at(np.tile(theta, repeats))
+        vectors = source.vectors.at(np.tile(theta, repeats))
         if repeats > 1:
-            found = found.repeated(np.repeat(np.arange(repeats), len(theta)))
-        placed.append(replace(source, vectors=found))
+            vectors = vectors.repeated(np.repeat(np.arange(repeats), len(theta)))
+        placed.append(replace(source, vectors=vectors))
     return placed
 
 
@@ -248,7 +251,7 @@ def _joined(parts: list[Source]) -> Source:
             if value is not None and sweep.setdefault(key, value) != value:
                 raise InputError(f"{part.name} has the {key} {value!r}, not {sweep[key]!r}; import it apart.")
     times = [time for part in parts for time in part.vectors.times.values()]
-    found = Vectors(
+    vectors = Vectors(
         tally,
         times={"": min(times)} if times else {},
         sweep=sweep,
@@ -258,7 +261,7 @@ def _joined(parts: list[Source]) -> Source:
     provenance = {
         kind: ", ".join(filter(None, (part.provenance.get(kind) for part in parts))) for kind in kinds
     }
-    return Source(f"{parts[0].name} to {parts[-1].name}", found, provenance)
+    return Source(f"{parts[0].name} to {parts[-1].name}", vectors, provenance)
 
 
 def _refuse_shell_order(names: list[str], theta: Floats) -> None:

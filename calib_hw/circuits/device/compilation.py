@@ -1,7 +1,4 @@
-"""Compiling an experiment's circuits for a device: once, on the same qubits, with parameters unbound.
-
-How large an experiment's circuits are once compiled, which is what their noise follows.
-"""
+"""Compiling an experiment's circuits for a device: once, on the same qubits, with parameters unbound."""
 
 from __future__ import annotations
 
@@ -69,12 +66,13 @@ def compile_circuits(
     """
     width = max(circuit.num_qubits for circuit in circuits.values())
     try:
-        compiler = _Compiler(backend, seed, largest)
+        compiler = _Compiler(backend, seed)
         fenced = {name: compiler.fenced(circuit) for name, circuit in circuits.items()}
         if backend is None:
             sites = _ideal_sites(width, copies)
         else:
-            load_of = partial(compiler.load, weights=_weights(circuits, foremost))
+            weights = _weights(circuits, foremost)
+            load_of = partial(compiler.load, weights=weights, largest=largest, dt=backend.target.dt)
             fenced, sites = _place(fenced, load_of, backend, qubits, copies, spacing, seed)
         compiled = {name: compiler.translated(circuit, sites) for name, circuit in fenced.items()}
     except QiskitError as error:
@@ -84,15 +82,33 @@ def compile_circuits(
             f"The circuit cannot be compiled for {device} ({cause}); use standard gates."
         ) from error
     for name, circuit in compiled.items():
-        circuit.name, circuit.global_phase = name, circuits[name].global_phase
+        circuit.name = name
+        circuit.global_phase = circuits[name].global_phase
     return compiled, tuple(map(tuple, sites.tolist()))
+
+
+def circuit_sizes(experiment: Experiment) -> dict[str, CircuitSize]:
+    """How large the first copy of each compiled circuit is. A swept repetition count is at its largest."""
+    sizes = {}
+    for name, circuit in experiment.circuits.items():
+        if experiment.signal and not name.endswith(circuit_name("", 0)):
+            continue  # The first target idles in the other groups' circuits.
+        if needs_binding(circuit):
+            points = [setting.values for setting in experiment.settings if setting.circuit == name]
+            circuit = bind(circuit, np.max(points, axis=0))
+        first_copy = only_on(circuit, experiment.qubits[0])
+        gates = {gate: count for gate, count in sorted(first_copy.count_ops().items()) if gate != "barrier"}
+        layers = first_copy.depth(lambda step: step.name != "barrier" and len(step.qubits) > 1)
+        sizes[name] = CircuitSize(gates, first_copy.depth(), layers)
+    return sizes
 
 
 class _Compiler:
     """The steps before and after placement, between which a circuit's own gates are fenced in."""
 
-    def __init__(self, backend: BackendV2 | None, seed: int, largest: ArrayLike) -> None:
-        self._backend, self._seed, self._largest = backend, seed, largest
+    def __init__(self, backend: BackendV2 | None, seed: int) -> None:
+        self._backend = backend
+        self._seed = seed
         self._native = set(backend.target.operation_names if backend else ())
         self._fences = Fences(self._native)
 
@@ -102,16 +118,17 @@ class _Compiler:
         timed = on_clock(circuit, self._backend.target) if self._backend else circuit
         return to_plain_gates(self._fences.put_up(timed), self._native & {"ecr", "rzz"})
 
-    def load(self, circuits: Circuits, weights: Mapping[str, float]) -> Load:
-        """What fenced circuits ask of their qubits."""
-        assert self._backend is not None
+    def load(
+        self, circuits: Circuits, weights: Mapping[str, float], largest: ArrayLike, dt: float | None
+    ) -> Load:
+        """What fenced circuits ask of their qubits, with their parameters at the values ``largest``."""
         weighted = []
         for name, fenced in circuits.items():
             if needs_binding(circuit := self._fences.take_down(fenced)):
-                largest = np.broadcast_to(self._largest, circuit.num_parameters)
-                circuit = to_plain_gates(bind(circuit, largest))
+                circuit = to_plain_gates(bind(circuit, np.broadcast_to(largest, circuit.num_parameters)))
             weighted.append((circuit, weights[name]))
-        return Load.of(weighted, max(each.num_qubits for each in circuits.values()), self._backend.target.dt)
+        width = max(circuit.num_qubits for circuit in circuits.values())
+        return Load.of(weighted, width, dt)
 
     def translated(self, circuit: QuantumCircuit, sites: Ints) -> QuantumCircuit:
         """A copy of a fenced circuit on each row of ``sites``, in the device's gates."""
@@ -138,7 +155,7 @@ class _Compiler:
 def _weights(circuits: Mapping[str, QuantumCircuit], foremost: Collection[str]) -> dict[str, float]:
     """The narrowest circuits hold the sensor itself, so they choose first. Wider ones take what is near."""
     narrowest = min(circuit.num_qubits for circuit in circuits.values())
-    first = {name for name, each in without_auxiliary(circuits).items() if each.num_qubits == narrowest}
+    first = {name for name in without_auxiliary(circuits) if circuits[name].num_qubits == narrowest}
     return {name: 1.0 if name in first or name in foremost else _WIDER_WEIGHT for name in circuits}
 
 
@@ -160,13 +177,15 @@ def _place(
     seed: int,
 ) -> tuple[Circuits, Ints]:
     """The circuits, routed if they must be, and the physical qubits of each copy, shape (copies, width)."""
-    chip, load = Chip.from_target(backend.target, qubits), load_of(circuits)
+    chip = Chip.from_target(backend.target, qubits)
+    load = load_of(circuits)
     width = len(load.pulses)
     if qubits:
         _check_chosen(qubits, chip, backend)
         if len(qubits) % width == 0 and copies in ("all", len(qubits) // width) and not spacing:
-            given, (a, b) = np.reshape(qubits, (-1, width)), np.nonzero(load.gates)
-            if np.isfinite(chip.coupler[given[:, a], given[:, b]]).all():
+            given = np.reshape(qubits, (-1, width))
+            first, second = np.nonzero(load.gates)
+            if np.isfinite(chip.coupler[given[:, first], given[:, second]]).all():
                 return circuits, given
     where = f"Qubits {list(qubits)} of {backend.name} hold" if qubits else f"{backend.name} holds"
     sites, costs = placements(load, chip)
@@ -176,7 +195,7 @@ def _place(
             remedy = "choose qubits that are coupled" if qubits else "use a larger device or a smaller probe"
             raise InputError(f"{where} no {width} working qubits that are connected; {remedy}.")
         routings = [_route(circuits, shape, seed) for shape in shapes]
-        options = [(each, *placements(load_of(each), chip)) for each in routings]
+        options = [(routed, *placements(load_of(routed), chip)) for routed in routings]
         circuits, sites, costs = min(options, key=lambda option: option[2].min(initial=np.inf))
         if not len(sites):
             raise InputError(
@@ -227,8 +246,10 @@ def _route(circuits: Circuits, shape: Bools, seed: int) -> Circuits:
     for width in {circuit.num_qubits for circuit in circuits.values()}:
         group = {name: circuit for name, circuit in circuits.items() if circuit.num_qubits == width}
         heaviest = max(without_auxiliary(group).values(), key=QuantumCircuit.num_nonlocal_gates)
-        found = routed({"": heaviest}, None)[""].layout.initial_index_layout(filter_ancillas=True)
-        result |= min((routed(group, layout) for layout in (list(range(width)), found)), key=_two_qubit_gates)
+        chosen = routed({"": heaviest}, None)[""].layout.initial_index_layout(filter_ancillas=True)
+        result |= min(
+            (routed(group, layout) for layout in (list(range(width)), chosen)), key=_two_qubit_gates
+        )
     return result
 
 
@@ -237,26 +258,11 @@ def _two_qubit_gates(circuits: Circuits) -> int:
 
 
 def _side_by_side(circuit: QuantumCircuit, sites: Ints) -> QuantumCircuit:
-    bits, size = circuit.num_clbits, sites.max() + 1
+    bits = circuit.num_clbits
+    size = sites.max() + 1
     whole = QuantumCircuit(size, len(sites) * bits) if bits else QuantumCircuit(size)
     whole.metadata = {key: circuit.metadata[key] for key in CLOCK_KEYS if key in circuit.metadata}
     for copy, qubits in enumerate(sites.tolist()):
         clbits = range(copy * bits, (copy + 1) * bits)
         whole.compose(circuit, qubits[: circuit.num_qubits], clbits, inplace=True)
     return whole
-
-
-def circuit_sizes(experiment: Experiment) -> dict[str, CircuitSize]:
-    """For the first copy of each circuit. A swept repetition count is taken at its largest."""
-    sizes = {}
-    for name, circuit in experiment.circuits.items():
-        if experiment.signal and not name.endswith(circuit_name("", 0)):
-            continue  # The first target idles in the other groups' circuits.
-        if needs_binding(circuit):
-            points = [setting.values for setting in experiment.settings if setting.circuit == name]
-            circuit = bind(circuit, np.max(points, axis=0))
-        own = only_on(circuit, experiment.qubits[0])
-        gates = {gate: count for gate, count in sorted(own.count_ops().items()) if gate != "barrier"}
-        layers = own.depth(lambda step: step.name != "barrier" and len(step.qubits) > 1)
-        sizes[name] = CircuitSize(gates, own.depth(), layers)
-    return sizes

@@ -1,8 +1,6 @@
-"""Choosing physical qubits by the errors that a device reports.
+"""Choosing physical qubits by the errors that a device reports, and keeping those that run together apart.
 
 A cost is -log of the chance that nothing goes wrong, so the costs of operations add.
-
-Which qubits or pairs may be measured at the same time without shifting each other.
 """
 
 from __future__ import annotations
@@ -99,8 +97,9 @@ class Load:
         return load
 
     def _add(self, timed: Sequence[Timed], weight: float, clock: Target) -> None:
-        for each, gaps in zip(timed, gaps_after(timed), strict=True):
-            instruction, qubits = each.step.instruction, list(each.step.qubits)
+        for event, gaps in zip(timed, gaps_after(timed), strict=True):
+            instruction = event.step.instruction
+            qubits = list(event.step.qubits)
             for qubit, gap in gaps.items():
                 self.waits[qubit] += weight * gap.item()
             if instruction.is_control_flow():
@@ -109,7 +108,7 @@ class Load:
             elif instruction.name == "measure":
                 self.readouts[qubits] += weight
             elif instruction.name == "delay":
-                self.waits[qubits] += weight * (each.end - each.start)
+                self.waits[qubits] += weight * (event.end - event.start)
             elif instruction.name in ("rz", "p"):
                 continue
             elif len(qubits) == 2:
@@ -195,7 +194,8 @@ def pack(sites: Ints, costs: Floats, chip: Chip, *, copies: int | None, spacing:
     # One more copy outweighs any saving on the others.
     reward = 1 + np.sort(costs)[-len(chip.usable) // sites.shape[1] :].sum()
     chosen: list[int] = []
-    left, wanted = np.arange(len(sites)), copies or len(sites)
+    left = np.arange(len(sites))
+    wanted = copies or len(sites)
     while len(left) and len(chosen) < wanted:
         limits = [
             LinearConstraint(reaches[:, left], ub=1),
@@ -222,7 +222,8 @@ def apart(
 ) -> tuple[tuple[int, ...], ...]:
     """Few groups of positions in ``targets``, within which no two share a qubit or are joined by a coupler.
 
-    The first group holds the first target.
+    The targets of a group can be measured at once without shifting each other. The first group holds the
+    first target.
     """
     using = defaultdict(list)
     for position, target in enumerate(targets):
@@ -234,7 +235,7 @@ def apart(
         clashes.add_edges_from_no_data([(j, k) for j, k in product(using[a], using[b]) if j != k])
     # Colouring the most constrained node first needs only two colours for the qubits of IBM's lattices.
     colour = rustworkx.graph_greedy_color(clashes, strategy=rustworkx.ColoringStrategy.Saturation)
-    return tuple(
-        tuple(k for k in sorted(colour) if colour[k] == each)
-        for each in dict.fromkeys(map(colour.get, sorted(colour)))
-    )
+    groups = defaultdict(list)
+    for position in range(len(targets)):
+        groups[colour[position]].append(position)
+    return tuple(map(tuple, groups.values()))

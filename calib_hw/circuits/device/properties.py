@@ -1,7 +1,4 @@
-"""Snapshots of IBM devices, and what a device reports about itself.
-
-A backend's noise as an Aer model, on physical qubits. Only those in use are modelled, to save seconds.
-"""
+"""Snapshots of IBM devices, what a device reports about itself, and those errors as a noise model."""
 
 from __future__ import annotations
 
@@ -61,12 +58,16 @@ def readout_errors(target: Target) -> dict[int, float]:
     return {qubit: error for (qubit,), error in reported_errors(target, ["measure"]).items()}
 
 
+def lifetimes(target: Target, qubit: int) -> tuple[float | None, float | None]:
+    """T1 and T2 in seconds, where they are reported."""
+    reported = target.qubit_properties[qubit] if target.qubit_properties else None
+    return (reported.t1, reported.t2) if reported else (None, None)
+
+
 def dephasing_rates(target: Target) -> list[float]:
     """1/T2 of each qubit, per second. T2 is at most 2·T1, and if not reported it is the chip's worst."""
-    lifetimes = target.qubit_properties or [None] * target.num_qubits
-    rates = [
-        1 / min(each.t2, 2 * (each.t1 or each.t2)) if getattr(each, "t2", None) else 0.0 for each in lifetimes
-    ]
+    reported = (lifetimes(target, qubit) for qubit in range(target.num_qubits))
+    rates = [1 / min(t2, 2 * (t1 or t2)) if t2 else 0.0 for t1, t2 in reported]
     return [rate or max(rates) for rate in rates]
 
 
@@ -89,15 +90,14 @@ def device_errors(target: Target, qubits: Iterable[int]) -> dict[str, Any]:
     """
     chosen = dict.fromkeys(map(int, qubits))
     pulses, readouts = pulse_errors(target), readout_errors(target)
-    lifetimes = target.qubit_properties or [None] * target.num_qubits
     return {
         "qubits": [
             {
                 "qubit": qubit,
                 "gate_error": pulses.get(qubit),
                 "readout_error": readouts.get(qubit),
-                "t1": getattr(lifetimes[qubit], "t1", None),
-                "t2": getattr(lifetimes[qubit], "t2", None),
+                "t1": lifetimes(target, qubit)[0],
+                "t2": lifetimes(target, qubit)[1],
             }
             for qubit in chosen
         ],
@@ -124,13 +124,16 @@ def chip_layout(backend: BackendV2) -> ChipLayout:
 
 
 def device_noise(backend: BackendV2 | None, qubits: Collection[int]) -> NoiseModel | None:
-    """A simulator's own model, or Aer's model of the errors that a device reports. None if it is ideal."""
-    if not is_noisy(backend):
+    """A simulator's own model, or Aer's model of the errors that a device reports. None if it is ideal.
+
+    Only the physical ``qubits`` are modelled, since a whole chip takes seconds.
+    """
+    if backend is None or not is_noisy(backend):
         return None
-    assert backend is not None
     if has_own_noise(backend):
         return backend.options.noise_model
-    whole, used = backend.target, set(qubits)
+    whole = backend.target
+    used = set(qubits)
     part = Target(num_qubits=whole.num_qubits, dt=whole.dt, qubit_properties=whole.qubit_properties)
     for name, instances in whole.items():
         kept = {on: reported for on, reported in instances.items() if on and reported and used.issuperset(on)}

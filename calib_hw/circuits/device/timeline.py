@@ -2,8 +2,6 @@
 
 A point is a value for each parameter. The times differ between points only if a delay or a repetition count
 is swept. Simulation, placement, the cost of a shot and the cancelling of detunings all use this one schedule.
-
-The gaps in a circuit's schedule as delays, in which a simulator lets the idle qubits decay.
 """
 
 from __future__ import annotations
@@ -27,6 +25,11 @@ Points = Sequence[Mapping[Parameter, float]]
 
 # Seconds, about a femtosecond. Sums of its multiples are exact, so rounding never swaps two instructions.
 _GRAIN = 2.0**-50
+# Seconds. A gap this short is rounding error: no device's clock is finer than 0.1 ns.
+NO_WAIT = 1e-13
+# A key of a circuit's metadata, which `scheduled` leaves alone if it is False. A simulated shard records it
+# in its provenance.
+IDLE_DECAY = "idle_decay"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +58,8 @@ class Timed:
             return
         [period] = duration(self.block)
         for to_come in reversed(range(self.count[point])):
-            for each in self.block:
-                yield from each.written_out(0, self.end[point] + shift - to_come * period)
+            for event in self.block:
+                yield from event.written_out(0, self.end[point] + shift - to_come * period)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +83,14 @@ def timeline(
     Args:
         qubits: The physical qubits of a block's wires.
     """
-    tick, circuit_end = circuit.metadata.get(TICK, 1), np.zeros(len(points))
+    tick = circuit.metadata.get(TICK, 1)
+    circuit_end = np.zeros(len(points))
     # The start of each wire's next instruction. A classical bit is a wire too, here with a negative number.
     busy_from: dict[int, Floats] = {}
     timed = []
     for step in reversed(list(placed(circuit, qubits))):
-        name, wires = step.instruction.name, [*step.qubits, *(~clbit for clbit in step.clbits)]
+        name = step.instruction.name
+        wires = [*step.qubits, *(~clbit for clbit in step.clbits)]
         end = reduce(np.minimum, [busy_from.get(wire, circuit_end) for wire in wires] or [circuit_end])
         if name == "barrier":
             start = end
@@ -103,7 +108,7 @@ def timeline(
 
 def duration(timed: Sequence[Timed]) -> Floats:
     """The seconds that a timeline takes at each point."""
-    return -reduce(np.minimum, (each.start for each in timed), np.zeros(1))
+    return -reduce(np.minimum, (event.start for event in timed), np.zeros(1))
 
 
 def gaps_after(timed: Sequence[Timed]) -> list[dict[int, Floats]]:
@@ -111,11 +116,12 @@ def gaps_after(timed: Sequence[Timed]) -> list[dict[int, Floats]]:
 
     After its last instruction, a qubit waits until the circuit ends, unless that instruction measured it.
     """
-    gaps, busy_from = [], dict[int, Floats]()
-    for each in reversed(timed):
-        last_needed = each.end if each.name == "measure" else 0.0
-        gaps.append({qubit: busy_from.get(qubit, last_needed) - each.end for qubit in each.step.qubits})
-        busy_from.update(dict.fromkeys(each.step.qubits, each.start))
+    gaps = []
+    busy_from: dict[int, Floats] = {}
+    for event in reversed(timed):
+        last_needed = event.end if event.name == "measure" else 0.0
+        gaps.append({qubit: busy_from.get(qubit, last_needed) - event.end for qubit in event.step.qubits})
+        busy_from.update(dict.fromkeys(event.step.qubits, event.start))
     return gaps[::-1]
 
 
@@ -135,9 +141,9 @@ def in_order(
     """
     if not timed:
         return
-    times = np.array([time for each in timed for time in (each.start, each.end)])
+    times = np.array([time for event in timed for time in (event.start, event.end)])
     orders, group = np.unique(np.argsort(times, axis=0, kind="stable"), axis=1, return_inverse=True)
-    last = {qubit: each for each in timed for qubit in each.step.qubits}
+    last = {qubit: event for event in timed for qubit in event.step.qubits}
     for number, order in enumerate(orders.T):
         points = np.flatnonzero(group == number)
         moments = times[order][:, points]
@@ -145,17 +151,40 @@ def in_order(
         idle = set(block_qubits)
         events: list[Timed | Wait] = []
         for moment, gap in zip(order.tolist(), gaps, strict=True):
-            each, has_ended = timed[moment // 2], moment % 2
+            position, has_ended = divmod(moment, 2)
+            event = timed[position]
             if not has_ended:
-                events.append(each)
-            is_read = each.name == "measure" and each is last[each.step.qubits[0]]
-            if each.name == "delay" or (has_ended and not is_read):
-                idle.update(each.step.qubits)
+                events.append(event)
+            is_read = event.name == "measure" and event is last[event.step.qubits[0]]
+            if event.name == "delay" or (has_ended and not is_read):
+                idle.update(event.step.qubits)
             else:
-                idle.difference_update(each.step.qubits)
+                idle.difference_update(event.step.qubits)
             if idle and gap.any():
                 events.append(Wait(frozenset(idle), gap))
         yield points, events
+
+
+def has_idle_decay(circuit: QuantumCircuit) -> bool:
+    return circuit.metadata.get(IDLE_DECAY, True)
+
+
+def scheduled(circuit: QuantumCircuit, backend: BackendV2 | None) -> QuantumCircuit:
+    """A compiled circuit with a delay wherever a qubit idles on the backend, and without its barriers.
+
+    A simulator lets a qubit decay in a delay, and nowhere else.
+    Gaps before a qubit's first gate are left out, since |0⟩ does not decay, as are those after it is read.
+    """
+    if backend is None or not has_idle_decay(circuit):
+        return circuit
+    padded = circuit.copy_empty_like()
+    timed = timeline(circuit, backend.target)
+    for event, gaps in zip(timed, gaps_after(timed), strict=True):
+        padded.append(event.step.instruction, copy=False)
+        for qubit, gap in gaps.items():
+            if (seconds := gap.item()) > NO_WAIT:
+                padded.append(Delay(seconds, "s"), [qubit], copy=False)
+    return padded
 
 
 def _seconds(step: Placed, target: Target | None, points: Points, tick: int) -> Floats | float:
@@ -168,30 +197,3 @@ def _seconds(step: Placed, target: Target | None, points: Points, tick: int) -> 
         return 0.0
     amount = values_at(step.instruction.params[0], points)
     return unit_seconds * (tick * np.rint(amount / tick) if unit == "dt" else amount)
-
-
-# Seconds. A gap this short is rounding error: no device's clock is finer than 0.1 ns.
-NO_WAIT = 1e-13
-# A key of a circuit's metadata, which `scheduled` leaves alone if it is False. A simulated shard records it
-# in its provenance.
-IDLE_DECAY = "idle_decay"
-
-
-def has_idle_decay(circuit: QuantumCircuit) -> bool:
-    return circuit.metadata.get(IDLE_DECAY, True)
-
-
-def scheduled(circuit: QuantumCircuit, backend: BackendV2 | None) -> QuantumCircuit:
-    """A compiled circuit with a delay wherever a qubit idles on the backend, and without its barriers.
-
-    Gaps before a qubit's first gate are left out, since |0⟩ does not decay, as are those after it is read.
-    """
-    if backend is None or not has_idle_decay(circuit):
-        return circuit
-    padded, timed = circuit.copy_empty_like(), timeline(circuit, backend.target)
-    for each, gaps in zip(timed, gaps_after(timed), strict=True):
-        padded.append(each.step.instruction, copy=False)
-        for qubit, gap in gaps.items():
-            if (seconds := gap.item()) > NO_WAIT:
-                padded.append(Delay(seconds, "s"), [qubit], copy=False)
-    return padded

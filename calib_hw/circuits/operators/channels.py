@@ -1,44 +1,47 @@
-"""The errors of an Aer noise model as matrices, looked up by Aer's own rules.
-
-A simulated device's noise as matrices and rates, from the model that Aer itself would apply.
-"""
+"""Noise as matrices and rates: the errors of a noise model or of a device, just as Aer would apply them."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import lru_cache, reduce
-from typing import TYPE_CHECKING, Any
+from functools import cache, lru_cache, reduce
+from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Delay
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import BackendV2, QubitProperties
-from qiskit.quantum_info import Choi, Pauli, SuperOp
+from qiskit.quantum_info import Choi, Pauli, SuperOp, pauli_basis
 from qiskit.transpiler import InstructionProperties, Target
 from qiskit_aer.noise import NoiseModel
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 
 from calib_hw.circuits.binding import seconds_in
-from calib_hw.circuits.device.properties import has_own_noise, is_noisy
+from calib_hw.circuits.device.properties import has_own_noise, is_noisy, lifetimes
 from calib_hw.circuits.operators.linear_steps import widen
 from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.errors import InputError
 
-if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel
-
 STANDARD_GATES = get_standard_gate_name_mapping()
 RESET = np.outer([1, 0, 0, 0], [1, 0, 0, 1]).astype(complex)
 DEPHASING = np.diag([1, 0, 0, 1]).astype(complex)
+# Qubits of one channel. Its superoperator then has a million entries.
 _WIDEST = 5
 _BELL_PAIR = np.outer([1, 0, 0, 1], [1, 0, 0, 1]) / 2
+# Seconds. Aer runs these delays under a user's noise model. The first gives the rates, the second a check.
+_TRIAL_DELAYS = (1e-7, 1e-6)
 
 
 def superoperator(kraus: Complexes) -> Complexes:
     """Σ K* ⊗ K for operators of shape (..., k, d, d). It acts on ρ with its columns stacked, as in Qiskit."""
     size = kraus.shape[-1] ** 2
     return np.einsum("...kab,...kcd->...acbd", kraus.conj(), kraus).reshape(*kraus.shape[:-3], size, size)
+
+
+@cache
+def stacked_paulis(qubits: int) -> Complexes:
+    """A column for each Pauli string, which holds its matrix with the columns stacked. Its norm is √2ⁿ."""
+    return np.array([pauli.to_matrix().ravel("F") for pauli in pauli_basis(qubits)]).T
 
 
 class Channels:
@@ -89,13 +92,13 @@ class Channels:
         from qiskit_aer import AerSimulator
         from qiskit_aer.library import SaveDensityMatrix, SetDensityMatrix
 
-        own = self._circuit.qubits[qubit]
-        others = [step.operation for step in self._circuit.get_instructions("delay") if own in step.qubits]
+        wire = self._circuit.qubits[qubit]
+        others = [step.operation for step in self._circuit.get_instructions("delay") if wire in step.qubits]
         delays = {(qubit, d.duration, d.unit): d for d in (delay, *others)}
         pair, probe = [qubit, qubit + 1], QuantumCircuit(qubit + 2)
-        for key, each in delays.items():
+        for key, wait in delays.items():
             probe.append(SetDensityMatrix(_BELL_PAIR), pair)
-            probe.append(each, [qubit])
+            probe.append(wait, [qubit])
             probe.append(SaveDensityMatrix(2, label=str(key)), pair)
         simulator = AerSimulator(method="density_matrix", noise_model=self._model)
         states = simulator.run(probe, shots=1).result().data()
@@ -116,47 +119,6 @@ class Channels:
                 "put that error on a gate."
             )
         return error[::3, ::3].real.T @ self.readout(qubit)
-
-
-def check_channel_width(qubits: int) -> None:
-    if qubits > _WIDEST:
-        raise InputError(
-            f"A channel on {qubits} qubits is over the limit of {_WIDEST}; use smaller channels."
-        )
-
-
-def _matrix(error: dict[str, Any], qubits: int) -> Complexes:
-    check_channel_width(qubits)
-    terms = (_sequence(term, qubits) for term in error["instructions"])
-    if error["type"] == "qerror":
-        return reduce(np.add, map(np.multiply, error["probabilities"], terms))
-    # A Pauli-Lindblad error: each of its Paulis strikes independently.
-    chances = (1 - np.exp(-2 * np.array(error["rates"]))) / 2
-    return reduce(
-        np.matmul, (p * term + (1 - p) * np.eye(4**qubits) for p, term in zip(chances, terms, strict=True))
-    )
-
-
-def _sequence(instructions: list[dict[str, Any]], qubits: int) -> Complexes:
-    total = np.eye(4**qubits, dtype=complex)
-    for each in instructions:
-        name, params, on = each["name"], each.get("params", []), each["qubits"]
-        matrix = superoperator(np.array(params)) if name in ("kraus", "unitary") else _named(name, *params)
-        total = widen(matrix, (*on, *(qubits + qubit for qubit in on)), 2 * qubits) @ total
-    return total
-
-
-@lru_cache(maxsize=256)
-def _named(name: str, *params: str | float) -> Complexes:
-    if name == "reset":
-        return RESET
-    gate = Pauli(*params) if name == "pauli" else STANDARD_GATES[name].base_class(*params)
-    return superoperator(gate.to_matrix()[None])
-
-
-# Seconds. Aer runs these delays under a user's noise model: the first gives the rates, the second checks
-# them.
-_TRIAL_DELAYS = (1e-7, 1e-6)
 
 
 class DeviceChannels(Channels):
@@ -180,7 +142,8 @@ class DeviceChannels(Channels):
             return super().after(name, qubits)
         if not (reported := self._target[name].get(qubits) if name in self._target else None):
             return None
-        return _reported_noise(name, reported.duration, reported.error, tuple(map(self._lifetimes, qubits)))
+        times = tuple(lifetimes(self._target, qubit) for qubit in qubits)
+        return _reported_noise(name, reported.duration, reported.error, times)
 
     def during(self, delay: Delay, qubit: int) -> Complexes | None:
         if not (self._target and (rates := self.rates(qubit))):
@@ -190,18 +153,49 @@ class DeviceChannels(Channels):
     def rates(self, qubit: int) -> tuple[float, float] | None:
         """1/T1 and 1/T2, per second. None if a delay does something other than relax the qubit to |0⟩."""
         if self._target:
-            decay, dephasing = (1 / (lifetime or np.inf) for lifetime in self._lifetimes(qubit))
+            decay, dephasing = (1 / (lifetime or np.inf) for lifetime in lifetimes(self._target, qubit))
             return decay, max(dephasing, decay / 2)
-        found = (self.during(Delay(seconds, "s"), qubit) for seconds in _TRIAL_DELAYS)
-        matrices = [np.eye(4) if matrix is None else matrix for matrix in found]
+        trials = (self.during(Delay(seconds, "s"), qubit) for seconds in _TRIAL_DELAYS)
+        matrices = [np.eye(4) if matrix is None else matrix for matrix in trials]
         decay, dephasing = -np.log(np.abs(matrices[0].diagonal()[[3, 1]]).clip(1e-300, 1)) / _TRIAL_DELAYS[0]
         expected = [_relaxation(seconds, decay, dephasing) for seconds in _TRIAL_DELAYS]
         return (decay, dephasing) if np.allclose(matrices, expected, rtol=0, atol=1e-9) else None
 
-    def _lifetimes(self, qubit: int) -> tuple[float | None, float | None]:
-        assert self._target
-        reported = self._target.qubit_properties[qubit]
-        return reported.t1, reported.t2
+
+def check_channel_width(qubits: int) -> None:
+    if qubits > _WIDEST:
+        raise InputError(
+            f"A channel on {qubits} qubits is over the limit of {_WIDEST}; use smaller channels."
+        )
+
+
+def _matrix(error: dict[str, Any], qubits: int) -> Complexes:
+    check_channel_width(qubits)
+    terms = (_sequence(term, qubits) for term in error["instructions"])
+    if error["type"] == "qerror":
+        return reduce(np.add, map(np.multiply, error["probabilities"], terms))
+    # A Pauli-Lindblad error: each of its Paulis strikes independently.
+    chances = (1 - np.exp(-2 * np.array(error["rates"]))) / 2
+    return reduce(
+        np.matmul, (p * term + (1 - p) * np.eye(4**qubits) for p, term in zip(chances, terms, strict=True))
+    )
+
+
+def _sequence(instructions: list[dict[str, Any]], qubits: int) -> Complexes:
+    total = np.eye(4**qubits, dtype=complex)
+    for instruction in instructions:
+        name, params, on = instruction["name"], instruction.get("params", []), instruction["qubits"]
+        matrix = superoperator(np.array(params)) if name in ("kraus", "unitary") else _named(name, *params)
+        total = widen(matrix, (*on, *(qubits + qubit for qubit in on)), 2 * qubits) @ total
+    return total
+
+
+@lru_cache(maxsize=256)
+def _named(name: str, *params: str | float) -> Complexes:
+    if name == "reset":
+        return RESET
+    gate = Pauli(*params) if name == "pauli" else STANDARD_GATES[name].base_class(*params)
+    return superoperator(gate.to_matrix()[None])
 
 
 def _relaxation(seconds: float, decay: float, dephasing: float) -> Complexes:
@@ -213,13 +207,13 @@ def _relaxation(seconds: float, decay: float, dephasing: float) -> Complexes:
 
 @lru_cache(maxsize=4096)
 def _reported_noise(
-    name: str, duration: float | None, error: float | None, lifetimes: Sequence[tuple[float, float]]
+    name: str, duration: float | None, error: float | None, t1_and_t2: Sequence[tuple[float, float]]
 ) -> Complexes | None:
     """Aer's error for a gate that is reported so. It takes milliseconds, and every round asks again."""
-    qubits = tuple(range(len(lifetimes)))
-    target = Target(qubit_properties=[QubitProperties(*each) for each in lifetimes])
+    qubits = tuple(range(len(t1_and_t2)))
+    target = Target(qubit_properties=[QubitProperties(*times) for times in t1_and_t2])
     target.add_instruction(STANDARD_GATES[name], {qubits: InstructionProperties(duration, error)})
     model = NoiseModel()
-    for *_, found in basic_device_gate_errors(target=target):
-        model.add_quantum_error(found, name, qubits)
+    for *_, gate_error in basic_device_gate_errors(target=target):
+        model.add_quantum_error(gate_error, name, qubits)
     return Channels(QuantumCircuit(), model).after(name, qubits)

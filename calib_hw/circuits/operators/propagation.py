@@ -192,12 +192,12 @@ class _SparseBlock:
         def evolved(rate: sparse.sparray, source: Complexes, out: Complexes | None = None) -> Complexes:
             times = angles[:, self._angle]
             return np.stack(
-                [expm_multiply(t * rate, each.T).T for t, each in zip(times, source, strict=True)], out=out
+                [expm_multiply(t * rate, rows.T).T for t, rows in zip(times, source, strict=True)], out=out
             )
 
         def derivatives(vector: Complexes) -> Iterator[tuple[int, Complexes]]:
             if slopes is not None and self._entries:
-                change = evolved(self._rate, np.array([each @ self._rate.T for each in vector]))
+                change = evolved(self._rate, np.array([rows @ self._rate.T for rows in vector]))
                 for entry, parameter in self._entries:
                     yield parameter, slopes[:, entry, None, None] * change
 

@@ -36,7 +36,7 @@ class OutcomeMap:
             states = np.arange(2**wires)
             spelt = sum((states >> wire & 1) << bit for bit, wire in enumerate(sources))
             self._merge(np.asarray(spelt), 2 ** len(sources))
-        self._maps += [(bit, each) for bit, each in enumerate(confusions) if each[0, 1] or each[1, 0]]
+        self._maps += [(bit, flips) for bit, flips in enumerate(confusions) if flips[0, 1] or flips[1, 0]]
         if readout != "bitstring":
             labels, by_ones = merged_by_ones(len(sources), readout)
             self._merge(by_ones[np.bitwise_count(np.arange(self.size))], len(labels))
@@ -49,15 +49,15 @@ class OutcomeMap:
     def forward(self, populations: Floats) -> Floats:
         """Populations, or their derivatives, (..., D) as those of the outcomes (..., K)."""
         rows = populations.reshape(-1, populations.shape[-1])
-        for each in self._maps:
-            rows = _on_bit(rows, *each) if isinstance(each, tuple) else rows @ each
+        for stage in self._maps:
+            rows = _on_bit(rows, *stage) if isinstance(stage, tuple) else rows @ stage
         return rows.reshape(*populations.shape[:-1], rows.shape[-1])
 
     def backward(self, weights: Floats) -> Floats:
         """The mean of the outcomes' weights (K,) for each basis state, (D,)."""
         row = weights[None]
-        for each in reversed(self._maps):
-            row = _on_bit(row, each[0], each[1].T) if isinstance(each, tuple) else row @ each.T
+        for stage in reversed(self._maps):
+            row = _on_bit(row, stage[0], stage[1].T) if isinstance(stage, tuple) else row @ stage.T
         return row[0]
 
 

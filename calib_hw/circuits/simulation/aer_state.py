@@ -1,8 +1,7 @@
-"""Exact outcome probabilities from the state vector or the density matrix that Aer computes.
+"""Exact outcome probabilities from a whole state vector or density matrix.
 
-The populations of a narrow, noiseless circuit at many points, all propagated together.
-
-A Fisher job runs one circuit at thousands of points. Aer takes them one by one, some twenty times slower.
+Aer computes the state, except for a narrow, noiseless circuit of several parameters. A Fisher job runs such
+a circuit at thousands of points, which are some twenty times quicker when they are propagated together.
 """
 
 from collections.abc import Sequence
@@ -40,6 +39,8 @@ from calib_hw.interrupts import ended_by_interrupt
 _BATCH_ENTRIES = 2**22
 # Updates of an amplitude that take Aer about a second.
 _QUICK_UPDATES = 1e8
+# Past this width the arithmetic outweighs Aer's cost for each point, and Aer's threads do it better.
+_MAX_BATCHED_QUBITS = 12
 
 
 class AerState:
@@ -62,7 +63,8 @@ class AerState:
 
     def probabilities(self, values: Floats, readout: Readout) -> Floats:
         """Shape (n, outcomes) for values of shape (n, parameters)."""
-        channels, bits = DeviceChannels(self._backend, self._qubits), len(self._measured)
+        channels = DeviceChannels(self._backend, self._qubits)
+        bits = len(self._measured)
         outcomes = OutcomeMap(bits, range(bits), list(map(channels.readout, self._measured)), readout)
         size = max(1, _BATCH_ENTRIES >> len(self._qubits) * (2 if self._mixed else 1))
         table = np.empty((len(values), outcomes.size))
@@ -74,10 +76,10 @@ class AerState:
         if needs_binding(self._circuit):
             bound = (self._ending(self._steps(bind(self._circuit, row))) for row in values)
             return np.array([self._run(circuit).data()["probabilities"] for circuit in bound])
-        if self._circuit.num_parameters > 1 and not self._mixed and len(self._qubits) <= MAX_BATCHED_QUBITS:
+        if self._circuit.num_parameters > 1 and not self._mixed and len(self._qubits) <= _MAX_BATCHED_QUBITS:
             unread = [qubit for qubit in self._qubits if qubit not in self._measured]
             with suppress(InputError):  # Only Aer takes an angle that has no derivative, such as sign(θ).
-                populations = pure_populations(self._circuit, [*self._measured, *unread], values)
+                populations = _pure_populations(self._circuit, [*self._measured, *unread], values)
                 return populations.reshape(len(values), -1, 1 << len(self._measured)).sum(axis=1)
         circuit = self._remainder
         columns = dict(zip(self._circuit.parameters, values.T.tolist(), strict=True))
@@ -127,11 +129,7 @@ def run_aer(simulator: AerSimulator, circuit: QuantumCircuit, **options: Any) ->
     return result
 
 
-# Past this width the arithmetic outweighs Aer's cost for each point, and Aer's threads do it better.
-MAX_BATCHED_QUBITS = 12
-
-
-def pure_populations(circuit: QuantumCircuit, wires: Sequence[int], values: Floats) -> Floats:
+def _pure_populations(circuit: QuantumCircuit, wires: Sequence[int], values: Floats) -> Floats:
     """Shape (n, 2**len(wires)) for values (n, parameters) and a circuit of gates and final measurements.
 
     Args:
@@ -139,7 +137,8 @@ def pure_populations(circuit: QuantumCircuit, wires: Sequence[int], values: Floa
     """
     linear = CircuitSteps(circuit, Channels(circuit))
     angles, _ = AngleMap(linear.angles, circuit.parameters).evaluate(values)
-    constant, steps = (angles == angles[0]).all(axis=0), []
+    constant = (angles == angles[0]).all(axis=0)
+    steps = []
     for step in linear.steps:
         # The first half of an overlap circuit is the same at every point, and is then run only once.
         if isinstance(step, Rotation) and constant[step.angle]:

@@ -1,9 +1,9 @@
-"""A wide but shallow `TensorNetwork`, contracted into a `MatrixProduct` with one site for each qubit.
+"""A wide but shallow `TensorNetwork`, contracted into a `MatrixProduct` with one site for each qubit:
+
+    P(s₁, ..., s_N) = A₁[s₁] A₂[s₂] ··· A_N[s_N].
 
 The size of the matrices, the bond dimension, is set by the gates that cross each cut of the chain, and not by
 the number of qubits. A CZ gate multiplies it by 4, or by 5 with a device's noise.
-
-A distribution of bitstrings as a matrix product, P(s₁, ..., s_N) = A₁[s₁] A₂[s₂] ··· A_N[s_N].
 """
 
 from collections import defaultdict
@@ -25,6 +25,11 @@ from calib_hw.data.tally import Readout
 
 # Numbers that are worked on at a time (32 MB).
 BATCH_ENTRIES = 2**22
+# Singular values of a transfer matrix are of order 1, so one below this is rounding error.
+_NO_WEIGHT = 1e-13
+# The names of two axes of a tensor.
+_POINT = "point"
+_OUTCOME = "outcome"
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +96,6 @@ class MatrixProduct:
         return bits[list(self.positions)].T, counts
 
 
-# Singular values of a transfer matrix are of order 1, so one below this is rounding error.
-_NO_WEIGHT = 1e-13
-_POINT, _OUTCOME = "point", "outcome"
-
-
 class _Tensor(NamedTuple):
     """An array, the name of each of its axes, and the position in the chain of the site that takes it."""
 
@@ -112,7 +112,8 @@ class Chain:
     """
 
     def __init__(self, network: TensorNetwork) -> None:
-        self._network, (blocks, effects) = network, network.at(None)
+        self._network = network
+        blocks, effects = network.at(None)
         options = [arrange(blocks, list(effects)) for arrange in (_along_couplings, _along_time)]
         bonds = [max(map(_size, _cuts(_tensors(blocks, effects, *option)))) for option in options]
         self.bond = min(bonds)
@@ -130,10 +131,11 @@ class Chain:
         for start in range(0, len(values), step):
             points = values[start : start + step]
             tensors = _tensors(*self._network.at(points), self._order, self._places)
-            own, cuts = defaultdict(list), _cuts(tensors)
+            cuts = _cuts(tensors)
+            by_site = defaultdict(list)
             for tensor in tensors:
-                own[tensor.site].append(tensor)
-            sites = [_site(own[j], cuts[j], cuts[j + 1], len(points)) for j in range(len(self._order))]
+                by_site[tensor.site].append(tensor)
+            sites = [_site(by_site[j], cuts[j], cuts[j + 1], len(points)) for j in range(len(self._order))]
             yield from (MatrixProduct(point, self._positions) for point in zip(*sites, strict=True))
 
 
@@ -197,7 +199,7 @@ def _halves(block: Block) -> list[Floats]:
     by_wire = block.matrix.reshape(*points, 4, 4, 4, 4).swapaxes(-2, -3).reshape(*points, 16, 16)
     second, weights, first = np.linalg.svd(by_wire)
     terms = (weights > _NO_WEIGHT).sum(axis=-1).max()
-    halves = (np.sqrt(weights[..., None]) * each for each in (first, second.swapaxes(-1, -2)))
+    halves = (np.sqrt(weights[..., None]) * vectors for vectors in (first, second.swapaxes(-1, -2)))
     return [half[..., :terms, :].reshape(*points, terms, 4, 4) for half in halves]
 
 

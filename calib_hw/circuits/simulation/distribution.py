@@ -1,7 +1,4 @@
-"""The exact outcome probabilities of a circuit whose measurements all come last, and draws from them.
-
-How the simulators number one copy's outcomes, and how counts of those numbers become bitstrings.
-"""
+"""The exact outcome probabilities of a circuit whose measurements all come last, and draws from them."""
 
 from collections.abc import Iterable, Sequence
 
@@ -19,6 +16,16 @@ from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.bit_arrays import MAX_LABEL_BITS
 from calib_hw.data.tally import Readout, Tally
 from calib_hw.errors import InputError
+
+# A response of degree K is simulated at 2K + 1 nodes, and interpolated. Past this degree that is usually more
+# points than the grid has. A sensor with more bits than this may have a degree as high as their number.
+_MAX_DEGREE = 100
+# Probabilities at the nodes (512 MB).
+_NODE_ENTRIES = 2**26
+# Probabilities that are kept for single points (2 GB).
+_KEPT_ENTRIES = 2**28
+# A chain's shots are drawn from a table of all its outcomes up to this many bits, and beyond it bit by bit.
+_TABULATED_BITS = 12
 
 
 class WrittenBits:
@@ -64,15 +71,6 @@ def normalised(probabilities: Floats) -> Floats:
     return cleaned
 
 
-# A response of degree K is simulated at 2K + 1 nodes, and interpolated. Past this degree that is usually more
-# points than the grid has. A sensor with more bits than this may have a degree as high as their number.
-_MAX_DEGREE = 100
-# Probabilities at the nodes (512 MB), and those kept for single points (2 GB).
-_NODE_ENTRIES, _KEPT_ENTRIES = 2**26, 2**28
-# A chain's shots are drawn from a table of all its outcomes up to this many bits, and beyond it bit by bit.
-_TABULATED_BITS = 12
-
-
 class Distribution:
     """P(outcome | parameter values). Outcomes are those of the written bits, numbered as by `OutcomeMap`.
 
@@ -98,12 +96,13 @@ class Distribution:
 
     def __call__(self, values: Floats, readout: Readout = "bitstring") -> Floats:
         """Shape (n, outcomes) for values of shape (n, parameters)."""
-        found, outcomes = self._spectrum, 1 << self._bits if readout == "bitstring" else self._bits + 1
+        harmonics = self._spectrum
+        outcomes = 1 << self._bits if readout == "bitstring" else self._bits + 1
         most = max(_MAX_DEGREE, self._bits)
-        if found and found.degree <= most and len(found.nodes) * outcomes <= _NODE_ENTRIES:
+        if harmonics and harmonics.degree <= most and len(harmonics.nodes) * outcomes <= _NODE_ENTRIES:
             if readout not in self._at_nodes:
-                self._at_nodes[readout] = self._simulate(found.nodes[:, None], readout)
-            probabilities = found.weights(values[:, 0]) @ self._at_nodes[readout]
+                self._at_nodes[readout] = self._simulate(harmonics.nodes[:, None], readout)
+            probabilities = harmonics.weights(values[:, 0]) @ self._at_nodes[readout]
         else:
             probabilities = self._remembered(values, readout)
         return normalised(probabilities)

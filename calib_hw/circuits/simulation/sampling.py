@@ -39,7 +39,7 @@ class Simulation:
         active = set(active_qubits(circuit))
         self.circuit, self._backend = circuit, backend
         self.bits = circuit.num_clbits // len(qubits)
-        self._parts = [only_on(circuit, active.intersection(own)) for own in qubits]
+        self._parts = [only_on(circuit, active.intersection(site)) for site in qubits]
         self._distributions: dict[int, Distribution] = {}
 
     @property
@@ -50,8 +50,8 @@ class Simulation:
     @property
     def highest_frequency(self) -> float | None:
         """The fastest that a one-parameter circuit's probabilities can oscillate, where that is known."""
-        found = spectrum(self._parts[0])
-        return found.base * found.degree if found else None
+        harmonics = spectrum(self._parts[0])
+        return harmonics.base * harmonics.degree if harmonics else None
 
     def probabilities(self, values: ArrayLike, copy: int = 0) -> Floats:
         """Shape (n, 2**written bits) for values of shape (n, parameters). Needs `exact`."""
@@ -71,8 +71,10 @@ class Simulation:
         """A tally for each copy, with ``shots[i]`` shots in row i at ``values[i]``."""
         rows, wanted, rng = self._rows(values), np.asarray(shots, dtype=np.int64), np.random.default_rng(seed)
         return [
-            each.draw(rows, wanted, rng) if each.method else self._shoot(copy, rows, wanted, rng)
-            for copy, each in enumerate(map(self._distribution, range(len(self._parts))))
+            distribution.draw(rows, wanted, rng)
+            if distribution.method
+            else self._shoot(copy, rows, wanted, rng)
+            for copy, distribution in enumerate(map(self._distribution, range(len(self._parts))))
         ]
 
     def seconds_per_shot(self, values: ArrayLike) -> float:
@@ -114,8 +116,8 @@ class Simulation:
             # Aer gives shot i the seed s + i, so each point needs a seed far from every other's.
             result = run_aer(simulator, bound, shots=int(shots[row]), seed_simulator=int(rng.integers(2**62)))
             for key, count in result.data()["counts"].items():
-                own = (int(key, 16) >> self._clbits(copy).start) % (1 << self.bits)
-                entries.append((row, format(own, f"0{self.bits}b"), count))
+                of_copy = (int(key, 16) >> self._clbits(copy).start) % (1 << self.bits)
+                entries.append((row, format(of_copy, f"0{self.bits}b"), count))
         row_of, outcome, counts = zip(*entries, strict=True) if entries else ((), (), ())
         return Tally.from_entries(row_of, outcome, counts, rows=len(shots))
 

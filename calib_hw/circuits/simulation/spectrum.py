@@ -69,7 +69,7 @@ def spectrum_in(circuit: QuantumCircuit, name: str) -> Spectrum | None:
         if step.is_parameterized():
             varying.append(step)
     plain = to_plain_gates(varying)
-    others = [each for each in plain.parameters if each.name != name]
+    others = [parameter for parameter in plain.parameters if parameter.name != name]
     # Two values in no special relation to anything, and whole, as a delay in samples must be.
     one, other = (spectrum(plain.assign_parameters(dict.fromkeys(others, value))) for value in (7, 13))
     return one if one == other else None

@@ -5,15 +5,14 @@ R_PQ = tr(P Λ(Q)) / 2^k. A block's first wire is the least significant digit of
 """
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.quantum_info import pauli_basis
 
 from calib_hw.circuits.binding import evaluated
-from calib_hw.circuits.operators.channels import Channels, superoperator
+from calib_hw.circuits.operators.channels import Channels, stacked_paulis, superoperator
 from calib_hw.circuits.operators.circuit_steps import CircuitSteps
 from calib_hw.circuits.operators.linear_steps import Channel, Fixed, Rotation, Wires, widen
 from calib_hw.circuits.operators.readout import OutcomeMap
@@ -21,7 +20,8 @@ from calib_hw.data.arrays import Complexes, Floats
 from calib_hw.data.tally import Readout
 
 GROUND = np.array([1.0, 0, 0, 1])
-_PROJECTORS, _TRACE = np.array([[1, 0, 0, 1], [1, 0, 0, -1]]) / 2, np.eye(1, 4)
+_PROJECTORS = np.array([[1, 0, 0, 1], [1, 0, 0, -1]]) / 2
+_TRACE = np.eye(1, 4)
 
 
 class Block(NamedTuple):
@@ -41,7 +41,9 @@ class TensorNetwork:
 
     def __init__(self, circuit: QuantumCircuit, measured: Sequence[int], channels: Channels) -> None:
         linear = CircuitSteps(circuit, channels)
-        self.measured, self._parameters, self._angles = list(measured), circuit.parameters, linear.angles
+        self.measured = list(measured)
+        self._parameters = circuit.parameters
+        self._angles = linear.angles
         self._steps = _fused(linear.steps)
         self._effects = {wire: _TRACE for step in self._steps for wire in step.wires}
         for qubit in measured:
@@ -129,11 +131,6 @@ def _rotation(step: Rotation, angles: Floats) -> Floats:
 
 
 def _transfer(superoperators: Complexes) -> Floats:
-    paulis = _stacked_paulis(size := superoperators.shape[-1])
+    size = superoperators.shape[-1]
+    paulis = stacked_paulis(size.bit_length() // 2)
     return (paulis.conj().T @ superoperators @ paulis).real / np.sqrt(size)
-
-
-@cache
-def _stacked_paulis(size: int) -> Complexes:
-    """A column for each of ``size`` Pauli strings, which holds its matrix with the columns stacked."""
-    return np.array([pauli.to_matrix().ravel("F") for pauli in pauli_basis(size.bit_length() // 2)]).T

@@ -133,17 +133,17 @@ def _swept_keys(hints: Hints) -> list[str]:
 
 def _take(free: list[str], keys: Sequence[str]) -> str | None:
     """Remove from ``free`` the heading with the earliest of ``keys``."""
-    found = [*map(key_of, free)]
-    if (key := next((key for key in keys if key in found), None)) is None:
+    free_keys = [*map(key_of, free)]
+    if (key := next((key for key in keys if key in free_keys), None)) is None:
         return None
-    if found.count(key) > 1:
+    if free_keys.count(key) > 1:
         raise InputError(f"Two columns are named {key!r}; delete or rename one.")
-    return free.pop(found.index(key))
+    return free.pop(free_keys.index(key))
 
 
 def _take_named(free: list[str], name: str) -> str:
     """The column of one of several swept quantities. An export may head it ``theta.NAME``."""
-    if (heading := next((each for each in (f"theta.{name}", name) if each in free), None)) is not None:
+    if (heading := next((choice for choice in (f"theta.{name}", name) if choice in free), None)) is not None:
         return free.pop(free.index(heading))
     if (heading := _take(free, [key_of(name)])) is None:
         raise InputError(f"There is no column {name!r}; {suggest(name, free)}")

@@ -22,8 +22,10 @@ from calib_hw.errors import InputError
 MAX_LINE_BYTES = 1_000_000
 _SEPARATORS = "\t;, "
 _LINES_SEARCHED = 100
-# Of the text that is parsed at a time. A wide table takes more, since each column costs time in each piece.
-_PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 2**24, 2**16
+# Of the text that is parsed at a time.
+_PIECE_BYTES = 2**24
+# A wide table takes more, since each column costs time in each piece.
+_PIECE_BYTES_A_COLUMN = 2**16
 # A heading in quotes may hold a line break, as between a name and its unit.
 _LINE = re.compile(rb'^(?:(?<![^\n\t;,])"[^"]{0,200}"|.)*+', re.MULTILINE)
 # "#DIV/0!" is a damaged cell, and no remark.

@@ -30,16 +30,22 @@ _KEPT_AS_IT_IS = re.compile(
 
 def write_counts(store: Store, sweep: Sweep, stream: TextIO, *, copy: int = 0, separator: str = ",") -> None:
     """A long table of every shard's full bitstring counts, a shard at a time."""
-    shards, circuits = store.shards(), circuit_rows(store)
-    timed, named = any(shard.time for shard in shards), [*circuits] != [SENSOR]
+    shards = store.shards()
+    circuits = circuit_rows(store)
     described = _describe(sweep)
+    labels = ["repeat"] if [*circuits] == [SENSOR] else ["circuit", "repeat"]
+    if any(shard.time for shard in shards):
+        labels.append(TIME_HEADING)
     writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
-    headings = ["outcome", "count", *["circuit"] * named, "repeat", *[TIME_HEADING] * timed, *described]
-    writer.writerow([*_swept_headings(sweep), *headings])
+    writer.writerow([*_swept_headings(sweep), "outcome", "count", *labels, *described])
     for shard, tally in zip(shards, store.tallies(copy), strict=True):
-        time = [shard.time.isoformat() if shard.time else ""] * timed
         for name, (rows, points) in circuits.items():
-            constant = map(repeat, [*[spreadsheet_text(name)] * named, spreadsheet_text(shard.label), *time])
+            cells = {
+                "circuit": spreadsheet_text(name),
+                "repeat": spreadsheet_text(shard.label),
+                TIME_HEADING: shard.time.isoformat() if shard.time else "",
+            }
+            constant = [repeat(cells[label]) for label in labels]
             entries = _entries(tally.select(rows), points)
             writer.writerows(zip(*entries, *constant, *_description_columns(described), strict=False))
 

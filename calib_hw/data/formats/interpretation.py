@@ -79,22 +79,22 @@ def interpret(table: Table, hints: Hints) -> Vectors:
     tally, first = _tally(table, columns, vector, hints), first_rows(vector)
     if columns.counts:
         table_checks.refuse_cut_end(table, columns.outcome if is_long else None, tally, vector)
-    found = Vectors(tally, sweep=sweep, scales=scales or [1.0], ignored=columns.unread)
+    vectors = Vectors(tally, sweep=sweep, scales=scales or [1.0], ignored=columns.unread)
     if columns.circuit:
         check_circuits(table.texts[columns.circuit])
         names = np.array([as_label(text)[:200] for text in table.texts[columns.circuit]])
-        found = replace(found, circuit=names[table.codes(columns.circuit)[first]])
+        vectors = replace(vectors, circuit=names[table.codes(columns.circuit)[first]])
     if not hints.settings:
         cells = [table.cells(name, first) for name in columns.keys if name != columns.circuit]
-        return replace(found, labels=[*map(", ".join, zip(*cells, strict=True))] or None)
+        return replace(vectors, labels=[*map(", ".join, zip(*cells, strict=True))] or None)
     if settings:
         points = np.column_stack([values[table.codes(name)[first]] for name, values in settings.items()])
-        found = replace(found, theta=as_theta(points))
+        vectors = replace(vectors, theta=as_theta(points))
     if not columns.repeat:
-        return found
+        return vectors
     labels = np.array([*map(as_label, table.texts[columns.repeat])], dtype=object)
-    found = found.repeated(labels, table.codes(columns.repeat)[first])
-    return replace(found, times=_times(table, columns.repeat))
+    vectors = vectors.repeated(labels, table.codes(columns.repeat)[first])
+    return replace(vectors, times=_times(table, columns.repeat))
 
 
 def _groups(table: Table, columns: Columns, settings: dict[str, Floats]) -> Ints:

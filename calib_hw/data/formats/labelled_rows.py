@@ -21,7 +21,9 @@ def split_rows(circuit: Any, *columns: Any) -> dict[str, list[Any]]:
     They are split before they are read, because circuits may differ in their number of bits.
     """
     labels = np.atleast_1d(np.asarray(circuit)).astype(str)
-    if any(not hasattr(each, "__len__") or len(each) != len(labels) for each in columns if each is not None):
+    if any(
+        not hasattr(given, "__len__") or len(given) != len(labels) for given in columns if given is not None
+    ):
         raise InputError(
             f"There are {len(labels)} circuit labels; give as many settings, and the counts as a list or an "
             "array with one row for each label."

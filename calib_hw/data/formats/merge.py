@@ -56,7 +56,8 @@ class Merge:
         self.theta = np.array([setting.values for setting in settings], dtype=float)
         circuits = [sensor_circuit(setting.circuit) or SENSOR for setting in settings]
         self.rows = {
-            (name, each.values): row for row, (name, each) in enumerate(zip(circuits, settings, strict=True))
+            (name, stored.values): row
+            for row, (name, stored) in enumerate(zip(circuits, settings, strict=True))
         }
         self.shots = np.array([setting.shots for setting in settings], dtype=np.int64)
         self.prints = np.zeros((len(settings), len(shards)), dtype=np.int64)
@@ -113,12 +114,14 @@ class Merge:
             check_grid(1, len(rows) + len(grid))
             point.append(len(rows) + position)
             rows = np.append(rows, self._place(name, grid))
-        found, *others = parts.values()
+        vectors, *others = parts.values()
         if others:
             numbers = [part.repeat for part in parts.values() if part.repeat is not None]
             repeat = np.hstack(numbers) if numbers else None
-            found = replace(found, tally=Tally.stack([part.tally for part in parts.values()]), repeat=repeat)
-        repeats, tally = found.by_shard_and_point(np.concatenate(point), len(rows))
+            vectors = replace(
+                vectors, tally=Tally.stack([part.tally for part in parts.values()]), repeat=repeat
+            )
+        repeats, tally = vectors.by_shard_and_point(np.concatenate(point), len(rows))
         shots = tally.shots.reshape(len(repeats), -1)
         fresh = unseen_points(tally, self.prints, rows, self.theta) if self.prints.size else shots > 0
         shards = np.flatnonzero(fresh.any(axis=1)).tolist()
@@ -135,19 +138,23 @@ class Merge:
         for place, shard in enumerate(shards):
             counts = placed.counts[place * size : (place + 1) * size]
             used = np.bincount(counts.indices, minlength=len(never)).astype(bool) | (never & (place == 0))
-            own = Tally(tally.outcomes[used], counts if used.all() else counts[:, used])
+            kept = Tally(tally.outcomes[used], counts if used.all() else counts[:, used])
             label = self._free_label(repeats[shard], Path(source.name).stem)
-            record = {"label": label, "time": found.time_of(repeats[shard]), "provenance": source.provenance}
-            self._new.append((own, record))
+            record = {
+                "label": label,
+                "time": vectors.time_of(repeats[shard]),
+                "provenance": source.provenance,
+            }
+            self._new.append((kept, record))
 
-    def _accept_sweep(self, found: Vectors, said: Mapping[str, Any]) -> None:
-        sweep = found.describe(said)
+    def _accept_sweep(self, vectors: Vectors, said: Mapping[str, Any]) -> None:
+        sweep = vectors.describe(said)
         if self.sweep and (sweep.axes or self.sweep.axes):
             sweep = replace(sweep, axes=_widened(self.sweep, sweep))
             said = {key: value for key, value in said.items() if key not in ("unit", "period")}
         if self.sweep:
             stated = {
-                key for fields in (found.sweep, said) for key, value in fields.items() if value is not None
+                key for fields in (vectors.sweep, said) for key, value in fields.items() if value is not None
             }
             # A file that says no more than "theta" takes the folder's name and unit.
             if sweep.name == "theta" and "unit" not in stated:

@@ -175,7 +175,7 @@ def _by_circuit(estimates: list[Mapping[str, Any]], circuits: Sequence[str]) -> 
         }
         times = (fields[key] for key in fields if "time" in str(key).lower() and key not in counts)
         label = next(times, position)
-        records += [{"label": label, "circuit": name, "counts": own} for name, own in counts.items()]
+        records += [{"label": label, "circuit": name, "counts": vector} for name, vector in counts.items()]
     return records
 
 
@@ -200,9 +200,10 @@ def _matrix(counts: Any, outcomes: Sequence[str] | None, shots: int | None) -> I
         )
     rows, width = matrix.shape
     if outcomes is not None and width != len(outcomes):
+        shown = [*outcomes[:8], "..."] if len(outcomes) > 8 else outcomes
         raise InputError(
             f"The count vectors have {width} columns for {len(outcomes)} outcomes; "
-            f"give a column for each of {', '.join(map(str, outcomes[:8]))}{', ...' * (len(outcomes) > 8)}."
+            f"give a column for each of {', '.join(map(str, shown))}."
         )
     if matrix.dtype.kind != "f" and shots is None and matrix.min() >= 0 and matrix.max() <= MAX_COUNT:
         return matrix.astype(np.int64, copy=False)

@@ -19,7 +19,10 @@ from calib_hw.data.formats.vectors import Hints, check_limit
 from calib_hw.data.parsing import angle_or_nan
 from calib_hw.errors import InputError
 
-MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000_000, 10_000, 40_000_000
+# Within these an import needs under 6 GB, as scripts/validation/reader_limits.py measures.
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 10_000
+MAX_CELLS = 40_000_000
 # East Asian keyboards type full-width forms of the ASCII characters.
 _NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("−"): ord("-")}
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")

@@ -122,8 +122,8 @@ class Vectors:
 
     def at(self, theta: Floats) -> Vectors:
         """With settings that the user gives."""
-        own = self.theta
-        if own is not None and not (theta.shape == own.shape and np.allclose(theta, own)):
+        stated = self.theta
+        if stated is not None and not (theta.shape == stated.shape and np.allclose(theta, stated)):
             raise InputError("The counts come with other settings than those given; give the counts alone.")
         if len(theta) != len(self):
             raise InputError(f"There are {len(theta)} settings for {len(self)} count vectors; give one each.")
@@ -240,8 +240,8 @@ def distinct_points(points: Floats) -> tuple[Floats, Ints]:
     """The distinct rows of ``points`` (n, p), sorted, and each row's position among them."""
     values, position = _distinct(points[:, 0])
     grid = values[:, None]
-    for values, own in map(_distinct, points.T[1:]):
-        pairs, position = np.unique(position * len(values) + own, return_inverse=True)
+    for values, index in map(_distinct, points.T[1:]):
+        pairs, position = np.unique(position * len(values) + index, return_inverse=True)
         grid = np.column_stack([grid[pairs // len(values)], values[pairs % len(values)]])
     return grid, position
 

@@ -41,7 +41,7 @@ def sample_fisher(
             ``input_samples`` standard normal draws of them. All other parameters are weights.
     """
     model = as_model(circuit, noise)
-    names = {model.name_of(each) for each in inputs}
+    names = {model.name_of(parameter) for parameter in inputs}
     weights = np.array([name not in names for name in model.names])
     if not weights.any() or min(samples, input_samples) < 1:
         raise InputError(

@@ -17,7 +17,8 @@ from scipy.optimize import minimize
 from calib_hw.data.arrays import Floats, Seed
 from calib_hw.data.formats.objects import count_matrix
 from calib_hw.errors import InputError
-from calib_hw.likelihood.likelihood import Z_95, Likelihood
+from calib_hw.likelihood.likelihood import Likelihood
+from calib_hw.values import Z_95
 
 MAX_LAYERS = 50
 _STARTS = 6
@@ -92,7 +93,7 @@ def tune_angles(
     spreads = np.linspace(0.02, 1.0, _STARTS)[:, None] / np.sqrt(layers)
     starts = np.pi / 2 + spreads * np.random.default_rng(seed).normal(size=(_STARTS, 2 * layers))
     searches = [minimize(cost, start, jac=True, method="L-BFGS-B", tol=1e-5) for start in starts]
-    return EngineeredLikelihood(min(searches, key=lambda found: found.fun).x.reshape(-1, 2), fidelity)
+    return EngineeredLikelihood(min(searches, key=lambda search: search.fun).x.reshape(-1, 2), fidelity)
 
 
 def tune_likelihood(
@@ -196,7 +197,7 @@ def _mean_variance(information: Floats) -> Floats:
 
 
 def _information(series: Floats, fidelity: float, expectation: Floats) -> Floats:
-    bias, slope = (chebyshev.chebval(expectation, each) for each in (series, chebyshev.chebder(series)))
+    bias, slope = (chebyshev.chebval(expectation, terms) for terms in (series, chebyshev.chebder(series)))
     return (fidelity * slope) ** 2 / np.maximum(1 - (fidelity * bias) ** 2, 1e-14)
 
 

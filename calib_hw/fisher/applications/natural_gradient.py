@@ -25,8 +25,10 @@ from calib_hw.fisher.states import fidelity, pure_fisher
 Metric = Callable[[Floats], Floats]
 
 METRICS = ("exact", "block_diagonal", "spsa")
-# Conventions: the pairs of directions for each step of the descent, and ε, whose bias is of order ε².
-_SPSA_SAMPLES, _SPSA_STEP = 16, 0.01
+# Pairs of directions for each step of the descent. More give a steadier metric, and cost more time.
+_SPSA_SAMPLES = 16
+# ε, whose bias is of order ε². Exact overlaps have no shot noise that would call for a larger one.
+_SPSA_STEP = 0.01
 
 
 def natural_gradient(
@@ -152,21 +154,21 @@ def _block_diagonal(model: CircuitModel) -> Metric:
 
 
 def _smoothed_spsa(model: CircuitModel, seed: Seed) -> Metric:
-    rng, size = np.random.default_rng(seed), len(model.names)
+    rng = np.random.default_rng(seed)
+    size = len(model.names)
     total, steps = np.eye(size), 1
 
     def metric(x: Floats) -> Floats:
         nonlocal total, steps
         first, second = rng.choice([-1.0, 1.0], (2, _SPSA_SAMPLES, size))
-        here, nearby = (
-            circuit_state(model, x),
-            circuit_state(model, x + spsa_shifts(first, second, _SPSA_STEP)),
-        )
+        here = circuit_state(model, x)
+        nearby = circuit_state(model, x + spsa_shifts(first, second, _SPSA_STEP))
         if model.mixed:
             overlaps = np.array([[fidelity(here, state) for state in four] for four in nearby])
         else:
             overlaps = np.abs(nearby @ here.conj()) ** 2
-        total, steps = total + spsa_matrices(overlaps, first, second, _SPSA_STEP).mean(axis=0), steps + 1
+        total = total + spsa_matrices(overlaps, first, second, _SPSA_STEP).mean(axis=0)
+        steps += 1
         return total / steps
 
     return metric

@@ -200,7 +200,7 @@ def _compiled(circuit: QuantumCircuit, backend: BackendV2) -> tuple[QuantumCircu
     from calib_hw.circuits.device.compilation import compile_circuits
 
     if circuit.layout is not None or circuit.num_qubits == backend.num_qubits:
-        gates = {(each.instruction.name, each.qubits) for each in placed(circuit)}
+        gates = {(step.instruction.name, step.qubits) for step in placed(circuit)}
         gates = {(name, qubits) for name, qubits in gates if name != "barrier"}
         if all(backend.target.instruction_supported(name, qubits) for name, qubits in gates):
             return circuit, sorted({qubit for _, qubits in gates for qubit in qubits})
@@ -215,9 +215,9 @@ def _warn_of_missed_noise(circuit: QuantumCircuit, linear: CircuitSteps, noise: 
         return
     model: Any = noise
     foreign = {
-        each.name
-        for each in circuit.data
-        if each.is_standard_gate() and (len(each.qubits) > 1 or not linear.noisy)
+        step.name
+        for step in circuit.data
+        if step.is_standard_gate() and (len(step.qubits) > 1 or not linear.noisy)
     } - set(model.basis_gates)
     if foreign and set(model.noise_instructions) - {"measure"}:
         warnings.warn(

@@ -24,8 +24,9 @@ from calib_hw.fisher.measured.classical import (
 from calib_hw.fisher.measured.trig_fit import Residuals, TrigFit, fit_rate
 from calib_hw.wording import chance
 
-# Both are conventions: the confidence of a certificate, and the p-value below which a fit is rejected.
+# One-sided, by convention.
 CONFIDENCE = 0.95
+# The p-value below which a fit is rejected, and so the share of sound counts that get no certificate.
 FIT_LEVEL = 0.01
 # Counts alone cannot tell one qubit that turns twice as far from two entangled ones, so some limit on the
 # mean rate must be assumed. This one is a margin, far beyond the error of any working gate.
@@ -118,7 +119,7 @@ def certify_sweep(data: Dataset, *, seed: Seed = 0, copies: int = 1) -> Certific
 def certify_rotation(theta: Floats, counts: Ints, sweep: Sweep, *, seed: Seed, copies: int) -> Certificate:
     """`certify_sweep` for counts of shape (angles, outcomes), with two shots or more at each angle."""
     assert sweep.sql is not None
-    order, tolerance = np.argsort(theta), sweep.angle_tolerance
+    tolerance = sweep.angle_tolerance
     degree = round(sweep.sql) + (0 if tolerance == 0 else DISTORTION_HARMONICS)
     fit = TrigFit(theta, degree, counts.sum(axis=1)) if len(theta) else None
     if fit is None or fit.surplus < 2 or not candidate_angles(fit).size:
@@ -128,10 +129,12 @@ def certify_rotation(theta: Floats, counts: Ints, sweep: Sweep, *, seed: Seed, c
     if tolerance == 0:
         (value, stderr, _), _ = best_bound(fit, *split_shots(counts, seed=seed))
         return certify(value.item(), stderr.item(), fit.residuals(counts), sweep, copies=copies)
+    order = np.argsort(theta)
     theta, counts = theta[order], counts[order]
     if tolerance is None:
         return _certify_full_turn(theta, counts, degree, sweep, seed=seed, copies=copies)
-    rate, fit = 1.0, TrigFit(theta, degree, counts.sum(axis=1))
+    rate = 1.0
+    fit = TrigFit(theta, degree, counts.sum(axis=1))
     if fit.p_value(counts) < FIT_LEVEL:
         rate, _ = fit_rate(theta, counts, degree, within=tolerance, level=FIT_LEVEL)
         fit = TrigFit(rate * theta, degree, counts.sum(axis=1))
@@ -202,7 +205,8 @@ def _conclude(
     Jitter of the angle can steepen the fit, and a test with few surplus points seldom notices it. So the
     limit lies below the value by the larger of z standard errors and t √dispersion of them, for Student's t.
     """
-    sql, p_value = sweep.sql, residuals.p_value
+    sql = sweep.sql
+    p_value = residuals.p_value
     assert sql is not None
     if p_value < FIT_LEVEL:
         reason = (
@@ -221,7 +225,7 @@ def _conclude(
         finding = f"above the standard quantum limit of {sql:g}"
         if depth is not None:
             finding += f", so at least {depth} of its {sql:g} qubits are entangled"
-    selection = f", and allows for the choice among {copies} copies" * (copies > 1)
+    selection = f", and allows for the choice among {copies} copies" if copies > 1 else ""
     statement = (
         f"With {CONFIDENCE:.0%} confidence the probe's quantum Fisher information is at least "
         f"{rounded_down(bound, sql)}, {finding}. This assumes that {assumption}{selection}."

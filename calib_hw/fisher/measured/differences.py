@@ -59,5 +59,7 @@ class DifferenceRecipe:
         value, stderr = debiased_information(counts, 0, np.array(self.slope))
         quantity = "classical Fisher information" + (f" at a step of {self.step:g}" if self.step else "")
         kind: Kind = "estimate" if self.step else "lower bound"
-        found = Measurement(quantity, kind, value, stderr, int(counts.sum()), tuple(rare_outcomes(counts)))
-        return Finding(found.allowing_for_angle(job.sweep))
+        measurement = Measurement(
+            quantity, kind, value, stderr, int(counts.sum()), tuple(rare_outcomes(counts))
+        )
+        return Finding(measurement.allowing_for_angle(job.sweep))

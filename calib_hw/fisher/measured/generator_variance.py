@@ -9,12 +9,7 @@ import numpy as np
 
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.tally import Tally
-from calib_hw.fisher.measured.measurement import (
-    Finding,
-    JobCounts,
-    Measurement,
-    Point,
-)
+from calib_hw.fisher.measured.measurement import Finding, JobCounts, Measurement, Point
 from calib_hw.fisher.measured.readout_mitigation import bits_of
 
 if TYPE_CHECKING:

@@ -24,10 +24,11 @@ Shape = Literal["matrix", "direction", "squeezing"]
 # A setting without its shots: a circuit's name, and its parameters' values.
 Point = tuple[str, tuple[float, ...]]
 SHIFTED = "shifted"
-# The auxiliary circuits: all qubits read as 0 and as 1; and compute-and-reverse on the sensor's own qubits,
-# and on both copies of a two-copy test.
+# The auxiliary circuits in which all qubits are read as 0, and as 1.
 ALL_BITS = f"{AUXILIARY}zeros_", f"{AUXILIARY}ones_"
-REVERSED_SENSOR, REVERSED_COPIES = f"{AUXILIARY}sensor", f"{AUXILIARY}copies_"
+# Those that run compute-and-reverse on the sensor's own qubits, and on both copies of a two-copy test.
+REVERSED_SENSOR = f"{AUXILIARY}sensor"
+REVERSED_COPIES = f"{AUXILIARY}copies_"
 MITIGATION_NOTE = (
     "It assumes that readout errors are independent from qubit to qubit, and that the calibration's own "
     "states were prepared without error."
@@ -73,6 +74,11 @@ class JobCounts:
     @cached_property
     def _rows(self) -> dict[object, int]:
         return {self.settings[row].key: row for row in np.flatnonzero(self.tally.shots >= MIN_SHOTS).tolist()}
+
+
+def first_entries(entries: Sequence[str], most: int) -> str:
+    """Such as ``1.0; 2.0; ...``."""
+    return "; ".join([*entries[:most], "..."] if len(entries) > most else entries)
 
 
 def _prepared_bit(setting: Setting) -> int | None:
@@ -132,8 +138,7 @@ class Measurement:
 
     def diagonal(self, most: int) -> str:
         """The first entries of the diagonal with their errors, as text."""
-        shown = map(with_error, self.value.diagonal()[:most], self.stderr.diagonal()[:most])
-        return "; ".join(shown) + "; ..." * (len(self.value) > most)
+        return first_entries([*map(with_error, self.value.diagonal(), self.stderr.diagonal())], most)
 
     def summary(self) -> dict[str, Any]:
         """For JSON."""
@@ -142,6 +147,7 @@ class Measurement:
         return {**words, **arrays, "shots": self.shots, "notes": list(self.notes)}
 
     def _end(self, quantile: float, slack: Floats) -> Floats:
+        """value + t · stderr + slack, for Student's t at this quantile."""
         end = self.value + stdtrit(self.freedom, quantile) * self.stderr + slack
         # The true diagonal is never negative, though an unbiased estimate of it can be.
         np.fill_diagonal(end, np.maximum(end.diagonal(), 0))

@@ -1,7 +1,10 @@
 """The methods of a ``[fisher]`` job, by name."""
 
+# The fewest shots at a setting that are analysed: one for each batch of a randomised measurement.
 MIN_SHOTS = 20
-DEFAULT_SAMPLES, MAX_SAMPLES = 100, 2000
+# Of random directions or axes. More lower the luck of the draw, and each is a further setting to run.
+DEFAULT_SAMPLES = 100
+MAX_SAMPLES = 2000
 
 OVERLAPS = {
     "compute_and_reverse": "Compute-and-reverse",

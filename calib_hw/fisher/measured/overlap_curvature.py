@@ -111,17 +111,19 @@ class OverlapRecipe:
                 notes.append(f"That noise floor would add {floor:.3g} to Meyer's Eq. 37, and is subtracted.")
         shape: Shape = "direction" if self.rule == "direction" else "matrix"
         shots = int(tally.shots.sum())
-        found = Measurement(quantity, "pure-state estimate", value, stderr, shots, (*notes,), shape, freedom)
-        return self._bounds(found, tally, job) if self.is_bound else Finding(found)
+        curvature = Measurement(
+            quantity, "pure-state estimate", value, stderr, shots, (*notes,), shape, freedom
+        )
+        return self._bounds(curvature, tally, job) if self.is_bound else Finding(curvature)
 
-    def _bounds(self, found: Measurement, tally: Tally, job: JobCounts) -> Finding:
+    def _bounds(self, curvature: Measurement, tally: Tally, job: JobCounts) -> Finding:
         """A two-copy curvature as a bound for the sensor's own qubits: as read, and with readout undone."""
-        found = replace(found, kind="lower bound", notes=(_CONTRAST_NOTE, *found.notes))
-        bounds = {"": found}
+        curvature = replace(curvature, kind="lower bound", notes=(_CONTRAST_NOTE, *curvature.notes))
+        bounds = {"": curvature}
         if job.noisy and job.readout.covers(self.circuit):
             value, stderr = self._mitigated(tally, self.circuit, job.readout)
             bounds["mitigated"] = replace(
-                found, value=value, stderr=stderr, notes=(_CONTRAST_NOTE, MITIGATION_NOTE)
+                curvature, value=value, stderr=stderr, notes=(_CONTRAST_NOTE, MITIGATION_NOTE)
             )
         share = self._sensor_share(job)
         for name, bound in bounds.items():
@@ -164,7 +166,7 @@ class OverlapRecipe:
         means, variances = overlaps(calibration)
         variance = self._weights**2 @ variances
         variance += sum(
-            (self._weights @ (overlaps(each)[0] - means)) ** 2 for each in calibration.perturbed()
+            (self._weights @ (overlaps(moved)[0] - means)) ** 2 for moved in calibration.perturbed()
         )
         return _square(self._weights @ means), _square(variance) ** 0.5
 

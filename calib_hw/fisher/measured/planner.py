@@ -148,8 +148,8 @@ class Planner:
         single = overlaps.compute_and_reverse(state)
         width = single.num_qubits
         both = QuantumCircuit(self.circuits[test].num_qubits, 2 * width)
-        for own in (range(width), range(width, 2 * width)):
-            both.compose(single, own, own, inplace=True)
+        for copy in (range(width), range(width, 2 * width)):
+            both.compose(single, copy, copy, inplace=True)
         # Compute-and-reverse has a quarter of the variance of a two-copy test, so it needs fewer shots.
         shots = max(self.request.shots // 2, MIN_SHOTS)
         for name, circuit in ((REVERSED_SENSOR, single), (REVERSED_COPIES + test, both)):

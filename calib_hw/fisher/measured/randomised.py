@@ -17,14 +17,9 @@ from calib_hw.data.arrays import Complexes, Floats, Ints, Seed
 from calib_hw.data.resampling import deal
 from calib_hw.data.tally import Tally, bitstrings_of
 from calib_hw.errors import InputError
-from calib_hw.fisher.measured.measurement import (
-    MITIGATION_NOTE,
-    Finding,
-    JobCounts,
-    Measurement,
-    Point,
-)
+from calib_hw.fisher.measured.measurement import MITIGATION_NOTE, Finding, JobCounts, Measurement, Point
 from calib_hw.fisher.measured.methods import DEFAULT_SAMPLES, MAX_SAMPLES
+from calib_hw.fisher.states import PAULIS
 
 if TYPE_CHECKING:
     from calib_hw.fisher.measured.planner import Planner
@@ -33,7 +28,6 @@ if TYPE_CHECKING:
 BATCHES = 20
 # Each batch's shadow is a dense matrix of 4^N entries.
 MAX_SHADOW_QUBITS = 8
-PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
 @dataclass(frozen=True)
@@ -52,8 +46,8 @@ class RandomisedRecipe:
             raise InputError(f"It takes up to {MAX_SHADOW_QUBITS} qubits, not {qubits}; use 'sweep'.")
         samples = request.samples or int(np.clip(3**qubits, DEFAULT_SAMPLES, MAX_SAMPLES))
         axes = random_axes(qubits, samples, seed=request.seed)
-        for own in axes:
-            planner.along_axes(own)
+        for directions in axes:
+            planner.along_axes(directions)
         # The readout's calibration enters every shadow, so it gets a fifth of the shots.
         planner.readout_calibration(int(np.clip(request.shots * len(axes) // 8, 2000, 10**8)))
         generator = request.generator()
@@ -70,24 +64,16 @@ class RandomisedRecipe:
         # A low estimate tends to come with a small error bar, so the interval reaches further upwards. The 3
         # is a margin, whose coverage scripts/validation/measured_fisher.py measures.
         slacks = 3 * errors**2 / np.maximum(values, 2 * errors + 1e-12)
-        notes = (MITIGATION_NOTE,)
-        first, second = (
-            Measurement(
-                name,
-                "lower bound",
-                value,
-                error,
-                int(tally.shots.sum()),
-                notes,
-                "direction",
-                BATCHES - 1,
-                slack,
+        shots = int(tally.shots.sum())
+
+        def bound(order: int, name: str) -> Measurement:
+            value, error = np.array([[values[order]]]), np.array([[errors[order]]])
+            notes = (MITIGATION_NOTE,)
+            return Measurement(
+                name, "lower bound", value, error, shots, notes, "direction", BATCHES - 1, slacks[order]
             )
-            for name, value, error, slack in zip(
-                ("F₀, the sub-QFI", "F₁"), values[:, None, None], errors[:, None, None], slacks, strict=True
-            )
-        )
-        return Finding(second, {"f0": first})
+
+        return Finding(bound(1, "F₁"), {"f0": bound(0, "F₀, the sub-QFI")})
 
 
 def is_complete(qubits: int, settings: int) -> bool:
@@ -129,7 +115,9 @@ def shadow_bounds(
         batches = [(share, axes) for share in _batches(counts, rng)]
     else:
         batches = [(counts[batch::BATCHES], axes[batch::BATCHES]) for batch in range(BATCHES)]
-    shadows = np.array([_shadow(*batch, own) for batch, own in zip(batches, calibrations, strict=True)])
+    shadows = np.array(
+        [_shadow(*batch, readout) for batch, readout in zip(batches, calibrations, strict=True)]
+    )
 
     # Tr(X·spread[c]) = Tr(XρG² − XGρG), with ρ from batch c.
     spread = (shadows @ generator - generator @ shadows) @ generator

@@ -52,9 +52,9 @@ class ReadoutCalibration:
             for qubit, seen in zip(wiring[circuit], ones, strict=True):
                 counts.setdefault(qubit, np.zeros((2, 2), dtype=np.int64))[prepared] += shots - seen, seen
         usable = {
-            qubit: own
-            for qubit, own in counts.items()
-            if own.any(axis=1).all() and 1 - _error_rates(own).sum() >= _LEAST_CONTRAST
+            qubit: confusion
+            for qubit, confusion in counts.items()
+            if confusion.any(axis=1).all() and 1 - _error_rates(confusion).sum() >= _LEAST_CONTRAST
         }
         return cls(usable, wiring)
 
@@ -72,17 +72,20 @@ class ReadoutCalibration:
 
     def perturbed(self) -> Iterator[ReadoutCalibration]:
         """With each error rate in turn raised by its standard error, for carrying those errors through."""
-        for (qubit, own), bit in product(self.counts.items(), (0, 1)):
-            moved = own.astype(float)
-            shift = np.sqrt(np.prod(own[bit] + 0.5) / own[bit].sum())
+        for (qubit, confusion), bit in product(self.counts.items(), (0, 1)):
+            moved = confusion.astype(float)
+            shift = np.sqrt(np.prod(confusion[bit] + 0.5) / confusion[bit].sum())
             moved[bit, [bit, 1 - bit]] += -shift, shift
             yield replace(self, counts={**self.counts, qubit: moved})
 
     def split(self, seed: Seed) -> tuple[ReadoutCalibration, ReadoutCalibration]:
         """Two independent halves."""
         rng = np.random.default_rng(seed)
-        first = {qubit: deal(own, own.sum(axis=1) // 2, rng) for qubit, own in self.counts.items()}
-        second = {qubit: own - first[qubit] for qubit, own in self.counts.items()}
+        first = {
+            qubit: deal(confusion, confusion.sum(axis=1) // 2, rng)
+            for qubit, confusion in self.counts.items()
+        }
+        second = {qubit: confusion - first[qubit] for qubit, confusion in self.counts.items()}
         return replace(self, counts=first), replace(self, counts=second)
 
 

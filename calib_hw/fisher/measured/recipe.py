@@ -76,4 +76,5 @@ def _record(name: str, kind: type[T]) -> Record[T]:
     return Record(name, adapter.validate_python, partial(adapter.dump_python, mode="json"))
 
 
-RECIPE, REFERENCES = _record("recipe", Recipe), _record("references", References)
+RECIPE = _record("recipe", Recipe)
+REFERENCES = _record("references", References)

@@ -12,7 +12,7 @@ from calib_hw.data.store.loading import count_copies, job_angle_tolerance, poole
 from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
 from calib_hw.fisher.measured.certificate import Certificate, rounded_down
-from calib_hw.fisher.measured.measurement import JobCounts, Kind, Measurement
+from calib_hw.fisher.measured.measurement import JobCounts, Kind, Measurement, first_entries
 from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe, References
 from calib_hw.notebook import as_html
@@ -65,8 +65,8 @@ class FisherResult:
         """The answer, a row for each value, and the caveats. ``probe`` is the first sentence's subject."""
         rows = [self._row(method, measurement) for method, measurement in self.values.items()]
         for name, matrix in self.exact.items():
-            diagonal = "; ".join(f"{entry:z.4g}" for entry in matrix.diagonal()[:_SHOWN])
-            rows.append(Row("Exact F", diagonal + "; ..." * (len(matrix) > _SHOWN), _EXACT[name]))
+            diagonal = [f"{entry:z.4g}" for entry in matrix.diagonal()]
+            rows.append(Row("Exact F", first_entries(diagonal, _SHOWN), _EXACT[name]))
         notes = [self.certificate.statement] if self.certificate else self._why_no_certificate()
         if "squeezing" in self.values:
             notes.append(self.values["squeezing"].notes[0])
@@ -111,21 +111,20 @@ class FisherResult:
             return f"{probe} has a quantum Fisher matrix F, whose diagonal per shot is below, for {names}."
         if (certificate := self.certificate) and certificate.bound is not None:
             finding = "beats" if certificate.beats_sql else "does not show a gain over"
-            entangled = f", with at least {certificate.depth} qubits entangled" * (
-                (certificate.depth or 1) > 1
-            )
+            depth = certificate.depth or 1
+            entangled = f", with at least {depth} qubits entangled" if depth > 1 else ""
             return (
                 f"{subject} of at least {rounded_down(certificate.bound, certificate.sql)} per shot, which "
                 f"{finding} the standard quantum limit of {certificate.sql:g}{entangled}."
             )
         # The choice rests on the job's order and not on the values, so it favours no lucky one.
         first = min(
-            self.values.values(), key=lambda each: (each.shape == "squeezing", each.kind != "lower bound")
+            self.values.values(), key=lambda value: (value.shape == "squeezing", value.kind != "lower bound")
         )
         figure = with_error(first.value.item(), first.stderr.item())
         if first.kind == "lower bound":
             return f"{subject} of at least {figure} per shot."
-        per_shot = " per shot" * (first.shape != "squeezing")
+        per_shot = "" if first.shape == "squeezing" else " per shot"
         return f"{probe} gave {figure}{per_shot} for the {first.quantity}, which is no bound on its F."
 
     def _row(self, method: str, measurement: Measurement) -> Row:
@@ -141,11 +140,11 @@ def analyse_counts(recipe: Recipe, job: JobCounts, references: References) -> Fi
     """Follow a job's recipe."""
     values: dict[str, Measurement] = {}
     certificate, waiting = None, []
-    for method, own in recipe.methods.items():
-        if (tally := job.at(own.settings)) is None:
+    for method, steps in recipe.methods.items():
+        if (tally := job.at(steps.settings)) is None:
             waiting.append(method)
             continue
-        finding = own.analyse(tally, job)
+        finding = steps.analyse(tally, job)
         values[method] = finding.measurement
         values |= {f"{method}.{suffix}": other for suffix, other in finding.others.items()}
         certificate = finding.certificate or certificate

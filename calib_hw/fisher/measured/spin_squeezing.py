@@ -10,12 +10,7 @@ import numpy as np
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 from calib_hw.fisher.measured.generator_variance import covariance
-from calib_hw.fisher.measured.measurement import (
-    Finding,
-    JobCounts,
-    Measurement,
-    Point,
-)
+from calib_hw.fisher.measured.measurement import Finding, JobCounts, Measurement, Point
 from calib_hw.wording import with_error
 
 if TYPE_CHECKING:

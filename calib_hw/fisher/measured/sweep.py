@@ -9,12 +9,7 @@ import numpy as np
 
 from calib_hw.data.arrays import Floats
 from calib_hw.data.tally import Readout, Tally
-from calib_hw.fisher.measured.certificate import (
-    FIT_LEVEL,
-    best_bound,
-    certify,
-    certify_rotation,
-)
+from calib_hw.fisher.measured.certificate import FIT_LEVEL, best_bound, certify, certify_rotation
 from calib_hw.fisher.measured.classical import (
     Bound,
     Sample,
@@ -95,15 +90,19 @@ class SweepRecipe:
         p_value = min(1.0, len(fits) * min(p_values))
         kind: Kind = "lower bound" if p_value >= FIT_LEVEL else "estimate"
         misfit = f"It is no bound: the counts do not follow the programmed rotation ({chance(p_value)})."
-        quantity = "classical Fisher information" + " at the best angle" * self.collective
+        quantity = "classical Fisher information"
+        if self.collective:
+            quantity += " at the best angle"
 
         def measured(bound: Bound, *notes: str) -> Measurement:
-            notes += (misfit,) * (kind == "estimate")
-            found = Measurement(quantity, kind, *bound[:2], int(shots.sum()), notes, slack=bound.slack)
-            return found.allowing_for_angle(job.sweep)
+            if kind == "estimate":
+                notes += (misfit,)
+            measurement = Measurement(quantity, kind, *bound[:2], int(shots.sum()), notes, slack=bound.slack)
+            return measurement.allowing_for_angle(job.sweep)
 
         bound, notes = self._bound(fits, *split_shots(counts, seed=job.seed))
-        notes += [] if self.collective else rare_outcomes(counts)
+        if not self.collective:
+            notes += rare_outcomes(counts)
         others = {}
         if job.noisy and job.readout.covers(SHIFTED) and len(job.wiring[SHIFTED]) == len(tally.outcomes[0]):
             if samples := self._mitigated(tally, job):
@@ -111,7 +110,8 @@ class SweepRecipe:
                 others["mitigated"] = measured(mitigated, MITIGATION_NOTE, *where)
             else:
                 notes.append("Too many bitstrings occur for readout errors to be undone.")
-        sweep, certificate = replace(job.sweep, sql=self.sql, collective=self.collective), None
+        sweep = replace(job.sweep, sql=self.sql, collective=self.collective)
+        certificate = None
         if self.collective:
             shifts = fits[0].angles
             certificate = certify_rotation(shifts, counts, sweep, seed=job.seed, copies=job.copies)
@@ -148,5 +148,5 @@ class SweepRecipe:
         training, held_out = split_shots(tally.counts.toarray(), seed=job.seed)
         first, second = job.readout.split(job.seed)
         weights = undone(second)
-        errors = [held_out.frequencies @ (undone(each) - weights) for each in second.perturbed()]
+        errors = [held_out.frequencies @ (undone(moved) - weights) for moved in second.perturbed()]
         return Sample(training.counts, undone(first)), Sample(held_out.counts, weights, errors)

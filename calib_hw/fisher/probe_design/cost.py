@@ -1,6 +1,7 @@
 """What a probe is tuned to minimise: its worst Cramér-Rao cost over a range, aliases included.
 
-Looking between the few points at which a probe was tuned, for dips in its information and for aliases.
+Tuning sees a few points. `filled_in` and `worst_pair_cost` then look between them, for dips in the
+information and for aliases.
 """
 
 import numpy as np
@@ -16,9 +17,15 @@ from calib_hw.fisher.exact.matrices import outcome_derivatives
 RESOLUTION = 0.1
 # Information that rests on outcomes rarer than this would not show in any affordable number of shots.
 _RARE = 1e-7
+# The points that the last check adds. More would find narrower dips, at a cost that grows as their square.
+_POINTS = 1000
+# The pairs of them that are most alike, and are followed towards an alias.
+_PAIRS = 100
+# Gauss-Newton steps for each pair. They converge quickly where there is an alias to reach.
+_STEPS = 4
 
 
-def root_probabilities(probabilities: Floats) -> Floats:
+def _root_probabilities(probabilities: Floats) -> Floats:
     """√p, kept clear of zero. The Hellinger distance is the plain distance of these, over √2."""
     return np.sqrt(np.maximum(probabilities, 0) + _RARE)
 
@@ -46,7 +53,7 @@ class RangeCost:
 
     def of_pairs(self, probabilities: Floats) -> Floats:
         """The cost of each of the `pairs`, from probabilities (n, D)."""
-        roots = root_probabilities(probabilities)
+        roots = _root_probabilities(probabilities)
         hellinger = np.maximum(roots[0] @ roots[0] - roots @ roots.T, 0)[self._distant] + 1e-14
         return self._resolved / (8 * hellinger)
 
@@ -76,10 +83,6 @@ class RangeCost:
         return float(np.exp(logs.max())), float(smooth), np.concatenate([by_probability[None], by_slope])
 
 
-# Conventions: the points that are added, the pairs of them that are followed up, and the steps for each pair.
-_POINTS, _PAIRS, _STEPS = 1000, 100, 4
-
-
 def filled_in(grid: Floats) -> Floats:
     """The points of a grid (n, s), and then many more that are spread evenly among them."""
     low, width = grid.min(axis=0), np.ptp(grid, axis=0)
@@ -99,10 +102,10 @@ def worst_pair_cost(model: CircuitModel, readout: Readout, points: Floats, weigh
     if not len(of_pairs := cost.of_pairs(probabilities)):
         return 0.0
     first, second = cost.pairs[np.argsort(of_pairs)[-_PAIRS:]].T
-    moved, wanted = points[second], root_probabilities(probabilities[first])
+    moved, wanted = points[second], _root_probabilities(probabilities[first])
     for _ in range(_STEPS):
         reached, slopes = outcome_derivatives(model, moved, readout=readout)
-        roots = root_probabilities(reached)
+        roots = _root_probabilities(reached)
         jacobian = slopes.mT * (high - low) / (2 * roots[..., None])
         shares = np.matvec(np.linalg.pinv(jacobian), wanted - roots)
         moved = np.clip(moved + shares * (high - low), low, high)

@@ -6,13 +6,12 @@ share the work up to the first swept gate. That is ten times as fast for a probe
 """
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cache, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from qiskit.quantum_info import pauli_basis
 
-from calib_hw.circuits.operators.channels import superoperator
+from calib_hw.circuits.operators.channels import stacked_paulis, superoperator
 from calib_hw.circuits.operators.linear_steps import (
     Channel,
     Evolution,
@@ -23,7 +22,7 @@ from calib_hw.circuits.operators.linear_steps import (
     groups,
     widen,
 )
-from calib_hw.data.arrays import Complexes, Floats
+from calib_hw.data.arrays import Floats
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError
 from calib_hw.fisher.exact.circuit_model import MEMORY_LIMIT, CircuitModel
@@ -129,22 +128,22 @@ def _factors(steps: list[Step | Channel], wires: Wires) -> Iterator[_Factor]:
     """One factor for each rotation, with the constant steps multiplied in."""
     factor = _Factor(np.eye(4 ** len(wires))[None], np.zeros(1), np.zeros(1), None)
     for step in steps:
-        own = _factor(step)
+        of_step = _factor(step)
         # A qubit's four Pauli coefficients take two binary places.
         places = tuple(2 * wires.index(wire) + bit for wire in step.wires for bit in (0, 1))
-        terms: Floats = np.array([widen(term, places, 2 * len(wires)) for term in own.terms])
-        if own.angle is None:
+        terms: Floats = np.array([widen(term, places, 2 * len(wires)) for term in of_step.terms])
+        if of_step.angle is None:
             factor = factor._replace(terms=terms @ factor.terms)
         elif factor.angle is None:
-            factor = own._replace(terms=terms @ factor.terms)
+            factor = of_step._replace(terms=terms @ factor.terms)
         else:
             yield factor
-            factor = own._replace(terms=terms)
+            factor = of_step._replace(terms=terms)
     yield factor
 
 
 def _factor(step: Step | Channel) -> _Factor:
-    paulis = _pauli_columns(len(step.wires))
+    paulis = stacked_paulis(len(step.wires)) / np.sqrt(2 ** len(step.wires))
     if not isinstance(step, Rotation):
         assert not isinstance(step, Evolution)
         channel = superoperator(step.matrix[None]) if isinstance(step, Fixed) else step.matrix
@@ -157,9 +156,3 @@ def _factor(step: Step | Channel) -> _Factor:
     terms = np.concatenate([parts[:1].real, 2 * parts[1:].real, -2 * parts[1:].imag])
     phases = np.repeat([0, np.pi / 2], [len(frequencies), len(frequencies) - 1])
     return _Factor(terms, np.r_[frequencies, frequencies[1:]], phases, step.angle)
-
-
-@cache
-def _pauli_columns(qubits: int) -> Complexes:
-    """The unitary whose columns are the Pauli strings, each with its columns stacked."""
-    return np.array([pauli.T.ravel() for pauli in pauli_basis(qubits).to_matrix()]).T / np.sqrt(2**qubits)

@@ -23,13 +23,18 @@ from calib_hw.fisher.exact.circuit_model import CircuitModel, Noise
 from calib_hw.fisher.exact.matrices import classical_fisher
 from calib_hw.fisher.probe_design.cost import RangeCost, filled_in, worst_pair_cost
 from calib_hw.fisher.probe_design.gradient import Adjoint
+from calib_hw.wording import counted
 
 Sensed = Mapping[str | Parameter, float | tuple[float, float]]
 
 # Each round of the race: how sharply the worst point counts, and its L-BFGS steps.
 ROUNDS = ((4.0, 30), (16.0, 80), (100.0, 250))
-# Points along each range, by the number of ranges. One parameter with a known spectrum has many, at no cost.
-_POINTS, _FEWEST_POINTS, _SPECTRAL_POINTS = {1: 21, 2: 5}, 3, 81
+# Points along each range, by the number of ranges. Each point of their grid costs a simulation.
+_POINTS = {1: 21, 2: 5}
+# With more ranges than that: both ends and the middle.
+_FEWEST_POINTS = 3
+# One parameter with a known spectrum is interpolated, so it has many points at no cost.
+_SPECTRAL_POINTS = 81
 _STEP = 1e-5
 
 
@@ -201,7 +206,7 @@ def race(trials: Sequence[Trial], progress: Callable[[str], None] | None = None)
     """Improve every trial a little; then, round by round, the best √n of the n that are left."""
     for sharpness, steps in ROUNDS:
         if progress:
-            progress(f"Tuning {len(trials)} candidate{'s' * (len(trials) > 1)}")
+            progress(f"Tuning {counted(len(trials), 'candidate')}")
         trials = sorted((trial.improved(sharpness, steps) for trial in trials), key=lambda trial: trial.cost)
         trials = trials[: ceil(sqrt(len(trials)))]
     return trials[0]

@@ -67,7 +67,7 @@ def search_probe(
     if backend is not None:
         progress("Choosing the qubits")
         tunings = dict(search.tuning(ansatz, other) for other in [line, *_lines(ansatz, backend, allowed)])
-        tuning = min(tunings, key=lambda each: each(best.values, 1)[0])
+        tuning = min(tunings, key=lambda candidate: candidate(best.values, 1)[0])
         best, line = Trial(tuning, best.values).improved(*ROUNDS[-1]), tunings[tuning]
     circuits = [
         ansatz.assign_parameters([ansatz.parameters[0], *_snapped(best.values, snap)]) for snap in _SNAPS
