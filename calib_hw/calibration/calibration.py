@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,8 +17,8 @@ from calib_hw.calibration.estimators.methods import NetworkFallsShort, check_opt
 from calib_hw.calibration.inference.identifiable_range import fit_on_domain
 from calib_hw.calibration.inference.intervals import ErrorBars, Estimate, count_columns
 from calib_hw.calibration.inference.priors import prior_on
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.fitting import response_from_json
-from calib_hw.calibration.response.response import Response
 from calib_hw.calibration.saved_file import reading_fields, write_fields
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
@@ -44,9 +44,9 @@ class Calibration:
     notes: tuple[str, ...]
 
     @property
-    def response(self) -> Response:
-        """For several circuits or unknowns it is a `JointResponse` or a `ResponseSurface`."""
-        return cast(Response, self.estimator.response_)
+    def response(self) -> BaseResponse:
+        """A `Response`, or for several circuits or unknowns a `JointResponse` or a `ResponseSurface`."""
+        return self.estimator.response_
 
     @property
     def domain(self) -> Domain:
@@ -98,7 +98,8 @@ class Calibration:
             return cls(estimator, fields["method"], Sweep.from_json(fields["sweep"]), tuple(fields["notes"]))
 
     def __repr__(self) -> str:
-        axes, simulated = self.domain.axes, ", from simulated counts" * (self.sweep.source == "simulated")
+        axes = self.domain.axes
+        simulated = ", from simulated counts" if self.sweep.source == "simulated" else ""
         points = self.domain.centres([round(200 ** (1 / len(axes)))] * len(axes))
         width = self.domain.width
         bounds = np.linalg.pinv(
@@ -106,7 +107,7 @@ class Calibration:
         )
         errors = np.sqrt(np.median(np.einsum("npp->np", bounds), axis=0)) * width
         best = (
-            f"{error:.3g}/√ν {axis.unit}".rstrip() + f" for {axis.name}" * (len(axes) > 1)
+            f"{error:.3g}/√ν {axis.unit}".rstrip() + (f" for {axis.name}" if len(axes) > 1 else "")
             for error, axis in zip(errors, axes, strict=True)
         )
         verdict = (
@@ -157,7 +158,8 @@ def calibrate(
     else:
         method, options = "regressor", {"regressor": method}
     response, domain = fit_on_domain(data, theta_range, prior)
-    notes, measured = write_notes(data, response, domain, named=theta_range is not None), data.measured()
+    notes = write_notes(data, response, domain, named=theta_range is not None)
+    measured = data.measured()
 
     def fitted(method: str, **options: Any) -> Calibration:
         estimator = estimator_class(method)(
@@ -178,6 +180,5 @@ def calibrate(
 
 
 def _described(axis: Axis) -> str:
-    return (
-        f"{axis.name} {'round the circle ' * axis.circular}from {between(*axis.range)} {axis.unit}".rstrip()
-    )
+    extent = "round the circle from" if axis.circular else "from"
+    return f"{axis.name} {extent} {between(*axis.range)} {axis.unit}".rstrip()

@@ -74,14 +74,14 @@ def ranked(copies: Sequence[SensorCopy]) -> list[SensorCopy]:
 def tied_with_best(copies: Sequence[SensorCopy]) -> list[SensorCopy]:
     """The other copies that the counts do not show to be worse than the best, in order of rank."""
     first, *others = ranked(copies)
-    best, sigmas = first.sensitivity, joint_sigmas(len(copies))
-    return [
-        copy
-        for copy in others
-        if best
-        and (own := copy.sensitivity)
-        and best.mean - own.mean < sigmas * hypot(best.stderr, own.stderr)
-    ]
+    best = first.sensitivity
+
+    def is_tied(other: Sensitivity | None) -> bool:
+        if not (best and other):
+            return False
+        return best.mean - other.mean < joint_sigmas(len(copies)) * hypot(best.stderr, other.stderr)
+
+    return [copy for copy in others if is_tied(copy.sensitivity)]
 
 
 def _calibrate_copy(

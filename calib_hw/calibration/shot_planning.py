@@ -24,17 +24,18 @@ from calib_hw.data.domain import Domain, Range
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
 
-_REHEARSALS = 3
+_REHEARSALS = 3  # calibrations that are averaged. Each costs a whole fit.
 _POINTS_A_TERM = 3  # the spare points test the form, and measure the scatter
-_LEAST_POINTS, _LEAST_SHOTS = 12, 100
+_LEAST_POINTS = 12  # four times what a plain fringe needs
+_LEAST_SHOTS = 100  # at a point, since fewer save little beside the cost of loading its circuit
 _MARGIN = 2  # on the shots: one calibration's error is often above the average
-_MOST_SHOTS = 10**10
+_MOST_SHOTS = 10**10  # about a month of a device's time
 
 Periods = float | Sequence[float | None] | None
 
 
 @dataclass(frozen=True)
-class ShotPlan:
+class GridAdvice:
     """What to buy for a target precision.
 
     Attributes:
@@ -85,7 +86,7 @@ def plan_purchase(
     period: float | None = None,
     least_points: int = _LEAST_POINTS,
     seed: int = 0,
-) -> ShotPlan:
+) -> GridAdvice:
     """The grid after which estimates from ``estimate_shots`` shots (ν) are right to ``precision``.
 
     The precision is a root-mean-square error in units of θ, over the middle three fifths of the range. The
@@ -115,19 +116,19 @@ def plan_purchase(
             needed = _MARGIN * np.mean(variance[central] * one_shot) / allowance
             if attempt and needed <= 1 and (needed > 0.7 or shots == _LEAST_SHOTS or attempt > 2):
                 circuits = len(response.circuits)
-                each = f" for each of the {circuits} circuits" * (circuits > 1)
+                per_circuit = f" for each of the {circuits} circuits" if circuits > 1 else ""
                 statement = (
-                    f"For {target}, take {points} points of {shots:,} shots{each} "
+                    f"For {target}, take {points} points of {shots:,} shots{per_circuit} "
                     f"({points * shots * circuits:,} in all)."
                 )
-                return ShotPlan(points, shots, least, statement)
+                return GridAdvice(points, shots, least, statement)
             total = points * shots * min(1.1 * needed, 10)
             points = max(ceil(_POINTS_A_TERM * terms), points if attempt else least_points)
     statement = (
         f"No calibration gives {target}: shot noise alone leaves {floor:.3g}. Take about "
         f"{_round_up(2 * max(least, estimate_shots)):,} shots for each estimate."
     )
-    return ShotPlan(None, None, least, statement)
+    return GridAdvice(None, None, least, statement)
 
 
 def _rehearse(

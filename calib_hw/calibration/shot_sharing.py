@@ -19,8 +19,8 @@ from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Domain
 
-# Nodes of the mean over θ and of the integral over h. They resolve a fringe's peak up to about 10⁴ shots.
-_ANGLES, _SEPARATIONS = 23, 1500
+_ANGLES = 23  # of the mean over θ. Being prime, they meet a fringe at many phases.
+_SEPARATIONS = 1500  # of the integral over h, which resolve a fringe's peak up to about 10⁴ shots
 
 
 @dataclass(frozen=True)

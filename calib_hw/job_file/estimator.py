@@ -55,7 +55,7 @@ class PriorTable(JobTable):
 
 def _form(value: Any) -> str:
     """Whether a value is for the one unknown, or a table by the unknowns' names."""
-    named = isinstance(value, Mapping) and not any(isinstance(each, str | Real) for each in value.values())
+    named = isinstance(value, Mapping) and not any(isinstance(entry, str | Real) for entry in value.values())
     return "by name" if named else "just one"
 
 
@@ -88,8 +88,8 @@ class EstimatorTable(JobTable):
         for low, high in self.range.values() if isinstance(self.range, dict) else filter(None, [self.range]):
             if low >= high:
                 raise InputError(f"The range runs from {low:g} to {high:g}; put the low end first.")
-        own = self.model_dump(exclude={"method", "range", "seed", "prior"}, exclude_none=True)
-        check_options(self.method, self.options()["prior"], own)
+        of_method = self.model_dump(exclude={"method", "range", "seed", "prior"}, exclude_none=True)
+        check_options(self.method, self.options()["prior"], of_method)
         return self
 
     def options(self) -> dict[str, Any]:

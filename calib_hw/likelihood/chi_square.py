@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, stdtrit
 
 from calib_hw.data.arrays import Floats, Ints
+from calib_hw.values import Z_95
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,14 @@ class ChiSquare:
             return 1.0
         stretch = 1 + np.sum(self.sparsity) / (2 * freedom)
         return float(chdtrc(freedom / stretch, max(np.sum(self.value), 0) / stretch))
+
+
+def student_factor(freedom: float) -> float:
+    """(t / 1.96)²: what a variance with so few degrees of freedom needs, for a 95% interval to cover.
+
+    Student's t for one degree is 12.7, too large to be of use, so two are always granted.
+    """
+    return float(stdtrit(max(freedom, 2), 0.975) / Z_95) ** 2
 
 
 def pearson(counts: Ints, probabilities: Floats, terms: float) -> ChiSquare:

@@ -12,23 +12,27 @@ overdispersion widen an error bar. They do not move the peak of a sensor that ha
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Protocol, cast
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
-from scipy.special import ndtri
 
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import Domain, Range
 from calib_hw.likelihood.line_search import LineSearch
 from calib_hw.likelihood.model import CircuitResponse, Density, Model
 from calib_hw.likelihood.scoring import FisherScoring
+from calib_hw.values import Z_95
 
-Z_95 = float(ndtri(0.975))
-# Falls of the log-likelihood that bound a 95% interval. The usual one, χ²₁/2, covers only 85% where a count
-# of zero is likely, and `scripts/validate coverage` measures the second in its place. At an end of the range
-# the response may turn, so the calibration errs in two directions there, and the fall is χ²₂/2.
-_DROP, _DROP_AT_ZERO, _DROP_AT_END = Z_95**2 / 2, 2.5, 3.0
-_MANY_SHOTS = 1e8  # a search stops within a share of a standard error, which these make negligible
+# The fall of the log-likelihood that bounds a 95% interval: χ²₁/2.
+_DROP = Z_95**2 / 2
+# That covers only 85% where a count of zero is likely. `scripts/validate coverage` checks this in its place.
+_DROP_AT_ZERO = 2.5
+# At an end of the range the response may turn, so the calibration errs in two directions there: χ²₂/2.
+_DROP_AT_END = 3.0
+# A search stops within a share of a standard error, which this many shots make negligible.
+_MANY_SHOTS = 1e8
+# The numbers in one working array, which keeps it to 16 MB.
 _BLOCK_CELLS = 2_000_000
 
 
@@ -44,7 +48,6 @@ class Likelihood:
         self, response: SensorResponse, domain: Domain | Range, prior: Density | None = None
     ) -> None:
         self.model = Model(tuple(response.circuits.values()), Domain.of(domain), prior)
-        self._search = (LineSearch if len(self.model.domain) == 1 else FisherScoring)(self.model)
 
     def peak(self, counts: Floats | Ints) -> Floats:
         """The most likely θ for each row of counts."""
@@ -88,21 +91,22 @@ class Likelihood:
             near: An estimate for each row, at which the weights are taken. By default, or if it
                 is far off, they are taken at the peak.
         """
-        search = cast(LineSearch, self._search)
         shots = self.model.by_circuit(counts)
         weights = self.weights(shots, self.peak(counts) if near is None else near)
         worth = (weights * shots).sum(axis=1) + 1e-300
         drops = np.empty((3, len(counts)))
-        saturated = self.model.by_circuit((counts == 0) & search.leading) > 0
+        saturated = self.model.by_circuit((counts == 0) & self._line.leading) > 0
         drops[0] = np.where((saturated | (shots == 0)).all(axis=1), _DROP_AT_ZERO, _DROP)
         for row, end in enumerate(self.model.domain.axes[0].range, start=1):
             worth_at_end = (self.weights(shots, np.array([end])) * shots).sum(axis=1) + 1e-300
             drops[row] = _DROP_AT_END * worth / worth_at_end
         tempered = counts * self.model.by_outcome(weights)
-        parts = [search.interval(tempered[rows], *drops[:, rows]) for rows in self._blocks(counts)]
-        peak, low, high = found = np.concatenate(parts, axis=1)
-        if near is not None and (far := np.abs(self.model.domain.difference(near, peak)) > high - low).any():
-            found[:, far] = self.interval(counts[far])
+        parts = [self._line.interval(tempered[rows], *drops[:, rows]) for rows in self._blocks(counts)]
+        peak, low, high = np.concatenate(parts, axis=1)
+        if near is not None:
+            far = np.abs(self.model.domain.difference(near, peak)) > high - low
+            if far.any():
+                peak[far], low[far], high[far] = self.interval(counts[far])
         return peak, low, high
 
     def covariance(self, counts: Ints, theta: Floats) -> Floats:
@@ -111,11 +115,22 @@ class Likelihood:
         A prior's information is added, and no standard error exceeds its unknown's range. Where a second peak
         is about as likely, the covariance reaches out to it.
         """
-        search = cast(FisherScoring, self._search)
         tempered = self._tempered(counts, theta)
         return np.concatenate(
-            [search.covariance(tempered[rows], theta[rows]) for rows in self._blocks(counts)]
+            [self._scoring.covariance(tempered[rows], theta[rows]) for rows in self._blocks(counts)]
         )
+
+    @cached_property
+    def _line(self) -> LineSearch:
+        return LineSearch(self.model)
+
+    @cached_property
+    def _scoring(self) -> FisherScoring:
+        return FisherScoring(self.model)
+
+    @property
+    def _search(self) -> LineSearch | FisherScoring:
+        return self._line if len(self.model.domain) == 1 else self._scoring
 
     def _balanced(self, counts: Floats | Ints) -> Floats:
         """Several circuits' counts, tempered so that one's calibration error cannot outvote the rest."""

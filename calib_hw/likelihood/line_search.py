@@ -8,6 +8,7 @@ elsewhere, so that a second peak nearby, which a probability that touches zero m
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -17,9 +18,11 @@ from calib_hw.likelihood.model import Model
 # Coarse nodes lie this Fisher distance apart at most. That is less than the distance at which two angles of
 # one branch count as confusable, so the likeliest coarse node is beside the true peak.
 _SPACING = 0.25
-_LEAST_CELLS, _MOST_CELLS, _STEPS = 64, 1024, 32
+_LEAST_CELLS = 64  # between coarse nodes, so that even a slow response has its bends resolved
+_MOST_CELLS = 1024  # which bounds the work for each row
+_STEPS = 32  # fine nodes in a cell, close enough for a parabola through three to give the peak
 _RIVAL_DROP = 4.0  # a second peak that is lower by more than this lies outside any interval
-_DENSE_CELLS = 2_000_000
+_DENSE_CELLS = 2_000_000  # heights held at once, where rows are searched on every node
 
 
 class LineSearch:
@@ -39,15 +42,17 @@ class LineSearch:
         self._coarse = np.arange(0, len(self._nodes) - self._axis.circular, _STEPS)
         self._logs = np.log(model.probabilities(self._nodes))
         self._prior = None if model.prior is None else model.log_prior(self._nodes)
-        self._model, self._noise = model, np.empty(0)
+        self._model = model
         self.leading = self._logs.max(axis=0) > np.log(0.2)
 
     def noise(self, theta: Floats) -> Floats:
         """`Model.noise` at the nearest node."""
-        if not self._noise.size:
-            self._noise = self._model.noise(self._nodes)
         position = (theta - self._axis.low) * ((len(self._nodes) - 1) / self._axis.width) + 0.5
         return self._noise.take(position.astype(np.intp), axis=1, mode="clip")
+
+    @cached_property
+    def _noise(self) -> Floats:
+        return self._model.noise(self._nodes)
 
     def start(self, counts: Floats) -> Floats:
         return self._nodes[self._coarse[self._cells(counts)[0]]]
@@ -64,7 +69,7 @@ class LineSearch:
         Args:
             end_drops: The falls within which each end of the range joins the interval.
         """
-        found = np.empty((3, len(counts)))
+        bounds = np.empty((3, len(counts)))
         cells, ambiguous = self._cells(counts)
         for rows, nodes, heights in self._profiles(counts, cells, dense=ambiguous):
             peak, top = _maximum(nodes, heights)
@@ -73,8 +78,8 @@ class LineSearch:
                 inside[:, end] |= top - heights[:, end] <= allowed[rows]
             low = _lower_end(nodes, heights, inside, peak, top, drop[rows])
             high = -_lower_end(-nodes[::-1], heights[:, ::-1], inside[:, ::-1], -peak, top, drop[rows])
-            found[:, rows] = peak, low, high
-        return found + (self._model.domain.confine(found[0]) - found[0])
+            bounds[:, rows] = peak, low, high
+        return bounds + (self._model.domain.confine(bounds[0]) - bounds[0])
 
     def _cells(self, counts: Floats) -> tuple[Ints, Bools]:
         """The coarse node beside each row's peak, and whether a distant peak may rival it.
@@ -83,7 +88,8 @@ class LineSearch:
         pleases. Coarse nodes cannot rank such peaks, so those rows are searched on every node.
         """
         heights = self._heights(counts, self._coarse)
-        cells, ambiguous = heights.argmax(axis=1), np.zeros(len(counts), dtype=bool)
+        cells = heights.argmax(axis=1)
+        ambiguous = np.zeros(len(counts), dtype=bool)
         if len(self._model.circuits) > 1:
             padded = np.pad(heights, ((0, 0), (1, 1)), mode="wrap" if self._axis.circular else "reflect")
             rises, falls = heights - padded[:, :-2], heights - padded[:, 2:]
@@ -100,7 +106,8 @@ class LineSearch:
         self, counts: Floats, cells: Ints, dense: Bools | bool = False
     ) -> Iterator[tuple[Ints, Floats, Floats]]:
         """Groups of rows, with the nodes (m,) that suit them and their log-likelihoods there (rows, m)."""
-        keys, last = (2 * cells + dense).astype(np.uint16), len(self._nodes) - 1
+        keys = (2 * cells + dense).astype(np.uint16)
+        last = len(self._nodes) - 1
         order = np.argsort(keys, kind="stable")
         distinct, starts = np.unique(keys[order], return_index=True)
         for key, members in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):

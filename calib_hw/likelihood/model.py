@@ -39,7 +39,7 @@ class Model:
     @cached_property
     def circuit_of(self) -> Ints:
         """The circuit of each outcome, shape (D,)."""
-        return np.repeat(np.arange(len(self.circuits)), [len(each.outcomes) for each in self.circuits])
+        return np.repeat(np.arange(len(self.circuits)), [len(circuit.outcomes) for circuit in self.circuits])
 
     def by_circuit(self, values: np.ndarray) -> Floats:
         """Sums over each circuit's outcomes, from (n, D) to (n, C)."""
@@ -51,11 +51,11 @@ class Model:
 
     def probabilities(self, theta: Floats) -> Floats:
         """Shape (n, D). Each circuit's add up to one."""
-        return np.hstack([each.probabilities(theta) for each in self.circuits])
+        return np.hstack([circuit.probabilities(theta) for circuit in self.circuits])
 
     def with_scores(self, theta: Floats) -> tuple[Floats, Floats]:
         """The probabilities, and the scores ∂ log P / ∂θ, shape (n, D, p)."""
-        probabilities, scores = zip(*(each.with_scores(theta) for each in self.circuits), strict=True)
+        probabilities, scores = zip(*(circuit.with_scores(theta) for circuit in self.circuits), strict=True)
         joined = np.hstack(probabilities)
         return joined, np.hstack(scores).reshape(*joined.shape, len(self.domain))
 
@@ -74,8 +74,8 @@ class Model:
 
         The information is the trace of the Fisher matrix, with each unknown in units of its range.
         """
-        variance = np.column_stack([each.calibration_variance(theta) for each in self.circuits])
-        excess = np.column_stack([each.excess_variance(theta) for each in self.circuits])
+        variance = np.column_stack([circuit.calibration_variance(theta) for circuit in self.circuits])
+        excess = np.column_stack([circuit.excess_variance(theta) for circuit in self.circuits])
         probabilities, scores = self.with_scores(theta)
         fisher = self.by_circuit(probabilities * (scores**2 @ self.domain.width**2))
         return np.array([variance, np.maximum(excess - variance, 0), fisher])

@@ -17,10 +17,12 @@ from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.likelihood.model import Model
 
 _SPACING = 0.15  # the Fisher distance between nodes, unless that would make too many
-_MOST_NODES, _LEAST_A_SIDE = 4096, 5
-_MOST_STEPS = 30
+_MOST_NODES = 4096  # which bounds the work for each row
+_LEAST_A_SIDE = 5  # nodes along an axis, however little it changes the counts
+_MOST_STEPS = 30  # a climb that converges takes a handful
 _CONVERGED = 1e-2  # the squared length of a last step, in standard errors; the next would be far shorter
-_UNIFORM = 12.0  # the inverse variance of a uniform draw from a range of 1, which damps the steps
+# The inverse variance of a uniform draw from a range of 1. It damps the steps.
+UNIFORM_INFORMATION = 12.0
 
 
 class FisherScoring:
@@ -38,8 +40,10 @@ class FisherScoring:
         sides *= min(_MOST_NODES / sides.prod(), 1) ** (1 / len(sides))
         self._sides = np.ceil(sides).astype(int).tolist()
         self._nodes = self._domain.centres(self._sides)
-        self._logs, self._prior = np.log(model.probabilities(self._nodes)).T, model.log_prior(self._nodes)
-        self.cost, self.noise = len(self._nodes), model.noise
+        self._logs = np.log(model.probabilities(self._nodes)).T
+        self._prior = model.log_prior(self._nodes)
+        self.cost = len(self._nodes)
+        self.noise = model.noise
 
     def start(self, counts: Floats) -> Floats:
         return self._nodes[self._heights(counts).argmax(axis=1)]
@@ -52,7 +56,9 @@ class FisherScoring:
 
     def covariance(self, counts: Floats, theta: Floats) -> Floats:
         width = self._domain.width
-        information = _expansion(self._model, counts, theta)[2] - (_UNIFORM - 1) * np.eye(len(width))
+        information = _expansion(self._model, counts, theta)[2] - (UNIFORM_INFORMATION - 1) * np.eye(
+            len(width)
+        )
         covariance = np.linalg.inv(information) * np.outer(width, width)
         rows, rivals, leads = self._rivals(counts, theta)
         near = leads > -chdtri(len(width), 0.05) / 2
@@ -76,9 +82,9 @@ class FisherScoring:
         )
         apart = np.abs(self._domain.difference(self._nodes, theta[rows, None])) / self._domain.width
         candidates = np.where(local & (apart * self._sides > 1.5).any(axis=2), heights, -np.inf)
-        found = np.isfinite(candidates.max(axis=1))
-        rows = rows[found]
-        rivals = climb(self._model, counts[rows], self._nodes[candidates[found].argmax(axis=1)])
+        has_rival = np.isfinite(candidates.max(axis=1))
+        rows = rows[has_rival]
+        rivals = climb(self._model, counts[rows], self._nodes[candidates[has_rival].argmax(axis=1)])
         there, here = (_expansion(self._model, counts[rows], at)[0] for at in (rivals, theta[rows]))
         return rows, rivals, there - here
 
@@ -122,7 +128,7 @@ def _expansion(model: Model, counts: Floats, theta: Floats) -> tuple[Floats, Flo
     height = np.einsum("no,no->n", counts, np.log(probabilities))
     gradient = np.einsum("no,nop->np", counts, scores)
     information = (scores * expected[:, :, None]).transpose(0, 2, 1) @ scores
-    information += _UNIFORM * np.eye(len(width))
+    information += UNIFORM_INFORMATION * np.eye(len(width))
     if model.prior is not None:
         height += (here := model.log_prior(theta))
         for axis, nudge in enumerate(1e-4 * np.diag(width)):

@@ -39,7 +39,7 @@ class Estimates:
     circuits_used: Sequence[int] = ()
 
     def summary(self) -> dict[str, Any]:
-        sweep, found = self.calibration.sweep, self.estimate
+        sweep, estimate = self.calibration.sweep, self.estimate
         columns = ("theta", "stderr", "low", "high", "truncated", "covariance", "flagged", "p_value")
         return {
             "name": sweep.names if sweep.axes else sweep.name,
@@ -48,14 +48,16 @@ class Estimates:
             "theta_range": self.calibration.theta_range,
             "notes": self.calibration.notes,
             "label": self.labels,
-            **{name: getattr(found, name) for name in columns},
-            "aliases": [row[~np.isnan(row)] for row in found.aliases] if found.aliases.size else None,
+            **{name: getattr(estimate, name) for name in columns},
+            "aliases": [row[~np.isnan(row)] for row in estimate.aliases] if estimate.aliases.size else None,
         }
 
     def table(self, title: str = "row") -> Iterator[str]:
         """One line for each estimate, with as many decimals as the errors justify."""
-        found, axes = self.estimate, self.calibration.domain.axes
-        numbers = np.stack([found.theta, found.stderr, found.low, found.high]).reshape(4, -1, len(axes))
+        estimate, axes = self.estimate, self.calibration.domain.axes
+        numbers = np.stack([estimate.theta, estimate.stderr, estimate.low, estimate.high]).reshape(
+            4, -1, len(axes)
+        )
         first = max(map(len, [title, *self.labels]))
         titles, line = f"{title:<{first}}", f"%-{first}s"
         for axis, stderr in zip(axes, numbers[1].T, strict=True):
@@ -63,25 +65,26 @@ class Estimates:
             decimals = int(np.clip(1 - np.floor(np.log10(smallest)), 1, 12))
             name = heading(axis.name, axis)
             width = max(len(name), decimals + 6, 8)
-            titles += "".join(f"  {each:>{width}}" for each in (name, "stderr", "95% low", "95% high"))
+            titles += "".join(f"  {text:>{width}}" for text in (name, "stderr", "95% low", "95% high"))
             line += f"  %{width}.{decimals}f" * 4
         yield titles
         columns = numbers.transpose(2, 0, 1).reshape(4 * len(axes), -1).tolist()
         yield from map(f"{line}%s".__mod__, zip(self.labels, *columns, self._remarks(decimals), strict=True))
 
     def _remarks(self, decimals: int) -> list[str]:
-        found, remarks = self.estimate, [""] * len(self.labels)
-        for row in np.flatnonzero(found.truncated.reshape(len(remarks), -1).any(axis=1)):
+        estimate, remarks = self.estimate, [""] * len(self.labels)
+        for row in np.flatnonzero(estimate.truncated.reshape(len(remarks), -1).any(axis=1)):
             remarks[row] = "  may lie beyond the end of the range"
-        for row in np.flatnonzero(~np.isnan(found.aliases).all(axis=1)):
+        for row in np.flatnonzero(~np.isnan(estimate.aliases).all(axis=1)):
             aliases = listed(
-                f"{alias:.{decimals}f}" for alias in found.aliases[row].tolist() if not isnan(alias)
+                f"{alias:.{decimals}f}" for alias in estimate.aliases[row].tolist() if not isnan(alias)
             )
-            remarks[row] = f"  or {aliases}{';' * bool(remarks[row])}{remarks[row][1:]}"
+            remarks[row] = f"  or {aliases};{remarks[row][1:]}" if remarks[row] else f"  or {aliases}"
         circuits = len(self.calibration.response.circuits)
         for index, used in enumerate(self.circuits_used):
-            remarks[index] += f"  (from {used} of {circuits} circuits)" * (used < circuits)
-        for row in np.flatnonzero(found.flagged):
+            if used < circuits:
+                remarks[index] += f"  (from {used} of {circuits} circuits)"
+        for row in np.flatnonzero(estimate.flagged):
             remarks[row] = "  FLAGGED: fits no value in the range"
         return remarks
 
@@ -91,8 +94,9 @@ class Estimates:
 
     @property
     def _caveats(self) -> tuple[str, ...]:
-        simulated = self.calibration.sweep.source == "simulated"
-        return ("The calibration is from simulated counts.",) * simulated + self.calibration.notes
+        if self.calibration.sweep.source == "simulated":
+            return "The calibration is from simulated counts.", *self.calibration.notes
+        return self.calibration.notes
 
     def _repr_html_(self) -> str:
         return as_html(*self._caveats, self.to_frame())
@@ -102,7 +106,7 @@ class Estimates:
 
     def __repr__(self) -> str:
         hidden = len(self.labels) - MOST_ROWS
-        more = [f"and {hidden:,} more rows, which print() shows"] * (hidden > 0)
+        more = [f"and {hidden:,} more rows, which print() shows"] if hidden > 0 else []
         return "\n".join((*self._caveats, *islice(self.table(), 1 + MOST_ROWS), *more))
 
 
@@ -139,33 +143,33 @@ def estimate(
         unknowns=[axis.name for axis in calibration.sweep.axes],
         settings=False,
     )
-    found = read_file(Path(counts), hints)
+    vectors = read_file(Path(counts), hints)
     with naming(counts):
         if hints.circuits:
-            labels, tallies = _by_estimate(found, circuits)
+            labels, tallies = _by_estimate(vectors, circuits)
             used = np.count_nonzero([tally.shots for tally in tallies.values()], axis=0).tolist()
             return Estimates(labels, calibration.estimate(tallies), calibration, used)
-        labels = list(found.labels or map(str, range(len(found))))
-        return Estimates(labels, calibration.estimate(found.tally), calibration)
+        labels = list(vectors.labels or map(str, range(len(vectors))))
+        return Estimates(labels, calibration.estimate(vectors.tally), calibration)
 
 
-def _by_estimate(found: Vectors, circuits: Sequence[str]) -> tuple[list[str], dict[str, Tally]]:
+def _by_estimate(vectors: Vectors, circuits: Sequence[str]) -> tuple[list[str], dict[str, Tally]]:
     """The labels of the estimates, and each circuit's counts with a row for each of them.
 
     Vectors of different circuits make one estimate if they have the same label. Where a circuit has several
     with one label, the k-th of each circuit go together. Labels of which none covers all the file's circuits,
     such as the time of each row, group nothing, and an estimate then takes that of its first vector.
     """
-    if found.circuit is None:
+    if vectors.circuit is None:
         raise InputError(
             f"The sensor has the circuits {', '.join(circuits[:8])}; name them in a column 'circuit'."
         )
-    names, labels = found.circuit.tolist(), found.labels or [""] * len(found)
+    names, labels = vectors.circuit.tolist(), vectors.labels or [""] * len(vectors)
     widest = max(Counter(label for label, _ in {*zip(labels, names, strict=True)}).values())
-    groups = labels if widest == len({*names}) else [""] * len(found)
+    groups = labels if widest == len({*names}) else [""] * len(vectors)
     seen: Counter[tuple[str, str]] = Counter()
     estimates: dict[tuple[str, int], int] = {}
-    position = np.empty(len(found), dtype=np.int64)
+    position = np.empty(len(vectors), dtype=np.int64)
     shown: list[str] = []
     for row, (group, name) in enumerate(zip(groups, names, strict=True)):
         position[row] = estimates.setdefault((group, seen[group, name]), len(estimates))
@@ -174,8 +178,8 @@ def _by_estimate(found: Vectors, circuits: Sequence[str]) -> tuple[list[str], di
         seen[group, name] += 1
     tallies = {}
     for name in dict.fromkeys(names):
-        rows = np.flatnonzero(found.circuit == name)
-        tallies[name] = found.tally.select(rows).regroup(position[rows], rows=len(estimates))
+        rows = np.flatnonzero(vectors.circuit == name)
+        tallies[name] = vectors.tally.select(rows).regroup(position[rows], rows=len(estimates))
     return shown, tallies
 
 

@@ -15,7 +15,7 @@ from calib_hw.calibration.accuracy.accuracy import Accuracy
 from calib_hw.calibration.accuracy.advice import regime_advice
 from calib_hw.calibration.inference.priors import Prior, prior_on
 from calib_hw.calibration.response.base import BaseResponse
-from calib_hw.calibration.shot_planning import ShotPlan, forecast, plan_purchase
+from calib_hw.calibration.shot_planning import GridAdvice, forecast, plan_purchase
 from calib_hw.calibration.shot_sharing import ShotShares, share_among_circuits
 from calib_hw.circuits.device.compilation import circuit_sizes
 from calib_hw.data.domain import Domain, Range, as_theta
@@ -69,7 +69,7 @@ class Forecast:
     domain: Domain | None = None
     accuracy: tuple[Accuracy, ...] = ()
     shares: tuple[ShotShares, ...] = ()
-    purchase: ShotPlan | None = None
+    purchase: GridAdvice | None = None
     advice: tuple[str, ...] = ()
 
     @property

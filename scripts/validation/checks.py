@@ -81,7 +81,7 @@ def alarm_rates(
     rng, rows = np.random.default_rng(seed), []
     for _ in range(pairs):
         found = compare_runs(noise.run(sensor, rng), noise.run(sensor.miscalibrated(offset=offset), rng))
-        shift, contrast = found.shift, found.contrast
+        shift, contrast = found.shifts[0], found.contrast
         covered = (
             abs(shift.value - offset) < 1.96 * shift.stderr,
             abs(contrast.value) < 1.96 * contrast.stderr,

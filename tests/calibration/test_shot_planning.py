@@ -3,7 +3,6 @@ import pytest
 
 from calib_hw import InputError
 from calib_hw.calibration import Prior, forecast, plan_purchase, regime_advice
-from calib_hw.calibration.accuracy.advice import prior_information
 from scripts.validation import forecasts
 from tests.stand_in.known_sensors import simulated
 
@@ -50,7 +49,7 @@ def test_a_target_that_is_no_target_is_refused(precision, shots):
 
 
 def test_a_gaussian_prior_holds_the_inverse_of_its_variance():
-    assert prior_information(Prior.gaussian(1.5, 0.1), (0, np.pi)) == pytest.approx(100, rel=1e-3)
+    assert Prior.gaussian(1.5, 0.1).information((0, np.pi)) == pytest.approx(100, rel=1e-3)
     assert "worth about 100 shots" in advice(method="map", prior=Prior.gaussian(1.5, 0.1))
 
 

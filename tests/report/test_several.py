@@ -133,7 +133,7 @@ def test_runs_of_a_ladder_are_compared(circle):
     assert not compare_runs(circle.data, ladder().sweep_counts(seed=1)).changed
     found = compare_runs(circle.data, ladder(0.9).sweep_counts(seed=1))
     assert (found.changed, found.contrast.significant) == (True, False)
-    assert found.shift.value == pytest.approx(0.9, abs=0.003)
+    assert found.shifts[0].value == pytest.approx(0.9, abs=0.003)
 
 
 @pytest.mark.parametrize("sensor", [BELL, CONTRAST])

@@ -59,7 +59,7 @@ def test_a_drifting_offset_is_a_trend(nights):
     assert trends.slope["offset"] == pytest.approx(0.002, abs=2 * trends.stderr["offset"])
 
     offsets = series.table[series.table.quantity == "offset"]
-    two = compare_runs(sweep(0), sweep(NIGHTS - 1)).shift
+    two = compare_runs(sweep(0), sweep(NIGHTS - 1)).shifts[0]
     assert offsets.value.iloc[-1] == pytest.approx(two.value, abs=two.stderr / 2)
     assert offsets.stderr.iloc[-1] * np.sqrt(2) == pytest.approx(two.stderr, rel=0.25)
 

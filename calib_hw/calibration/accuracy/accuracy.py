@@ -19,7 +19,7 @@ from calib_hw.calibration.accuracy.tested_points import (
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.domain import Domain, Range
-from calib_hw.likelihood.likelihood import Z_95
+from calib_hw.values import Z_95
 
 Predict = Callable[[Ints], Floats]
 
@@ -112,7 +112,7 @@ class Trials:
         ideal_errors: The errors (νF)⁻¹ Σ n s of a locally unbiased estimator at the CRB, shape (k, t, p).
     """
 
-    response: Any
+    response: BaseResponse
     domain: Domain
     theta: Floats
     shots: int
@@ -124,11 +124,11 @@ class Trials:
         cls, response: BaseResponse, domain: Domain | Range, *, shots: int, rng: np.random.Generator
     ) -> Trials:
         domain, theta = Domain.of(domain), angles_across(domain)
-        response, each = split_shots(response, shots)
+        response, by_circuit = split_shots(response, shots)
         size = len(theta), vectors_to_test(len(response.outcomes)) // len(theta)
-        parts = zip(each, response.circuits.values(), strict=True)
+        parts = zip(by_circuit, response.circuits.values(), strict=True)
         counts = np.dstack(
-            [rng.multinomial(own, part.probabilities(theta)[:, None], size) for own, part in parts]
+            [rng.multinomial(taken, part.probabilities(theta)[:, None], size) for taken, part in parts]
         )
         scores = counts @ response.scores(theta).reshape(len(theta), -1, len(domain))
         ideal = scores @ np.linalg.inv(shots * information(response, theta))
@@ -141,19 +141,23 @@ class Trials:
         Then ⟨e eᵀ⟩ = S F⁻¹ Sᵀ (1/ν + v + o) + ⟨r rᵀ⟩. Only r is left to chance, so a few hundred trials do
         the work of many thousands.
         """
-        ideal, (points, trials, unknowns) = self.ideal_errors, self.ideal_errors.shape
-        response, theta, at = self.response, self.theta, self.theta.reshape(points, 1, unknowns)
+        response, theta, ideal = self.response, self.theta, self.ideal_errors
+        points, trials, unknowns = ideal.shape
+        at = theta.reshape(points, 1, unknowns)
         fisher = information(response, theta)
         errors = self.domain.difference(predict(self.counts).reshape(ideal.shape), at)
         centred = (ideal - ideal.mean(axis=1, keepdims=True)) / self.domain.width
         slope = (np.linalg.pinv(centred) @ errors / self.domain.width[:, None]).mT
-        linear, per_shot = ideal @ slope.mT, slope @ np.linalg.inv(fisher) @ slope.mT
+        linear = ideal @ slope.mT
+        per_shot = slope @ np.linalg.inv(fisher) @ slope.mT
         rest = errors - linear
-        bias, of_rest = rest.mean(axis=1), rest.mT @ rest / trials
+        bias = rest.mean(axis=1)
+        of_rest = rest.mT @ rest / trials
         spread = of_rest - bias[:, :, None] * bias[:, None]
         # Overdispersion counts even where it is not significant: at many shots it can be most of the error.
         scatter = response.excess_variance(theta) - response.calibration_variance(theta)
-        drawn, added = per_shot / self.shots + of_rest, per_shot * (scatter + variance)[:, None, None]
+        drawn = per_shot / self.shots + of_rest
+        added = per_shot * (scatter + variance)[:, None, None]
         # However wrong the calibration, estimates stay in the range. At worst they fall on its two ends.
         ends = (at[:, 0] - self.domain.low) ** 2 + (at[:, 0] - self.domain.high) ** 2
         worst = np.where(self.domain.circular, self.domain.width**2 / 12, ends / 2)
@@ -167,16 +171,13 @@ class Trials:
 
         def weighted(weight: Floats) -> tuple[Floats, Floats, float, float]:
             """⟨eᵀWe⟩ with its standard error at each point, and the same two for the mean over the middle."""
-            values, doubts = (np.einsum("kpq,kpq->k", weight, each) for each in (moments, doubt))
+            values, doubts = (np.einsum("kpq,kpq->k", weight, matrices) for matrices in (moments, doubt))
             stderr = ((rest + 2 * linear) @ weight * rest).sum(axis=2).std(axis=1) / np.sqrt(trials)
             mean = float(values[central].mean())
             # The draws err apart at each point, and the calibration at all of them together.
-            parts = [
-                np.linalg.norm(stderr[central]) / central.sum(),
-                doubts[central].mean(),
-                mean * of_fisher,
-            ]
-            return values, stderr, mean, float(np.linalg.norm(parts))
+            of_draws = np.linalg.norm(stderr[central]) / central.sum()
+            mean_stderr = np.linalg.norm([of_draws, doubts[central].mean(), mean * of_fisher])
+            return values, stderr, mean, float(mean_stderr)
 
         ratio, ratio_stderr, score, score_stderr = weighted(self.shots * fisher / unknowns)
         alone = (np.broadcast_to(np.diag(axis), fisher.shape) for axis in np.eye(unknowns))

@@ -1,12 +1,12 @@
 """What a user must be told about a calibration, in plain sentences.
 
-The three conditions under which the network of Nolan et al. does as well as the MLE, as plain advice.
+`write_notes` gives the caveats of a fit. `regime_advice` gives the three conditions under which the network
+of Nolan et al. does as well as the MLE.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,9 @@ from calib_hw.wording import about_shots, between, listed, position, with_unit
 
 # Each outcome's probability is kept above a floor. Where the floors add up to this, they bias the response
 # enough to pass for overdispersion: noiseless sweeps of 8 to 13 qubits showed it from 0.03 on.
-_CROWDED_FLOOR, _MANY_OUTCOMES = 0.02, 32
+_CROWDED_FLOOR = 0.02
+_MANY_OUTCOMES = 32  # with fewer, high floors mean too few shots, and merging outcomes is no remedy
+_DEFAULT_VECTORS = 50_000  # the most that 'direct' trains on by default, which is the paper's number
 
 
 def write_notes(data: Dataset, response: BaseResponse, domain: Domain, *, named: bool) -> tuple[str, ...]:
@@ -33,11 +35,11 @@ def write_notes(data: Dataset, response: BaseResponse, domain: Domain, *, named:
         notes += _on_box(response, domain, named)
     elif not domain.circular[0]:
         notes += _on_branches(data, response, domain.ranges, named)
-    for name, own in data.by_circuit().items():
+    for name, counts in data.by_circuit().items():
         circuit = response.circuits[name]
-        found = _on_gaps(own, circuit, domain) if len(domain) == 1 else _on_few_points(own, circuit)
-        found = chain(found, _on_overdispersion(own, circuit))
-        notes += (f"Circuit '{name}': " * bool(data.circuits) + note for note in found)
+        on_grid = _on_gaps(counts, circuit, domain) if len(domain) == 1 else _on_few_points(counts, circuit)
+        opening = f"Circuit '{name}': " if data.circuits else ""
+        notes += (opening + note for note in (*on_grid, *_on_overdispersion(counts, circuit)))
     return tuple(notes)
 
 
@@ -111,9 +113,6 @@ def _on_overdispersion(data: Dataset, response: Response) -> Iterator[str]:
             )
 
 
-_DEFAULT_VECTORS = 50_000
-
-
 def default_vector_shots(shots: Ints) -> int:
     """The m that ``direct`` uses for points with these shots.
 
@@ -121,20 +120,6 @@ def default_vector_shots(shots: Ints) -> int:
     1,000 at the paper's size. It is larger where that would make more than 50,000 vectors.
     """
     return int(max(np.sqrt(np.median(shots)), shots.sum() / _DEFAULT_VECTORS, 1))
-
-
-def prior_information(prior: Prior, theta_range: tuple[float, float]) -> float:
-    """∫ (∂P/∂θ)² / P dθ over the part of the range that the prior allows. A step's edges do not count."""
-    least, most = prior.support
-    theta = np.linspace(max(theta_range[0], least), min(theta_range[1], most), 4097)
-    return float(4 * np.sum(np.diff(np.sqrt(prior.shares(theta))) ** 2) / (theta[1] - theta[0]) ** 2)
-
-
-def prior_quantiles(prior: Prior, theta_range: tuple[float, float], shares: ArrayLike) -> Floats:
-    """The values below which lie these shares of the prior, within the range."""
-    edges = np.linspace(*theta_range, 4097)
-    below = np.r_[0, np.cumsum(prior.shares((edges[1:] + edges[:-1]) / 2))]
-    return np.interp(np.asarray(shares), below, edges)
 
 
 def regime_advice(
@@ -167,12 +152,12 @@ def regime_advice(
     advice = list(_on_prior(prior, theta_range, fisher)) if prior else []
     used = (grid >= theta_range[0]) & (grid <= theta_range[1]) & (counts > 0)
     if method == "direct" and np.count_nonzero(used) > 1:
-        advice += _on_grid(grid[used], vector_shots or default_vector_shots(counts[used]), fisher)
+        advice += _on_grid_step(grid[used], vector_shots or default_vector_shots(counts[used]), fisher)
     return tuple(advice)
 
 
 def _on_prior(prior: Prior, theta_range: tuple[float, float], fisher: float) -> Iterator[str]:
-    if (worth := prior_information(prior, theta_range) / fisher) >= 1:
+    if (worth := prior.information(theta_range) / fisher) >= 1:
         yield (
             f"The prior is worth {about_shots(worth)} (Eq. 17 of Nolan et al.). An estimate from "
             "fewer mostly repeats the prior; take many times more for one that is unbiased."
@@ -186,7 +171,7 @@ def _on_prior(prior: Prior, theta_range: tuple[float, float], fisher: float) -> 
         )
 
 
-def _on_grid(grid: Floats, vector_shots: int, fisher: float) -> Iterator[str]:
+def _on_grid_step(grid: Floats, vector_shots: int, fisher: float) -> Iterator[str]:
     step = float(np.median(np.diff(grid)))
     limit = 1 / (fisher * step**2)
     yield (

@@ -47,7 +47,7 @@ class Assessment:
 
     def summary(self) -> dict[str, Any]:
         """For scripts. docs/reference/stored-formats.md lists the fields."""
-        found, sweep = self.sensitivity, self.data.sweep
+        sweep = self.data.sweep
         return {
             "method": self.calibration.method,
             "name": sweep.name,
@@ -55,8 +55,8 @@ class Assessment:
             "unknowns": [asdict(axis) | {"circular": axis.circular} for axis in self.calibration.domain.axes],
             "circuits": list(self.calibration.response.circuits),
             "theta_range": self.calibration.theta_range,
-            "fisher": asdict(found),
-            "precision_per_shot": found.mean**-0.5,
+            "fisher": asdict(self.sensitivity),
+            "precision_per_shot": self.sensitivity.mean**-0.5,
             "sql": sql_per_shot(self.calibration),
             "gain_over_sql": self.gain and self.gain.summary(),
             "mse_over_crb": _scores(self.evaluation.headline),

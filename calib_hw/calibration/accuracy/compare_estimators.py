@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calib_hw.calibration.accuracy.accuracy import SHOTS, Accuracy, Predict, Trials
-from calib_hw.calibration.accuracy.advice import prior_quantiles
 from calib_hw.calibration.accuracy.held_out_accuracy import halve, held_out_vectors, measured_accuracy, refit
 from calib_hw.calibration.accuracy.tested_points import (
     angles_across,
@@ -24,6 +23,7 @@ from calib_hw.calibration.accuracy.tested_points import (
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.estimators.base import Estimator
 from calib_hw.calibration.inference.priors import marginals
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.joint import JointResponse
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.dataset import Dataset
@@ -32,8 +32,12 @@ from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
 from calib_hw.wording import region
 
-# A mean square error from n estimates has the relative error √(2/n): a third from 20, and a tenth from 200.
-LEAST_ESTIMATES, _PLENTY = 20, 200
+# A mean square error from n estimates has the relative error √(2/n). With these it is a third.
+LEAST_ESTIMATES = 20
+_PLENTY = 200  # and with these a tenth
+# A worse prediction is kept within this many standard errors of a measurement. That is fewer than 1.96, so
+# that the 95% interval also holds a truth a little beyond the prediction.
+_REACH = 1.5
 ON_PREDICTING = (
     "Predictions come from counts drawn from the fitted response between the points, with its own variance "
     "and any scatter beyond shot noise added."
@@ -64,8 +68,8 @@ class EstimatorComparison:
 
         With ``shots``, only that ν is kept.
         """
-        own = (r for r in self.results if r.estimator == estimator and r.measured == measured)
-        return tuple(r for r in own if shots in (None, r.shots))
+        chosen = (r for r in self.results if r.estimator == estimator and r.measured == measured)
+        return tuple(r for r in chosen if shots in (None, r.shots))
 
     def at(self, estimator: str, shots: int) -> Accuracy:
         """The measurement at one of `SHOTS` if there is one, or else the prediction."""
@@ -100,12 +104,12 @@ def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> Estim
     tested = tested_domain(calibration)
     predicted = tuple(_predict(calibration.response, tested, estimators, rng))
     held_out, halves = halve(data, rng)
-    expected = {(each.estimator, each.shots): each for each in predicted}
+    expected = {(result.estimator, result.shots): result for result in predicted}
     measured = tuple(_measure(calibration, tested, halves, ideal, rng))
-    own = [result for result in measured + predicted if result.estimator == calibration.method]
-    headline = _headline(own, calibration.response, tested)
-    measured = tuple(_reaching(each, expected[each.estimator, each.shots]) for each in measured)
-    headline = _reaching(headline, expected[headline.estimator, headline.shots])
+    chosen = [result for result in measured + predicted if result.estimator == calibration.method]
+    headline = _headline(chosen, calibration.response, tested)
+    measured = tuple(_widened(result, expected[result.estimator, result.shots]) for result in measured)
+    headline = _widened(headline, expected[headline.estimator, headline.shots])
     return EstimatorComparison(
         tuple(estimators), measured + predicted, held_out if measured else None, headline, tested
     )
@@ -117,14 +121,14 @@ def tested_domain(calibration: Calibration) -> Domain:
     if prior is None:
         return domain
     priors, axes = marginals(prior, len(calibration.domain)), []
-    for axis, own in zip(domain.axes, priors, strict=True):
-        first, last = prior_quantiles(own, axis.range, (0.2, 0.8))
+    for axis, marginal in zip(domain.axes, priors, strict=True):
+        first, last = marginal.quantiles(axis.range, (0.2, 0.8))
         ends = max(axis.low, first - (last - first) / 3), min(axis.high, last + (last - first) / 3)
-        axes.append(axis if own.kind == "flat" else axis.over(*ends))
+        axes.append(axis if marginal.kind == "flat" else axis.over(*ends))
     return Domain(tuple(axes))
 
 
-def _headline(results: list[Accuracy], response: Response, tested: Domain) -> Accuracy:
+def _headline(results: list[Accuracy], response: BaseResponse, tested: Domain) -> Accuracy:
     """The result at 1,000 shots or failing that 100, measured if possible, and never a flattering one."""
     measured, predicted = ({r.shots: r for r in results if r.measured == flag} for flag in (True, False))
     # Where a standard error is not small against the range, the range lets any estimator beat the CRB.
@@ -139,15 +143,16 @@ def _headline(results: list[Accuracy], response: Response, tested: Domain) -> Ac
     return between if between.score > on_grid.score + margin else on_grid
 
 
-def _reaching(measured: Accuracy, predicted: Accuracy) -> Accuracy:
-    """The measurement, with errors wide enough to reach a prediction that is worse, with room to spare.
+def _widened(measured: Accuracy, predicted: Accuracy) -> Accuracy:
+    """The measurement, with the standard error max(its own, (predicted − measured) / `_REACH`).
 
-    A few hundred estimates at the grid's points can miss the rare large errors that the prediction finds.
+    A few hundred estimates at the grid's points can miss the rare large errors that the prediction finds. So
+    where the prediction is the worse of the two, the measurement's interval must include it.
     """
     return replace(
         measured,
-        score_stderr=max(measured.score_stderr, (predicted.score - measured.score) / 1.5),
-        mse_stderr=np.maximum(measured.mse_stderr, (predicted.mse - measured.mse) / 1.5),
+        score_stderr=max(measured.score_stderr, (predicted.score - measured.score) / _REACH),
+        mse_stderr=np.maximum(measured.mse_stderr, (predicted.mse - measured.mse) / _REACH),
     )
 
 
@@ -159,16 +164,17 @@ def _ideal_estimator(data: Dataset, domain: Domain) -> dict[str, Predict]:
     """For one unknown, the MLE on the noiseless response. Outcomes that it rules out are ignored."""
     if data.ideal_response is None or len(domain) > 1:
         return {}
-    theta, parts, possible = data.ideal_response.theta, {}, []
-    for name, own in data.by_circuit().items():
-        assert own.ideal_response
-        column = {outcome: index for index, outcome in enumerate(own.ideal_response.outcomes)}
-        padded = np.c_[own.ideal_response.probabilities, np.zeros(len(theta))]
-        table = padded[:, [column.get(outcome, -1) for outcome in own.outcomes]]
+    theta = data.ideal_response.theta
+    parts, possible = {}, []
+    for name, circuit in data.by_circuit().items():
+        assert circuit.ideal_response
+        column = {outcome: index for index, outcome in enumerate(circuit.ideal_response.outcomes)}
+        padded = np.c_[circuit.ideal_response.probabilities, np.zeros(len(theta))]
+        table = padded[:, [column.get(outcome, -1) for outcome in circuit.outcomes]]
         possible.append(kept := table.max(axis=0) > 1e-9)
         if kept.sum() < 2:
             return {}
-        parts[name] = Response.from_table(theta, table[:, kept], tuple(np.array(own.outcomes)[kept]))
+        parts[name] = Response.from_table(theta, table[:, kept], tuple(np.array(circuit.outcomes)[kept]))
     span = domain.overlap(Domain.of((theta[0], theta[-1])))
     # A table that stops short of a full turn would be blamed for the angles that it lacks.
     if span.width[0] <= 0 or span.circular[0] != domain.circular[0]:
@@ -178,14 +184,14 @@ def _ideal_estimator(data: Dataset, domain: Domain) -> dict[str, Predict]:
 
 
 def _predict(
-    response: Response, tested: Domain, estimators: dict[str, Predict], rng: np.random.Generator
+    response: BaseResponse, tested: Domain, estimators: dict[str, Predict], rng: np.random.Generator
 ) -> Iterator[Accuracy]:
     for shots in SHOTS:
         trials = Trials.draw(response, tested, shots=shots, rng=rng)
         variance = trials.response.calibration_variance(trials.theta)
         for name, predict in estimators.items():
             # The ideal model has no calibration to be wrong: its errors show as bias in the draws.
-            yield trials.accuracy(name, predict, variance=variance * (name != "ideal"))
+            yield trials.accuracy(name, predict, variance=0 * variance if name == "ideal" else variance)
 
 
 def _measure(

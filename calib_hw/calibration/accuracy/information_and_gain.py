@@ -22,9 +22,9 @@ from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.response.joint import JointResponse
 from calib_hw.data.arrays import Bools, Floats
 from calib_hw.fisher.measured.certificate import angle_allowance
-from calib_hw.likelihood.likelihood import Z_95
+from calib_hw.values import Z_95
 
-_NODES = 401
+_NODES = 401  # across the range, at which F is read
 
 
 def joint_sigmas(figures: float) -> float:
@@ -58,7 +58,8 @@ class Sensitivity:
     @classmethod
     def of(cls, calibration: Calibration, *, copies: int = 1) -> Sensitivity:
         """With ``copies`` to choose from, the errors are widened to hold for all of them at once."""
-        domain, widening = calibration.domain, joint_sigmas(copies) / Z_95
+        domain = calibration.domain
+        widening = joint_sigmas(copies) / Z_95
         if len(domain) > 1:
             points = middle_domain(domain).centres([5] * len(domain))
             mean = float(np.mean(np.abs(np.linalg.det(calibration.fisher(points))) ** (1 / len(domain))))
@@ -139,8 +140,8 @@ def sql_per_shot(calibration: Calibration) -> float | None:
     sweep, response = calibration.sweep, calibration.response
     if len(calibration.domain) > 1:
         return None
-    if isinstance(response, JointResponse) and (each := dict(sweep.circuit_sql)):
-        return float(np.dot(response.shares, [each[name] for name in response.circuits]))
+    if isinstance(response, JointResponse) and (by_circuit := dict(sweep.circuit_sql)):
+        return float(np.dot(response.shares, [by_circuit[name] for name in response.circuits]))
     return sweep.sql
 
 
@@ -180,8 +181,8 @@ def _ranges_above(
     least = response.fisher(theta) - sigmas * response.fisher_stderr(theta)
     above = _stretches(least / (1 + shots * response.excess_variance(theta)) > limit)
     # A stretch no wider than an estimate's own error is of no use.
-    wide = [theta[each] for each in above if np.ptp(theta[each]) > 2 / np.sqrt(shots * limit)]
-    return tuple((float(each[0]), float(each[-1])) for each in wide)
+    wide = [theta[stretch] for stretch in above if np.ptp(theta[stretch]) > 2 / np.sqrt(shots * limit)]
+    return tuple((float(stretch[0]), float(stretch[-1])) for stretch in wide)
 
 
 def _stretches(chosen: Bools) -> list[slice]:

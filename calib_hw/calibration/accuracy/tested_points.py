@@ -1,7 +1,6 @@
 """Where accuracy is judged, and a response's figures there, in one shape for any number p of unknowns."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -56,7 +55,7 @@ def variance_bounds(response: BaseResponse, theta: Floats) -> Floats:
     return diagonal(np.linalg.inv(information(response, theta)))
 
 
-def relative_fisher_error(response: Any, theta: Floats) -> float:
+def relative_fisher_error(response: BaseResponse, theta: Floats) -> float:
     """The relative standard error of the mean of F over ``theta``. Errors along a curve are taken to add up.
 
     A surface gives none of its own. It is misplaced by √v in Fisher distance, for its calibration variance v,
@@ -69,18 +68,12 @@ def relative_fisher_error(response: Any, theta: Floats) -> float:
     return float(2 * np.sqrt(response.calibration_variance(theta).mean() / shortest))
 
 
-def split_shots(response: Any, shots: int) -> tuple[Any, Ints]:
+def split_shots(response: BaseResponse, shots: int) -> tuple[BaseResponse, Ints]:
     """Whole shots for each circuit, in the response's proportions, and the response of exactly that split."""
     if not isinstance(response, JointResponse):
         return response, np.array([shots])
-    each = np.diff(np.rint(shots * np.cumsum([0, *response.shares]))).astype(np.int64)
-    return replace(response, shares=tuple(each / shots)), each
-
-
-def circuit_columns(response: BaseResponse) -> list[slice]:
-    """The columns of each circuit in an array of counts."""
-    ends = np.cumsum([len(circuit.outcomes) for circuit in response.circuits.values()])
-    return [slice(start, stop) for start, stop in zip([0, *ends[:-1]], ends, strict=True)]
+    whole = np.diff(np.rint(shots * np.cumsum([0, *response.shares]))).astype(np.int64)
+    return replace(response, shares=tuple(whole / shots)), whole
 
 
 def most_terms(response: BaseResponse) -> float:

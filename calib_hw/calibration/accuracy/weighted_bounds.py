@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from calib_hw.calibration.accuracy.accuracy import Accuracy
-from calib_hw.calibration.accuracy.advice import prior_information, prior_quantiles
 from calib_hw.calibration.accuracy.tested_points import (
     diagonal,
     information,
@@ -74,13 +73,15 @@ class WeightedError:
 
 
 def _van_trees(calibration: Calibration, weight: Floats, shots: int) -> float | None:
-    if (prior := calibration.estimator.prior) is None:
+    if calibration.estimator.prior is None:
         return None
-    priors, axes = marginals(prior, len(calibration.domain)), calibration.domain.axes
+    axes = calibration.domain.axes
+    priors = marginals(calibration.estimator.prior, len(axes))
     # Points at even quantiles of the prior, so that a plain mean is one over the prior however narrow it is.
-    shares, columns = Domain.of([(0, 1)] * len(axes)).spread(_NODES).reshape(-1, len(axes)), []
-    for own, axis, quantiles in zip(priors, axes, shares.T, strict=True):
-        columns.append(prior_quantiles(own, axis.range, quantiles))
+    shares = Domain.of([(0, 1)] * len(axes)).spread(_NODES).reshape(-1, len(axes))
+    columns = [
+        prior.quantiles(axis.range, share) for prior, axis, share in zip(priors, axes, shares.T, strict=True)
+    ]
     mean = information(calibration.response, np.column_stack(columns).squeeze()).mean(axis=0)
-    own_information = [prior_information(own, axis.range) for own, axis in zip(priors, axes, strict=True)]
-    return float(shots * weight @ diagonal(np.linalg.inv(shots * mean + np.diag(own_information))))
+    of_prior = [prior.information(axis.range) for prior, axis in zip(priors, axes, strict=True)]
+    return float(shots * weight @ diagonal(np.linalg.inv(shots * mean + np.diag(of_prior))))

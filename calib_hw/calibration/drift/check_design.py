@@ -15,11 +15,11 @@ from scipy.special import ndtri
 
 from calib_hw.calibration.accuracy.tested_points import middle_domain, variance_bounds
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.response.joint import JointResponse
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import Domain, as_theta, by_unknown
 from calib_hw.errors import InputError
-from calib_hw.likelihood.likelihood import Z_95
+from calib_hw.values import Z_95
 from calib_hw.wording import place, position, region
 
 DEFAULT_SHOTS = 10_000  # at each point, which the circuits share
@@ -55,14 +55,14 @@ def deciding_angles(calibration: Calibration) -> Floats:
             )
             points = max(uneven, key=lambda angles: least_exposure(calibration, angles))[:, None]
     else:
-        levels = [
-            each
-            for each in product((-1, 0, 1), repeat=len(domain))
-            if np.count_nonzero(each) in (0, 1, len(domain))
-        ]
+        lattice = product((-1, 0, 1), repeat=len(domain))
+        levels = [level for level in lattice if np.count_nonzero(level) in (0, 1, len(domain))]
         points = inner.at(0.5 + np.array(levels) / np.where(inner.circular, 3, 2))
     # Rounded as they are printed, so that a user who types them gets the same settings.
-    rounded = [[float(position(*each)) for each in zip(point, domain.width, strict=True)] for point in points]
+    rounded = [
+        [float(position(value, width)) for value, width in zip(point, domain.width, strict=True)]
+        for point in points
+    ]
     return np.array(rounded).squeeze()
 
 
@@ -74,17 +74,15 @@ def least_exposure(calibration: Calibration, theta: Floats) -> float:
     """
     inner, circuits = middle_domain(calibration.domain), calibration.response.circuits.values()
     everywhere = inner.at(np.random.default_rng(0).random((256, len(inner))))
-    ours, usual = np.array(
-        [
-            [
-                (each.probabilities(points).var(axis=0).sum(), np.sum(each.fisher(points)) / len(points))
-                for each in circuits
-                if not each.flat
-            ]
-            for points in (theta, everywhere)
-        ]
-    )
-    return float(np.min(ours / usual))
+
+    def exposure(circuit: BaseResponse, points: Floats) -> Floats:
+        contrast = circuit.probabilities(points).var(axis=0).sum()
+        return np.array([contrast, np.sum(circuit.fisher(points)) / len(points)])
+
+    shares = [
+        exposure(circuit, theta) / exposure(circuit, everywhere) for circuit in circuits if not circuit.flat
+    ]
+    return float(np.min(shares))
 
 
 def checkable_angles(calibration: Calibration, theta: ArrayLike) -> Floats:
@@ -93,13 +91,15 @@ def checkable_angles(calibration: Calibration, theta: ArrayLike) -> Floats:
     Raises:
         InputError: If the calibration says nothing about one of them.
     """
-    own, covered = calibration.domain, calibration.response.domain
-    swept, points = own.over(covered.low, covered.high), np.asarray(theta, dtype=float)
-    if len(own) > 1 and points.shape[-1:] != (len(own),):
-        raise InputError(f"Each point needs a value for each of {', '.join(own.names)}; give {len(own)}.")
-    points, slack = points.reshape(-1, len(own)), 1e-3 * swept.width
+    domain, covered = calibration.domain, calibration.response.domain
+    swept, points = domain.over(covered.low, covered.high), np.asarray(theta, dtype=float)
+    if len(domain) > 1 and points.shape[-1:] != (len(domain),):
+        raise InputError(
+            f"Each point needs a value for each of {', '.join(domain.names)}; give {len(domain)}."
+        )
+    points, slack = points.reshape(-1, len(domain)), 1e-3 * swept.width
     stated = [axis.period for axis in calibration.sweep.axes] or [calibration.sweep.period]
-    periods = np.where(own.circular, own.width, np.array(stated, dtype=float))
+    periods = np.where(domain.circular, domain.width, np.array(stated, dtype=float))
     outside = ~((points >= swept.low - slack) & (points <= swept.high + slack))
     moved = np.where(outside, swept.low + (points - swept.low) % periods, points)
     if (unknown := ~(moved <= swept.high + slack).all(axis=1)).any():
@@ -117,27 +117,21 @@ def choose_tolerance(calibration: Calibration, tolerance: Any, *, copies: int = 
     domain = calibration.domain
     if tolerance is not None:
         for_all = np.isscalar(tolerance)
-        each = [tolerance] * len(domain) if for_all else by_unknown(tolerance, domain.names, "tolerance")
-        given = np.array(each, dtype=float).ravel()
+        bias = [tolerance] * len(domain) if for_all else by_unknown(tolerance, domain.names, "tolerance")
+        given = np.array(bias, dtype=float).ravel()
         if len(given) != len(domain) or not np.all((given > 0) & (given < np.inf)):
             raise InputError(f"The tolerance cannot be {tolerance}; give the bias that matters, above zero.")
         return given
-    theta, circuits = deciding_angles(calibration), len(calibration.response.circuits)
-    response = with_shots(calibration.response, np.ones(circuits))
+    theta = deciding_angles(calibration)
+    response = calibration.response.split(dict.fromkeys(calibration.response.circuits, 1.0))
     errors = standard_errors(response, theta, DEFAULT_SHOTS)
     _, stderr = fit_bias(domain, theta, np.zeros_like(errors), errors)
     sigmas = Z_95 - ndtri(_TOLERATED_TAIL / copies / len(domain))
     least = np.minimum(sigmas * stderr.max(axis=0), _TOLERATED_SHARE * domain.width)
-    return np.array([float(f"{each:.2g}") for each in least])
+    return np.array([float(f"{bias:.2g}") for bias in least])
 
 
-def with_shots(response: Any, shots: Floats | Ints) -> Any:
-    """The response when its circuits have shots in these proportions."""
-    joint = isinstance(response, JointResponse)
-    return response.split(dict(zip(response.circuits, shots, strict=True))) if joint else response
-
-
-def standard_errors(response: Any, theta: Floats, shots: Ints | int) -> Floats:
+def standard_errors(response: BaseResponse, theta: Floats, shots: Ints | int) -> Floats:
     """√((1/ν + excess variance) F⁻¹) of an estimate at each θ, shape (n, p)."""
     variance = 1 / shots + response.excess_variance(theta)
     return np.sqrt(variance[:, None] * variance_bounds(response, theta))

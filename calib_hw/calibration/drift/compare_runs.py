@@ -15,8 +15,6 @@ from calib_hw.calibration.accuracy.tested_points import diagonal, dispersion, in
 from calib_hw.calibration.drift.run_differences import Change, Comparison, describe
 from calib_hw.calibration.drift.shift_and_contrast import (
     ShiftAndContrast,
-    circuit_probabilities,
-    circuit_totals,
     fit_shift_and_contrast,
 )
 from calib_hw.calibration.inference.identifiable_range import fit_on_domain
@@ -61,7 +59,8 @@ def compare_runs(earlier: Dataset, later: Dataset, *, theta_range: Any = None) -
         theta_range: The range of the earlier calibration, or one for each unknown, if the user named any.
     """
     earlier, later = _on_all_outcomes(earlier, later)
-    (old, domain), new = fit_on_domain(earlier, theta_range, None), fit_response(later)
+    old, domain = fit_on_domain(earlier, theta_range, None)
+    new = fit_response(later)
     if isinstance(old, JointResponse):
         new = replace(new, shares=old.shares)
     common = earlier.domain.overlap(later.domain)
@@ -76,27 +75,27 @@ def compare_runs(earlier: Dataset, later: Dataset, *, theta_range: Any = None) -
     before = _fit_run(earlier, old, old, common, start=np.zeros(len(domain)))
     after = _fit_run(later, new, old, common, start=np.median(bias, axis=0))
     shard_noise, freedom = _shard_noise(before, after)
-    differences = zip(
-        after.change - before.change, before.variance + after.variance + shard_noise, strict=True
-    )
-    tests = len(domain) + 3
+    differences = after.change - before.change
+    stderrs = np.sqrt(before.variance + after.variance + shard_noise)
+    tests = len(domain) + 3  # each shift, the contrast, the Fisher information and the shape
     *shifts, contrast = (
-        Change(float(value), float(np.sqrt(var)), freedom, tests) for value, var in differences
+        Change(value, stderr, freedom, tests)
+        for value, stderr in zip(differences.tolist(), stderrs.tolist(), strict=True)
     )
 
     # The other tests are made after the shift, or they would count its noise as a change. A fit's errors
     # allow for its dispersion, a mean over all directions, but jitter in θ lies along few of them.
-    shift = (after.change - before.change)[:-1]
+    shift = differences[:-1]
     jitter = max(before.jitter / max(dispersion(old), 1), after.jitter / max(dispersion(new), 1), 1)
     fisher, peak = None, None
     if len(domain) == 1:
         value, stderr, peak = _fisher_change(old, new, theta, shift, jitter, shard_noise[-1])
         fisher = Change(value, stderr, freedom, tests)
-    p_values = [each.p_value for each in (*shifts, contrast, fisher) if each]
+    p_values = [change.p_value for change in (*shifts, contrast, fisher) if change]
     p_value = min(tests * min(*p_values, _shape_p_value(old, new, common, shift, jitter)), 1)
 
     bounds = np.linalg.inv(information(old, theta))
-    model = ShiftAndContrast(old, theta, circuit_probabilities(old, theta).mean(axis=0))
+    model = ShiftAndContrast(old, theta, old.circuit_probabilities(theta).mean(axis=0))
     scores = old.derivatives(theta).reshape(len(theta), -1, len(domain))
     by_contrast = np.einsum("npq,noq,no->np", bounds, scores, model.slopes[-1] / model.probabilities)
     fits = jitter * (old.calibration_variance(theta) + new.calibration_variance(theta))
@@ -104,8 +103,8 @@ def compare_runs(earlier: Dataset, later: Dataset, *, theta_range: Any = None) -
     sharpness = 1 / (diagonal(bounds) @ domain.width**-2)
     kept = sharpness > sharpness.mean() / 3
     stderr = np.sqrt(variance).reshape(theta.shape)
-    found = Comparison(tuple(shifts), contrast, fisher, theta[kept], bias[kept], stderr[kept], p_value)
-    return replace(found, verdict=(*describe(found, domain, old, peak),))
+    comparison = Comparison(tuple(shifts), contrast, fisher, theta[kept], bias[kept], stderr[kept], p_value)
+    return replace(comparison, verdict=(*describe(comparison, domain, old, peak),))
 
 
 def _on_all_outcomes(earlier: Dataset, later: Dataset) -> tuple[Dataset, Dataset]:
@@ -136,18 +135,20 @@ def _on_all_outcomes(earlier: Dataset, later: Dataset) -> tuple[Dataset, Dataset
     return Dataset.join(runs[0]), Dataset.join({name: runs[1][name] for name in runs[0]})
 
 
-def _fit_run(data: Dataset, own: Response, reference: Response, common: Domain, *, start: Floats) -> _RunFit:
+def _fit_run(
+    data: Dataset, fitted: Response, reference: Response, common: Domain, *, start: Floats
+) -> _RunFit:
     """The shifts and change of contrast that best take ``reference`` to a run, with the run's noise."""
     fit = fit_shift_and_contrast(reference, data.theta, data.counts, common, start=start)
-    change, variance, used, scale = fit.change, fit.variance, fit.used[:, None], fit.scale
+    change, variance, used = fit.change, fit.variance, fit.used[:, None]
     if np.isinf(variance[0]):
         return _RunFit(change, variance, np.zeros(len(change)), 1)
 
-    influence = fit.model.influence(data.counts * used) * used / scale[:, None, None]
-    expected = circuit_probabilities(own, data.theta)
-    residuals = (shard - circuit_totals(own, shard) * expected for shard in data.shard_counts)
+    influence = fit.model.influence(data.counts * used) * used / fit.scale[:, None, None]
+    expected = fitted.circuit_probabilities(data.theta)
+    residuals = (shard - fitted.circuit_totals(shard) * expected for shard in data.shard_counts)
     moves = np.stack([(influence * residual).sum(axis=2) for residual in residuals], axis=1)
-    spare = max(1 - most_terms(own) / len(used), 1 / len(used))
+    spare = max(1 - most_terms(fitted) / len(used), 1 / len(used))
     excess = np.maximum((moves.sum(axis=1) ** 2).sum(axis=1) / spare / variance, 1)
     shots = data.shard_counts.sum(axis=2) @ used[:, 0]
     shares = shots / shots.sum()

@@ -3,105 +3,24 @@
 The drifted response of circuit c is P_c(θ + δ + s (θ - θ₀)) exp(Σ x G), where θ₀ is the middle of the range.
 All circuits share the offsets δ and the scales s, and each has its own rates x of `OutcomeDrift`. A circle
 has no scale, since it must close. The parameters are δ, then s, then each circuit's x, m in all.
-
-The drifts that move probability between a circuit's outcomes, whatever θ is: contrast and readout.
-
-Each is a Markov generator G, so rates x take the probabilities P to P exp(Σ x G). For readout that is exact
-if each bit flips on its own. A negative rate is a device that has become better.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.special import chdtrc, comb
+from scipy.special import chdtrc
 
-from calib_hw.calibration.drift.shift_and_contrast import circuit_totals
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.joint import JointResponse
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.domain import Domain, as_theta
-from calib_hw.data.tally import Readout, are_bitstrings
+from calib_hw.data.tally import Readout
 from calib_hw.likelihood.likelihood import Likelihood
-
-CONTRAST, READOUT, ASYMMETRY = "contrast", "readout error", "readout asymmetry"
-_TERMS = 16  # of the exponential series, which is plenty while under two bits flip in a shot
-
-
-class OutcomeDrift:
-    """The k ways in which one circuit's D outcomes drift.
-
-    Contrast is lost towards the ``mean`` over the sweep, as by dephasing, and towards random bits, as by
-    depolarising. The readout error is the mean of P(1|0) and P(0|1), and the asymmetry is their difference.
-    With two outcomes a readout error is itself a loss of contrast, and only the asymmetry is kept apart.
-
-    Attributes:
-        kinds: What each rate is.
-    """
-
-    def __init__(self, outcomes: Sequence[str], readout: Readout, mean: Floats) -> None:
-        flips, random = _bit_flips(outcomes, readout)
-        many = len(outcomes) > 2
-        self._targets = np.array([mean, random] if many else [mean])
-        errors = [up + down for up, down in flips if many]
-        self._generators = errors + [(up - down) / 2 for up, down in flips]
-        self.kinds = [CONTRAST] * len(self._targets) + [READOUT] * len(errors) + [ASYMMETRY] * len(flips)
-
-    def slopes(self, rows: Floats) -> Floats:
-        """P G for each drift, from probabilities (n, D) to (n, D, k)."""
-        fading = [target - rows for target in self._targets]
-        return np.stack(fading + [rows @ generator for generator in self._generators], axis=2)
-
-    def apply(self, rows: Floats, rates: Floats) -> Floats:
-        """P exp(Σ x G). It is linear, so ``rows`` (n, D) may as well be the coefficients of a surface."""
-        fading, flipping = np.split(rates, [len(self._targets)])
-        none = sparse.csr_array((rows.shape[1],) * 2)
-        flips = sum((rate * each for rate, each in zip(flipping, self._generators, strict=True)), none)
-        total = term = rows
-        for order in range(1, _TERMS):
-            faded = np.outer(term.sum(axis=1), fading @ self._targets) - fading.sum() * term
-            term = (faded + term @ flips) / order
-            total = total + term
-        return total
-
-
-def _bit_flips(
-    outcomes: Sequence[str], readout: Readout
-) -> tuple[list[tuple[sparse.csr_array, ...]], Floats]:
-    """The generators of 0 → 1 and of 1 → 0 for each bit, and the distribution of random bits.
-
-    Excitation numbers do not say which bit flipped, so they have one pair for all. Other labels have none.
-    """
-    position = {outcome: index for index, outcome in enumerate(outcomes)}
-    uniform = np.full(len(outcomes), 1 / len(outcomes))
-
-    def generator(moves: list[tuple[str, str, float]]) -> sparse.csr_array:
-        """From each move's start, end and rate. One to an outcome that was never seen is left out."""
-        known = [(position[start], position[end], rate) for start, end, rate in moves if end in position]
-        starts, ends, rates = np.array(known, dtype=float).reshape(-1, 3).T
-        gains = sparse.csr_array((rates, (starts.astype(int), ends.astype(int))), shape=(len(outcomes),) * 2)
-        return gains - sparse.diags_array(gains.sum(axis=1))
-
-    if len(outcomes) == 2:
-        first, second = sorted(outcomes)
-        return [(generator([(first, second, 1)]), generator([(second, first, 1)]))], uniform
-    if readout == "excitation":
-        bits = max(ones := [int(outcome) for outcome in outcomes])
-        up = generator([(str(k), str(k + 1), bits - k) for k in ones])
-        down = generator([(str(k), str(k - 1), k) for k in ones])
-        return [(up, down)], comb(bits, ones) / comb(bits, ones).sum()
-    bits = len(outcomes[0]) if are_bitstrings(np.array(outcomes)) else 0
-    return [
-        tuple(
-            generator([(o, o[:bit] + to + o[bit + 1 :], 1) for o in outcomes if o[bit] != to]) for to in "10"
-        )
-        for bit in range(bits)
-    ], uniform
-
+from calib_hw.likelihood.outcome_drift import ASYMMETRY, CONTRAST, READOUT, OutcomeDrift
 
 # Standard deviations of a prior on the rates, far above real drifts. It settles only rates that mimic others.
 _PRIOR = {CONTRAST: 0.3, READOUT: 0.1, ASYMMETRY: 0.2}
@@ -109,7 +28,7 @@ _OFFSET_PRIOR = 0.1  # as a share of the range, about the offset that a fit with
 # On half a fringe an over-rotation mimics a change of contrast, and this prior decides how far the intervals
 # allow for one. Half of it would narrow them little, and they would miss at an over-rotation of 20%.
 _SCALE_PRIOR = 0.1
-_STEPS = 30
+_STEPS = 30  # the most of Fisher scoring, which converges in a handful
 
 
 class DriftModel:
@@ -119,9 +38,11 @@ class DriftModel:
         kinds: What each of the m parameters is. An offset or a scale has its unknown's name.
     """
 
-    def __init__(self, response: Any, domain: Domain, readout: Readout) -> None:
-        self.response, self.domain, self.kinds = response, domain, [f"offset of {n}" for n in domain.names]
-        self.centre, self._scaled = domain.low + domain.width / 2, np.flatnonzero(~domain.circular)
+    def __init__(self, response: BaseResponse, domain: Domain, readout: Readout) -> None:
+        self.response, self.domain = response, domain
+        self.centre = domain.low + domain.width / 2
+        self._scaled = np.flatnonzero(~domain.circular)
+        self.kinds = [f"offset of {name}" for name in domain.names]
         self.kinds += [f"scale of {domain.names[axis]}" for axis in self._scaled]
         self._scales = slice(len(domain), len(self.kinds))
         self.circuits: list[tuple[Any, OutcomeDrift, slice]] = []
@@ -138,9 +59,8 @@ class DriftModel:
 
     def unshifted(self, shifted: Floats, parameters: Floats) -> Floats:
         """The inverse of `shifted`, for points along the last axis."""
-        return self.centre + (shifted - parameters[: len(self.domain)] - self.centre) / self.stretch(
-            parameters
-        )
+        offsets = parameters[: len(self.domain)]
+        return self.centre + (shifted - offsets - self.centre) / self.stretch(parameters)
 
     def shifted(self, theta: Floats, parameters: Floats) -> tuple[Floats, Bools]:
         """θ + δ + s (θ - θ₀), held on the calibrated response, and whether each point was on it."""
@@ -148,20 +68,21 @@ class DriftModel:
         points = self.centre + from_centre * self.stretch(parameters) + parameters[: len(self.domain)]
         points = np.where(self.domain.circular, self.domain.confine(points), points)
         held = np.clip(points, covered.low, covered.high)
-        return as_theta(held), (np.abs(held - points) < 1e-3 * covered.width).all(axis=1)
+        return as_theta(held), np.all(np.abs(held - points) < 1e-3 * covered.width, axis=1)
 
     def evaluate(self, shifted: Floats, parameters: Floats) -> list[tuple[Floats, Floats]]:
         """Each circuit's probabilities (n, D), and their slopes (n, D, m) to first order in the rates."""
-        found, levers = [], self.unshifted(shifted.reshape(len(shifted), 1, -1), parameters) - self.centre
-        for part, drift, own in self.circuits:
-            probabilities = drift.apply(part.probabilities(shifted), parameters[own])
+        by_circuit = []
+        levers = self.unshifted(shifted.reshape(len(shifted), 1, -1), parameters) - self.centre
+        for part, drift, rates in self.circuits:
+            probabilities = drift.apply(part.probabilities(shifted), parameters[rates])
             slopes = np.zeros((*probabilities.shape, len(parameters)))
             for axis, along in enumerate(np.moveaxis(np.atleast_3d(part.derivatives(shifted)), 2, 0)):
-                slopes[..., axis] = drift.apply(along, parameters[own])
+                slopes[..., axis] = drift.apply(along, parameters[rates])
             slopes[..., self._scales] = slopes[..., self._scaled] * levers[..., self._scaled]
-            slopes[..., own] = drift.slopes(probabilities)
-            found.append((probabilities, slopes))
-        return found
+            slopes[..., rates] = drift.slopes(probabilities)
+            by_circuit.append((probabilities, slopes))
+        return by_circuit
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +107,8 @@ class DriftFit:
         """By Fisher scoring, from the offsets ``start``."""
         likelihood, unknowns = Likelihood(model.response, model.domain), len(model.domain)
         parameters = centre = np.pad(start, (0, len(model.prior) - unknowns))
-        shots, used = circuit_totals(model.response, counts) + 1e-9, np.full(len(theta), True)
+        shots = model.response.circuit_totals(counts) + 1e-9
+        used = np.full(len(theta), True)
         for _ in range(_STEPS):
             shifted, on_response = model.shifted(theta, parameters)
             # A point that has fallen off stays out, or the steps could cycle between two sets of points.
@@ -227,14 +149,15 @@ class DriftFit:
             return replace(self, covariance=0 * self.covariance).response()
         old = self.model.response
         parts = [self._drifted(index) for index in range(len(old.circuits))]
-        joint = isinstance(old, JointResponse)
-        return replace(old, parts=dict(zip(old.circuits, parts, strict=True))) if joint else parts[0]
+        if isinstance(old, JointResponse):
+            return replace(old, parts=dict(zip(old.circuits, parts, strict=True)))
+        return parts[0]
 
     def moved(self, domain: Domain) -> Domain:
         return domain.over(self.unshifted(domain.low), self.unshifted(domain.high))
 
     def _drifted(self, index: int) -> Any:
-        part, drift, own = self.model.circuits[index]
+        part, drift, rates = self.model.circuits[index]
         if isinstance(part, Response):
             _, slopes = self.model.evaluate(part.grid, self.parameters)[index]
             scores = part.scores(part.grid)[..., None]
@@ -243,7 +166,7 @@ class DriftFit:
             return replace(
                 part,
                 grid=self.unshifted(part.grid),
-                table=drift.apply(part.table, self.parameters[own]),
+                table=drift.apply(part.table, self.parameters[rates]),
                 variances=part.variances + self._added_variance(index, part.grid),
                 fisher_errors=np.sqrt(part.fisher_errors**2 + fisher_variance),
                 average=None,
@@ -253,7 +176,7 @@ class DriftFit:
         return replace(
             part,
             model=replace(part.model, basis=replace(part.model.basis, domain=self.moved(part.domain))),
-            coefficients=drift.apply(part.coefficients, self.parameters[own]),
+            coefficients=drift.apply(part.coefficients, self.parameters[rates]),
             log_variances=np.log(np.exp(table) + added),
         )
 
@@ -271,9 +194,8 @@ class DriftFit:
             fisher.append(pulls[-1][..., :unknowns] + np.diag(1e-12 / self.model.domain.width**2))
 
         def variance(pull: Floats, fisher: Floats) -> Floats:
-            return np.linalg.eigvals(np.linalg.solve(fisher, pull @ self.covariance @ pull.mT)).real.max(
-                axis=1
-            )
+            relative = np.linalg.solve(fisher, pull @ self.covariance @ pull.mT)
+            return np.linalg.eigvals(relative).real.max(axis=1)
 
         # The likelihood takes the circuits' errors to be independent, but they share that of the offset.
         total = np.sum(fisher, axis=0)

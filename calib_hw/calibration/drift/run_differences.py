@@ -75,11 +75,6 @@ class Comparison:
     verdict: tuple[str, ...] = ()
 
     @property
-    def shift(self) -> Change:
-        """Of the only unknown, or of the first."""
-        return self.shifts[0]
-
-    @property
     def changed(self) -> bool:
         return self.p_value < DRIFT_LEVEL
 
@@ -90,24 +85,24 @@ class Comparison:
         return {
             "changed": self.changed,
             "p_value": self.p_value,
-            **{name: fields(getattr(self, name)) for name in ("shift", "contrast", "fisher")},
+            **{name: fields(getattr(self, name)) for name in ("contrast", "fisher")},
             "shifts": [fields(shift) for shift in self.shifts],
             **{name: getattr(self, name).tolist() for name in ("theta", "bias", "bias_stderr")},
             "verdict": list(self.verdict),
         }
 
 
-def describe(found: Comparison, domain: Domain, old: BaseResponse, peak: float | None) -> Iterator[str]:
+def describe(runs: Comparison, domain: Domain, old: BaseResponse, peak: float | None) -> Iterator[str]:
     """The verdict. ``peak`` is where the Fisher information was compared."""
-    contrast, fisher = found.contrast, found.fisher
-    finding = "The sensor has changed" if found.changed else "No change shows between the two runs"
-    if not found.changed and any(each.undecided for each in (*found.shifts, contrast)):
+    contrast, fisher = runs.contrast, runs.fisher
+    finding = "The sensor has changed" if runs.changed else "No change shows between the two runs"
+    if not runs.changed and any(change.undecided for change in (*runs.shifts, contrast)):
         finding = "Inconclusive: the runs differ, but their shards are too few to tell that from noise"
-    yield f"{finding} ({chance(found.p_value)})."
-    if abs(contrast.value) > 1 or np.isinf(found.shift.stderr):
+    yield f"{finding} ({chance(runs.p_value)})."
+    if abs(contrast.value) > 1 or np.isinf(runs.shifts[0].stderr):
         yield "The response has another shape, which no offset or change of contrast describes."
     else:
-        for axis, shift in zip(domain.axes, found.shifts, strict=True):
+        for axis, shift in zip(domain.axes, runs.shifts, strict=True):
             amount = with_unit(_signed(shift.value, shift.stderr), axis)
             yield _judged(f"Offset of {axis.name}: {amount}", shift)
         if np.isfinite(contrast.stderr):
@@ -115,8 +110,8 @@ def describe(found: Comparison, domain: Domain, old: BaseResponse, peak: float |
     if fisher and peak is not None:
         change = f"{_signed(fisher.value, fisher.stderr)}, from {old.fisher([peak])[0]:.3g}"
         yield _judged(f"Fisher information at {place(peak, domain)}: {change}", fisher)
-    if found.changed:
-        yield _on_bias(found, domain, old)
+    if runs.changed:
+        yield _on_bias(runs, domain, old)
     if np.isinf(contrast.freedom):
         yield "Neither run has shards to show its own phase noise, which would pass here for a change."
     elif (needed := -stdtrit(contrast.freedom, DRIFT_LEVEL / contrast.tests / 2)) > _PLAIN:
@@ -126,17 +121,17 @@ def describe(found: Comparison, domain: Domain, old: BaseResponse, peak: float |
         )
 
 
-def _on_bias(found: Comparison, domain: Domain, old: BaseResponse) -> str:
-    bias, stderr = (each.reshape(len(each), -1) for each in (found.bias, found.bias_stderr))
+def _on_bias(runs: Comparison, domain: Domain, old: BaseResponse) -> str:
+    bias, stderr = (values.reshape(len(values), -1) for values in (runs.bias, runs.bias_stderr))
     # The bias that is surely largest, since the largest of all is often the noisiest.
     row, column = np.unravel_index(((np.abs(bias) - 2 * stderr) / domain.width).argmax(), bias.shape)
     axis = domain.axes[column]
     amount = with_unit(_signed(bias[row, column], stderr[row, column]), axis)
     amount += f" in {axis.name}" if len(domain) > 1 else ""
-    excess = np.mean((bias**2 - stderr**2) / variance_bounds(old, found.theta))
+    excess = np.mean((bias**2 - stderr**2) / variance_bounds(old, runs.theta))
     matters = f" Its bias outweighs shot noise from {about_shots(1 / excess)}." if excess > 0 else ""
     return (
-        f"The earlier calibration would now be off by {amount} at {place(found.theta[row], domain)}.{matters}"
+        f"The earlier calibration would now be off by {amount} at {place(runs.theta[row], domain)}.{matters}"
     )
 
 

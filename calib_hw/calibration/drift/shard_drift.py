@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from calib_hw.calibration.accuracy.tested_points import circuit_columns
-from calib_hw.calibration.drift.shift_and_contrast import ShiftAndContrast, circuit_totals
+from calib_hw.calibration.drift.shift_and_contrast import ShiftAndContrast
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.fitting import fit_response
-from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset
 from calib_hw.likelihood.chi_square import centre_scores, homogeneity
@@ -67,7 +66,7 @@ class Drift:
         }
 
 
-def shard_drift(data: Dataset, response: Response | None = None) -> Drift:
+def shard_drift(data: Dataset, response: BaseResponse | None = None) -> Drift:
     """Test the shards for differences beyond shot noise.
 
     Three tests share the level: of every count, of whole shards in a few likely directions (phase, contrast
@@ -86,21 +85,21 @@ def shard_drift(data: Dataset, response: Response | None = None) -> Drift:
 
     fitted = response or fit_response(data)
     totals = data.counts.sum(axis=0)
-    mean = totals / circuit_totals(fitted, totals)
+    mean = totals / fitted.circuit_totals(totals)
     model = ShiftAndContrast(fitted, data.theta, mean)
     commonest = np.argsort(-mean)[: min(_WATCHED_OUTCOMES, len(mean) - 1)]
-    indicators = [np.broadcast_to(np.arange(len(mean)) == each, data.counts.shape) for each in commonest]
+    indicators = [np.broadcast_to(np.arange(len(mean)) == column, data.counts.shape) for column in commonest]
     directions = np.array([*model.scores, *indicators])
     counts = data.shard_counts if shared.all() else data.shard_counts * shared[:, None]
-    circuits = [(counts[..., own], directions[..., own]) for own in circuit_columns(fitted)]
-    moves, covariances = (np.sum(each, axis=0) for each in zip(*starmap(_moves, circuits), strict=True))
-    pooled = data.counts / np.maximum(circuit_totals(fitted, data.counts), 1)
+    circuits = [(counts[..., columns], directions[..., columns]) for columns in fitted.columns]
+    moves, covariances = (np.sum(parts, axis=0) for parts in zip(*starmap(_moves, circuits), strict=True))
+    pooled = data.counts / np.maximum(fitted.circuit_totals(data.counts), 1)
     changes, variances = np.array([model.fit(shard, pooled) for shard in counts]).transpose(1, 0, 2)
     shift, shift_stderr = (
-        each[:, :-1].reshape(-1, *data.theta.shape[1:]) for each in (changes, np.sqrt(variances))
+        values[:, :-1].reshape(-1, *data.theta.shape[1:]) for values in (changes, np.sqrt(variances))
     )
     contrast, contrast_stderr = changes[:, -1], np.sqrt(variances[:, -1])
-    any_count = min(homogeneity(own).p_value for own, _ in circuits) * len(circuits)
+    any_count = min(homogeneity(shards).p_value for shards, _ in circuits) * len(circuits)
 
     squares, ranks = _chi_squares(moves, covariances)
     whole = chdtrc(max(ranks.sum() - ranks.max(), 1), squares.sum())

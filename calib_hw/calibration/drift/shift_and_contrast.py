@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calib_hw.calibration.accuracy.tested_points import circuit_columns
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.domain import Domain
@@ -18,21 +17,8 @@ from calib_hw.data.domain import Domain
 _WEIGHT_FLOOR = 0.05
 # The contrast is left out if shifts mimic all but this share of it, as where it is one of the unknowns.
 _DISTINCT = 0.01
-_NEWTON_STEPS = 8
+_NEWTON_STEPS = 8  # at most. From a good start, two or three converge.
 _NODES = 41  # over which P̄ is taken
-
-
-def circuit_probabilities(response: BaseResponse, theta: Floats) -> Floats:
-    """Shape (n, D), where each circuit's add up to one."""
-    return np.hstack([circuit.probabilities(theta) for circuit in response.circuits.values()])
-
-
-def circuit_totals(response: BaseResponse, values: np.ndarray) -> np.ndarray:
-    """Each entry along the last axis, replaced by the sum over its circuit's outcomes."""
-    totals = np.empty_like(values)
-    for columns in circuit_columns(response):
-        totals[..., columns] = values[..., columns].sum(axis=-1, keepdims=True)
-    return totals
 
 
 class ShiftAndContrast:
@@ -44,7 +30,7 @@ class ShiftAndContrast:
     """
 
     def __init__(self, response: BaseResponse, theta: Floats, mean: Floats) -> None:
-        self.response, self.probabilities = response, circuit_probabilities(response, theta)
+        self.response, self.probabilities = response, response.circuit_probabilities(theta)
         scores = response.scores(theta).reshape(*self.probabilities.shape, -1).transpose(2, 0, 1)
         self.slopes = np.array([*(self.probabilities * scores), self.probabilities - mean])
         self.scores = self.slopes / (self.probabilities + _WEIGHT_FLOOR * mean)
@@ -54,7 +40,7 @@ class ShiftAndContrast:
 
         It is A⁻¹u, for the scores u and A = Σ shots u slopesᵀ. So (δ, c) = Σ influence (counts - shots P).
         """
-        normal = np.einsum("mio,nio->mn", self.scores * circuit_totals(self.response, counts), self.slopes)
+        normal = np.einsum("mio,nio->mn", self.scores * self.response.circuit_totals(counts), self.slopes)
         scale = np.sqrt(np.diag(normal)) + 1e-150
         correlation = normal / np.outer(scale, scale)
         influence, of_shifts = np.full(self.scores.shape, np.nan), np.linalg.det(correlation[:-1, :-1])
@@ -65,8 +51,8 @@ class ShiftAndContrast:
 
     def fit(self, counts: Ints | Floats, expected: Floats) -> tuple[Floats, Floats]:
         """(δ, c) from counts (d, D) against expected frequencies (d, D), and their shot-noise variances."""
-        influence, due = self.influence(counts), circuit_totals(self.response, counts) * expected
-        centred = influence - circuit_totals(self.response, influence * expected)
+        influence, due = self.influence(counts), self.response.circuit_totals(counts) * expected
+        centred = influence - self.response.circuit_totals(influence * expected)
         return (influence * (counts - due)).sum(axis=(1, 2)), (centred**2 * due).sum(axis=(1, 2))
 
 
@@ -95,7 +81,7 @@ def fit_shift_and_contrast(
     """Fit the points that lie in ``common``, by Gauss-Newton steps from the shifts ``start``."""
     points, change = theta.reshape(len(theta), -1), np.append(start, 0)
     inside = ((points >= common.low) & (points <= common.high)).all(axis=1)
-    mean = circuit_probabilities(reference, common.spread(_NODES)).mean(axis=0)
+    mean = reference.circuit_probabilities(common.spread(_NODES)).mean(axis=0)
     for _ in range(_NEWTON_STEPS):
         shifted = points + change[:-1]
         moved = np.clip(shifted, reference.domain.low, reference.domain.high)
@@ -104,9 +90,8 @@ def fit_shift_and_contrast(
         model = ShiftAndContrast(reference, moved.reshape(theta.shape), mean)
         step, variance = model.fit(counts * used[:, None], model.probabilities)
         if np.isnan(step[0]):
-            return ShiftAndContrastFit(
-                change, np.full_like(change, np.inf), np.ones_like(change), used, model
-            )
+            unknown = np.full_like(change, np.inf)
+            return ShiftAndContrastFit(change, unknown, np.ones_like(change), used, model)
         # The contrast enters linearly, and scales the step in θ. The floor keeps a dead sensor's finite.
         change[-1] = np.nan_to_num(step[-1])
         scale = np.append([max(1 + change[-1], 0.5)] * len(common), 1)

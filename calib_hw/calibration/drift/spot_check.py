@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
-from calib_hw.calibration.accuracy.tested_points import circuit_columns, middle_domain
+from calib_hw.calibration.accuracy.tested_points import middle_domain
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.drift.check_design import (
     DEFAULT_SHOTS,
@@ -25,16 +25,15 @@ from calib_hw.calibration.drift.check_design import (
     fit_bias,
     least_exposure,
     standard_errors,
-    with_shots,
 )
-from calib_hw.calibration.drift.shift_and_contrast import circuit_probabilities
 from calib_hw.calibration.inference.intervals import Estimate, count_columns, misfit_p_value
-from calib_hw.calibration.response.response import Response
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.domain import Domain
 from calib_hw.errors import InputError
-from calib_hw.likelihood.likelihood import Z_95, Likelihood
-from calib_hw.wording import chance, listed, place, region, with_unit
+from calib_hw.likelihood.likelihood import Likelihood
+from calib_hw.values import Z_95
+from calib_hw.wording import chance, counted, listed, place, region, with_unit
 
 CHECK_LEVEL = 0.01  # the rate at which a sound calibration fails, by convention
 
@@ -93,9 +92,11 @@ def check_calibration(
     domain, known = calibration.domain, checkable_angles(calibration, theta)
     allowed = choose_tolerance(calibration, tolerance, copies=copies)
     matrix, unseen = known_counts(calibration, known, counts)
-    by_circuit = np.array([matrix[:, own].sum() + 1e-9 for own in circuit_columns(calibration.response)])
-    response, shots = with_shots(calibration.response, by_circuit), np.maximum(matrix.sum(axis=1), 1)
-    peak, estimate = _peaks(calibration, known, matrix), calibration.estimate(counts)
+    by_circuit = np.array([matrix[:, columns].sum() + 1e-9 for columns in calibration.response.columns])
+    response = calibration.response.split(dict(zip(calibration.response.circuits, by_circuit, strict=True)))
+    shots = np.maximum(matrix.sum(axis=1), 1)
+    peak = _peaks(calibration, known, matrix)
+    estimate = calibration.estimate(counts)
     bias = domain.difference(peak, known).reshape(len(known), -1)
     stderr = standard_errors(response, known, shots)
     roots, p_value = _significance(response, known, peak, matrix, unseen)
@@ -156,21 +157,23 @@ def _peaks(calibration: Calibration, known: Floats, counts: Ints) -> Floats:
 
 
 def _significance(
-    response: Response, known: Floats, peak: Floats, counts: Ints, unseen: Ints
+    response: BaseResponse, known: Floats, peak: Floats, counts: Ints, unseen: Ints
 ) -> tuple[Floats, float]:
     """√G at each point and `Check.p_value`, for G = 2 Σ n log(P(peak) / P(known)) / (1 + ν excess variance).
 
     Up to three tests share the level: of any misfit, of the largest G, and of their sum.
     """
-    logs = np.log(circuit_probabilities(response, peak) / circuit_probabilities(response, known))
+    logs = np.log(response.circuit_probabilities(peak) / response.circuit_probabilities(known))
     ratios, unknowns = np.maximum(2 * (counts * logs).sum(axis=1), 0), len(response.domain)
     inflation = counts.sum(axis=1) * response.excess_variance(known)
     tempered = ratios / (1 + inflation)
     # With two outcomes the misfit at the known angle is G itself, made safe for small counts. With more, the
     # misfit is taken at the peak, so that jitter in θ, which G allows for, does not count as misfit.
     several = len(response.outcomes) > 2
-    misfits = misfit_p_value(response, counts, unseen, peak if several else known, fitted=several * unknowns)
-    if not several:
+    if several:
+        misfits = misfit_p_value(response, counts, unseen, peak, fitted=unknowns)
+    else:
+        misfits = misfit_p_value(response, counts, unseen, known, fitted=0)
         # The misfit allows only for the mean overdispersion, and G for all that moves θ at this point.
         misfits = np.where(unseen > 0, misfits, np.maximum(misfits, chdtrc(unknowns, tempered)))
     tests = [misfits.min() * len(known)]
@@ -186,8 +189,8 @@ def _sentences(check: Check, domain: Domain, *, few: bool) -> Iterator[str]:
     sizes = np.abs(check.errors).reshape(len(check.theta), -1).max(axis=1)
     largest = f"{sizes.max():.1f} standard errors at {place(check.theta[sizes.argmax()], domain)}"
     tolerance = " and ".join(
-        with_unit(f"{own:g}", axis) + f" in {axis.name}" * (len(domain) > 1)
-        for own, axis in zip(np.ravel(check.tolerance), domain.axes, strict=True)
+        with_unit(f"{bias:g}", axis) + (f" in {axis.name}" if len(domain) > 1 else "")
+        for bias, axis in zip(np.ravel(check.tolerance), domain.axes, strict=True)
     )
     allowed = f"the tolerance of {tolerance} for {region(middle_domain(domain), domain)}"
     if check.outcome == "fails":
@@ -196,7 +199,7 @@ def _sentences(check: Check, domain: Domain, *, few: bool) -> Iterator[str]:
         yield "Update it, or calibrate again."
     elif check.outcome == "holds":
         yield f"The calibration still holds: with 95% confidence, its bias is within {allowed}."
-        usual = f", which is within chance for {check.errors.size} comparison{'s' * (check.errors.size > 1)}"
+        usual = f", which is within chance for {counted(check.errors.size, 'comparison')}"
         odds = usual if check.p_value > 0.05 else f" ({chance(check.p_value)})"
         yield f"The largest error is {largest}{odds}."
     else:

@@ -62,7 +62,7 @@ def fit_trends(days: Floats, values: Floats, stderr: Floats) -> Trends:
     """From n readings of m series, each of shape (n, m) and in order of time. A short series ends in NaN."""
     steps = np.diff(days, axis=0)
     typical = np.sqrt(np.nanmean(np.diff(values, axis=0) ** 2 + stderr[1:] ** 2, axis=0)) + 1e-100
-    walk_sizes, scatter_sizes = (each.reshape(-1, 1) * typical for each in np.meshgrid(_SIZES, _SIZES))
+    walk_sizes, scatter_sizes = (sizes.reshape(-1, 1) * typical for sizes in np.meshgrid(_SIZES, _SIZES))
     walks, scatters = walk_sizes**2 / np.nanmean(steps, axis=0), scatter_sizes**2
 
     # The values and the times pass through one filter. Regressing one's innovations on the other's gives b.

@@ -13,7 +13,7 @@ from scipy.special import chdtrc
 from calib_hw.calibration.accuracy.tested_points import middle_domain, variance_bounds
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.drift.check_design import checkable_angles
-from calib_hw.calibration.drift.drift_fit import ASYMMETRY, CONTRAST, READOUT, DriftFit, DriftModel
+from calib_hw.calibration.drift.drift_fit import DriftFit, DriftModel
 from calib_hw.calibration.drift.response_changes import BaselineCalibration
 from calib_hw.calibration.drift.shift_and_contrast import fit_shift_and_contrast
 from calib_hw.calibration.drift.spot_check import CHECK_LEVEL, known_counts
@@ -22,8 +22,9 @@ from calib_hw.calibration.inference.intervals import misfit_p_value
 from calib_hw.data.arrays import Floats
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
-from calib_hw.notebook import as_html
-from calib_hw.verdict import Row, Verdict
+from calib_hw.likelihood.outcome_drift import ASYMMETRY, CONTRAST, READOUT
+from calib_hw.values import Value
+from calib_hw.verdict import Row, Shown, Verdict
 from calib_hw.wording import about_shots, chance, listed, region, two_digits, with_error, with_unit
 
 # Points along each axis, by the number of unknowns. Being prime, 13 meets a fringe at many phases.
@@ -40,17 +41,8 @@ _MEANINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Drifted:
-    """How far one quantity has moved since the calibration, with its standard error."""
-
-    value: float
-    stderr: float
-    unit: str
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Update:
+class Update(Shown):
     """A calibration after fresh counts.
 
     Attributes:
@@ -62,8 +54,12 @@ class Update:
 
     calibration: Calibration | None
     p_value: float
-    findings: Verdict
-    changes: dict[str, Drifted] = field(default_factory=dict)
+    _findings: Verdict
+    changes: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def findings(self) -> Verdict:
+        return self._findings
 
     @property
     def outcome(self) -> str:
@@ -74,14 +70,9 @@ class Update:
         return self.findings.headline
 
     def summary(self) -> dict[str, Any]:
-        fields = {name: getattr(self, name) for name in ("outcome", "p_value", "changes", "statement")}
+        fields = {name: getattr(self, name) for name in ("outcome", "p_value", "statement")}
+        fields["changes"] = {name: change.row() for name, change in self.changes.items()}
         return fields | {"theta_range": self.calibration and self.calibration.theta_range}
-
-    def _repr_html_(self) -> str:
-        return as_html(*self.findings.parts)
-
-    def __repr__(self) -> str:
-        return "\n".join(self.findings.lines)
 
 
 def update_angles(calibration: Calibration) -> Floats:
@@ -111,7 +102,8 @@ def update_calibration(calibration: Calibration, theta: ArrayLike, counts: Any, 
         counts: As for `Calibration.estimate`.
         copies: How many copies are updated together. They share the rate of false refusals.
     """
-    response, domain, known = calibration.response, calibration.domain, updatable_angles(calibration, theta)
+    response, domain = calibration.response, calibration.domain
+    known = updatable_angles(calibration, theta)
     matrix, unseen = known_counts(calibration, known, counts)
     bias = domain.difference(Likelihood(response, domain).peak(matrix), known)
     rough = fit_shift_and_contrast(response, known, matrix, response.domain, start=np.median(bias, axis=0))
@@ -129,7 +121,8 @@ def update_calibration(calibration: Calibration, theta: ArrayLike, counts: Any, 
     if p_value < CHECK_LEVEL / copies:
         return _refused(f"the shape of the response has changed ({chance(p_value)})", p_value)
 
-    prior, sweep, shots = calibration.estimator.prior, calibration.sweep, int(matrix.sum())
+    prior, sweep = calibration.estimator.prior, calibration.sweep
+    shots = int(matrix.sum())
     estimator = MaximumLikelihood(response=fit.response(), theta_range=fit.moved(domain), prior=prior)
     if sweep.mirror is not None:
         sweep = replace(sweep, mirror=fit.unshifted(np.array([sweep.mirror])).item())
@@ -146,18 +139,20 @@ def _refused(cause: str, p_value: float) -> Update:
     )
 
 
-def _changes(fit: DriftFit) -> dict[str, Drifted]:
+def _changes(fit: DriftFit) -> dict[str, Value]:
     kinds, changes = np.array(fit.model.kinds), {}
     units = {kind: axis.unit for kind, axis in zip(kinds, fit.model.domain.axes, strict=False)}
     for kind in dict.fromkeys(fit.model.kinds):
-        own = kinds == kind
+        chosen = kinds == kind
         # A circuit's two losses of contrast add up, where its bits' readout errors are averaged.
-        weights = own / (-len(fit.model.circuits) if kind == CONTRAST else own.sum())
+        weights = chosen / (-len(fit.model.circuits) if kind == CONTRAST else chosen.sum())
         value, stderr = weights @ fit.parameters, np.sqrt(weights @ fit.covariance @ weights)
         if kind == CONTRAST:
             value, stderr = np.expm1(value), np.exp(value) * stderr
         scale = 1 if kind in units else 100
-        changes[kind] = Drifted(float(scale * value), float(scale * stderr), units.get(kind, "%"))
+        changes[kind] = Value(
+            float(scale * value), float(scale * stderr), unit=units.get(kind, "%"), quantity=kind
+        )
     return changes
 
 
@@ -165,10 +160,10 @@ def _findings(original: Calibration, updated: Calibration, fit: DriftFit, shots:
     rows = [
         Row(
             f"Change of {name}",
-            f"{'+' * (each.value > 0)}{with_error(each.value, each.stderr)} {each.unit}".rstrip(),
+            f"+{change}" if change.value > 0 else str(change),
             _MEANINGS[name.partition(" of ")[0]],
         )
-        for name, each in _changes(fit).items()
+        for name, change in _changes(fit).items()
     ]
     seen = fit.drift_p_value < _DRIFT_LEVEL
     headline = (

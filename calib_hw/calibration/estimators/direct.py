@@ -86,22 +86,27 @@ class DirectNetwork(Estimator):
     def notes(self) -> tuple[str, ...]:
         cost = float(np.mean([model.cost for model in self.models_]))
         layers = " × ".join(map(str, self.network_.hidden_layer_sizes))
-        training = (
-            f"The network ({layers} ReLU units) was trained on {self.vectors_:,} "
-            f"{'resampled ' * self.bootstrap}vectors of {self.vector_shots_:,} shots."
-        )
+        vectors = "resampled vectors" if self.bootstrap else "vectors"
+        sentences = [
+            f"The network ({layers} ReLU units) was trained on {self.vectors_:,} {vectors} of "
+            f"{self.vector_shots_:,} shots."
+        ]
         if self.overfitted_:
-            verdict = (
+            sentences.append(
                 "Its cost is well below the CRB: it is overfitted, and biased between the grid points. Add "
                 "points, or use 'mlp'."
             )
         elif self.bound_ is None:
-            verdict = "With so few shots or points, the CRB cannot say whether it is well trained."
+            sentences.append("With so few shots or points, the CRB cannot say whether it is well trained.")
         else:
-            verdict = f"Its cost is {cost / self.bound_:.2f} times the phase-averaged CRB."
-            verdict += " More vectors, epochs or units may bring it nearer." * (cost > REACHED * self.bound_)
-        ensemble = f" The {self.models} models differ by {self.disagreement_:.2g} (root mean square)."
-        return (f"{training} {verdict}{ensemble * (self.models > 1)}",)
+            sentences.append(f"Its cost is {cost / self.bound_:.2f} times the phase-averaged CRB.")
+            if cost > REACHED * self.bound_:
+                sentences.append("More vectors, epochs or units may bring it nearer.")
+        if self.models > 1:
+            sentences.append(
+                f"The {self.models} models differ by {self.disagreement_:.2g} (root mean square)."
+            )
+        return (" ".join(sentences),)
 
     def _train(self, counts: Ints, theta: Floats) -> None:
         self._check_options()

@@ -1,6 +1,7 @@
-"""Estimators that are trained on draws from the response, with one regressor for each cell of the domain.
+"""Estimators that are trained on draws from the response.
 
-A domain cut into cells, on each of which the response is simple enough for one small network.
+The domain is cut into cells, on each of which the response is simple enough for one small regressor: its
+expert.
 """
 
 from __future__ import annotations
@@ -22,10 +23,15 @@ from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import Domain
 
-# Fisher distances ∫√F dθ: the longest axis that one network serves, and the length of a cell on a longer one.
-# Many short cells train faster than a few long ones. `scripts/validate many_fringes` measures what they give.
-_LONGEST_AXIS, _CELL_LENGTH = 8.0, 2.4
+# The longest axis that one network serves, as a Fisher distance ∫√F dθ.
+_LONGEST_AXIS = 8.0
+# The length of a cell on a longer one. Many short cells train faster than a few long ones.
+# `scripts/validate many_fringes` measures what both give.
+_CELL_LENGTH = 2.4
 _OVERLAP = 0.12  # of a cell, to either side: a coarse node may send counts to the cell beside their peak's
+# With fewer shots the likelihood's maximum jumps about, and a network does well not to follow it.
+_JUDGED_FROM_SHOTS = 100
+_THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -58,21 +64,14 @@ class Cells:
         centres = domain.centres(self.sides).reshape(len(self), -1)
         reach = (0.5 + _OVERLAP) * domain.width / self.sides
         slack = np.where(domain.circular, np.inf, 0)
-        low, high = (
-            np.maximum(centres - reach, domain.low - slack),
-            np.minimum(centres + reach, domain.high + slack),
-        )
+        low = np.maximum(centres - reach, domain.low - slack)
+        high = np.minimum(centres + reach, domain.high + slack)
         return [domain.over(*corners) for corners in zip(low, high, strict=True)]
 
     def index(self, points: Floats) -> Ints:
         """The cell of each point, as a position in `padded`."""
         shares = (points.reshape(len(points), -1) - self.domain.low) / self.domain.width
         return np.ravel_multi_index(tuple((shares * self.sides).astype(int).T), self.sides, mode="clip")
-
-
-# With fewer shots the likelihood's maximum jumps about, and a network does well not to follow it.
-_JUDGED_FROM_SHOTS = 100
-_THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,15 +155,14 @@ class MixtureOfExperts(Estimator):
         chosen = self.cells_.index(theta)
         for index, (expert, cell) in enumerate(zip(self.experts_, self.cells_.padded, strict=True)):
             if (rows := chosen == index).any():
-                theta[rows] = np.clip(
-                    predict(expert.network, expert.features, counts[rows]), cell.low, cell.high
-                )
+                estimates = predict(expert.network, expert.features, counts[rows])
+                theta[rows] = np.clip(estimates, cell.low, cell.high)
         return theta
 
     def _state(self) -> dict[str, Any]:
         experts = [
-            vars(each) | {"network": weights_to_json(each.network), "features": each.features.to_json()}
-            for each in self.experts_
+            vars(expert) | {"network": weights_to_json(expert.network), "features": expert.features.to_json()}
+            for expert in self.experts_
         ]
         return {"sides": self.cells_.sides, "experts": experts}
 
@@ -179,4 +177,3 @@ class MixtureOfExperts(Estimator):
 
 
 Perceptron = TypeVar("Perceptron", bound=MLPRegressor)
-_BLOCK_CELLS = 500_000

@@ -11,8 +11,10 @@ import numpy as np
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 
-# The most pools and contrasts: over a whole range, and over one short cell of it.
-_MOST_FEATURES = {True: (12, 12), False: (3, 10)}
+# The most pools and contrasts over a whole range. More would slow training, and add little information.
+_MOST_FEATURES = (12, 12)
+# The same over one short cell of it, where few outcomes pass through zero.
+_MOST_IN_A_CELL = (3, 10)
 _UNLIKE = 1e-4  # the Bhattacharyya distance, averaged over shots, that pooling may hide
 _WEAKEST_CONTRAST = 1e-2  # of the strongest, in amplitude: a weaker one holds 1e-4 of the information
 
@@ -46,7 +48,8 @@ class Features:
     ) -> Features:
         """The features that suit a response on a few hundred points, over its ``whole`` range or one cell."""
         probabilities, scores = response.with_scores(points)
-        positive, (pools, directions) = np.maximum(probabilities, 1e-12), _MOST_FEATURES[whole]
+        positive = np.maximum(probabilities, 1e-12)
+        pools, directions = _MOST_FEATURES if whole else _MOST_IN_A_CELL
         contrasts = _leading_scores(positive, scores.reshape(*positive.shape, -1))[:, :directions]
         return cls(_group_alike(positive, pools), contrasts, shot_range)
 

@@ -26,8 +26,10 @@ from calib_hw.data.arrays import Ints, Seed
 Singles = NDArray[np.float32]
 
 # These set the speed of training. `scripts/validate networks` measures the accuracy that it ends with.
-_STEPS_A_ROUND, _BATCH_A_WEIGHT = 8, 5
-_FIRST_DAMPING, _DAMPING_TRIES = 0.1, 12
+_STEPS_A_ROUND = 8  # on one batch, before the worst examples are sought again
+_BATCH_A_WEIGHT = 5  # examples in a batch, for each weight that they must fix
+_FIRST_DAMPING = 0.1  # of the mean curvature
+_DAMPING_TRIES = 12  # each with three times the damping, before a round is given up
 _PROBE = 0.3  # of a step: where the curvature along it is measured
 _OUTLIER = 3  # tolerances: an example that is further out is no likelier to join a batch
 
@@ -94,7 +96,8 @@ class LevenbergMarquardtRegressor(MLPRegressor):
     def _minimise(self, shape: _Shape, examples: _Examples) -> Singles:
         rng = np.random.default_rng(self.random_state)
         weights = best = shape.random_weights(rng)
-        damping, self.loss_, self.n_iter_ = _FIRST_DAMPING, np.inf, 0
+        damping = _FIRST_DAMPING
+        self.loss_, self.n_iter_ = np.inf, 0
         while True:
             residuals = examples.residuals(shape.forward(weights, examples.inputs)[-1])
             if (loss := pseudo_huber(residuals)) < self.loss_:
@@ -165,9 +168,8 @@ class _Shape:
         for matrix in self.matrices(weights):
             signal = matrix[:, :-1] @ activities[-1]
             signal += matrix[:, -1:]
-            activities.append(
-                np.tanh(signal, out=signal) if len(activities) < len(self.widths) - 1 else signal
-            )
+            is_hidden = len(activities) < len(self.widths) - 1
+            activities.append(np.tanh(signal, out=signal) if is_hidden else signal)
         return activities
 
     def jacobian(self, weights: Singles, activities: list[Singles], scales: Singles) -> Singles:

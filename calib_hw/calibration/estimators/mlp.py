@@ -17,15 +17,16 @@ from calib_hw.errors import InputError
 
 # Each is tried only if the one before it fell short. The first is for two outcomes, or a short cell.
 LAYERS = ((6, 6), (12, 8, 8), (20, 12, 8))
-MAX_WEIGHTS = 2_000
+MAX_WEIGHTS = 2_000  # a step of training takes a time that grows as their cube
 MOST_CELLS = 20  # more would take over five seconds to train, and could only match the likelihood
 # The network passes its check up to this ratio of its mean square error to the MLE's. The promise is 1.1, and
 # the gap allows for the check's own noise. `scripts/validate networks` measures what is kept.
 MOST_ERROR_RATIO = 1.06
 _ACCEPTABLE_MISFIT = 0.03  # in variances of an estimate: above it, a larger size is tried
-# With more outcomes than features, what the features lose keeps the loss above about 0.01 variances. Training
-# that aims lower takes three times the rounds, and gains about 1% of the mean square error.
-_MANY_OUTCOMES, _LOOSE_TOL = 25, 0.02
+_MANY_OUTCOMES = 25  # which is the most features
+# With more outcomes, what the features lose keeps the loss above about 0.01 variances. Training that aims
+# lower than this takes three times the rounds, and gains about 1% of the mean square error.
+_LOOSE_TOL = 0.02
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -57,13 +58,15 @@ class Network(MixtureOfExperts):
 
     def _expert(self, cell: Domain, rng: np.random.Generator) -> Expert:
         """The first size that is enough, or else the best."""
-        strict, cells = self.strict and self.layers is None, len(self.cells_)
+        strict = self.strict and self.layers is None
+        cells = len(self.cells_)
         if strict and len(self.response_.circuits) > 1:
             raise NetworkFallsShort("no small network follows it for every split of the shots among circuits")
         if strict and cells > max(MOST_CELLS / len(cell) ** 2, 1):
             raise NetworkFallsShort(f"the response is so intricate that it would take {cells} networks")
         # The check is of all cells together. One cell's own figure is noisier, and so has more slack.
-        allowed, tried = 1 + (MOST_ERROR_RATIO - 1) * np.sqrt(cells), []
+        allowed = 1 + (MOST_ERROR_RATIO - 1) * np.sqrt(cells)
+        tried = []
         for layers in self._sizes():
             draws = _draws(layers, self.n_features_in_, cells)
             drawn = draw_training_set(self.response_, self.likelihood_, cell, draws=draws, rng=rng)

@@ -20,7 +20,7 @@ from calib_hw.calibration.estimators.weights import with_weights
 from calib_hw.data.domain import Domain
 from calib_hw.errors import InputError
 
-DRAWS = 10_000
+DRAWS = 10_000  # for each cell. Most regressors learn from so many in seconds.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -55,18 +55,22 @@ class Regressor(MixtureOfExperts):
         super()._restore(state)
 
     def _unfitted(self) -> Any:
-        own = clone(self.regressor)
-        return (
-            own.set_params(random_state=self.seed) if own.get_params().get("random_state", 0) is None else own
-        )
+        regressor = clone(self.regressor)
+        if regressor.get_params().get("random_state", 0) is None:
+            regressor.set_params(random_state=self.seed)
+        return regressor
 
     def _expert(self, cell: Domain, rng: np.random.Generator) -> Expert:
         drawn = draw_training_set(self.response_, self.likelihood_, cell, draws=DRAWS, rng=rng)
-        own = self._unfitted()
-        if len(cell) > 1 and not get_tags(own).target_tags.multi_output and type(own) is not MLPRegressor:
-            own = MultiOutputRegressor(own)
+        learner = self._unfitted()
+        if (
+            len(cell) > 1
+            and not get_tags(learner).target_tags.multi_output
+            and type(learner) is not MLPRegressor
+        ):
+            learner = MultiOutputRegressor(learner)
         scaled = TransformedTargetRegressor(
-            make_pipeline(StandardScaler(), own), transformer=StandardScaler()
+            make_pipeline(StandardScaler(), learner), transformer=StandardScaler()
         )
         try:
             fitted = scaled.fit(drawn.inputs, drawn.labels)
@@ -74,9 +78,9 @@ class Regressor(MixtureOfExperts):
             raise InputError(
                 f"The regressor refused to be fitted; change its options. It said: {error}"
             ) from error
-        if type(own) is MLPRegressor:
+        if type(learner) is MLPRegressor:
             (_, before), (_, network) = scaled.regressor_.steps
-            inputs, outputs = ((each.mean_, each.scale_) for each in (before, scaled.transformer_))
+            inputs, outputs = ((scaler.mean_, scaler.scale_) for scaler in (before, scaled.transformer_))
             fitted = with_weights(
                 network, network.coefs_, network.intercepts_, inputs=inputs, outputs=outputs
             )

@@ -12,13 +12,13 @@ from calib_hw.calibration.estimators.methods import NetworkFallsShort
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import Domain
-from calib_hw.likelihood.likelihood import Z_95, Likelihood, blocks
+from calib_hw.likelihood.likelihood import Likelihood, blocks
+from calib_hw.values import Z_95
 
-SHOT_RANGE = (10.0, 1e6)
-_NODES = 1025
-# The shares of the draws that go where the response bends and where the prior expects θ. They are
-# conventions.
-_AT_BENDS, _BY_PRIOR = 0.15, 0.4
+SHOT_RANGE = (10.0, 1e6)  # of the draws, which is that of the accuracies in a report
+_NODES = 1025  # across a cell, at which the response's bends are found
+_AT_BENDS = 0.15  # a convention: the share of the draws that go where the response bends
+_BY_PRIOR = 0.4  # and the share that go where the prior expects θ
 # Bands of shots, about each number at which the estimator is held to the MLE.
 _BANDS = (20, 50, 200, 2_000, 20_000, 200_000)
 
@@ -51,11 +51,14 @@ class TrainingSet:
         Each error counts in standard errors. Both sums include the calibration's own error, whose share of
         an estimate's variance is ν v / (1 + ν v).
         """
-        own = self.shots * self.variances / (1 + self.shots * self.variances)
-        squares = (((each - self.theta) / self.tolerances) ** 2 for each in (estimates, self.labels))
+        of_calibration = self.shots * self.variances / (1 + self.shots * self.variances)
         band = np.searchsorted(_BANDS, self.shots)
-        means = (each.reshape(len(own), -1).mean(axis=1) + own for each in squares)
-        return np.array([np.bincount(band, each, len(_BANDS) + 1)[1:] for each in means])
+
+        def summed(values: Floats) -> np.ndarray:
+            squares = (((values - self.theta) / self.tolerances) ** 2).reshape(len(band), -1).mean(axis=1)
+            return np.bincount(band, squares + of_calibration, len(_BANDS) + 1)[1:]
+
+        return np.array([summed(estimates), summed(self.labels)])
 
 
 def draw_training_set(
@@ -66,7 +69,7 @@ def draw_training_set(
     theta = _true_values(response, likelihood, cell, draws, rng)
     # A prior acts most at few shots, so the examples then start lower, which keeps ten shots off their edge.
     with_prior = bool(np.ptp(likelihood.model.log_prior(theta)))
-    shot_range = (SHOT_RANGE[0] / (1 + with_prior), SHOT_RANGE[1])
+    shot_range = (SHOT_RANGE[0] / 2, SHOT_RANGE[1]) if with_prior else SHOT_RANGE
     features = Features.of(
         response,
         domain.confine(theta[:: draws // 256]),
@@ -85,7 +88,7 @@ def draw_training_set(
     if inside.mean() < 0.5:
         raise NetworkFallsShort("the estimates lie far from the true values in part of the range")
     variances = response.calibration_variance(domain.confine(theta))
-    kept: list[Any] = [each[inside] for each in (inputs, labels, tolerances, theta, shots, variances)]
+    kept: list[Any] = [values[inside] for values in (inputs, labels, tolerances, theta, shots, variances)]
     return TrainingSet(features, *kept)
 
 
@@ -117,15 +120,14 @@ def _plausible_counts(response: BaseResponse, theta: Floats, shots: Ints, rng: n
     circuits = list(response.circuits.values())
     split = shots[:, None]
     if len(circuits) > 1:
-        shares = rng.gamma(
-            rng.permutation(np.geomspace(0.3, 30, len(shots)))[:, None] * np.ones(len(circuits))
-        )
+        evenness = rng.permutation(np.geomspace(0.3, 30, len(shots)))
+        shares = rng.gamma(evenness[:, None] * np.ones(len(circuits)))
         split = rng.multinomial(shots, shares / shares.sum(axis=1, keepdims=True))
     counts = []
-    for circuit, own in zip(circuits, split.T, strict=True):
+    for circuit, taken in zip(circuits, split.T, strict=True):
         shifts = rng.normal(size=(len(theta), len(circuit.outcomes))) + 1.5 * rng.normal(size=(len(theta), 1))
         shifted = np.maximum(circuit.probabilities(theta) + shifts * circuit.floor, 1e-12)
-        counts.append(rng.multinomial(own, shifted / shifted.sum(axis=1, keepdims=True)))
+        counts.append(rng.multinomial(taken, shifted / shifted.sum(axis=1, keepdims=True)))
     return np.hstack(counts)
 
 

@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPRegressor
 from calib_hw.data.arrays import Floats
 
 Perceptron = TypeVar("Perceptron", bound=MLPRegressor)
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS = 500_000  # the activities of a layer that are held at once
 
 
 def with_weights(

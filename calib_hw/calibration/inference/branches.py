@@ -1,18 +1,14 @@
-"""Where a response identifies θ: its branches, and the angles on other branches that look the same.
+"""Where a response identifies one unknown: its branches, an estimate's aliases, and whether it is a circle.
 
 Distances are in the Fisher metric, in which ν shots resolve 1/√ν. Two angles are confusable when the
-straight distance between their distributions is a small part of the arc length along the response.
-
-The other values of one unknown that would give the same counts as an estimate.
-
-Whether a response closes on itself without meeting itself on the way, so that θ is a point on a circle.
+straight distance between their distributions is a small part of the arc length along the response. A branch
+holds no such pair. A circle is a response that closes on itself without meeting itself on the way.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -24,14 +20,21 @@ from calib_hw.likelihood.likelihood import Likelihood, blocks
 
 # Two angles are confusable where the straight distance is below this share of the arc length, or of 1. It is
 # a convention: at 0.4, telling them apart takes six times the shots that the Fisher information promises.
-NEAR = 0.4
+_NEAR = 0.4
 # A fold is real once it is this many of the calibration's own standard errors deep.
 DEPTH = 3.0
+# A margin: where the Fisher information is below this share of its peak, the response is taken to turn.
+_TURNING = 0.05
+_POINTS = 513  # round a circle, each of which is set against all the others
+# A sweep of at least this many expected periods is extrapolated to a whole turn.
+_SHORTEST = 0.85
+# That turn may be this long, in expected periods, for a sensor that turns too little.
+_LONGEST = 1.08
 
 
 def confusable(straight: Floats, along: Floats, variance: Floats) -> Bools:
     """Whether points are near, though apart along the response by more than the calibration's error."""
-    return (straight < NEAR * np.minimum(along, 1)) & (along > 2 * DEPTH * np.sqrt(variance))
+    return (straight < _NEAR * np.minimum(along, 1)) & (along > 2 * DEPTH * np.sqrt(variance))
 
 
 def find_branches(response: BaseResponse, within: Range) -> list[Range]:
@@ -39,7 +42,7 @@ def find_branches(response: BaseResponse, within: Range) -> list[Range]:
     share = (within[1] - within[0]) / response.domain.width[0]
     nodes = max(len(circuit.grid) for circuit in response.circuits.values())
     theta = np.linspace(*within, max(int(2 * share * nodes), 257))
-    points, arc = fisher_path(response, theta)
+    points, arc = _fisher_path(response, theta)
     variance = response.calibration_variance(theta)
     cuts, start = [within[0]], 0
     for end in range(2, len(theta)):
@@ -49,7 +52,7 @@ def find_branches(response: BaseResponse, within: Range) -> list[Range]:
         if len(twins):
             between = np.linspace(theta[start + twins[-1]], theta[end], 259)[1:-1]
             fisher = response.fisher(between)
-            turns = along[twins[-1]] < 1 or fisher.min() < NEAR**2 * fisher.max()
+            turns = along[twins[-1]] < 1 or fisher.min() < _NEAR**2 * fisher.max()
             cuts.append(float(between[fisher.argmin()] if turns else theta[end - 1]))
             start = int(np.searchsorted(theta, cuts[-1]))
     return list(pairwise([*cuts, within[1]]))
@@ -57,7 +60,7 @@ def find_branches(response: BaseResponse, within: Range) -> list[Range]:
 
 def widest_branch(response: BaseResponse, branches: list[Range], preferred: Range | None = None) -> Range:
     """The widest branch with a fair signal. Of near equals, the first of those most in ``preferred``."""
-    lengths = np.array([fisher_path(response, np.linspace(*branch, 33))[1][-1] for branch in branches])
+    lengths = np.array([_fisher_path(response, np.linspace(*branch, 33))[1][-1] for branch in branches])
     low, high = np.array(branches).T
     widths = (high - low) * (lengths >= lengths.max() / 2)
     overlap = np.zeros(len(branches))
@@ -76,25 +79,20 @@ def twins_on_branches(response: BaseResponse, branches: list[Range], theta: Floa
         twin = Likelihood(response, (low, high)).mean_peak(probabilities)
         straight = 2 * np.linalg.norm(np.sqrt(response.probabilities(twin)) - np.sqrt(probabilities), axis=1)
         between = np.linspace(min(low, theta.min(initial=low)), max(high, theta.max(initial=high)), 1025)
-        arc = fisher_path(response, between)[1]
+        arc = _fisher_path(response, between)[1]
         along = np.abs(np.interp(twin, between, arc) - np.interp(theta, between, arc))
         # A branch cut short by the end of the sweep offers its last angle, which is no twin.
-        reached = (twin > low) & (twin < high) | (
-            straight**2 < DEPTH**2 * response.calibration_variance(twin)
-        )
-        alike = elsewhere & reached & (straight < NEAR * np.minimum(along, 1))
+        coincides = straight**2 < DEPTH**2 * response.calibration_variance(twin)
+        reached = (twin > low) & (twin < high) | coincides
+        alike = elsewhere & reached & (straight < _NEAR * np.minimum(along, 1))
         aliases[alike, column] = twin[alike]
     return aliases
 
 
-def fisher_path(response: BaseResponse, theta: Floats) -> tuple[Floats, Floats]:
+def _fisher_path(response: BaseResponse, theta: Floats) -> tuple[Floats, Floats]:
     """Points (n, D) whose distances are Fisher distances, and the arc length along them (n,)."""
     points = 2 * np.sqrt(response.probabilities(theta))
     return points, np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
-
-
-# A margin: where the Fisher information is below this share of its peak, the response is taken to turn.
-_TURNING = 0.05
 
 
 def find_aliases(response: BaseResponse, sweep: Sweep, theta: Floats) -> Floats:
@@ -129,21 +127,17 @@ def _mirror(response: BaseResponse, sweep: Sweep, branches: list[Range]) -> floa
     return next((mirror for mirror in (*seen, sweep.mirror, *at_ends) if mirror is not None), None)
 
 
-_POINTS = 513
-# In expected periods: the shortest sweep that is extrapolated to a whole turn, and the longest such turn.
-_SHORTEST, _LONGEST = 0.85, 1.08
-
-
 def find_circle(response: BaseResponse, axis: Axis) -> Axis | None:
     """One whole turn from the start of ``axis``, or None.
 
     Its length is the expected period, or a whole fraction of that, if the counts agree. Otherwise it is
     where the response comes round, as for a sensor that turns too far.
     """
-    within, stated = axis.range, _expected_period(axis)
+    within = axis.range
+    stated = _expected_period(axis)
     theta = np.linspace(*within, 4 * _POINTS)
-    points, arc = fisher_path(response, theta)
-    back = (arc > 1) & (np.linalg.norm(points - points[0], axis=1) < NEAR)
+    points, arc = _fisher_path(response, theta)
+    back = (arc > 1) & (np.linalg.norm(points - points[0], axis=1) < _NEAR)
     if not back.any():
         return None
     first = int(back.argmax())
@@ -156,12 +150,12 @@ def find_circle(response: BaseResponse, axis: Axis) -> Axis | None:
     for turn in turns:
         circle = within[0], within[0] + turn
         if turn <= np.ptp(within) * (1 + 1e-9) and _closes(response, circle):
-            found = replace(axis.over(*circle), period=float(turn))
-            return found if _meets_itself_nowhere(response, circle) else None
+            closed = replace(axis.over(*circle), period=float(turn))
+            return closed if _meets_itself_nowhere(response, circle) else None
     return None
 
 
-def closed_if_possible(response: Any, data: Dataset) -> Any:
+def closed_if_possible(response: BaseResponse, data: Dataset) -> BaseResponse:
     """The response extrapolated to a whole turn, if the sweep stops just short of one that is a circle."""
     [axis] = data.sweep.domain(data.measured().theta).axes
     period = _expected_period(axis)
@@ -183,12 +177,12 @@ def _closes(response: BaseResponse, circle: Range) -> bool:
     """Whether the two ends differ by no more than the calibration's error in each of its D − 1 directions."""
     ends = np.array(circle)
     variance = (len(response.outcomes) - 1) * response.calibration_variance(ends).sum()
-    return bool(fisher_path(response, ends)[1][-1] < DEPTH * np.sqrt(variance) + 1e-4)
+    return bool(_fisher_path(response, ends)[1][-1] < DEPTH * np.sqrt(variance) + 1e-4)
 
 
 def _meets_itself_nowhere(response: BaseResponse, circle: Range) -> bool:
     theta = np.linspace(*circle, _POINTS)
-    points, arc = fisher_path(response, theta)
+    points, arc = _fisher_path(response, theta)
     straight = np.sqrt(np.maximum(8 - 2 * points @ points.T, 0))  # every point has the length 2
     along = np.abs(arc[:, None] - arc)
     variance = response.calibration_variance(theta)

@@ -1,6 +1,7 @@
 """The domain on which a sensor is calibrated: the named one, or the widest that it identifies.
 
-Where a response identifies several unknowns, and which combination of them it cannot identify at all.
+For one unknown that is a branch or a circle. For several it is a box that holds no twins, which are distant
+points that give much the same counts.
 """
 
 from __future__ import annotations
@@ -31,8 +32,12 @@ from calib_hw.likelihood.model import Model
 from calib_hw.likelihood.scoring import climb
 from calib_hw.wording import between, with_unit
 
+_TRIALS = 1500  # pairs of a point and a start, from which its twin is sought
+_CUTS = np.linspace(0.02, 0.8, 40)  # the shares of a side that one step may cut away
+_MOST_STEPS = 16  # cuts, after which the user is asked to choose the region
 
-def named_range(theta_range: Sequence[float | str] | None, theta: Floats, sweep: Sweep) -> Range | None:
+
+def _named_range(theta_range: Sequence[float | str] | None, theta: Floats, sweep: Sweep) -> Range | None:
     """The user's range as two numbers, if a sweep over ``theta`` can speak for it."""
     if theta_range is None:
         return None
@@ -56,12 +61,12 @@ def named_range(theta_range: Sequence[float | str] | None, theta: Floats, sweep:
 
 def allowed_range(span: Range, prior: Prior | None) -> Range:
     """The part of ``span`` that the prior does not rule out."""
-    (low, high), (least, most) = span, (prior or Prior()).support
-    remote = (
-        prior
-        and prior.kind == "gaussian"
-        and max(low - prior.theta[0], prior.theta[0] - high) > 4 * prior.theta[1]
-    )
+    low, high = span
+    least, most = (prior or Prior()).support
+    remote = False
+    if prior and prior.kind == "gaussian":
+        mean, width = prior.theta
+        remote = max(low - mean, mean - high) > 4 * width
     if remote or max(low, least) >= min(high, most):
         raise InputError(f"The prior is zero from {between(low, high)}; move it onto that range.")
     return max(low, least), min(high, most)
@@ -79,8 +84,10 @@ def named_domain(theta_range: Any, points: Floats, sweep: Sweep) -> Domain | Non
         )
     ranges = by_unknown(theta_range, swept.names, "range")
     ends = [
-        named_range(own, np.unique(values), Sweep(unit=axis.unit, period=axis.period)) or axis.range
-        for own, axis, values in zip(ranges, swept.axes, points.reshape(len(points), -1).T, strict=True)
+        _named_range(ends_given, np.unique(values), Sweep(unit=axis.unit, period=axis.period)) or axis.range
+        for ends_given, axis, values in zip(
+            ranges, swept.axes, points.reshape(len(points), -1).T, strict=True
+        )
     ]
     return swept.over(*np.transpose(ends))
 
@@ -118,14 +125,14 @@ def choose_domain(
         return named
     asked = response.domain if named is None else Domain.of(named)
     whole = _with_circles(response, (swept or response.domain).over(asked.low, asked.high), named is not None)
-    allowed = Domain(tuple(map(allowed_axis, whole.axes, marginals(prior, len(whole)))))
+    allowed = Domain(tuple(map(_allowed_axis, whole.axes, marginals(prior, len(whole)))))
     if len(allowed) > 1:
-        refuse_blind_combination(response, allowed)
-        if named is not None and len(twins := find_twins(response, allowed)):
+        _refuse_blind_combination(response, allowed)
+        if named is not None and len(twins := _find_twins(response, allowed)):
             raise InputError(
-                f"Within the named ranges, {describe_twins(allowed, twins)}; name narrower ones."
+                f"Within the named ranges, {_describe_twins(allowed, twins)}; name narrower ones."
             )
-        return allowed if named is not None else widest_box(response, allowed)
+        return allowed if named is not None else _widest_box(response, allowed)
     if named is not None or allowed.circular[0]:
         return allowed
     preferred = sweep.theta_range if sweep else None
@@ -147,7 +154,7 @@ def _with_circles(response: BaseResponse, domain: Domain, named: bool) -> Domain
     return Domain((replace(axis, period=None),))
 
 
-def allowed_axis(axis: Axis, prior: Prior) -> Axis:
+def _allowed_axis(axis: Axis, prior: Prior) -> Axis:
     """The part of an axis that the prior allows. A circle stays whole if the prior crosses its ends."""
     least, most = prior.support
     if axis.circular and (least < axis.low or most > axis.high):
@@ -155,12 +162,7 @@ def allowed_axis(axis: Axis, prior: Prior) -> Axis:
     return axis.over(*allowed_range(axis.range, prior))
 
 
-_TRIALS = 1500  # pairs of a point and a start, from which its twin is sought
-_CUTS = np.linspace(0.02, 0.8, 40)  # the shares of a side that one step may cut away
-_MOST_STEPS = 16
-
-
-def refuse_blind_combination(response: BaseResponse, domain: Domain) -> None:
+def _refuse_blind_combination(response: BaseResponse, domain: Domain) -> None:
     """Refuse a response whose Fisher matrix is singular over most of the domain, and name its null direction.
 
     An eigenvalue counts as zero below a millionth of the largest, or where crossing the whole domain along
@@ -185,7 +187,7 @@ def refuse_blind_combination(response: BaseResponse, domain: Domain) -> None:
     )
 
 
-def find_twins(response: BaseResponse, domain: Domain) -> Floats:
+def _find_twins(response: BaseResponse, domain: Domain) -> Floats:
     """Pairs of distant points that give much the same counts, shape (m, 2, p).
 
     The likelihood of a point's own probabilities is climbed from a random start. It ends at the point
@@ -202,10 +204,10 @@ def find_twins(response: BaseResponse, domain: Domain) -> Floats:
     return np.stack([points, twins], axis=1)[alike]
 
 
-def widest_box(response: BaseResponse, domain: Domain) -> Domain:
+def _widest_box(response: BaseResponse, domain: Domain) -> Domain:
     """A part of ``domain`` that holds no twins. Each cut parts the most pairs for its size."""
     for _ in range(_MOST_STEPS):
-        if not len(twins := find_twins(response, domain)):
+        if not len(twins := _find_twins(response, domain)):
             return domain
         shares = (twins - domain.low) / domain.width
         # A pair is parted by a cut from one side if just one of its points is cut away.
@@ -216,11 +218,11 @@ def widest_box(response: BaseResponse, domain: Domain) -> Domain:
         corners[side, axis] += (1 - 2 * side) * _CUTS[cut] * domain.width[axis]
         domain = domain.over(*corners)
     raise InputError(
-        f"{describe_twins(domain, twins)}; sweep a smaller region, or name a range for each unknown."
+        f"{_describe_twins(domain, twins)}; sweep a smaller region, or name a range for each unknown."
     )
 
 
-def describe_twins(domain: Domain, twins: Floats) -> str:
+def _describe_twins(domain: Domain, twins: Floats) -> str:
     farthest = np.linalg.norm((twins[:, 0] - twins[:, 1]) / domain.width, axis=1).argmax()
     one, other = (", ".join(f"{value:.4g}" for value in point) for point in twins[farthest])
     return f"({', '.join(domain.names)}) = ({one}) and ({other}) give much the same counts"

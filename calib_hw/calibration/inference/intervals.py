@@ -1,8 +1,7 @@
-"""Estimates with their error bars. These come from the likelihood, whichever estimator gave θ.
+"""From new counts to estimates with their error bars and flags.
 
-New counts, as users hold them, in the columns of a calibration.
-
-Whether counts fit the response at all, at the angle that suits them best.
+An interval comes from the likelihood, whichever estimator gave θ. A flag says that the counts do not fit the
+response even at the point that suits them best.
 """
 
 from __future__ import annotations
@@ -22,12 +21,18 @@ from calib_hw.data.domain import Domain, Sweep
 from calib_hw.data.formats.objects import count_matrix
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, naming, suggest
-from calib_hw.likelihood.likelihood import Z_95, Likelihood, blocks
+from calib_hw.likelihood.likelihood import Likelihood, blocks
 from calib_hw.likelihood.model import Density
 from calib_hw.notebook import MOST_ROWS, as_html
+from calib_hw.values import Z_95
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+# A convention, which keeps false flags under 2% where the approximations below are poorest.
+FLAG_LEVEL = 0.004
+# The expected counts at which the deviance's moments are tabulated. Above them they are a chi-square's.
+_LOG_COUNTS = np.linspace(-12, 5, 137)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,7 +110,8 @@ class ErrorBars:
         """The estimates that ``predict`` makes of counts (n, D), beside ``unseen`` (n,) other shots."""
         domain, unknowns = self._domain, len(self._domain)
         theta, low, high = np.empty((3, len(counts), unknowns) if unknowns > 1 else (3, len(counts)))
-        covariance, p_value = np.empty((len(counts), unknowns, unknowns)), np.empty(len(counts))
+        covariance = np.empty((len(counts), unknowns, unknowns))
+        p_value = np.empty(len(counts))
         spread = self._interval if unknowns == 1 else self._ellipse
         for rows in blocks(*counts.shape):
             theta[rows] = predict(counts[rows])
@@ -125,18 +131,10 @@ class ErrorBars:
         cut_below, cut_above = (low <= first) & ~domain.circular, (high >= last) & ~domain.circular
         low, high = np.where(cut_below, domain.low, low), np.where(cut_above, domain.high, high)
         stderr = np.sqrt(np.einsum("npp->np", covariance)).reshape(theta.shape)
+        truncated = cut_below | cut_above
         flagged = p_value < FLAG_LEVEL
         return Estimate(
-            theta,
-            stderr,
-            low,
-            high,
-            cut_below | cut_above,
-            covariance,
-            flagged,
-            p_value,
-            self._aliases,
-            domain.names,
+            theta, stderr, low, high, truncated, covariance, flagged, p_value, self._aliases, domain.names
         )
 
     def _interval(self, counts: Ints, theta: Floats) -> tuple[Floats, ...]:
@@ -145,10 +143,8 @@ class ErrorBars:
         peak, low, high = self._likelihood.interval(counts, theta)
         if len(self._folds) > 1:
             # The user has drawn the range across a fold, so the interval takes in its mirror images.
-            twins, reach = (
-                twins_on_branches(self._response, self._folds, peak),
-                np.maximum(peak - low, high - peak),
-            )
+            twins = twins_on_branches(self._response, self._folds, peak)
+            reach = np.maximum(peak - low, high - peak)
             low = np.maximum(np.fmin(low, np.fmin.reduce(twins, axis=1) - reach), first)
             high = np.minimum(np.fmax(high, np.fmax.reduce(twins, axis=1) + reach), last)
         # An end of the range cuts the interval short, and not the error.
@@ -173,35 +169,32 @@ def count_columns(counts: Any, response: BaseResponse, readout: Readout) -> tupl
     circuits = response.circuits
     if len(circuits) == 1 or isinstance(counts, np.ndarray):
         return count_matrix(counts, response.outcomes, readout)
-    if isinstance(counts, Sequence) and counts and all(isinstance(each, Mapping) for each in counts):
-        matrices, unseen = zip(*(count_columns(each, response, readout) for each in counts), strict=True)
+    if isinstance(counts, Sequence) and counts and all(isinstance(estimate, Mapping) for estimate in counts):
+        matrices, unseen = zip(
+            *(count_columns(estimate, response, readout) for estimate in counts), strict=True
+        )
         return np.vstack(matrices), np.concatenate(unseen)
     if not isinstance(counts, Mapping) or not counts:
         raise InputError(
             f"This sensor has {len(circuits)} circuits; give a dictionary from their names to their counts, "
             f"such as {{'{next(iter(circuits))}': counts}}."
         )
-    found = {}
-    for label, own in counts.items():
+    given = {}
+    for label, its_counts in counts.items():
         name = str(label)
         if name not in circuits:
             raise InputError(f"The sensor has no circuit '{name}'; {suggest(name, circuits)}")
-        if isinstance(own, Mapping) and not own and len(counts) > 1:
+        if isinstance(its_counts, Mapping) and not its_counts and len(counts) > 1:
             continue
         with naming(f"Circuit '{name}'"):
-            found[name] = count_matrix(own, circuits[name].outcomes, readout)
-    if len(rows := {len(matrix) for matrix, _ in found.values()}) != 1:
+            given[name] = count_matrix(its_counts, circuits[name].outcomes, readout)
+    if len(rows := {len(matrix) for matrix, _ in given.values()}) != 1:
         raise InputError(f"The circuits have {sorted(rows)} count vectors; give each one for every estimate.")
-    blocks = [
-        found[name][0] if name in found else np.zeros((*rows, len(circuit.outcomes)), dtype=np.int64)
+    parts = [
+        given[name][0] if name in given else np.zeros((*rows, len(circuit.outcomes)), dtype=np.int64)
         for name, circuit in circuits.items()
     ]
-    return np.hstack(blocks), np.sum([other for _, other in found.values()], axis=0)
-
-
-# A convention, which keeps false flags under 2% where the approximations below are poorest.
-FLAG_LEVEL = 0.004
-_LOG_COUNTS = np.linspace(-12, 5, 137)
+    return np.hstack(parts), np.sum([other for _, other in given.values()], axis=0)
 
 
 def misfit_p_value(
@@ -221,10 +214,10 @@ def misfit_p_value(
         fitted: How many unknowns were fitted to the row. Each takes a degree of freedom.
     """
     deviance, mean, variance, allowed, shots = np.zeros((5, len(counts)))
-    tempers, start = [], 0
-    for circuit in response.circuits.values():
-        own = counts[:, start : (start := start + len(circuit.outcomes))]
-        taken = own.sum(axis=1)
+    tempers = []
+    for circuit, columns in zip(response.circuits.values(), response.columns, strict=True):
+        seen = counts[:, columns]
+        taken = seen.sum(axis=1)
         error = circuit.calibration_variance(theta)
         # The fitted θ takes up a lone circuit's jitter, but not jitters that differ between circuits.
         parallel = circuit.excess_variance(theta) - error if len(response.circuits) > 1 else 0
@@ -235,7 +228,7 @@ def misfit_p_value(
         expected = np.maximum(taken, 1e-30)[:, None] * circuit.probabilities(theta)
         # The calibration places no probability more finely than a count or two of those that it is worth.
         blur = (2 * taken * error + 1e-9)[:, None]
-        deviance += 2 * temper * np.einsum("no,no->n", own + blur, np.log((own + blur) / (expected + blur)))
+        deviance += 2 * temper * np.einsum("no,no->n", seen + blur, np.log((seen + blur) / (expected + blur)))
         position = (np.log(expected * temper[:, None]) - _LOG_COUNTS[0]) / (_LOG_COUNTS[1] - _LOG_COUNTS[0])
         entry = np.clip(position + 0.5, 0, len(_LOG_COUNTS) - 1).astype(np.intp)
         # The circuit's total is given, which takes a degree of freedom.

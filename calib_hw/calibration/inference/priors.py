@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.domain import by_unknown
+from calib_hw.data.domain import Range, by_unknown
 from calib_hw.errors import InputError
+
+_NODES = 4097  # of an integral over the range, which resolve a prior a thousandth as wide
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,18 @@ class Prior:
         density = np.exp(logarithm - logarithm.max())
         return density / density.sum()
 
+    def information(self, theta_range: Range) -> float:
+        """∫ (∂P/∂θ)² / P dθ over the part of the range that it allows. A step's edges do not count."""
+        least, most = self.support
+        theta = np.linspace(max(theta_range[0], least), min(theta_range[1], most), _NODES)
+        return float(4 * np.sum(np.diff(np.sqrt(self.shares(theta))) ** 2) / (theta[1] - theta[0]) ** 2)
+
+    def quantiles(self, theta_range: Range, shares: ArrayLike) -> Floats:
+        """The values below which lie these shares of it, within the range."""
+        edges = np.linspace(*theta_range, _NODES)
+        below = np.r_[0, np.cumsum(self.shares((edges[1:] + edges[:-1]) / 2))]
+        return np.interp(np.asarray(shares), below, edges)
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -114,9 +128,8 @@ class JointPrior:
 
     def log_density(self, theta: Floats) -> Floats:
         """From points (n, p) to shape (n,)."""
-        return sum(
-            (prior.log_density(own) for prior, own in zip(self.priors, theta.T, strict=True)), np.zeros(1)
-        )
+        pairs = zip(self.priors, theta.T, strict=True)
+        return np.sum([prior.log_density(values) for prior, values in pairs], axis=0)
 
     def to_json(self) -> list[dict[str, Any]]:
         return [prior.to_json() for prior in self.priors]
@@ -126,8 +139,8 @@ def prior_on(prior: Any, names: Sequence[str]) -> Prior | JointPrior | None:
     """A user's prior: one `Prior` for one unknown, or else one for each, in order or by name."""
     if prior is None or isinstance(prior, JointPrior):
         return prior
-    priors = [Prior() if own is None else own for own in by_unknown(prior, names, "prior")]
-    if not all(isinstance(own, Prior) for own in priors):
+    priors = [Prior() if given is None else given for given in by_unknown(prior, names, "prior")]
+    if not all(isinstance(given, Prior) for given in priors):
         raise InputError(f"{prior!r:.60} is not a prior; give one such as Prior.gaussian(1.0, 0.1).")
     return priors[0] if len(names) == 1 else JointPrior(tuple(priors))
 

@@ -1,6 +1,7 @@
 """What every response offers: probabilities and their derivatives on a domain, with their uncertainty.
 
-The largest sweeps whose analysis fits in 6 GB. `run` and `plan` check them before any shot is taken.
+The checks at the end refuse a sweep whose analysis would not fit in 6 GB. `run` and `plan` make them before
+any shot is taken.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,6 +21,20 @@ from calib_hw.errors import InputError, TooFewShotsError
 
 if TYPE_CHECKING:
     from calib_hw.data.dataset import Dataset
+
+# The likelihood and the network's training set hold thousands of rows, each with a number for every outcome.
+MAX_OUTCOMES = 8192
+# A fit holds a dozen arrays of points times outcomes at once.
+MAX_FITTED_CELLS = 4_200_000
+# It holds as many of the size of the response's table.
+MAX_TABLE_CELLS = 10_000_000
+# Each model of a fit holds a K × K covariance for every outcome. This many numbers take 0.3 GB.
+_MAX_COVARIANCE_CELLS = 41_000_000
+# A fit's time grows as K³.
+_MAX_COLUMNS = 200
+# A sweep of more periods than this is far likelier to have the wrong unit than to be meant.
+MAX_PERIODS = 1000
+_MERGE = "merge outcomes with the readout 'excitation' or 'parity'"
 
 
 class BaseResponse(ABC):
@@ -89,6 +105,31 @@ class BaseResponse(ABC):
                 "points."
             )
 
+    def split(self, shots: Mapping[str, float]) -> Self:
+        """The response when its circuits have shots in these proportions. One circuit has them all."""
+        return self
+
+    def fisher_stderr(self, theta: ArrayLike) -> Floats:
+        """For one unknown: the standard error of `fisher` that the calibration's shots leave, shape (n,)."""
+        raise NotImplementedError
+
+    @property
+    def columns(self) -> list[slice]:
+        """The columns of each circuit in an array of counts."""
+        ends = accumulate((len(circuit.outcomes) for circuit in self.circuits.values()), initial=0)
+        return [slice(start, stop) for start, stop in pairwise(ends)]
+
+    def circuit_probabilities(self, theta: Floats) -> Floats:
+        """Shape (n, D), where each circuit's add up to one."""
+        return np.hstack([circuit.probabilities(theta) for circuit in self.circuits.values()])
+
+    def circuit_totals(self, values: np.ndarray) -> np.ndarray:
+        """Each entry along the last axis, replaced by the sum over its circuit's outcomes."""
+        totals = np.empty_like(values)
+        for columns in self.columns:
+            totals[..., columns] = values[..., columns].sum(axis=-1, keepdims=True)
+        return totals
+
     def scores(self, theta: ArrayLike) -> Floats:
         """∂ log P / ∂θ, shape (n, D) or (n, D, p)."""
         return self.with_scores(theta)[1]
@@ -109,18 +150,6 @@ class BaseResponse(ABC):
 def unseen_chance(counts: Ints) -> float:
     """The Good-Turing chance of an outcome that counts (d, D) lack: (outcomes seen once + 1) / shots."""
     return float((np.count_nonzero(counts.sum(axis=0) == 1) + 1) / counts.sum())
-
-
-# The likelihood and the network's training set hold thousands of rows, each with a number for every outcome.
-MAX_OUTCOMES = 8192
-# Of points times outcomes, and of a response's table. A fit holds a dozen arrays of each size at once.
-MAX_FITTED_CELLS, MAX_TABLE_CELLS = 4_200_000, 10_000_000
-# Each model of a fit holds a K × K covariance for every outcome. This many numbers take 0.3 GB.
-_MAX_COVARIANCE_CELLS = 41_000_000
-# A fit's time grows as K³.
-_MAX_COLUMNS = 200
-MAX_PERIODS = 1000
-_MERGE = "merge outcomes with the readout 'excitation' or 'parity'"
 
 
 def max_columns(outcomes: int, most: int = _MAX_COLUMNS) -> int:

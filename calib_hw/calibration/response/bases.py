@@ -1,12 +1,12 @@
 """The bases of functions of θ in which a response is expanded. All outcomes share one basis.
 
+One unknown has a `HarmonicBasis` or a `SmoothBasis`, and several have a `ProductBasis`.
+
 Each column has a few features, such as its harmonic number, from which `regression` learns the prior
 variance of its coefficient. Terms that the counts do not call for so fade out, and cost no shots.
 
 The means and widths of the hyperpriors are conventions, and wide enough for the counts to overrule. The
 studies `coverage` and `hard_sweeps` in scripts/validation check them.
-
-A basis in several unknowns: products of Legendre polynomials, or of harmonics on a circle.
 """
 
 from __future__ import annotations
@@ -70,7 +70,7 @@ class HarmonicBasis:
         oscillations = trig_basis(theta - sum(self.span) / 2, frequencies)
         if not self.envelope:
             return oscillations
-        envelopes = np.polynomial.legendre.legvander(centred(theta, self.span), self.envelope)
+        envelopes = legendre.legvander(centred(theta, self.span), self.envelope)
         return (envelopes[:, :, None] * oscillations[:, None, :]).reshape(len(theta), -1)
 
     def prior_features(self) -> list[PriorFeature]:
@@ -90,11 +90,12 @@ class HarmonicBasis:
         """With more terms wherever the last ones are in use, by `Posterior.determined`."""
         order, degree = self.labels()
         more = max(1 if self.envelope else 4, self.harmonics // 2)
-        return replace(
-            self,
-            harmonics=self.harmonics + more * bool(determined[order == self.harmonics].max() > _IN_USE),
-            envelope=self.envelope * (2 if determined[degree == self.envelope].max() > _IN_USE else 1),
-        )
+        harmonics, envelope = self.harmonics, self.envelope
+        if determined[order == harmonics].max() > _IN_USE:
+            harmonics += more
+        if determined[degree == envelope].max() > _IN_USE:
+            envelope *= 2
+        return replace(self, harmonics=harmonics, envelope=envelope)
 
     def below(self, ceiling: float) -> HarmonicBasis:
         """Without the weak harmonics past `last_harmonic`. Under an envelope none may pass ``ceiling``."""
@@ -107,7 +108,7 @@ class HarmonicBasis:
         cosine_then_sine = np.tile(
             np.r_[0, [1, -1j] * (len(self._orders) + len(self.tones))], self.envelope + 1
         )
-        envelopes = np.polynomial.legendre.legvander(centred(theta, self.span), self.envelope)
+        envelopes = legendre.legvander(centred(theta, self.span), self.envelope)
         return envelopes[:, degree.astype(int)] * cosine_then_sine * (order == harmonic)
 
     def labels(self) -> tuple[Floats, Floats]:
@@ -196,6 +197,7 @@ def centred(theta: Floats, span: tuple[float, float]) -> Floats:
 class ProductBasis:
     """Every product of one function for each axis whose orders add up to ``degree`` at most.
 
+    The functions are Legendre polynomials, or harmonics on a circle.
     The order of a polynomial is its degree, and that of a harmonic its number.
     """
 
@@ -219,14 +221,15 @@ class ProductBasis:
 
     def derivative(self, axis: int) -> Floats:
         """The matrix (K, K) that takes a function's coefficients to those of its derivative along an axis."""
-        along, own = self.domain.axes[axis], self.indices[:, axis]
+        along = self.domain.axes[axis]
+        functions = self.indices[:, axis]
         if along.circular:
             turning = np.kron(np.diag(np.arange(1.0, self.degree + 1)), [[0, 1], [-1, 0]])
             alone = np.pad(turning, (1, 0)) * 2 * np.pi / along.width
         else:
             alone = np.pad(legendre.legder(np.eye(self.degree + 1)), ((0, 1), (0, 0))) * 2 / along.width
         others = np.delete(self.indices, axis, axis=1)
-        return alone[np.ix_(own, own)] * (others[:, None] == others).all(axis=2)
+        return alone[np.ix_(functions, functions)] * (others[:, None] == others).all(axis=2)
 
     def prior_features(self) -> list[PriorFeature]:
         """A smooth function's coefficients fall with the order along each axis, and ever faster.

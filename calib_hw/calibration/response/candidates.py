@@ -1,6 +1,7 @@
-"""The bases that are worth fitting to a sweep, from what is stated about it and from a quick look.
+"""The bases that are worth fitting to a sweep.
 
-Quick least-squares looks at a sweep, which suggest the frequencies and corners worth a full fit.
+They follow from what is stated about it, and from quick least-squares looks that suggest its frequencies and
+corners.
 """
 
 from __future__ import annotations
@@ -26,17 +27,96 @@ from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.trigonometric import trig_basis
 
-_MAX_HARMONICS, _MAX_TONES = 32, 4
+_MAX_HARMONICS = 32  # that count as strong. A basis grows weak ones beyond them as the counts require.
+_MAX_TONES = 4  # of a beat. Further tones would fit noise as well as they fit a sensor.
 # Noise lets a sinusoid explain this many times a point's variance with a chance of e⁻¹⁰ at each frequency.
-_CLEAR_TONE = 20
+CLEAR_TONE = 20
 
 
-class HarmonicCount(NamedTuple):
+class _HarmonicCount(NamedTuple):
     """A fundamental frequency and how many of its harmonics are strong. They sort by their rough cost."""
 
     cost: float
     strong: int
     frequency: float
+
+
+def candidate_bases(data: Dataset, observed: Observations) -> Iterator[tuple[SweepBasis, float]]:
+    """Harmonics of the stated period, a smooth curve, and harmonics of a fitted one, steady or decaying.
+
+    Each comes with the highest frequency that can be trusted in it: the Nyquist frequency, unless a stated
+    period vouches for more.
+    """
+    span, width = (float(data.theta[0]), float(data.theta[-1])), float(np.ptp(data.theta))
+    nyquist, stated = nyquist_frequency(data), stated_frequency(data)
+    ceiling = np.inf if data.sweep.period else nyquist
+
+    def steady(count: _HarmonicCount, *, fitted: bool = False) -> HarmonicBasis:
+        return HarmonicBasis(span, count.frequency, count.strong, count.strong + 2, fitted=fitted)
+
+    if known := _undersampled_fringe(data, observed):
+        # Only what is known beforehand tells this fringe from its slower aliases, so the search stays near.
+        yield steady(known), ceiling
+        frequencies, gains = periodogram(observed, 0.9 * known.frequency, 1.1 * known.frequency)
+        peak = float(frequencies[(gains * (1 - np.abs(frequencies / known.frequency - 1))).argmax()])
+        fundamentals = [peak]
+    else:
+        if stated:
+            whole = min(
+                _count_harmonics(observed, stated * k, ceiling) for k in (1, 2) if stated * k < nyquist
+            )
+            yield steady(whole), ceiling
+            # An amplitude turns by half the angle.
+            if (
+                data.sweep.period is None
+                and (half := _count_harmonics(observed, stated / 2, ceiling)) < whole
+            ):
+                yield steady(half), ceiling
+        frequencies, gains = periodogram(observed, 1.5 / width, nyquist)  # from a quarter period a sweep
+        peak = float(frequencies[gains.argmax()])
+        fundamentals, ceiling = [peak, peak / 2, peak / 3], nyquist
+        size = np.clip(0.8 * peak * width, 12, max_columns(len(data.outcomes)) // 2 - 1)
+        yield SmoothBasis(span, int(size)), ceiling  # which reaches 1.7 times the peak's frequency
+        if (corner := _find_corner(observed)) is not None:
+            yield SmoothBasis(span, 12, corner), ceiling
+        if peak * width > 4 * np.pi and (beat := _find_beat(observed, peak, nyquist)):
+            yield beat, ceiling
+    if len(data.theta) < 6:  # a fitted fringe has four parameters, and needs points to spare
+        return
+    best = min(_tune_frequency(observed, fundamental, ceiling) for fundamental in fundamentals)
+    yield steady(best, fitted=True), ceiling
+    # A decay or a chirp looks like harmonics of a slower frequency, so the peak gets a try of its own.
+    decaying = [(best.frequency, best.strong)]
+    if best.strong > 1:
+        decaying.append((peak, 1))
+    for frequency, strong in decaying:
+        if frequency * width > 2 * np.pi and strong <= 4 and frequency * strong <= max(ceiling, frequency):
+            yield HarmonicBasis(span, frequency, strong, strong + 1, envelope=4, fitted=True), ceiling
+
+
+def nyquist_frequency(data: Dataset) -> float:
+    """π / step, for the median step. A tight cluster of points may shorten it to an eighth of the mean."""
+    steps = np.diff(data.theta)
+    return float(np.pi / np.clip(np.median(steps), steps.mean() / 8, steps.mean()))
+
+
+def stated_frequency(data: Dataset) -> float | None:
+    """That of the stated period. Failing one, an angle may have the period 2π, if the grid can show it."""
+    if data.sweep.period is not None:
+        return 2 * np.pi / data.sweep.period
+    return 1.0 if data.sweep.unit == "rad" and nyquist_frequency(data) > 1 else None
+
+
+def _undersampled_fringe(data: Dataset, observed: Observations) -> _HarmonicCount | None:
+    """The fringe that the period and the noiseless circuit foretell, if it has under four points a period."""
+    if data.sweep.period is None:
+        return None
+    stated, limit = 2 * np.pi / data.sweep.period, nyquist_frequency(data) / 2
+    # A fringe of full contrast has the frequency √F.
+    if (table := data.ideal_response) and (fastest := np.sqrt(table.fisher.max())) > limit:
+        ideal = sample_outcomes(table.theta, np.rint(1e9 * table.probabilities).astype(np.int64))
+        return min(_count_harmonics(ideal, stated * k) for k in range(1, round(fastest / stated) + 2))
+    return _count_harmonics(observed, stated) if stated > limit else None
 
 
 def sample_outcomes(theta: Floats, counts: Ints, size: int = 12) -> Observations:
@@ -56,35 +136,32 @@ def sample_outcomes(theta: Floats, counts: Ints, size: int = 12) -> Observations
     return Observations.of(theta, np.column_stack([chosen, counts.sum(axis=1) - chosen.sum(axis=1)]))
 
 
-def count_harmonics(observed: Observations, frequency: float, ceiling: float = np.inf) -> HarmonicCount:
+def _count_harmonics(observed: Observations, frequency: float, ceiling: float = np.inf) -> _HarmonicCount:
     """How many harmonics k of this frequency draw the sweep's main features, by the BIC for d points.
 
     The cost is d log(χ²_k + noise) + 2k log d. The noise holds shot noise and a hundredth of the signal,
     since what is smaller than that is left to the basis's weak harmonics. ``ceiling`` is for `last_harmonic`.
     """
     points = len(observed.points)
-    orders = np.arange(
-        1, int(np.clip(min((points - 2) // 2, last_harmonic(frequency, ceiling)), 1, _MAX_HARMONICS)) + 1
-    )
+    most = min((points - 2) // 2, last_harmonic(frequency, ceiling), _MAX_HARMONICS)
+    orders = np.arange(1, int(max(most, 1)) + 1)
     chi_squares = _chi_squares(observed, trig_basis(observed.points - observed.points[0], frequency * orders))
     noise = points * (len(observed.mean) - 1) + chi_squares[0] / 100
     costs = points * np.log(chi_squares[2::2] + noise) + 2 * orders * np.log(points)
-    return HarmonicCount(float(costs.min()), int(orders[costs.argmin()]), frequency)
+    return _HarmonicCount(float(costs.min()), int(orders[costs.argmin()]), frequency)
 
 
-def tune_frequency(observed: Observations, guess: float, ceiling: float) -> HarmonicCount:
-    """`count_harmonics` at the best frequency within a quarter turn, over the sweep, of a guess."""
-    orders, theta = (
-        np.arange(1, count_harmonics(observed, guess, ceiling).strong + 1),
-        observed.points - observed.points[0],
-    )
+def _tune_frequency(observed: Observations, guess: float, ceiling: float) -> _HarmonicCount:
+    """`_count_harmonics` at the best frequency within a quarter turn, over the sweep, of a guess."""
+    orders = np.arange(1, _count_harmonics(observed, guess, ceiling).strong + 1)
+    theta = observed.points - observed.points[0]
     reach = min(1.5 / theta[-1], guess / 3)
     best = _argmin(
         lambda trial: _chi_squares(observed, trig_basis(theta, trial * orders))[-1],
         guess - reach,
         guess + reach,
     )
-    return count_harmonics(observed, best, ceiling)
+    return _count_harmonics(observed, best, ceiling)
 
 
 def periodogram(
@@ -104,9 +181,8 @@ def periodogram(
     width = np.ptp(observed.points)
     step = min(0.2 / high, width / 64)
     length = next_fast_len(int(8 * width / step), real=True)
-    wanted = np.arange(
-        max(int(low * step * length / (2 * np.pi)), 1), int(high * step * length / (2 * np.pi)) + 1
-    )
+    first, last = (int(end * step * length / (2 * np.pi)) for end in (low, high))
+    wanted = np.arange(max(first, 1), last + 1)
     bins = np.rint((observed.points - observed.points[0]) / step).astype(int)
 
     def transform(values: Floats, multiple: int = 1) -> np.ndarray:
@@ -121,7 +197,8 @@ def periodogram(
     mean = transform(share)
     spread, skew = 1 - np.abs(mean) ** 2, transform(share, 2) - mean**2
     # Turn each wave until its real and imaginary parts are orthogonal, so that their gains add up.
-    turn, gains = np.exp(-0.5j * np.angle(skew)), np.zeros(len(wanted))
+    turn = np.exp(-0.5j * np.angle(skew))
+    gains = np.zeros(len(wanted))
     for column in (observed.whitened if values is None else values).T:
         overlap = transform(np.sqrt(share) * column) * turn
         gains += 2 * overlap.real**2 / (spread + np.abs(skew) + 1e-3)
@@ -129,7 +206,12 @@ def periodogram(
     return 2 * np.pi * wanted / (step * length), gains
 
 
-def find_beat(observed: Observations, peak: float, nyquist: float) -> HarmonicBasis | None:
+def noise_level(gains: Floats) -> float:
+    """The variance of the noise under a `periodogram`, whose median is 1.39 variances whatever its tones."""
+    return float(np.median(gains) / 1.39)
+
+
+def _find_beat(observed: Observations, peak: float, nyquist: float) -> HarmonicBasis | None:
     """A few tones, each the highest peak in what the others leave, if they leave no further peak."""
     theta, whitened = observed.points, observed.whitened
     basis = HarmonicBasis((float(theta[0]), float(theta[-1])), peak, 1, 1, envelope=2, fitted=True)
@@ -137,14 +219,13 @@ def find_beat(observed: Observations, peak: float, nyquist: float) -> HarmonicBa
         design = np.linalg.qr(np.sqrt(observed.shots) * columns)[0]
         residuals = whitened - design @ (design.T @ whitened)
         frequencies, gains = periodogram(observed, 2 * np.pi / np.ptp(theta), nyquist, residuals)
-        # The median of the periodogram is that of the noise, which is 1.39 variances, whatever tones remain.
-        if gains.max() < _CLEAR_TONE * np.median(gains) / 1.39:
+        if gains.max() < CLEAR_TONE * noise_level(gains):
             return replace(basis, harmonics=2, envelope=4) if basis.tones else None
         basis = replace(basis, tones=(*basis.tones, float(frequencies[gains.argmax()] / peak)))
     return None
 
 
-def find_corner(observed: Observations) -> float | None:
+def _find_corner(observed: Observations) -> float | None:
     """The corner that helps a smooth curve most, if it lowers χ²/φ by 6 more than four smooth terms do."""
     if len(observed.points) < 10:
         return None
@@ -174,78 +255,3 @@ def _argmin(cost: Callable[[float], float], low: float, high: float) -> float:
     """Where the cost is least. The search runs on [0, 1], since its tolerance is relative to the argument."""
     share = minimize_scalar(lambda x: cost(low + x * (high - low)), bounds=(0, 1), options={"xatol": 1e-4}).x
     return float(low + share * (high - low))
-
-
-def candidate_bases(data: Dataset, observed: Observations) -> Iterator[tuple[SweepBasis, float]]:
-    """Harmonics of the stated period, a smooth curve, and harmonics of a fitted one, steady or decaying.
-
-    Each comes with the highest frequency that can be trusted in it: the Nyquist frequency, unless a stated
-    period vouches for more.
-    """
-    span, width = (float(data.theta[0]), float(data.theta[-1])), float(np.ptp(data.theta))
-    nyquist, stated = nyquist_frequency(data), stated_frequency(data)
-    ceiling = np.inf if data.sweep.period else nyquist
-
-    def steady(count: HarmonicCount, *, fitted: bool = False) -> HarmonicBasis:
-        return HarmonicBasis(span, count.frequency, count.strong, count.strong + 2, fitted=fitted)
-
-    if known := _undersampled_fringe(data, observed):
-        # Only what is known beforehand tells this fringe from its slower aliases, so the search stays near.
-        yield steady(known), ceiling
-        frequencies, gains = periodogram(observed, 0.9 * known.frequency, 1.1 * known.frequency)
-        peak = float(frequencies[(gains * (1 - np.abs(frequencies / known.frequency - 1))).argmax()])
-        fundamentals = [peak]
-    else:
-        if stated:
-            whole = min(
-                count_harmonics(observed, stated * k, ceiling) for k in (1, 2) if stated * k < nyquist
-            )
-            yield steady(whole), ceiling
-            # An amplitude turns by half the angle.
-            if data.sweep.period is None and (half := count_harmonics(observed, stated / 2, ceiling)) < whole:
-                yield steady(half), ceiling
-        frequencies, gains = periodogram(observed, 1.5 / width, nyquist)  # from a quarter period a sweep
-        peak = float(frequencies[gains.argmax()])
-        fundamentals, ceiling = [peak, peak / 2, peak / 3], nyquist
-        # This size reaches 1.7 times the peak's frequency.
-        yield (
-            SmoothBasis(span, int(np.clip(0.8 * peak * width, 12, max_columns(len(data.outcomes)) // 2 - 1))),
-            ceiling,
-        )
-        if (corner := find_corner(observed)) is not None:
-            yield SmoothBasis(span, 12, corner), ceiling
-        if peak * width > 4 * np.pi and (beat := find_beat(observed, peak, nyquist)):
-            yield beat, ceiling
-    if len(data.theta) < 6:  # a fitted fringe has four parameters, and needs points to spare
-        return
-    best = min(tune_frequency(observed, fundamental, ceiling) for fundamental in fundamentals)
-    yield steady(best, fitted=True), ceiling
-    # A decay or a chirp looks like harmonics of a slower frequency, so the peak gets a try of its own.
-    for frequency, strong in [(best.frequency, best.strong), (peak, 1)][: 1 + (best.strong > 1)]:
-        if frequency * width > 2 * np.pi and strong <= 4 and frequency * strong <= max(ceiling, frequency):
-            yield HarmonicBasis(span, frequency, strong, strong + 1, envelope=4, fitted=True), ceiling
-
-
-def nyquist_frequency(data: Dataset) -> float:
-    """π / step, for the median step. A tight cluster of points may shorten it to an eighth of the mean."""
-    steps = np.diff(data.theta)
-    return float(np.pi / np.clip(np.median(steps), steps.mean() / 8, steps.mean()))
-
-
-def stated_frequency(data: Dataset) -> float | None:
-    """That of the stated period. Failing one, an angle may have the period 2π, if the grid can show it."""
-    if data.sweep.period is not None:
-        return 2 * np.pi / data.sweep.period
-    return 1.0 if data.sweep.unit == "rad" and nyquist_frequency(data) > 1 else None
-
-
-def _undersampled_fringe(data: Dataset, observed: Observations) -> HarmonicCount | None:
-    """The fringe that the period and the noiseless circuit foretell, if it has under four points a period."""
-    if data.sweep.period is None:
-        return None
-    stated, limit = 2 * np.pi / data.sweep.period, nyquist_frequency(data) / 2
-    # A fringe of full contrast has the frequency √F.
-    if (table := data.ideal_response) and (fastest := np.sqrt(table.fisher.max())) > limit:
-        ideal = sample_outcomes(table.theta, np.rint(1e9 * table.probabilities).astype(np.int64))
-        return min(count_harmonics(ideal, stated * k) for k in range(1, round(fastest / stated) + 2))
-    return count_harmonics(observed, stated) if stated > limit else None

@@ -9,9 +9,10 @@ from calib_hw.calibration.response.regression import Observations, Posterior
 from calib_hw.data.arrays import Floats
 from calib_hw.wording import with_error
 
-# Conventions: a fringe has one period if its phase keeps within this RMS distance, in radians, of a straight
-# line, and its phase is read only where it has this share of its greatest amplitude.
-_STEADY_PHASE, _VISIBLE = 0.2, 0.15
+# A convention: a fringe has one period if its phase keeps within this many radians (RMS) of a straight line.
+_STEADY_PHASE = 0.2
+# Its phase is read only where it has this share of its greatest amplitude, since noise rules elsewhere.
+_VISIBLE = 0.15
 
 
 def describe(fits: list[Posterior], shares: Floats, observed: Observations) -> str:
@@ -36,8 +37,8 @@ def _fitted_period(fits: list[Posterior], shares: Floats, observed: Observations
     """The period and its error, over the models that have the leading one's strong harmonics."""
     bases = [fit.model.basis for fit in fits]
     alike = np.flatnonzero([isinstance(b, HarmonicBasis) and b.strong == bases[0].strong for b in bases])
-    frequency, variance, wander = np.transpose([_frequency(fits[i], observed) for i in alike])
-    if wander[0] > _STEADY_PHASE:
+    frequency, variance, bending = np.transpose([_frequency(fits[i], observed) for i in alike])
+    if bending[0] > _STEADY_PHASE:
         return "a varying period"
     mean = np.average(frequency, weights=shares[alike])
     error = np.sqrt(np.average(variance + (frequency - mean) ** 2, weights=shares[alike]))
@@ -55,7 +56,7 @@ def _frequency(fit: Posterior, observed: Observations) -> tuple[float, float, fl
     if not basis.envelope:
         return basis.frequency, 0.0, 0.0
     envelopes = [basis.envelope_columns(observed.points, k + 1) * fit.scale for k in range(basis.strong)]
-    k = int(np.argmax([np.abs(each @ fit.coefficients[outcome]).sum() for each in envelopes]))
+    k = int(np.argmax([np.abs(envelope @ fit.coefficients[outcome]).sum() for envelope in envelopes]))
     amplitude = envelopes[k] @ fit.coefficients[outcome]
     visible = np.abs(amplitude) > _VISIBLE * np.abs(amplitude).max()
     amplitude, theta = amplitude[visible], observed.points[visible]
@@ -63,7 +64,7 @@ def _frequency(fit: Posterior, observed: Observations) -> tuple[float, float, fl
     offsets = theta - np.average(theta, weights=weights)
     to_slope = weights * offsets / (weights @ offsets**2 + 1e-300)
     slope = to_slope @ phase
-    wander = np.sqrt(np.cov(phase - slope * offsets, aweights=weights, bias=True))
+    bending = np.sqrt(np.cov(phase - slope * offsets, aweights=weights, bias=True))
     gradient = to_slope @ (envelopes[k][visible] / amplitude[:, None]).imag / (k + 1)
     variance = fit.variance((gradient[None], np.eye(1, len(fit.mean), int(outcome))))
-    return basis.frequency + slope / (k + 1), float(variance[0]), float(wander)
+    return basis.frequency + slope / (k + 1), float(variance[0]), float(bending)

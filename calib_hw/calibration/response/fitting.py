@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from calib_hw.calibration.response.joint import JointResponse
-from calib_hw.calibration.response.response import Response, fit_curve, fittable
+from calib_hw.calibration.response.response import Response, fit_free_curve, fittable
 from calib_hw.calibration.response.surface import ResponseSurface, fit_surface
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Domain, Range
@@ -33,15 +33,15 @@ def fit_response(data: Dataset, *, covering: Domain | Range | None = None) -> An
     if not data.circuits:
         return _fit_circuit(data, domain)
     parts, shots = {}, []
-    for name, own in data.by_circuit().items():
+    for name, counts in data.by_circuit().items():
         with naming(f"Circuit '{name}'"):
-            parts[name] = _fit_circuit(own, domain)
-        shots.append(int(own.shots.sum()))
-    return JointResponse(parts, tuple(each / sum(shots) for each in shots)).with_shared_jitter(data)
+            parts[name] = _fit_circuit(counts, domain)
+        shots.append(int(counts.shots.sum()))
+    return JointResponse(parts, tuple(taken / sum(shots) for taken in shots)).with_shared_jitter(data)
 
 
 def _fit_circuit(data: Dataset, domain: Domain) -> Response | ResponseSurface:
-    return fit_curve(data, domain.ranges) if len(domain) == 1 else fit_surface(fittable(data), domain)
+    return fit_free_curve(data, domain.ranges) if len(domain) == 1 else fit_surface(fittable(data), domain)
 
 
 def response_from_json(fields: dict[str, Any]) -> Any:

@@ -53,8 +53,9 @@ class JointResponse(BaseResponse):
 
     def require_signal(self) -> None:
         """A flat circuit does no harm beside the others, but one whose fringe the grid misses would."""
+        harmless = () if self.flat else (TooFewShotsError,)
         for name, part in self.parts.items():
-            with naming(f"Circuit '{name}'"), suppress(*() if self.flat else [TooFewShotsError]):
+            with naming(f"Circuit '{name}'"), suppress(*harmless):
                 part.require_signal()
 
     def split(self, shots: Mapping[str, float]) -> JointResponse:
@@ -67,8 +68,9 @@ class JointResponse(BaseResponse):
         return np.hstack([share * part.probabilities(theta) for share, part in self._weighted])
 
     def with_scores(self, theta: ArrayLike) -> tuple[Floats, Floats]:
-        found = [(share, *part.with_scores(theta)) for share, part in self._weighted]
-        return np.hstack([share * p for share, p, _ in found]), np.hstack([scores for *_, scores in found])
+        probabilities, scores = zip(*(part.with_scores(theta) for part in self.parts.values()), strict=True)
+        weighted = [share * part for share, part in zip(self.shares, probabilities, strict=True)]
+        return np.hstack(weighted), np.hstack(scores)
 
     def fisher_stderr(self, theta: ArrayLike) -> Floats:
         return np.linalg.norm([share * part.fisher_stderr(theta) for share, part in self._weighted], axis=0)
@@ -87,7 +89,7 @@ class JointResponse(BaseResponse):
         return self.calibration_variance(theta) + together
 
     def refit(self, data: Dataset, span: Range | None = None) -> JointResponse:
-        parts = {name: self.parts[name].refit(own, span) for name, own in data.by_circuit().items()}
+        parts = {name: self.parts[name].refit(counts, span) for name, counts in data.by_circuit().items()}
         return replace(self, parts=parts).with_shared_jitter(data)
 
     def with_shared_jitter(self, data: Dataset) -> JointResponse:
@@ -98,7 +100,7 @@ class JointResponse(BaseResponse):
         estimate already has a margin.
         """
         data = data.measured()
-        shots = np.stack([own.shard_counts.sum(axis=2) for own in data.by_circuit().values()], axis=2)
+        shots = np.stack([circuit.shard_counts.sum(axis=2) for circuit in data.by_circuit().values()], axis=2)
         alike = np.allclose(shots, shots.sum(axis=2, keepdims=True) * self.shares, rtol=0.2)
         if len(self.domain) > 1 or len(shots) == 1 or not alike:
             return self

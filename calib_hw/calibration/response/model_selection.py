@@ -27,21 +27,27 @@ from calib_hw.data.dataset import Dataset
 
 # How many outcomes judge the contenders, after fewer have screened them.
 _JUDGING = 64
-# Gaps in log evidence. This far behind the best, a model gets no more work, or no share (odds of 2%).
-_HOPELESS, _NEGLIGIBLE = 12.0, 4.0
+# A model whose log evidence is this far behind the best gets no more work.
+_HOPELESS = 12.0
+# One that is this far behind (odds of 2%) gets no share.
+_NEGLIGIBLE = 4.0
 # Each model of the average takes memory and time, and those past this many have slight shares.
 _MOST_MODELS = 8
 # This far ahead of a constant (odds of 20), the response is not flat.
 _CLEAR_SIGNAL = 3.0
-# Counts vary plainly if shot noise has at most this chance of doing as much, and if they swing by this RMS
-# Fisher distance: ±0.05 in a probability near a half, or five times what a phase noise of 20 mrad gives.
-_PLAIN_LEVEL, _PLAIN_SWING = 1e-6, 0.1
+# Counts vary plainly if shot noise has at most this chance of doing as much,
+_PLAIN_LEVEL = 1e-6
+# and if they swing by this RMS Fisher distance: ±0.05 in a probability near a half, or five times what a
+# phase noise of 20 mrad gives.
+_PLAIN_SWING = 0.1
 # A convention: on up to this many points, a curve of a few terms has no more evidence than noise.
 _FEW_POINTS = 10
 # A margin: two points are distinct at this Fisher distance, which 100 shots resolve to three standard errors.
 _DISTINCT = 0.3
-# A fitted frequency within this share of a stated harmonic is an over-rotation, and five times as likely.
-_OVER_ROTATION, _OVER_ROTATION_ODDS = 0.05, 5
+# A fitted frequency within this share of a stated harmonic is an over-rotation.
+_OVER_ROTATION = 0.05
+# A judgement: that is this many times as likely as any other frequency.
+_OVER_ROTATION_ODDS = 5
 _EVIDENCE = attrgetter("evidence")
 
 
@@ -87,7 +93,8 @@ def select_models(data: Dataset, *, overdispersed: bool = True) -> ModelAverage:
         overdispersed: Whether the points may stray from a curve by more than shot noise.
     """
     observed = replace(sample_outcomes(data.theta, data.counts), overdispersed=overdispersed)
-    candidates, most = list(candidate_bases(data, observed)), max_columns(len(data.outcomes))
+    candidates = list(candidate_bases(data, observed))
+    most = max_columns(len(data.outcomes))
     check_fit_size(len(data.outcomes), columns=min(_size(basis) for basis, _ in candidates))
     learnt = (_learn(basis, ceiling, most, observed) for basis, ceiling in candidates if _size(basis) <= most)
     fits = [_refine(fit, observed)[0] for fit in learnt]
@@ -131,9 +138,8 @@ def _learn(basis: SweepBasis, ceiling: float, most: int, observed: Observations)
     fit = Regression(limited(basis), observed).learn()
     while len(fit.scale) < 3 * len(observed.points):
         # If the fit is three standard errors poor, further terms may help even where the last ones are idle.
-        poor = max(fit.model.dispersion, fit.chi_square / observed.freedom) > 1 + 3 * np.sqrt(
-            2 / observed.freedom
-        )
+        dispersion = max(fit.model.dispersion, fit.chi_square / observed.freedom)
+        poor = dispersion > 1 + 3 * np.sqrt(2 / observed.freedom)
         larger = limited(fit.model.basis.grown(np.maximum(fit.determined, poor)))
         if larger == fit.model.basis or _size(larger) > most:
             break
@@ -215,7 +221,9 @@ def _tie_aliases(scored: list[tuple[LinearModel, float]], nyquist: float) -> lis
     beat, aliased = (max((e for m, e in scored if test(m)), default=None) for test in (is_beat, is_aliased))
     if beat is None or aliased is None or abs(beat - aliased) > _HOPELESS:
         return scored
-    return [(model, evidence + (aliased - beat) * is_beat(model)) for model, evidence in scored]
+    return [
+        (model, evidence + (aliased - beat) if is_beat(model) else evidence) for model, evidence in scored
+    ]
 
 
 def _swings(chi_square: float, observed: Observations) -> bool:

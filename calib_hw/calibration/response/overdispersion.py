@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.special import ndtri, softmax, stdtrit
+from scipy.special import softmax
 
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.likelihood.chi_square import (
@@ -28,6 +28,7 @@ from calib_hw.likelihood.chi_square import (
     homogeneity,
     parallel_residuals,
     pearson,
+    student_factor,
 )
 
 # The chance that shot noise alone is reported as overdispersion. It decides no interval.
@@ -125,7 +126,7 @@ def fit_overdispersion(shard_counts: Ints, at: Covariates, hat: Floats, terms: f
         raised = _LONE_MARGIN * about_curve.freedom * np.sqrt(2 / max(about_curve.freedom.sum(), 1))
         about_curve = replace(about_curve, value=about_curve.value + raised)
     # The curve itself has taken up the share ``hat`` of the points' overdispersion.
-    estimates = [(1 + hat.mean()) * _along_sweep(about_curve, at, _SHRINKAGE * (shards > 1))]
+    estimates = [(1 + hat.mean()) * _along_sweep(about_curve, at, _SHRINKAGE if shards > 1 else 0)]
     overall = _shrunk(everywhere, _SHRINKAGE)
     if shards > 1:
         residuals = ShardResiduals.of(shard_counts, at.directions)
@@ -139,8 +140,7 @@ def fit_overdispersion(shard_counts: Ints, at: Covariates, hat: Floats, terms: f
         _, jitter, contrast = uniform_kinds(at.profile.shape[1])
         error = np.sqrt(2 * by_point.freedom.sum() + 1) / (by_point.gain.sum() + 1)
         shift = estimates[-1] + error * jitter / fisher
-        # A variance from s shards calls for Student's t. That of two shards is 12.7, too large to be of use.
-        margin *= (stdtrit(max(shards - 1, 2), 0.975) / ndtri(0.975)) ** 2
+        margin *= student_factor(shards - 1)
         for shape, pattern in ((shift, np.sqrt(at.columns @ shift)), (contrast, at.contrast)):
             tests += [common := residuals.common(pattern), trend := residuals.trend(pattern)]
             estimates.append(shape * max(margin * _shrunk(common, _SHRINKAGE), _shrunk(trend, 0)))

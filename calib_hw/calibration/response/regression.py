@@ -215,7 +215,8 @@ class Regression:
         −2 evidence = χ²/φ + (freedom + 2) log φ + Σ c²/prior variance + log(prior / posterior volume)
         + Σ ((h − mean) / width)². The 2 is a prior of 1/φ on the dispersion.
         """
-        observed, dispersion, h = self.observed, model.dispersion, np.array(model.hyperparameters)
+        observed, dispersion = self.observed, model.dispersion
+        h = np.array(model.hyperparameters)
         power, size = observed.power, self._columns.shape[1]
         scale = np.exp(np.clip(h @ self._features, -60, 8) / 2)  # clipped to keep the matrices invertible
         scale[0] *= _CONSTANT_SCALE
@@ -231,9 +232,8 @@ class Regression:
 
         residuals = observed.deviations - self._columns @ (scale * coefficients).T
         chi_square = float((observed.weights * residuals**2).sum())
-        variances = np.einsum("okk->ok", covariances) - np.einsum(
-            "okl,okl->ok", covariances @ coupling, covariances
-        )
+        from_sum = np.einsum("okl,okl->ok", covariances @ coupling, covariances)
+        variances = np.einsum("okk->ok", covariances) - from_sum
         determined = 1 - (1 / power) @ variances / (len(power) - 1)
         terms = float(size - (np.einsum("okk->o", covariances) / power).min())
         misfit = chi_square / dispersion + (observed.freedom + 2) * np.log(dispersion)

@@ -40,11 +40,12 @@ from calib_hw.data.dataset import SENSOR, Dataset
 from calib_hw.data.domain import Domain, Range, ResponseTable
 from calib_hw.errors import InputError, TooFewShotsError
 
-MIN_POINTS = 3
-_MAX_NODES = 32_769
-# Many outcomes average out their noise, but the shrinkage of the prior and the lift of the floor add up. Past
-# this many effective outcomes both are eased, the floor by this power. Both values are conventions.
-_FEW_OUTCOMES, _FLOOR_EASING = 8, 0.2
+MIN_POINTS = 3  # which fix a fringe of known period
+_MAX_NODES = 32_769  # of the table, which resolve 2,000 periods of its fastest term
+# Many outcomes average out their noise, but the shrinkage of the prior and the lift of the floor add up. By
+# convention, both are eased past this many effective outcomes.
+_FEW_OUTCOMES = 8
+_FLOOR_EASING = 0.2  # the power by which the floor is eased, also a convention
 _PLAIN = ("description", "terms", "unseen")
 # Quadratic B-splines on thirds of the sweep, along which overdispersion may vary. They hold any θ² exactly.
 _PROFILE = BSpline([-1, -1, -1, -1 / 3, 1 / 3, 1, 1, 1], np.eye(5), 2)
@@ -150,11 +151,9 @@ class Response(BaseResponse):
     def excess_variance(self, theta: ArrayLike) -> Floats:
         """The calibration's error plus overdispersion, shape (n,). An estimate's variance is (1/ν + it)/F."""
         variance = self.calibration_variance(theta)
-        return (
-            variance + self.overdispersion.at(self._covariates(theta)).reshape(np.shape(theta))
-            if self.overdispersion.estimates
-            else variance
-        )
+        if not self.overdispersion.estimates:
+            return variance
+        return variance + self.overdispersion.at(self._covariates(theta)).reshape(np.shape(theta))
 
     def with_jitter(self, variance: float) -> Response:
         """With an overdispersion of at least ``variance`` · F, which is what a jitter of θ gives."""
@@ -207,7 +206,7 @@ class Response(BaseResponse):
 
 # The matrices are small, and threads would spend their time waiting for each other.
 @threadpool_limits.wrap(limits=1)
-def fit_curve(data: Dataset, span: Range) -> Response:
+def fit_free_curve(data: Dataset, span: Range) -> Response:
     """Fit one circuit's response to one unknown, over a ``span`` that holds every point of the sweep."""
     data = fittable(data)
     return _fit(data, select_models(data), span)
@@ -247,10 +246,10 @@ def _fit(data: Dataset, average: ModelAverage, span: tuple[float, float]) -> Res
     for _ in range(2):
         observed = observed.reweighted(Regression(models[0].basis, observed).solve(models[0]))
     fits = [Regression(model.basis, observed).solve(model) for model in models]
-    shares, total = np.array(average.shares), data.shots.sum()
+    shares = np.array(average.shares)
 
     table = np.average([fit.curves(grid) for fit in fits], axis=0, weights=shares)
-    floor = _floor(table, fits[0].least_errors(data.theta), crowding, total)
+    floor = _floor(table, fits[0].least_errors(data.theta), crowding, data.shots.sum())
     description = describe(fits, shares, observed)
     response = Response(data.outcomes, grid, table, floor, 0 * grid, 0 * grid, description)
     on_grid, at_points = response._covariates(grid), response._covariates(data.theta)

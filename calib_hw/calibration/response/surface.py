@@ -28,7 +28,8 @@ from calib_hw.data.dataset import SENSOR, Dataset
 from calib_hw.data.domain import Domain, Range
 from calib_hw.errors import InputError
 
-_DEGREES, _MOST_COLUMNS = (2, 4, 6, 8, 11, 15, 20), 500
+_DEGREES = (2, 4, 6, 8, 11, 15, 20)  # tried in turn, each about a third above the last
+_MOST_COLUMNS = 500  # of a basis, since a fit's time grows as their cube
 _CLEAR_GAIN = 3.0  # in log evidence, which is odds of 20 to 1
 _TABLE_NODES = 2500  # at which the variances are tabulated
 _SCREENING = 8  # outcomes, which choose the degree and the prior for all
@@ -79,9 +80,8 @@ class ResponseSurface(BaseResponse):
         return normalised(self._columns(theta) @ self.coefficients, self.floor)
 
     def with_scores(self, theta: ArrayLike) -> tuple[Floats, Floats]:
-        both = (self._columns(theta) @ self._with_slopes).reshape(
-            -1, len(self.domain) + 1, len(self.outcomes)
-        )
+        both = self._columns(theta) @ self._with_slopes
+        both = both.reshape(-1, len(self.domain) + 1, len(self.outcomes))
         probabilities, scores = positive_with_scores(both[:, :1], both[:, 1:], self.floor)
         return probabilities[:, 0], scores.transpose(0, 2, 1)
 
@@ -103,13 +103,11 @@ class ResponseSurface(BaseResponse):
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> ResponseSurface:
-        basis, hyperparameters, dispersion = (
-            fields["model"][key] for key in ("basis", "hyperparameters", "dispersion")
-        )
-        basis = ProductBasis(Domain.from_json(basis["domain"]["axes"]), basis["degree"])
+        model = fields["model"]
+        basis = ProductBasis(Domain.from_json(model["basis"]["domain"]["axes"]), model["basis"]["degree"])
         typed: dict[str, Any] = {name: np.array(fields[name], dtype=float) for name in _ARRAYS} | {
             "outcomes": tuple(fields["outcomes"]),
-            "model": LinearModel(basis, tuple(hyperparameters), dispersion),
+            "model": LinearModel(basis, tuple(model["hyperparameters"]), model["dispersion"]),
             "overdispersion": Overdispersion.from_json(fields["overdispersion"]),
         }
         return cls(**fields | typed)
@@ -157,13 +155,8 @@ def fit_surface(data: Dataset, domain: Domain) -> ResponseSurface:
     observed = sample_outcomes(data.theta, data.counts, _SCREENING)
     fits = [_grown(domain, observed, len(data.outcomes))]
     if domain.circular.any():
-        fits.append(
-            _grown(
-                Domain(tuple(replace(axis, period=None) for axis in domain.axes)),
-                observed,
-                len(data.outcomes),
-            )
-        )
+        opened = Domain(tuple(replace(axis, period=None) for axis in domain.axes))
+        fits.append(_grown(opened, observed, len(data.outcomes)))
     observed = observed.reweighted(fits[-1])
     relearnt = (Regression(fit.model.basis, observed).learn(fit.model) for fit in fits)
     return _fit(data, max(relearnt, key=lambda fit: fit.evidence).model)
@@ -216,7 +209,8 @@ def _fit(data: Dataset, model: LinearModel) -> ResponseSurface:
     for _ in range(2):
         observed = observed.reweighted(Regression(model.basis, observed).solve(model))
     fit = Regression(model.basis, observed).solve(model)
-    coefficients = (fit.scale * fit.coefficients).T
+    # In the memory order of a saved surface, so that its products are rounded alike.
+    coefficients = np.ascontiguousarray((fit.scale * fit.coefficients).T)
     coefficients[0] += fit.mean
     floor = np.maximum(fit.least_errors(data.theta), 0.5 / total)
     surface = ResponseSurface(data.outcomes, model, coefficients, floor, np.empty(0))
@@ -232,8 +226,9 @@ def _fit(data: Dataset, model: LinearModel) -> ResponseSurface:
     at_points, on_grid, columns = along_each_axis(data.theta), along_each_axis(grid), fit.columns(grid)
     variance = np.mean([fit.variance((columns, along.directions)) for along in on_grid], axis=0)
     hats = [fit.leave_one_out(observed, along.probabilities * along.scores)[0] for along in at_points]
-    fitted = [
-        fit_overdispersion(data.shard_counts, *own, fit.terms) for own in zip(at_points, hats, strict=True)
+    by_axis = [
+        fit_overdispersion(data.shard_counts, along, hat, fit.terms)
+        for along, hat in zip(at_points, hats, strict=True)
     ]
     # Noise that is alike along all axes is seen best with their residuals pooled. The largest of the single
     # axes' estimates is too large where one shard leaves them unshrunk, so there each counts only if it is
@@ -242,15 +237,15 @@ def _fit(data: Dataset, model: LinearModel) -> ResponseSurface:
     tiled = np.tile(data.shard_counts, (1, len(domain), 1))
     pooled = fit_overdispersion(tiled, replace(at_points[0], **stacked), np.concatenate(hats), fit.terms)
     extra = [np.mean([pooled.at(along) for along in on_grid], axis=0)]
-    extra += [
-        own.at(along) for own, along in zip(fitted, on_grid, strict=True) if own.significant or len(tiled) > 1
-    ]
+    for overdispersion, along in zip(by_axis, on_grid, strict=True):
+        if overdispersion.significant or len(tiled) > 1:
+            extra.append(overdispersion.at(along))
     excess = variance + np.max(extra, axis=0)
     return replace(
         surface,
         log_variances=np.log([variance, excess]).reshape(2, *sides),
         description=f"a smooth surface of {fit.terms:.0f} effective terms",
         terms=fit.terms,
-        overdispersion=max(fitted, key=lambda each: each.parallel),
+        overdispersion=max(by_axis, key=lambda along: along.parallel),
         unseen=unseen_chance(data.counts),
     )

@@ -81,9 +81,8 @@ def widen_between_points(
     speeds = (np.diff(np.sqrt(points.probabilities), axis=0) ** 2).sum(axis=1) / np.diff(theta) ** 2
     nearby = sliding_window_view(np.pad(speeds, 1), 3).max(axis=1)
     liveliness = nearby / (np.average(speeds, weights=np.diff(theta)) + 1e-300)
-    factor = factor * (
-        1 + np.outer(points.hat.mean() ** np.array([2, 1]), np.maximum(liveliness[step] - 1, 0))
-    )
+    used_up = points.hat.mean() ** np.array([2, 1])
+    factor = factor * (1 + np.outer(used_up, np.maximum(liveliness[step] - 1, 0)))
 
     # 3. Midway between two points, the curve errs by up to half of what leaving them out shows. Leaving out
     # an end shows only the error of extrapolating, so its neighbour speaks for it.

@@ -22,8 +22,8 @@ def test_an_unchanged_sensor_shows_no_change():
 
 def test_an_offset_is_measured_across_grids_with_the_bias_that_it_causes():
     found = against(yardstick().miscalibrated(offset=0.05), points=23)
-    assert (found.changed, found.shift.significant, found.contrast.significant) == (True, True, False)
-    assert found.shift.value == pytest.approx(0.05, abs=3 * found.shift.stderr)
+    assert (found.changed, found.shifts[0].significant, found.contrast.significant) == (True, True, False)
+    assert found.shifts[0].value == pytest.approx(0.05, abs=3 * found.shifts[0].stderr)
     assert found.bias[found.theta < 1.3] == pytest.approx(0.05, abs=0.01)
     assert "would now be off" in " ".join(found.verdict)
 
@@ -32,7 +32,7 @@ def test_a_loss_of_contrast_is_told_from_an_offset():
     ghz = simulated("ghz", 4, "fake_torino")
     found = against(replace(ghz, curve=lambda theta: 0.95 * ghz.curve(theta) + 0.025), ghz)
     assert found.contrast.value == pytest.approx(-0.05, abs=3 * found.contrast.stderr)
-    assert (found.shift.significant, found.fisher.significant) == (False, True)
+    assert (found.shifts[0].significant, found.fisher.significant) == (False, True)
     assert found.fisher.value < 0
 
 
@@ -40,7 +40,9 @@ def test_steady_phase_noise_is_no_change_and_sets_the_error_of_the_offset():
     sensor, noise, rng = simulated("qubit", 1, "fake_torino"), Noise(phase=0.02), np.random.default_rng(3)
     found = [compare_runs(noise.run(sensor, rng), noise.run(sensor, rng)) for _ in range(12)]
     assert not any(each.changed for each in found)
-    assert np.mean([each.shift.stderr for each in found]) == pytest.approx(0.02 * np.sqrt(2 / 10), rel=0.15)
+    assert np.mean([each.shifts[0].stderr for each in found]) == pytest.approx(
+        0.02 * np.sqrt(2 / 10), rel=0.15
+    )
     assert compare_runs(noise.run(sensor, rng), noise.run(sensor.miscalibrated(offset=0.07), rng)).changed
 
 

@@ -19,7 +19,8 @@ def test_steady_shards_raise_no_alarm(device):
         [drift.shift / drift.shift_stderr for drift in drifts],
         [drift.contrast / drift.contrast_stderr for drift in drifts],
     ):
-        assert np.var(series) == pytest.approx(7 / 8, abs=0.12)
+        # A variance with 420 degrees of freedom has a standard error of 7%.
+        assert np.var(series) == pytest.approx(7 / 8, rel=0.2)
 
 
 def test_a_step_of_phase_is_found_placed_and_sized():

@@ -9,7 +9,7 @@ import pytest
 
 from calib_hw import Calibration, Dataset, InputError, calibrate
 from calib_hw.calibration import update_angles, update_calibration
-from calib_hw.calibration.drift.drift_fit import OutcomeDrift
+from calib_hw.likelihood.outcome_drift import OutcomeDrift
 from scripts.validation.updates import State, accuracy, changed_shapes, updated
 from tests.stand_in.known_sensors import simulated, yardstick
 

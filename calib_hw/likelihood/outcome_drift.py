@@ -1,0 +1,92 @@
+"""The drifts that move probability between a circuit's outcomes, whatever θ is: contrast and readout.
+
+Each is a Markov generator G, so rates x take the probabilities P to P exp(Σ x G). For readout that is exact
+if each bit flips on its own. A negative rate is a device that has become better.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.special import comb
+
+from calib_hw.data.arrays import Floats
+from calib_hw.data.tally import Readout, are_bitstrings
+
+CONTRAST = "contrast"
+READOUT = "readout error"
+ASYMMETRY = "readout asymmetry"
+_TERMS = 16  # of the exponential series, which is plenty while under two bits flip in a shot
+
+
+class OutcomeDrift:
+    """The k ways in which one circuit's D outcomes drift.
+
+    Contrast is lost towards the ``mean`` over the sweep, as by dephasing, and towards random bits, as by
+    depolarising. The readout error is the mean of P(1|0) and P(0|1), and the asymmetry is their difference.
+    With two outcomes a readout error is itself a loss of contrast, and only the asymmetry is kept apart.
+
+    Attributes:
+        kinds: What each rate is.
+    """
+
+    def __init__(self, outcomes: Sequence[str], readout: Readout, mean: Floats) -> None:
+        flips, random = bit_flips(outcomes, readout)
+        many = len(outcomes) > 2
+        self._targets = np.array([mean, random] if many else [mean])
+        errors = [up + down for up, down in flips if many]
+        self._generators = errors + [(up - down) / 2 for up, down in flips]
+        self.kinds = [CONTRAST] * len(self._targets) + [READOUT] * len(errors) + [ASYMMETRY] * len(flips)
+
+    def slopes(self, rows: Floats) -> Floats:
+        """P G for each drift, from probabilities (n, D) to (n, D, k)."""
+        fading = [target - rows for target in self._targets]
+        return np.stack(fading + [rows @ generator for generator in self._generators], axis=2)
+
+    def apply(self, rows: Floats, rates: Floats) -> Floats:
+        """P exp(Σ x G). It is linear, so ``rows`` (n, D) may as well be the coefficients of a surface."""
+        fading, flipping = np.split(rates, [len(self._targets)])
+        none = sparse.csr_array((rows.shape[1],) * 2)
+        flips = sum(
+            (rate * generator for rate, generator in zip(flipping, self._generators, strict=True)), none
+        )
+        total = term = rows
+        for order in range(1, _TERMS):
+            faded = np.outer(term.sum(axis=1), fading @ self._targets) - fading.sum() * term
+            term = (faded + term @ flips) / order
+            total = total + term
+        return total
+
+
+def bit_flips(outcomes: Sequence[str], readout: Readout) -> tuple[list[tuple[sparse.csr_array, ...]], Floats]:
+    """The generators of 0 → 1 and of 1 → 0 for each bit, and the distribution of random bits.
+
+    Excitation numbers do not say which bit flipped, so they have one pair for all. Other labels have none.
+    """
+    position = {outcome: index for index, outcome in enumerate(outcomes)}
+    uniform = np.full(len(outcomes), 1 / len(outcomes))
+
+    def generator(moves: list[tuple[str, str, float]]) -> sparse.csr_array:
+        """From each move's start, end and rate. One to an outcome that was never seen is left out."""
+        known = [(position[start], position[end], rate) for start, end, rate in moves if end in position]
+        starts, ends, rates = np.array(known, dtype=float).reshape(-1, 3).T
+        gains = sparse.csr_array((rates, (starts.astype(int), ends.astype(int))), shape=(len(outcomes),) * 2)
+        return gains - sparse.diags_array(gains.sum(axis=1))
+
+    if len(outcomes) == 2:
+        first, second = sorted(outcomes)
+        return [(generator([(first, second, 1)]), generator([(second, first, 1)]))], uniform
+    if readout == "excitation":
+        bits = max(ones := [int(outcome) for outcome in outcomes])
+        up = generator([(str(k), str(k + 1), bits - k) for k in ones])
+        down = generator([(str(k), str(k - 1), k) for k in ones])
+        return [(up, down)], comb(bits, ones) / comb(bits, ones).sum()
+    bits = len(outcomes[0]) if are_bitstrings(np.array(outcomes)) else 0
+    return [
+        tuple(
+            generator([(o, o[:bit] + to + o[bit + 1 :], 1) for o in outcomes if o[bit] != to]) for to in "10"
+        )
+        for bit in range(bits)
+    ], uniform
