@@ -7,38 +7,51 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from calib_hw.data.arrays import Floats
+from calib_hw.calibration.response.candidates import CLEAR_TONE, noise_level
+from calib_hw.data.arrays import Bools
 from calib_hw.data.domain import Range
 from calib_hw.models.curve import Curve
 from calib_hw.models.misfit import SIGNIFICANCE, Misfit
 from calib_hw.models.search import Maxima
 from calib_hw.wording import two_digits
 
-# Falls of χ². Noise lets the best of a thousand independent trials gain the first about once in 1,000 sweeps.
-# A rival that is worse by the second is a thousand times less likely.
-_SIGNAL, _RIVAL = 30.0, 2 * np.log(1000)
-_TONE = 20.0  # noise lets a tone explain this many times its variance with a chance of e⁻¹⁰ at each frequency
-# Conventions: the RMS misfit that is tolerated beside the signal's own, the fewest points in a period, the
-# fewest periods in a sweep, and the ratio of an interval's ends beyond which a scale counts as unknown.
-_TOLERATED, _POINTS_A_PERIOD, _LEAST_FRINGE, _VAGUE = 0.15, 3, 0.75, 3.0
-_SPREADS = ("decay_time", "width")  # these have no aliases, and are what a drift blurs
+# The fall of χ² from a constant. Noise lets the best of a thousand trials gain it about once in 1,000 sweeps.
+_SIGNAL = 30.0
+# A rival whose χ² is worse by this is a thousand times less likely.
+_RIVAL = 2 * np.log(1000)
+# Standard errors. A nearer maximum is the same peak, and a further one another explanation.
+_DISTANT = 5.0
+# The RMS misfit that is tolerated, beside the signal's own. Less would refuse ordinary measured sweeps.
+_TOLERATED = 0.15
+# With fewer points in a period, the fringe may well be the alias of one that is slightly faster.
+_POINTS_A_PERIOD = 3
+# Periods in the sweep. A slower fringe, at one analysis phase, looks like a decay.
+_LEAST_FRINGE = 0.75
+# The ratio of an interval's ends beyond which a scale counts as unknown, by convention.
+_VAGUE = 3.0
+# These have no aliases, and are what a drift blurs.
+_SPREADS = ("decay_time", "width")
 
 Cause = Literal["no signal", "misfit", "second tone", "alias", "out of range", "no decay", "drift", "vague"]
 
 
-class Doubt(NamedTuple):
+class FitWarning(NamedTuple):
     cause: Cause
     reason: str
 
 
-def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collection[str]) -> Doubt | None:
+def warning_for_fit(
+    curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collection[str]
+) -> FitWarning | None:
     """What is wrong with the whole fit, or nothing. The user gave bounds for the unknowns ``bounded``."""
-    points, dispersion = curve.points, max(misfit.dispersion, 1)
-    best = (excess := maxima.excess(dispersion)).argmin()
+    points = curve.points
+    dispersion = max(misfit.dispersion, 1)
+    excess = maxima.excess(dispersion)
+    best = excess.argmin()
     mean = np.clip(np.average(points.shares, weights=points.shots), 1e-12, 1 - 1e-12)
     poor = misfit.scatter.p_value < SIGNIFICANCE / 10
     if curve.deviance(np.array(mean)) - maxima.deviance[best] < _SIGNAL * dispersion and not poor:
-        return Doubt(
+        return FitWarning(
             "no signal",
             f"No signal: the share of outcome {points.outcome} stays near {mean:.2f}, as with a dead qubit. "
             "Check the qubit and the range of the sweep, or take more shots.",
@@ -46,9 +59,10 @@ def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collecti
     weights = points.shots / (mean * (1 - mean))
     signal = weights @ (misfit.expected - mean) ** 2
     stray = weights @ (points.shares - misfit.expected) ** 2 * (1 - 1 / dispersion)
-    values, domain = curve.convert(maxima.theta), curve.domain
+    values = curve.convert(maxima.theta)
+    domain = curve.domain
     if curve.names[:2] == ["centre", "width"] and values[best, 1] < points.step:
-        return Doubt(
+        return FitWarning(
             "vague", "The line is narrower than a step of the sweep. Sweep in finer steps around it."
         )
     # An unknown that is pressed against an end distorts the others. A rate of zero is no such end.
@@ -61,7 +75,7 @@ def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collecti
     if curve.model.fringe and len(points.axes) == 1 and (tone := _second_tone(curve, misfit)):
         return tone
     if poor and stray > _TOLERATED**2 * signal:
-        return Doubt(
+        return FitWarning(
             "misfit",
             f"The model does not describe the counts: χ² is {dispersion:,.1f} times that of shot noise. "
             "Look at the residuals, and try another model or wider bounds.",
@@ -73,8 +87,8 @@ def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collecti
     for j in (
         curve.names.index(name) for name in curve.model.leading if name in {*curve.names} - {*_SPREADS}
     ):
-        if (rivals := np.flatnonzero(contending & (gaps[:, j] > 5 * errors[j]))).size:
-            return Doubt(
+        if (rivals := np.flatnonzero(contending & (gaps[:, j] > _DISTANT * errors[j]))).size:
+            return FitWarning(
                 "alias",
                 f"An alias: {curve.names[j]} = {values[rivals[excess[rivals].argmin()], j]:.5g} fits about "
                 f"as well as {values[best, j]:.5g}. Add points between these, or give bounds for it.",
@@ -82,13 +96,13 @@ def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collecti
     if curve.model.fringe and (name := curve.model.fringe[0]) in curve.names:
         cycles = curve.model.fringe[1](values[best, curve.names.index(name)])
         if cycles * points.span < _LEAST_FRINGE and "phase" in curve.names and not points.signed:
-            return Doubt(
+            return FitWarning(
                 "vague",
                 "Less than one fringe is seen, which cannot be told from a decay. Sweep further, "
                 "make the fringe faster, or add a second analysis phase.",
             )
         if cycles * points.step * _POINTS_A_PERIOD > 1 and name not in bounded:
-            return Doubt(
+            return FitWarning(
                 "alias",
                 f"Perhaps an alias: a period has only {1 / (cycles * points.step):.1f} points, and a "
                 f"faster fringe gives the same counts. Sweep in finer steps, or give bounds for {name}.",
@@ -96,20 +110,18 @@ def doubt_of_fit(curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collecti
     return None
 
 
-def _second_tone(curve: Curve, misfit: Misfit) -> Doubt | None:
-    if misfit.residuals @ misfit.residuals < _TONE:
+def _second_tone(curve: Curve, misfit: Misfit) -> FitWarning | None:
+    if misfit.residuals @ misfit.residuals < CLEAR_TONE:
         return None
-    points, weights = curve.points, curve.points.shots / (misfit.expected * (1 - misfit.expected))
-    nyquist, weights = 0.5 / points.step, np.minimum(weights, 4 * np.median(weights))
-    tones, gains = points.spectrum(
-        points.shares - misfit.expected, weights, -nyquist * points.signed, nyquist
-    )
+    points = curve.points
+    weights = points.shots / (misfit.expected * (1 - misfit.expected))
+    weights = np.minimum(weights, 4 * np.median(weights))
+    tones, gains = points.spectrum(points.shares - misfit.expected, weights, *points.band)
     signal = weights @ (misfit.expected - np.average(misfit.expected, weights=weights)) ** 2
-    # The periodogram's median is 1.39 times the noise's variance, whatever tone there is.
-    clear = gains.max() > max(_TONE * max(np.median(gains) / 1.39, 1), (_TOLERATED / 2) ** 2 * signal)
+    clear = gains.max() > max(CLEAR_TONE * max(noise_level(gains), 1), (_TOLERATED / 2) ** 2 * signal)
     if not clear or abs(tone := tones[gains.argmax()]) * points.span < 1:
         return None
-    return Doubt(
+    return FitWarning(
         "second tone",
         f"A second tone: the residuals oscillate at about {tone:.3g} cycles per "
         f"{points.axes[0].unit or 'unit'}, as from charge parity or a coupled neighbour. "
@@ -117,32 +129,32 @@ def _second_tone(curve: Curve, misfit: Misfit) -> Doubt | None:
     )
 
 
-def doubt_of_parameter(
-    curve: Curve, misfit: Misfit, name: str, interval: Range, unbounded: Floats
-) -> Doubt | None:
+def warning_for_parameter(
+    curve: Curve, misfit: Misfit, name: str, interval: Range, unbounded: Bools
+) -> FitWarning | None:
     """What is wrong with one leading parameter, given whether each end of its interval met the range's."""
     low, high = interval
     if name in _SPREADS and name != curve.names[0] and misfit.drift[0] and high > _VAGUE * low:
-        return Doubt(
+        return FitWarning(
             "drift",
             f"The shards differ in {curve.names[0]} so much that it hides {name}. Fit one shard at a time.",
         )
     if name == "decay_time" and (unbounded[1] or high > _VAGUE * low) and high > curve.points.span:
-        return Doubt(
+        return FitWarning(
             "no decay",
             f"No decay seen, or too little: decay_time is over {two_digits(low)}. Sweep to longer times.",
         )
     if unbounded.any():
         return _at_end(name, interval[unbounded.argmax()])
     if name in (*_SPREADS, "period", "pi_pulse") and high > _VAGUE * low:
-        return Doubt(
+        return FitWarning(
             "vague", f"The counts do not fix {name} within a factor of {_VAGUE:g}. Take more points or shots."
         )
     return None
 
 
-def _at_end(name: str, end: float) -> Doubt:
-    return Doubt(
+def _at_end(name: str, end: float) -> FitWarning:
+    return FitWarning(
         "out of range",
         f"The counts do not fix {name}: it may lie beyond {end:.5g}. Widen the sweep, or the bounds.",
     )

@@ -47,7 +47,7 @@ class Curve:
     def domain(self) -> Domain:
         ends = np.sort(self.convert(np.array([self.ranges[name] for name in self.names]).T), axis=0)
         periods = [self.model.unknowns[name].period for name in self.names]
-        return Domain(tuple(Axis(a, b, period=each) for a, b, each in zip(*ends, periods, strict=True)))
+        return Domain(tuple(Axis(a, b, period=period) for a, b, period in zip(*ends, periods, strict=True)))
 
     def convert(self, theta: Floats) -> Floats:
         """From coordinates to the unknowns' values, or back."""
@@ -61,8 +61,8 @@ class Curve:
         values |= dict(zip(self.names, self.convert(theta).T[:, :, None], strict=True))
         # A user's formula may overflow or be undefined in a corner of its ranges, which then fits badly.
         with np.errstate(all="ignore"):
-            found = self.model.formula(*settings.T, analysis_phase=phases, **values)
-        return np.clip(np.where(np.isnan(found), -1, found), -10, 10)
+            p = self.model.formula(*settings.T, analysis_phase=phases, **values)
+        return np.clip(np.where(np.isnan(p), -1, p), -10, 10)
 
     def expected(self, theta: Floats) -> Floats:
         """P at the points, shape (m, n). It bends smoothly, to stay a tenth of a count from 0 and 1."""
@@ -72,17 +72,18 @@ class Curve:
 
     def with_slopes(self, theta: Floats) -> tuple[Floats, Floats]:
         """P, and ∂P/∂θ, shape (m, n, p). Differences are taken towards the middle of each range."""
-        size, domain = len(self.names), self.domain
-        steps = (
-            theta + np.where(theta < domain.low + domain.width / 2, _STEP, -_STEP) * domain.width
-        ) - theta
+        size = len(self.names)
+        width = self.domain.width
+        wanted = np.where(theta < self.domain.low + width / 2, _STEP, -_STEP) * width
+        steps = (theta + wanted) - theta  # as rounding leaves them
         nudged = theta[:, None] + np.eye(size + 1, size, -1) * steps[:, None]
         p = self.expected(nudged.reshape(-1, size)).reshape(len(theta), size + 1, -1)
         return p[:, 0], ((p[:, 1:] - p[:, :1]) / steps[:, :, None]).transpose(0, 2, 1)
 
     def deviance(self, p: Floats) -> Floats:
         """2 (log L of the frequencies themselves − log L of P), for P of shape (..., n)."""
-        (others, hits), shares = self.points.counts.T, self.points.shares
+        others, hits = self.points.counts.T
+        shares = self.points.shares
         return 2 * (xlogy(hits, shares / p) + xlogy(others, (1 - shares) / (1 - p))).sum(axis=-1)
 
     def maximise(self, starts: Floats, fixed: Bools) -> tuple[Floats, Floats]:
@@ -91,16 +92,29 @@ class Curve:
         theta = climb(self._likelihood, counts, starts, fixed)
         return theta, self.deviance(self.expected(theta))
 
-    @property
-    def outcomes(self) -> range:
-        return range(2 * len(self.points.shots))
+    @cached_property
+    def _likelihood(self) -> Model:
+        return Model((_AsResponse(self, ("",) * self.points.counts.size),), self.domain)
+
+
+@dataclass(frozen=True)
+class _AsResponse:
+    """A curve as the likelihood reads a response. A formula is known exactly, so both variances are zero."""
+
+    curve: Curve
+    outcomes: tuple[str, ...]
 
     def with_scores(self, theta: Floats) -> tuple[Floats, Floats]:
-        """As the likelihood reads a response: probabilities (m, 2n) and ∂ log P / ∂θ (m, 2n, p)."""
-        (p, slopes), share = self.with_slopes(theta), self.points.shots / self.points.shots.sum()
+        """Probabilities (m, 2n) and ∂ log P / ∂θ (m, 2n, p)."""
+        p, slopes = self.curve.with_slopes(theta)
+        share = self.curve.points.shots / self.curve.points.shots.sum()
         scores = np.hstack([slopes / (p - 1)[:, :, None], slopes / p[:, :, None]])
         return np.hstack([share * (1 - p), share * p]), scores
 
-    @cached_property
-    def _likelihood(self) -> Model:
-        return Model((self,), self.domain)  # type: ignore[arg-type]  # a climb reads only the two above
+    def probabilities(self, theta: Floats) -> Floats:
+        return self.with_scores(theta)[0]
+
+    def calibration_variance(self, theta: Floats) -> Floats:
+        return np.zeros(len(theta))
+
+    excess_variance = calibration_variance

@@ -8,24 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from calib_hw.data.arrays import Floats
+from calib_hw.data.arrays import Bools, Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Range
 from calib_hw.data.swept_quantity import parse_settings
 from calib_hw.errors import InputError, naming, suggest
-from calib_hw.likelihood.likelihood import Z_95
-from calib_hw.models.checks import doubt_of_fit, doubt_of_parameter
+from calib_hw.models.checks import warning_for_fit, warning_for_parameter
 from calib_hw.models.curve import Curve
 from calib_hw.models.formulas import MODELS, Ranges, from_function
 from calib_hw.models.misfit import SIGNIFICANCE, Misfit, measure_misfit
 from calib_hw.models.points import Points
 from calib_hw.models.result import Fit, Parameter
 from calib_hw.models.search import Maxima, find_maxima, profile_intervals
+from calib_hw.values import Z_95
 from calib_hw.wording import listed, two_digits
 
-# Margins. A point is stray if it lies this many of the others' standard deviations off their curve. Only so
-# many points may be, and only in a sweep that has enough others to judge them by.
-_STRAY, _MOST_STRAYS, _ENOUGH = 6.0, 2, 15
+# A stray point lies this many of the others' standard deviations off their curve, as noise never does.
+_STRAY = 6.0
+# More points than this that are off the curve are a misfit, and no accident.
+_MOST_STRAYS = 2
+# The points that a sweep needs before its others can judge one of them.
+_ENOUGH = 15
+# A smaller widening of an interval is not worth a reader's attention.
+_NOTED_WIDENING = 1.5
 _MOST_POINTS = 100_000
 
 
@@ -53,17 +58,19 @@ def fit(
         )
     given = {name: _range(name, value) for name, value in (bounds or {}).items()}
     name = model.lower() if isinstance(model, str) else getattr(model, "__name__", "<").partition("<")[0]
-    return fit_curve(_curve(Points.of(data, outcome, phases), model, given), name or "custom", given)
+    return fit_model(_curve(Points.of(data, outcome, phases), model, given), name or "custom", given)
 
 
-def fit_curve(whole: Curve, name: str, given: Ranges, *, most_strays: int = _MOST_STRAYS) -> Fit:
+def fit_model(whole: Curve, name: str, given: Ranges, *, most_strays: int = _MOST_STRAYS) -> Fit:
     """As `fit`, for a model that is already set on its points. ``given`` holds the user's own bounds."""
-    curve, kept = whole, np.ones(len(whole.points.x), dtype=bool)
+    curve = whole
+    kept = np.ones(len(whole.points.x), dtype=bool)
     while True:
         maxima = find_maxima(curve)
         freedom = max(len(curve.points.x) - len(curve.names), 1)
         excess = maxima.excess(max(maxima.deviance.min() / freedom, 1))
-        misfit = measure_misfit(curve, maxima.theta[best := excess.argmin()], maxima.fixed[best])
+        best = excess.argmin()
+        misfit = measure_misfit(curve, maxima.theta[best], maxima.fixed[best])
         if (~kept).sum() == most_strays or len(kept) < _ENOUGH or (stray := _stray(misfit, freedom)) is None:
             break
         kept[np.flatnonzero(kept)[stray]] = False
@@ -92,8 +99,8 @@ def _curve(points: Points, model: str | Callable[..., Any], bounds: Ranges) -> C
         physical = from_function(model, points, bounds)
     elif (name := str(model).lower()) not in MODELS:
         raise InputError(f"There is no model '{model}'; {suggest(name, MODELS)}")
-    elif len(swept) != (wanted := 1 + (name == "chevron")):
-        needs = ("one swept quantity", "two swept quantities, the duration first")[wanted - 1]
+    elif len(swept) != (2 if name == "chevron" else 1):
+        needs = "two swept quantities, the duration first" if name == "chevron" else "one swept quantity"
         raise InputError(
             f"The {name} model needs {needs}, but the counts have {listed(swept)}; choose another."
         )
@@ -106,8 +113,8 @@ def _curve(points: Points, model: str | Callable[..., Any], bounds: Ranges) -> C
             raise InputError(f"The model has no parameter '{name}'; {suggest(name, physical.unknowns)}")
         if physical.unknowns[name].reciprocal and low <= 0:
             raise InputError(f"The bounds of {name} start at {low:g}; start them above zero.")
-    ranges = {name: bounds.get(name, (each.low, each.high)) for name, each in physical.unknowns.items()}
-    curve = Curve(physical, points, ranges)
+    usual = {name: (unknown.low, unknown.high) for name, unknown in physical.unknowns.items()}
+    curve = Curve(physical, points, usual | dict(bounds))
     if not 0 < (free := len({*curve.names} - {*physical.shapes[0]})) <= len(points.x):
         raise InputError(
             f"{len(points.x)} points cannot fix {free} free parameters; leave at least one free, and no more "
@@ -121,25 +128,21 @@ def _stray(misfit: Misfit, freedom: int) -> int | None:
     squares = misfit.residuals**2 / np.maximum(1 - misfit.leverage, 1e-3)
     worst = int(squares.argmax())
     others = ((misfit.residuals**2).sum() - squares[worst]) / max(freedom - 1, 1)
-    return (
-        worst
-        if misfit.scatter.p_value < SIGNIFICANCE and squares[worst] > _STRAY**2 * max(others, 1)
-        else None
-    )
+    is_stray = misfit.scatter.p_value < SIGNIFICANCE and squares[worst] > _STRAY**2 * max(others, 1)
+    return worst if is_stray else None
 
 
-def _parameters(
-    curve: Curve, maxima: Maxima, excess: Floats, misfit: Misfit, bounds: Ranges
-) -> tuple[dict[str, Parameter], Floats]:
-    """The parameters and their covariance.
+def _intervals(curve: Curve, maxima: Maxima, excess: Floats, misfit: Misfit) -> tuple[Floats, Floats]:
+    """The ends (2, p) of the coordinates' 95% intervals, and their standard errors (p,).
 
     A leading parameter's interval spans its likelihood-ratio intervals in every shape that the counts allow,
-    and its standard error is that interval's half width over 1.96. For the others it is the other way round.
+    and its standard error is (high − low) / (2 · 1.96). For the others it is the other way round, from the
+    error √(variance under shot noise · factor).
     """
-    domain, theta, names = curve.domain, maxima.theta[excess.argmin()], curve.names
+    theta = maxima.theta[excess.argmin()]
     errors = np.sqrt(misfit.covariance.diagonal() * misfit.factors)
     ends = theta + Z_95 * np.outer([-1, 1], errors)
-    which = np.flatnonzero(np.isin(names, list(curve.model.leading)))
+    which = np.flatnonzero(np.isin(curve.names, list(curve.model.leading)))
     ends[:, which] = theta[which]
     for shape in np.unique(maxima.shape[excess < Z_95**2]):
         row = np.where(maxima.shape == shape, excess, np.inf).argmin()
@@ -148,33 +151,55 @@ def _parameters(
         )
         ends[:, which] = np.minimum(ends[0, which], low), np.maximum(ends[1, which], high)
     errors[which] = np.diff(ends[:, which], axis=0)[0] / (2 * Z_95)
+    return ends, errors
+
+
+def _in_own_units(curve: Curve, ends: Floats) -> tuple[Floats, Bools]:
+    """Intervals (2, p) of the unknowns from those of the coordinates, and which ends met the range's."""
+    domain = curve.domain
     slack = 1e-12 * domain.width
     unbounded = np.array([ends[0] <= domain.low + slack, ends[1] >= domain.high - slack]) & ~domain.circular
     ends = np.where(domain.circular, ends, np.clip(ends, domain.low, domain.high))
-    values, ends = curve.convert(theta), np.sort(curve.convert(ends), axis=0)
-    unbounded = np.where(curve.reciprocal, unbounded[::-1], unbounded)
+    return np.sort(curve.convert(ends), axis=0), np.where(curve.reciprocal, unbounded[::-1], unbounded)
+
+
+def _covariance(curve: Curve, values: Floats, errors: Floats, misfit: Misfit) -> Floats:
+    """Of all the unknowns, held ones too. The correlations are those of shot noise."""
     # A reciprocal's error is multiplied by its slope, −value².
-    scale = (
-        np.where(curve.reciprocal, -(values**2), 1) * errors / np.sqrt(misfit.covariance.diagonal() + 1e-300)
-    )
-    fitted = np.isin(list(curve.ranges), names)
+    slopes = np.where(curve.reciprocal, -(values**2), 1)
+    scale = slopes * errors / np.sqrt(misfit.covariance.diagonal() + 1e-300)
+    fitted = np.isin(list(curve.ranges), curve.names)
     covariance = np.zeros((len(fitted), len(fitted)))
     covariance[np.ix_(fitted, fitted)] = misfit.covariance * scale[:, None] * scale
-    doubt, parameters = doubt_of_fit(curve, maxima, misfit, bounds), {}
+    return covariance
+
+
+def _parameters(
+    curve: Curve, maxima: Maxima, excess: Floats, misfit: Misfit, bounds: Ranges
+) -> tuple[dict[str, Parameter], Floats]:
+    """The parameters and their covariance."""
+    values = curve.convert(maxima.theta[excess.argmin()])
+    ends, errors = _intervals(curve, maxima, excess, misfit)
+    ends, unbounded = _in_own_units(curve, ends)
+    covariance = _covariance(curve, values, errors, misfit)
+    of_fit = warning_for_fit(curve, maxima, misfit, bounds)
+    parameters = {}
     for (name, unknown), variance in zip(curve.model.unknowns.items(), covariance.diagonal(), strict=True):
-        value, (low, high), own = curve.ranges[name][0], curve.ranges[name], doubt
-        widening = float(np.sqrt(misfit.factors[names.index(name)])) if name in names else 1.0
-        if name in names:
-            value, (low, high) = float(values[j := names.index(name)]), ends[:, j].tolist()
-            high = np.inf if unknown.reciprocal and unbounded[1, j] and name not in bounds else high
-            if variance and (j in which or name == "decay_time"):
-                own = doubt or doubt_of_parameter(curve, misfit, name, (low, high), unbounded[:, j])
-        unit = unknown.unit.format(
-            *(axis.unit or "unit" * ("per" in unknown.unit) for axis in curve.points.axes)
-        )
-        cause, reason = own or ("", "")
+        low, high = curve.ranges[name]
+        value, widening, warning = low, 1.0, of_fit
+        if name in curve.names:
+            j = curve.names.index(name)
+            value = float(values[j])
+            low, high = ends[:, j].tolist()
+            widening = float(np.sqrt(misfit.factors[j]))
+            if unknown.reciprocal and unbounded[1, j] and name not in bounds:
+                high = np.inf
+            if variance and name in (*curve.model.leading, "decay_time"):
+                warning = warning or warning_for_parameter(curve, misfit, name, (low, high), unbounded[:, j])
+        cause, reason = warning or ("", "")
+        unit = unknown.unit_on(curve.points)
         stderr = float(np.sqrt(variance))
-        parameters[name] = Parameter(value, stderr, low, high, unit, not own, cause, reason, widening)
+        parameters[name] = Parameter(value, stderr, low, high, unit, reason, widening, name, doubt=cause)
     return parameters, covariance
 
 
@@ -185,17 +210,15 @@ def _notes(
     if misfit.scatter.freedom < 0.5:
         yield "The counts are too few to test the model, so the intervals assume that it is right."
     if len(left_out.x):
-        where = listed(
-            f"({', '.join(f'{value:g}' for value in row)})".strip("()" * (len(row) == 1))
-            for row in left_out.settings
-        )
+        places = [", ".join(f"{value:g}" for value in row) for row in left_out.settings]
+        where = listed(places if len(points.axes) == 1 else [f"({place})" for place in places])
         yield f"Left out, as far off the curve that the other points follow: {points.axes[0].name} = {where}."
     for j, name in enumerate(curve.names):
         if name in model.leading and parameters[name].ok:
             if spread := misfit.drift[j] * (parameters[name].value ** 2 if curve.reciprocal[j] else 1):
                 amount = f"{two_digits(spread)} {parameters[name].unit}".rstrip()
                 yield f"The shards differ in {name} by {amount} (RMS). The value is their mean."
-            if (widening := parameters[name].widening) > 1.5:
+            if (widening := parameters[name].widening) > _NOTED_WIDENING:
                 yield f"The interval of {name} is widened {widening:.1f} times, for scatter or misfit."
     for name, usual in model.shapes[0].items():
         if name not in bounds and parameters[name].ok and parameters[name].value != usual:

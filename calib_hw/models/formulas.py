@@ -20,7 +20,7 @@ from calib_hw.models.points import Points
 
 TURN = 2 * np.pi
 _PEAKS = 24  # of the periodogram that are tried: a ladder of few lengths has many that are nearly as high
-_MOST_FRINGES = 50_000
+_MOST_FRINGES = 50_000  # across the sweep, at the fastest frequency. The periodogram's size grows with them
 
 Ranges = Mapping[str, Range]
 Trials = Mapping[str, Floats | float]
@@ -41,6 +41,11 @@ class Unknown:
     unit: str = ""
     reciprocal: bool = False
     period: float | None = None
+
+    def unit_on(self, points: Points) -> str:
+        """Such as "cycles per us", or "cycles per unit" where the sweep has none."""
+        missing = "unit" if "per" in self.unit else ""
+        return self.unit.format(*(axis.unit or missing for axis in points.axes))
 
 
 @dataclass(frozen=True)
@@ -77,15 +82,14 @@ _ONE_OVER_E = "the time in which the signal falls to 1/e"
 
 def ramsey(points: Points) -> PhysicalModel:
     def formula(t: Floats, analysis_phase: Floats, **p: Floats) -> Floats:
-        fringe = np.cos(TURN * p["frequency"] * t + p["phase"] - analysis_phase)
-        return p["offset"] + p["slope"] * t + p["amplitude"] * decay(t, **p) * fringe
+        cosine = fringe(TURN * p["frequency"] * t, analysis_phase, **p)
+        return p["offset"] + p["slope"] * t + p["amplitude"] * decay(t, **p) * cosine
 
     def trials(ranges: Ranges) -> Trials:
         return _grid(frequency=_tones(points, *ranges["frequency"]), decay_time=_times(points), phase=_PHASES)
 
-    nyquist = 0.5 / points.step
     slope = Unknown(-1 / points.span, 1 / points.span, "per {0}")
-    frequency = Unknown(-nyquist * points.signed, nyquist, "cycles per {0}")
+    frequency = Unknown(*points.band, "cycles per {0}")
     return PhysicalModel(
         "offset + slope · t "
         "+ amplitude · exp(−(t / decay_time)^exponent) · cos(2π · frequency · t + phase − φ)",
@@ -108,7 +112,8 @@ def rabi(points: Points) -> PhysicalModel:
         grid = _grid(rate=_tones(points, *ranges["rate"]), decay_time=_times(points), pi_pulse=shares)
         return grid | {"pi_pulse": grid["pi_pulse"] / np.maximum(grid["rate"], 0.01 / points.span)}
 
-    pi_pulse, rate = Unknown(0, 4 * _reach(points), "{0}"), Unknown(0, 0.5 / points.step, "cycles per {0}")
+    pi_pulse = Unknown(0, 4 * _reach(points), "{0}")
+    rate = Unknown(0, 0.5 / points.step, "cycles per {0}")
     return PhysicalModel(
         "offset + amplitude · exp(−|x| / decay_time) · cos(2π · rate · (x − pi_pulse))",
         formula,
@@ -152,8 +157,7 @@ def resonance(points: Points) -> PhysicalModel:
 
 def ladder(points: Points) -> PhysicalModel:
     def formula(n: Floats, analysis_phase: Floats, **p: Floats) -> Floats:
-        fringe = np.cos(p["angle"] * n + p["phase"] - analysis_phase)
-        return p["offset"] + p["amplitude"] * decay(n, **p) * fringe
+        return p["offset"] + p["amplitude"] * decay(n, **p) * fringe(p["angle"] * n, analysis_phase, **p)
 
     def trials(ranges: Ranges) -> Trials:
         angles = TURN * _tones(points, *np.divide(ranges["angle"], TURN))
@@ -164,7 +168,9 @@ def ladder(points: Points) -> PhysicalModel:
     return PhysicalModel(
         "offset + amplitude · exp(−n / decay_time) · cos(angle · n + phase − φ)",
         formula,
-        {"angle": Unknown(-np.pi * points.signed, np.pi, "rad", period=TURN)} | _decay_time(points) | _FRINGE,
+        {"angle": Unknown(-np.pi if points.signed else 0.0, np.pi, "rad", period=TURN)}
+        | _decay_time(points)
+        | _FRINGE,
         {"angle": "of each repetition"},
         trials,
         # Whole turns do not count, but one analysis phase cannot tell π + ε from π − ε.
@@ -175,19 +181,22 @@ def ladder(points: Points) -> PhysicalModel:
 
 def chevron(points: Points) -> PhysicalModel:
     def formula(t: Floats, y: Floats, **p: Floats) -> Floats:
-        speed = np.sqrt(1 + (u := 2 * (y - p["centre"]) / p["width"]) ** 2)
-        fringe = decay(t, **p) * np.cos(TURN * speed * (t - p["dead_time"]) / p["period"])
-        return p["offset"] + p["amplitude"] * (1 + p["skew"] * u) * (1 - fringe) / (2 * speed**2)
+        u = 2 * (y - p["centre"]) / p["width"]
+        speed = np.sqrt(1 + u**2)
+        swing = decay(t, **p) * np.cos(TURN * speed * (t - p["dead_time"]) / p["period"])
+        return p["offset"] + p["amplitude"] * (1 + p["skew"] * u) * (1 - swing) / (2 * speed**2)
 
     def trials(ranges: Ranges) -> Trials:
         # Every row of the chevron oscillates at least as fast as the one on resonance.
         tones = _tones(points, 1 / ranges["period"][1], 1 / ranges["period"][0], most=2)
-        periods, extent = np.outer(1 / tones, [1, 1.1]).ravel(), np.ptp(y)
-        centres, widths = np.linspace(y.min(), y.max(), 13), np.geomspace(extent / 12, 2 * extent, 6)
+        periods = np.outer(1 / tones, [1, 1.1]).ravel()
+        centres = np.linspace(y.min(), y.max(), 13)
+        widths = np.geomspace(np.ptp(y) / 12, 2 * np.ptp(y), 6)
         grid = _grid(period=periods, centre=centres, width=widths, dead_time=np.array([0, 0.15]))
         return grid | {"dead_time": grid["dead_time"] * grid["period"], "decay_time": 3 * _reach(points)}
 
-    y, reach = points.settings[:, -1], _reach(points)
+    y = points.settings[:, -1]
+    reach = _reach(points)
     period = Unknown(2 * points.step, 8 * reach, "{0}", reciprocal=True)
     timing = {"dead_time": Unknown(-reach, reach, "{0}")} | _decay_time(points)
     return PhysicalModel(
@@ -210,7 +219,7 @@ def from_function(function: Callable[..., Floats], points: Points, bounds: Range
     """A user's formula. It is called with one number for each unknown, and tried on a Sobol set of them."""
     arguments = dict(list(inspect.signature(function).parameters.items())[len(points.axes) :])
     phased = arguments.pop("analysis_phase", None) is not None
-    names = [name for name, each in arguments.items() if name in bounds or each.default is each.empty]
+    names = [name for name, given in arguments.items() if name in bounds or given.default is given.empty]
     if (missing := [name for name in names if name not in bounds]) or not names:
         raise InputError(
             f"Give a wide range for each parameter of the function, as bounds={{'{missing[0]}': (0, 1)}}."
@@ -235,6 +244,11 @@ def from_function(function: Callable[..., Floats], points: Points, bounds: Range
 def _spread(low: float, high: float, shares: Floats) -> Floats:
     """Evenly over a range, or over its logarithm if it is positive and spans more than two decades."""
     return low * (high / low) ** shares if 0 < 100 * low < high else low + (high - low) * shares
+
+
+def fringe(turned: Floats, analysis_phase: Floats, *, phase: Floats, **_: Floats) -> Floats:
+    """What a qubit that has ``turned`` by this angle shows at an analysis phase, from −1 to 1."""
+    return np.cos(turned + phase - analysis_phase)
 
 
 def decay(t: Floats, *, decay_time: Floats, exponent: Floats | float = 1, **_: Floats) -> Floats:
@@ -273,6 +287,6 @@ def _tones(points: Points, low: float, high: float, most: int = _PEAKS) -> Float
     frequencies, gains = points.spectrum(points.shares, weights, low, high)
     padded = np.r_[-1, gains, -1]
     peaks = np.flatnonzero((gains >= padded[:-2]) & (gains >= padded[2:]))
-    return (
-        frequencies[peaks[np.argsort(-gains[peaks])[:most]]] if len(peaks) else np.array([(low + high) / 2])
-    )
+    if not len(peaks):
+        return np.array([(low + high) / 2])
+    return frequencies[peaks[np.argsort(-gains[peaks])[:most]]]

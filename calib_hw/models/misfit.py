@@ -14,18 +14,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from calib_hw.data.arrays import Bools, Floats
-from calib_hw.likelihood.chi_square import ChiSquare, ShardResiduals, pearson
-from calib_hw.likelihood.likelihood import Z_95
+from calib_hw.likelihood.chi_square import ChiSquare, ShardResiduals, pearson, student_factor
 from calib_hw.models.curve import Curve
 from calib_hw.models.search import fisher_covariance
 
-SIGNIFICANCE = 0.01  # a convention: shot noise alone widens one interval in a hundred for each statistic
-_COSINES = (
-    6  # a margin: more would average a smooth misfit away, and fewer would call for a large Student's t
-)
+# A convention: shot noise alone widens one interval in a hundred for each statistic.
+SIGNIFICANCE = 0.01
+# More would average a smooth misfit away, and fewer would call for a large Student's t.
+_COSINES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +54,16 @@ class Misfit:
 
 
 def measure_misfit(curve: Curve, theta: Floats, fixed: Bools) -> Misfit:
-    points, (covariance, design) = curve.points, fisher_covariance(curve, theta, fixed)
+    points = curve.points
+    covariance, design = fisher_covariance(curve, theta, fixed)
+    influence = design @ covariance
     [p] = curve.expected(theta[None])
-    noise, influence = np.sqrt(p * (1 - p) / points.shots), design @ covariance
-    residuals, size = (points.shares - p) / noise, int((~fixed).sum())
+    noise = np.sqrt(p * (1 - p) / points.shots)
+    residuals = (points.shares - p) / noise
+    size = int((~fixed).sum())
     scatter = pearson(points.counts, np.column_stack([1 - p, p]), size)
-    factors, drift = np.full(len(theta), max(_ratio(scatter), _factor(scatter))), np.zeros(len(theta))
+    factors = np.full(len(theta), max(_ratio(scatter), _factor(scatter)))
+    drift = np.zeros(len(theta))
     orders = np.arange(1, min(_COSINES, len(p) - size) + 1)
     cosines = np.cos(np.pi * np.outer(np.arange(len(p)) + 0.5, orders) / len(p))
 
@@ -78,9 +80,8 @@ def measure_misfit(curve: Curve, theta: Floats, fixed: Bools) -> Misfit:
             drift[0] = np.sqrt((test.value - test.freedom) * covariance[0, 0])
             factors[0] = max(factors[0], _factor(test))
     if len(points.shard_counts) > 1:
-        shards = ShardResiduals.of(
-            points.shard_counts, np.column_stack([-p, 1 - p]) / np.sqrt(p * (1 - p))[:, None]
-        )
+        directions = np.column_stack([-p, 1 - p]) / np.sqrt(p * (1 - p))[:, None]
+        shards = ShardResiduals.of(points.shard_counts, directions)
         for j in np.flatnonzero(~fixed):
             test = shards.common(influence[:, j] / covariance[j, j] / np.sqrt(points.shots))
             if test.p_value < SIGNIFICANCE:
@@ -88,9 +89,8 @@ def measure_misfit(curve: Curve, theta: Floats, fixed: Bools) -> Misfit:
                 factors[j] = max(factors[j], _factor(test))
         # Pooling curves that differ blurs them: a frequency that drifts passes for a faster decay.
         if drift[0]:
-            moved = curve.expected(
-                curve.domain.confine(theta + np.outer([-1, 1], np.eye(len(theta))[0] * drift))
-            )
+            either_side = np.outer([-1, 1], np.eye(len(theta))[0] * drift)
+            moved = curve.expected(curve.domain.confine(theta + either_side))
             bias = (moved.mean(axis=0) - p) / noise @ influence
             factors += bias**2 / np.where(fixed, np.inf, covariance.diagonal())
     leverage = (design * influence).sum(axis=1)
@@ -105,4 +105,4 @@ def _factor(test: ChiSquare) -> float:
     """χ² per degree of freedom if it is significant, times (t/z)² for Student's t of that freedom."""
     if test.p_value >= SIGNIFICANCE:
         return 1.0
-    return _ratio(test) * float(stdtrit(max(test.freedom, 2), 0.975) / Z_95) ** 2
+    return _ratio(test) * student_factor(test.freedom)

@@ -12,7 +12,7 @@ from calib_hw.calibration.response.candidates import periodogram
 from calib_hw.calibration.response.regression import Observations
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.domain import Axis
+from calib_hw.data.domain import Axis, Range
 from calib_hw.data.outcomes import in_order
 from calib_hw.data.parsing import angle_or_nan
 from calib_hw.errors import InputError, suggest
@@ -42,7 +42,8 @@ class Points:
 
     @classmethod
     def of(cls, data: Dataset, outcome: str | None, phases: Mapping[str, float | str] | None) -> Points:
-        labels, circuits = in_order(set(data.outcomes)), data.by_circuit()
+        labels = in_order(set(data.outcomes))
+        circuits = data.by_circuit()
         if outcome is None and len(labels) > 2:
             raise InputError(
                 f"A model gives the probability of one outcome, and the counts have {len(labels):,}; "
@@ -53,8 +54,10 @@ class Points:
         if unknown := [name for name in phases or () if name not in circuits]:
             raise InputError(f"The counts have no circuit '{unknown[0]}'; {suggest(unknown[0], circuits)}")
         angles = [_phase(name, phases or {}) for name in circuits] if phases or data.circuits else [0.0]
-        sides = [np.eye(2, dtype=int)[np.equal(each.outcomes, outcome) * 1] for each in circuits.values()]
-        parts = [each.shard_counts @ side for each, side in zip(circuits.values(), sides, strict=True)]
+        parts = []
+        for circuit in circuits.values():
+            is_hit = np.equal(circuit.outcomes, outcome)
+            parts.append(circuit.shard_counts @ np.column_stack([~is_hit, is_hit]))
         return cls(
             data.domain.axes,
             np.repeat(data.theta.reshape(len(data.theta), -1), len(circuits), axis=0),
@@ -108,6 +111,12 @@ class Points:
     def signed(self) -> bool:
         """Whether the analysis phases tell a frequency from its negative."""
         return bool(np.abs(np.sin(self.phases - self.phases[0])).max() > 1e-6)
+
+    @property
+    def band(self) -> Range:
+        """The frequencies, in cycles, that the steps and the analysis phases tell apart."""
+        nyquist = 0.5 / self.step
+        return -nyquist if self.signed else 0.0, nyquist
 
     def spectrum(self, values: Floats, weights: Floats, low: float, high: float) -> tuple[Floats, Floats]:
         """Frequencies in cycles, of either sign, and the weighted sum of squares that each explains."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,41 +12,28 @@ from calib_hw.data.arrays import Floats
 from calib_hw.data.parsing import SECONDS_IN
 from calib_hw.models.curve import Curve
 from calib_hw.models.points import Points
-from calib_hw.notebook import as_html
-from calib_hw.verdict import Row, Verdict
-from calib_hw.wording import two_digits, with_error
+from calib_hw.values import Value
+from calib_hw.verdict import Row, Shown, Verdict
+from calib_hw.wording import with_error
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+_COLUMNS = ("value", "stderr", "low", "high", "unit", "ok", "doubt", "reason", "widening")
+
 
 @dataclass(frozen=True)
-class Parameter:
-    """A fitted value in the data's own units, with its 95% interval.
+class Parameter(Value):
+    """A fitted value in the data's own units. If it is not ok, ``doubt`` names the cause in a word or two."""
 
-    Where it is not ``ok``, ``doubt`` gives the cause in a word or two, and ``reason`` explains it.
-    ``widening`` is how many times the error exceeds that of shot noise, for scatter or misfit.
-    """
-
-    value: float
-    stderr: float
-    low: float
-    high: float
-    unit: str
-    ok: bool
-    doubt: str
-    reason: str
-    widening: float = 1.0
+    doubt: str = ""
 
     def __str__(self) -> str:
-        if self.high == np.inf:
-            return f"over {two_digits(self.low)} {self.unit}".rstrip()
-        amount = with_error(self.value, self.stderr) if self.stderr else f"{self.value:.6g}"
-        return f"{amount} {self.unit}".rstrip() + " (held)" * (not self.stderr)
+        return super().__str__() if self.stderr else f"{super().__str__()} (held)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Shown):
     """A physical model fitted to a sweep. In a notebook it shows its verdict.
 
     Attributes:
@@ -79,7 +66,7 @@ class Fit:
 
     @property
     def reason(self) -> str:
-        return " ".join(dict.fromkeys(each.reason for each in self.leading.values() if each.reason))
+        return " ".join(dict.fromkeys(value.reason for value in self.leading.values() if value.reason))
 
     @property
     def theta(self) -> Floats:
@@ -88,30 +75,27 @@ class Fit:
 
     def predict(self, settings: ArrayLike, analysis_phase: ArrayLike = 0.0) -> Floats:
         """The fitted probability of the outcome at settings (n,), or (n, 2) for two swept quantities."""
-        curve, at = self.curve, np.reshape(settings, (-1, len(self.curve.points.axes))).astype(float)
-        return np.clip(curve.formula(self.theta[None], at, np.full(len(at), analysis_phase))[0], 0, 1)
+        at = np.reshape(settings, (-1, len(self.curve.points.axes))).astype(float)
+        return np.clip(self.curve.formula(self.theta[None], at, np.full(len(at), analysis_phase))[0], 0, 1)
 
     @property
     def findings(self) -> Verdict:
-        usable = [f"{name} = {each}" for name, each in self.leading.items() if each.ok]
-        headline = f"The {self.model} fit " + (
-            f"gives {' and '.join(usable)}." if usable else "cannot be trusted."
+        usable = " and ".join(f"{name} = {value}" for name, value in self.leading.items() if value.ok)
+        headline = (
+            f"The {self.model} fit gives {usable}." if usable else f"The {self.model} fit cannot be trusted."
         )
-        meanings = self.curve.model.leading
-        rows = [
-            Row(name, str(each), _in_hertz(each) or meanings[name] if each.ok else "do not use")
-            for name, each in self.leading.items()
-        ]
+        rows = []
+        for name, value in self.leading.items():
+            meaning = _in_hertz(value) or self.curve.model.leading[name]
+            rows.append(Row(name, str(value), meaning if value.ok else "do not use"))
         rows.append(Row("χ² per point", f"{self.dispersion:.2f}", "shot noise alone gives 1"))
-        return Verdict(headline, tuple(rows), (self.reason,) * (not self.ok) + self.notes)
+        return Verdict(headline, tuple(rows), self.notes if self.ok else (self.reason, *self.notes))
 
     def to_frame(self) -> DataFrame:
-        """A row for each parameter, by name, with the fields of `Parameter` as columns."""
+        """A row for each parameter, by name: its value, error, interval and verdict."""
         from pandas import DataFrame
 
-        return DataFrame(map(asdict, self.parameters.values()), index=list(self.parameters)).rename_axis(
-            "parameter"
-        )
+        return DataFrame.from_dict(self._records(), orient="index").rename_axis("parameter")
 
     def summary(self) -> dict[str, Any]:
         """What summary.json holds of it."""
@@ -120,7 +104,7 @@ class Fit:
             "ok": self.ok,
             "reason": self.reason,
             "leading": list(self.leading),
-            "parameters": {name: asdict(each) for name, each in self.parameters.items()},
+            "parameters": self._records(),
             "covariance": self.covariance,
             "equation": self.curve.model.equation,
             "outcome": self.curve.points.outcome,
@@ -129,11 +113,10 @@ class Fit:
             "notes": self.notes,
         }
 
-    def _repr_html_(self) -> str:
-        return as_html(*self.findings.parts)
-
-    def __repr__(self) -> str:
-        return "\n".join(self.findings.lines)
+    def _records(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: {key: getattr(value, key) for key in _COLUMNS} for name, value in self.parameters.items()
+        }
 
 
 def _in_hertz(parameter: Parameter) -> str:

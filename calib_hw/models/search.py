@@ -7,13 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from calib_hw.data.arrays import Bools, Floats, Ints
-from calib_hw.likelihood.likelihood import Z_95, blocks
+from calib_hw.likelihood.likelihood import blocks
 from calib_hw.models.curve import Curve
+from calib_hw.values import Z_95
 
+# Climbs for each shape. More would find rarer rivals, and each costs about as much as the first.
 _MOST_STARTS = 16
-# Charges on a shape's deviance. A free shape must beat the usual one at the 1% level (χ²₁ = 6.6). The charge
-# for another held shape is a margin that settles ties.
-_FREE_SHAPE, _OTHER_SHAPE = 6.6, 1.0
+# The charge on a free shape's deviance. It must beat the usual shape at the 1% level, where χ²₁ is 6.6.
+_FREE_SHAPE = 6.6
+# The charge on another held shape, which only settles ties in favour of the usual one.
+_OTHER_SHAPE = 1.0
+# The search for an end of an interval stops once a step moves it by less than this share of its distance.
+_END_TOLERANCE = 0.03
+_MOST_SECANTS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,45 +47,59 @@ class Maxima:
 
 def find_maxima(curve: Curve) -> Maxima:
     """Climb from the best trial values, in each shape that the bounds allow and the points can test."""
-    starts, shapes = _starts(curve), curve.model.shapes
-    held = np.array([[shape.get(name, np.nan) for name in curve.names] for shape in shapes], dtype=float)
-    allowed = np.flatnonzero(~((held < curve.domain.low) | (held > curve.domain.high)).any(axis=1))
-    allowed = allowed[(np.isnan(held[allowed]).sum(axis=1) < len(curve.points.x)) | (allowed == allowed[:1])]
-    if not len(allowed):  # The bounds exclude every held value, so those unknowns are free.
-        held[0], allowed = np.nan, np.array([0])
-    distinct = np.sort(np.unique(np.nan_to_num(held[allowed], nan=np.inf), axis=0, return_index=True)[1])
-    shape = np.repeat(allowed[distinct], len(starts))
-    fixed = np.isfinite(held[shape])
-    theta, deviance = curve.maximise(np.where(fixed, held[shape], np.resize(starts, fixed.shape)), fixed)
-    charge = np.where(fixed.sum(axis=1) < fixed[0].sum(), _FREE_SHAPE, _OTHER_SHAPE) * (shape != shape[0])
+    starts = _starts(curve)
+    shapes, held = _shapes(curve)
+    shape, held = np.repeat(shapes, len(starts)), np.repeat(held, len(starts), axis=0)
+    fixed = np.isfinite(held)
+    theta, deviance = curve.maximise(np.where(fixed, held, np.resize(starts, fixed.shape)), fixed)
+    charge = np.where(fixed.sum(axis=1) < fixed[0].sum(), _FREE_SHAPE, _OTHER_SHAPE)
+    charge[shape == shape[0]] = 0
     return Maxima(theta, fixed, deviance, shape, charge)
+
+
+def _shapes(curve: Curve) -> tuple[Ints, Floats]:
+    """The positions of the shapes to try, and the values (s, p) that each holds, with NaN where free."""
+    held = np.array([[shape.get(name, np.nan) for name in curve.names] for shape in curve.model.shapes])
+    allowed = np.flatnonzero(~((held < curve.domain.low) | (held > curve.domain.high)).any(axis=1))
+    if not len(allowed):  # The bounds exclude every held value, so those unknowns are free.
+        return np.array([0]), np.full((1, len(curve.names)), np.nan)
+    testable = np.isnan(held[allowed]).sum(axis=1) < len(curve.points.x)
+    allowed = allowed[testable | (allowed == allowed[0])]
+    # Shapes that differ only in an unknown that the user holds are one shape.
+    _, distinct = np.unique(np.nan_to_num(held[allowed], nan=np.inf), axis=0, return_index=True)
+    chosen = allowed[np.sort(distinct)]
+    return chosen, held[chosen].astype(float)
 
 
 def _starts(curve: Curve) -> Floats:
     """The best trials by least squares, with one for each value of the first unknown."""
-    points, given = curve.points, curve.model.trials(curve.ranges)
+    points = curve.points
+    given = curve.model.trials(curve.ranges)
     usual = {"offset": 0.0, "amplitude": 1.0, **curve.model.shapes[0], **given}
     trials = np.stack(np.broadcast_arrays(*(usual[name] for name in curve.names)), axis=-1)
     trials = curve.convert(trials.reshape(-1, len(curve.names)))
-    levels = [
-        curve.names.index(name) for name in ("offset", "amplitude") if name in {*curve.names} - {*given}
-    ]
-    linear = np.isin(np.arange(len(curve.names)), levels)
+    # Where the model has no trials for them, the offset and the amplitude follow from a straight line.
+    linear = np.isin(curve.names, [*{"offset", "amplitude"} - {*given}])
+    is_solved = linear.sum() == 2
     trials = np.where(linear, trials, curve.domain.confine(trials))
-    weights, costs = points.shots / points.shots.sum(), np.empty(len(trials))
+    weights = points.shots / points.shots.sum()
     mean = weights @ points.shares
+    costs = np.empty(len(trials))
     for rows in blocks(len(trials), len(weights)):
         p = curve.formula(trials[rows], points.settings, points.phases)
-        if len(levels) == 2:
-            centred = p - (middle := p @ weights)[:, None]
+        if is_solved:
+            middle = p @ weights
+            centred = p - middle[:, None]
             amplitude = centred @ (weights * points.shares) / (centred**2 @ weights + 1e-30)
             amplitude = np.clip(amplitude, *curve.ranges["amplitude"])
-            trials[rows, levels] = np.column_stack([mean - amplitude * middle, amplitude])
+            trials[rows, curve.names.index("offset")] = mean - amplitude * middle
+            trials[rows, curve.names.index("amplitude")] = amplitude
             p = mean + amplitude[:, None] * centred
         costs[rows] = (p - points.shares) ** 2 @ weights
     order = np.argsort(costs, kind="stable")
-    order = order[np.sort(np.unique(trials[order, 0], return_index=True)[1])][:_MOST_STARTS]
-    if len(levels) == 2:  # A trial that explains under half of what the best one does will not overtake it.
+    _, best_of_value = np.unique(trials[order, 0], return_index=True)
+    order = order[np.sort(best_of_value)][:_MOST_STARTS]
+    if is_solved:  # A trial that explains under half of what the best one does will not overtake it.
         halfway = (costs[order[0]] + (points.shares - mean) ** 2 @ weights) / 2
         order = order[costs[order] <= max(halfway, costs[order[0]])]
     return curve.domain.confine(trials[order])
@@ -91,7 +111,8 @@ def fisher_covariance(curve: Curve, theta: Floats, fixed: Bools) -> tuple[Floats
     An unknown that the counts say nothing of gets a standard error a hundred times its range.
     """
     [p], [slopes] = curve.with_slopes(theta[None])
-    design, width = np.sqrt(curve.points.shots / (p * (1 - p)))[:, None] * slopes * ~fixed, curve.domain.width
+    design = np.sqrt(curve.points.shots / (p * (1 - p)))[:, None] * slopes * ~fixed
+    width = curve.domain.width
     root = np.linalg.inv(np.linalg.qr(np.vstack([design * width, 0.01 * np.eye(len(width))]), mode="r"))
     return root @ root.T * np.outer(width * ~fixed, width * ~fixed), design
 
@@ -102,15 +123,21 @@ def profile_intervals(curve: Curve, theta: Floats, fixed: Bools, which: Ints, fa
     At an end, the deviance with the other unknowns fitted anew has risen by 1.96² times the coordinate's
     factor. The search starts at the Fisher matrix's guess, and takes secants on logarithmic scales.
     """
-    domain, covariance = curve.domain, fisher_covariance(curve, theta, fixed)[0]
-    axis, side, wanted = np.tile(which, 2), np.repeat([-1, 1], len(which)), np.tile(Z_95**2 * factors, 2)
+    domain = curve.domain
+    covariance, _ = fisher_covariance(curve, theta, fixed)
+    # A row for each end: all the lower ones, and then the upper ones.
+    axis = np.tile(which, 2)
+    side = np.repeat([-1, 1], len(which))
+    wanted = np.tile(Z_95**2 * factors, 2)
     to_end = np.where(side < 0, (theta - domain.low)[axis], (domain.high - theta)[axis])
     room = np.where(domain.circular[axis], domain.width[axis] / 2, to_end)
     distance = np.minimum(np.sqrt(wanted * covariance[axis, axis]), room)
     paths = side[:, None] * covariance[axis] / covariance[axis, axis, None]
-    held, least = fixed | np.eye(len(theta), dtype=bool)[axis], curve.deviance(curve.expected(theta[None]))
-    before, rows = np.full((2, len(axis)), np.nan), np.flatnonzero(distance > 0)
-    for _ in range(12):
+    held = fixed | np.eye(len(theta), dtype=bool)[axis]
+    least = curve.deviance(curve.expected(theta[None]))
+    before = np.full((2, len(axis)), np.nan)
+    rows = np.flatnonzero(distance > 0)
+    for _ in range(_MOST_SECANTS):
         if not len(rows):
             break
         # The others follow the Fisher matrix's valley, unless they are better off where they were.
@@ -119,9 +146,10 @@ def profile_intervals(curve: Curve, theta: Floats, fixed: Bools, which: Ints, fa
         better = curve.deviance(curve.expected(np.concatenate(starts))).reshape(2, -1).argmin(axis=0)
         rise = curve.maximise(starts[better, np.arange(len(rows))], held[rows])[1] - least
         now = np.log([distance[rows], np.maximum(rise / wanted[rows], 1e-3)])
+        # The rise goes as a power of the distance, which is 2 for a parabola.
         run, climb = now - before[:, rows]
         power = np.clip(np.nan_to_num(climb / (run + 1e-300), nan=2), 0.5, 6)
         before[:, rows] = now
         distance[rows] = np.minimum(distance[rows] * np.exp(np.clip(-now[1] / power, -2, 1)), room[rows])
-        rows = rows[np.abs(np.log(distance[rows]) - now[0]) > 0.03]
+        rows = rows[np.abs(np.log(distance[rows]) - now[0]) > _END_TOLERANCE]
     return (theta[axis] + side * distance).reshape(2, -1)

@@ -17,7 +17,7 @@ import numpy as np
 
 from calib_hw.data.arrays import Ints
 from calib_hw.likelihood.likelihood import Z_95
-from calib_hw.models.fitting import fit_curve
+from calib_hw.models.fitting import fit_model
 from calib_hw.models.formulas import Ranges
 from calib_hw.models.points import Points
 from calib_hw.models.result import Fit, Parameter
@@ -71,7 +71,7 @@ def fit_scan(scan: Scan, points: Points, held: Ranges | None = None) -> Fit | No
     if len(np.unique(points.x)) < 3 or len(points.x) < 4:
         return None
     # No point is left out as stray, since one alone may show that the fringe was lost.
-    return fit_curve(scan.curve(points, held), scan.kind, {}, most_strays=0)
+    return fit_model(scan.curve(points, held), scan.kind, {}, most_strays=0)
 
 
 def is_found(fit: Fit | None) -> bool:

@@ -146,6 +146,15 @@ def test_the_pi_pulse_allows_for_a_dead_time_and_either_outcome():
     assert all(covers(fit(data, "rabi", outcome=outcome).parameters["pi_pulse"], 23) for outcome in "01")
 
 
+def test_a_smooth_misfit_widens_an_interval_far_more_than_its_scatter_does():
+    # The decay is the sum of two, which one decay misses by about the shot noise of each point.
+    t = np.linspace(0, 100, 201)
+    data = sweep(0.88 * np.exp(-t / 40) + 0.12 * np.exp(-t / 5), t)
+    result = fit(data, "t1", bounds={"exponent": 1})
+    assert result.dispersion < 3
+    assert result.parameters["decay_time"].widening > 3 * np.sqrt(result.dispersion)
+
+
 def test_drift_between_shards_is_measured():
     shifts = np.linspace(-1e-3, 1e-3, 6)
     excited = np.concatenate([fringe(0.07 + shift) for shift in shifts])
