@@ -78,6 +78,10 @@ class BackendTable(JobTable):
     def twirls_gates(self) -> bool:
         return self.twirling in (True, "gates")
 
+    @property
+    def twirls_measurements(self) -> bool:
+        return self.twirling in (True, "measure")
+
     def identity(self) -> dict[str, Any]:
         """The fields that may not change within a run, as JSON."""
         fields = {"seed", "qubits", "dynamical_decoupling", "twirling", "rep_delay"}
@@ -95,6 +99,12 @@ class BackendTable(JobTable):
 
         if not isinstance(name, BackendV2):
             raise ValueError(f"{name!r} is no backend; give 'aer', a fake_* name or an ibm_* name.")
+        if not isinstance(name, _runnable_backends()):
+            raise ValueError(
+                f"calib-hw cannot take shots on '{name.name}', which is neither a simulator nor one of IBM's "
+                "devices. To rehearse with its reported errors, give AerSimulator.from_backend(backend); "
+                "to analyse counts that you took on it, use 'import'."
+            )
         return name
 
     @model_validator(mode="after")
@@ -113,3 +123,14 @@ class BackendTable(JobTable):
                 f"max_qpu_seconds is required on {self.device}; set it to the QPU time that may be spent."
             )
         return self
+
+
+def _runnable_backends() -> tuple[type, ...]:
+    """IBM's devices, and the simulators whose own ``run`` does what calib-hw simulates in its place."""
+    from qiskit.providers.basic_provider import BasicSimulator
+    from qiskit.providers.fake_provider import GenericBackendV2
+    from qiskit_aer import AerSimulator, QasmSimulator
+    from qiskit_ibm_runtime import IBMBackend
+    from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
+
+    return IBMBackend, FakeBackendV2, AerSimulator, QasmSimulator, GenericBackendV2, BasicSimulator

@@ -28,7 +28,7 @@ _DEVICE_OPTIONS = ("dynamical_decoupling", "twirling", "rep_delay")
 
 @dataclass(frozen=True)
 class PlannedShard:
-    """A shard's shots in all, its most shots at any one setting, and its estimated QPU seconds."""
+    """A shard's shots in all, its most at any one setting, and its likely bill, in whole seconds."""
 
     shots: int
     shots_per_setting: int
@@ -105,10 +105,10 @@ def device_shards(
 
     ``backend`` is the device, or its snapshot, which reports the same durations.
     """
-    from calib_hw.jobs.ibm.limits import budget_for, check_job
-    from calib_hw.jobs.ibm.sampler_input import pubs_of, sparing_delays
+    from calib_hw.jobs.ibm.limits import budget_for, check_payload, checked_program, left_out_now
+    from calib_hw.jobs.ibm.spared_options import sparing
 
-    table = sparing_delays(table, experiment)[0]
+    table = sparing(table, experiment)[0]
     pilot = table.pilot is not False and not any(job.open or job.state is State.STORED for job in jobs)
     shards: list[PlannedShard] = []
 
@@ -119,9 +119,10 @@ def device_shards(
         while left.any():
             quote = budget.quote(left, jobs, pilot=pilot and is_first and not own)
             if is_first and not own:
-                check_job(pubs_of(experiment.circuits, settings, quote.order), quote.order, table, backend)
+                order = replace(quote.order, left_out=left_out_now(experiment, backend))
+                check_payload(checked_program(experiment, settings, order, table, backend))
             shots = quote.order.delivers(len(settings))
-            own.append(PlannedShard(int(shots.sum()), int(shots.max()), quote.seconds))
+            own.append(PlannedShard(int(shots.sum()), int(shots.max()), math.ceil(quote.seconds)))
             left = np.maximum(left - shots, 0)
         return own
 
@@ -158,13 +159,13 @@ def _simulation_notes(
 def _device_plan(
     experiment: Experiment, table: BackendTable, backend: BackendV2, missing: Ints, jobs: list[DeviceJob]
 ) -> tuple[list[PlannedShard], list[str]]:
-    from calib_hw.jobs.ibm.sampler_input import sparing_delays
+    from calib_hw.jobs.ibm.spared_options import sparing
 
     shards, notes = device_shards(experiment, table, backend, missing, jobs), []
-    if left_off := sparing_delays(table, experiment)[1]:
+    if left_off := sparing(table, experiment)[1]:
         notes.append(
-            f"The shots are taken without {left_off}, which would change what the circuit senses in its "
-            "delays. For an echo, write its pulses in the circuit."
+            f"The shots are taken without {left_off}, which would change what the circuit measures in its "
+            "delays or its repeated gates. For an echo, write its pulses in the circuit."
         )
     notes += budget_notes(shards, free_seconds(table.max_qpu_seconds or 0, jobs))
     return shards, notes + instance_notes(shards, backend, table, jobs)
@@ -178,7 +179,8 @@ def instance_notes(
 
     if not shards:
         return []
-    left = patiently(Service(backend.service, instance_of(backend), table.limits).seconds_left, table.limits)
+    service = Service(backend.service, instance_of(backend), table.limits)
+    left = patiently(lambda: service.seconds_left(jobs), table.limits)
     if _with_margin(shards) <= left - sum(job.reserved for job in jobs):
         return []
     return [

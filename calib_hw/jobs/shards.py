@@ -21,7 +21,8 @@ MAX_SHARDS = 10_000
 # A twirled point has at least this many random frames, and more where a frame would hold too many shots.
 # The m shots of a frame share its bias b, which multiplies their variance by 1 + (m-1) var(b) / (p (1-p)).
 # So m must not grow with the shots. Both numbers are those that IBM's client uses for 2,048 shots.
-_LEAST_FRAMES, SHOTS_PER_FRAME = 32, 64
+_LEAST_FRAMES = 32
+SHOTS_PER_FRAME = 64
 # Unequal shots are met to within this fraction of a setting's average.
 _REPEATS_PER_SETTING = 64
 
@@ -43,10 +44,14 @@ class Order:
     left_out: Mapping[int, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, shots: int, repeats: Sequence[int] | Ints) -> Order:
+    def of(
+        cls, shots: int, repeats: Sequence[int] | Ints, left_out: Mapping[int, str] | None = None
+    ) -> Order:
         """From the repeats of every setting, which are zero for those that it does not cover."""
         positions = np.flatnonzero(repeats)
-        return cls(shots, tuple(positions.tolist()), tuple(np.take(repeats, positions).tolist()))
+        return cls(
+            shots, tuple(positions.tolist()), tuple(np.take(repeats, positions).tolist()), left_out or {}
+        )
 
     @property
     def executions(self) -> int:

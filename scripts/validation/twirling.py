@@ -42,7 +42,7 @@ def main() -> None:
             skip_drawing(patch)
             ibm.misread = MISREAD
             if fixed:
-                patch.setattr("calib_hw.jobs.ibm.sampler_input.randomizations", lambda _: 32)
+                patch.setattr("calib_hw.jobs.ibm.program.randomizations", lambda _: 32)
             result = calib_hw.run(job, Path(home, "run"), service=ibm.service())
         dispersion = result.summary()["calibration"]["dispersion"]
         certificate = result.assessment.certificate

@@ -2,12 +2,13 @@
 
 import base64
 import json
+import math
 import re
 import threading
 import time
 from collections import defaultdict, deque
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,8 +20,10 @@ from qiskit_ibm_runtime import QiskitRuntimeService
 
 from tests.stand_in.device import execute, read_program
 from tests.stand_in.isolation import CRN, OTHER_CRN, TOKEN
+from tests.stand_in.rules import Refusal, check_request, why_it_fails
 
 PAGE = 20
+DEVICES = ("manila", "guadalupe", "torino", "fez", "kingston")
 ROUTES = {
     "token": "POST /identity/token",
     "instances": "POST /v3/resources/search",
@@ -37,6 +40,7 @@ ROUTES = {
     "bill": r"GET /api/v1/jobs/([\w-]+)/metrics",
     "cancel": r"POST /api/v1/jobs/([\w-]+)/cancel",
     "open_batch": "POST /api/v1/sessions",
+    "batch": r"GET /api/v1/sessions/([\w-]+)",
     "close_batch": r"PATCH /api/v1/sessions/([\w-]+)",
 }
 
@@ -89,6 +93,8 @@ class Job:
     code: int | None = None
     seconds: float = 0
     created: float = field(default_factory=time.monotonic)
+    sent: datetime = field(default_factory=lambda: datetime.fromtimestamp(time.time(), UTC))
+    properties: dict | None = field(default=None, repr=False)
     looks: int = 0
     searches: int = 0
     ended: datetime | None = None
@@ -100,8 +106,9 @@ class Job:
 
 
 class StandIn:
-    """Serves the devices ibm_manila (5 qubits), ibm_guadalupe (16) and ibm_torino (133) on a free port.
+    """Serves ibm_manila (5 qubits), ibm_guadalupe (16), ibm_torino (133), ibm_fez and ibm_kingston (156).
 
+    It refuses or fails a job by the rules in rules.py, and bills in whole seconds.
     A job ends when it is first looked at, unless its fate or ``held`` keeps it waiting.
 
     Attributes:
@@ -112,6 +119,9 @@ class StandIn:
         held: Whether the queue stands still.
         pace: How many times slower than nominal the device is.
         billing: Whether bills are ready.
+        time_fields: Whether bills give seconds beside resource units, as IBM will cease to.
+        units_per_second: The resource units that a QPU second costs.
+        jobs_per_minute: The most that are taken. IBM's is 5, which a test needs a false clock to wait for.
         listing_delay: Seconds before a search finds a new job.
         retired: Devices, such as "manila", that are served no more.
         misread: The chances of reading 1 for 0, and 0 for 1.
@@ -129,7 +139,9 @@ class StandIn:
         self.properties, self.batches, self.access_tokens = {}, {}, []
         self.retired, self.misread, self.listing_delay = set(), (0, 0), 0
         self.first_number, self.planted, self.clock = 0, {}, lambda: datetime.now(UTC)
+        self.time_fields, self.units_per_second, self.jobs_per_minute = True, 1 / 60, math.inf
         self._lock, self._rng = threading.Lock(), np.random.default_rng(0)
+        self._batch_devices = {}
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.stand_in = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -155,6 +167,14 @@ class StandIn:
         """Into the temporary home. Call this only within `redirected`."""
         QiskitRuntimeService.save_account(token=TOKEN, instance=CRN, overwrite=True)
 
+    def break_qubit(self, device, qubit, *, operational=True):
+        """From now on the device reports an error of 1 for the qubit's sx, or that it is not operational."""
+        properties = self.properties[device] = snapshot(device, "props")
+        entries = properties["qubits"][qubit]
+        entries.append(entries[0] | {"name": "operational", "unit": "", "value": int(operational)})
+        [gate] = [gate for gate in properties["gates"] if (gate["gate"], gate["qubits"]) == ("sx", [qubit])]
+        next(entry for entry in gate["parameters"] if entry["name"] == "gate_error")["value"] = 1
+
     @property
     def paid(self):
         """The jobs that were billed, or that will be if nobody cancels them."""
@@ -173,7 +193,10 @@ class StandIn:
             status, text = 200, ""
             for _ in range(fault.acts if fault else 1):
                 request = {"query": parse_qs(url.query), "body": body, "instance": instance}
-                reply = getattr(self, f"_{name}")(*match.groups(), **request)
+                try:
+                    reply = getattr(self, f"_{name}")(*match.groups(), **request)
+                except Refusal as refusal:
+                    return refusal.args
                 status, text = (reply, "") if isinstance(reply, int) else (200, reply)
                 text = text if isinstance(text, str) else json.dumps(text)
         if not fault:
@@ -197,14 +220,20 @@ class StandIn:
         return {"overview_ui": {"en": {"display_name": "open"}}, "metadata": {"pricing": {"type": "free"}}}
 
     def _devices(self, **_):
-        names = [name for name in ("manila", "guadalupe", "torino") if name not in self.retired]
+        names = [name for name in DEVICES if name not in self.retired]
         return {"devices": [{"name": f"ibm_{name}"} for name in names]}
 
     def _configuration(self, name, **_):
-        return snapshot(name, "conf") if name not in self.retired else 404
+        return snapshot_text(name, "conf") if name not in self.retired else 404
 
-    def _properties(self, name, **_):
-        return (self.properties.get(name) or snapshot(name, "props")) if name not in self.retired else 404
+    def _properties(self, name, query, **_):
+        if name in self.retired:
+            return 404
+        properties = self.properties.get(name)
+        if "updated_before" in query:
+            when = datetime.fromisoformat(query["updated_before"][0])
+            properties = next((job.properties for job in self.jobs.values() if job.ended == when), properties)
+        return properties or snapshot_text(name, "props")
 
     def _device_status(self, **_):
         return {"state": True, "status": "active", "length_queue": 0}
@@ -214,13 +243,20 @@ class StandIn:
 
     def _submit(self, body, instance, **_):
         request = json.loads(body)
-        program = read_program(request["params"])
+        devices = [f"ibm_{name}" for name in DEVICES if name not in self.retired]
+        check_request(request, len(body), devices, self.batches)
+        if sum(time.time() - job.sent.timestamp() < 60 for job in self.jobs.values()) >= self.jobs_per_minute:
+            raise Refusal(429, "too many jobs in a minute")
+        program, name = read_program(request["params"]), request["backend"].removeprefix("ibm_")
         executions = program.shots * sum(item.size() for item in program.items)
+        fate = self.fates.popleft() if self.fates else Fate()
+        if failure := why_it_fails(request, program, configuration(name), self.properties.get(name)):
+            fate = replace(fate, end="Failed", code=failure[0], reason=failure[1])
         job = Job(
             f"job-{self.first_number + len(self.jobs)}",
             instance,
             request,
-            self.fates.popleft() if self.fates else Fate(),
+            fate,
             executions,
         )
         self.jobs[job.id] = job
@@ -250,8 +286,9 @@ class StandIn:
 
     def finish(self, job):
         job.status, job.code, job.ended = job.fate.end, job.fate.code, self.clock()
+        job.properties = self.properties.get(job.request["backend"].removeprefix("ibm_"))
         if job.status == "Completed":
-            job.seconds = 2 + 0.00035 * self.pace * job.executions
+            job.seconds = math.ceil(2 + 0.00035 * self.pace * job.executions)
             if job.seconds > (cap := job.request.get("cost", np.inf)):
                 job.status, job.code, job.seconds = "Cancelled", 1305, cap
             else:
@@ -267,7 +304,14 @@ class StandIn:
         job = self.jobs[job_id]
         if job.open or not self.billing:
             return {"usage": {"status": "pending", "qpu_charge_time_seconds": 0}, "timestamps": {}}
-        usage = {"status": "complete", "qpu_charge_time_seconds": job.seconds}
+        units = {"value": job.seconds * self.units_per_second, "unit": "resource_units"}
+        usage = {
+            "status": "complete",
+            **units,
+            "details": [units | {"metric": {"id": "qpu", "value": job.seconds}}],
+        }
+        if self.time_fields:
+            usage["qpu_charge_time_seconds"] = job.seconds
         return {"usage": usage, "timestamps": {"running": job.ended.isoformat()}}
 
     def _cancel(self, job_id, **_):
@@ -277,9 +321,16 @@ class StandIn:
         job.status, job.ended = "Cancelled", datetime.now(UTC)
         return 204
 
-    def _open_batch(self, **_):
+    def _open_batch(self, body, **_):
         self.batches[batch := f"batch-{len(self.batches)}"] = "open"
+        self._batch_devices[batch] = json.loads(body)["backend"]
         return {"id": batch}
+
+    def _batch(self, batch, **_):
+        if batch not in self.batches:
+            return 404
+        state = {"state": self.batches[batch], "accepting_jobs": self.batches[batch] == "open"}
+        return {"id": batch, "mode": "batch", "backend_name": self._batch_devices[batch], **state}
 
     def _close_batch(self, batch, **_):
         self.batches[batch] = "closed"
@@ -318,14 +369,23 @@ def describe(job):
         "backend": job.request["backend"],
         "program": {"id": job.request["program_id"]},
         "tags": job.request.get("tags", []),
-        "created": "2027-01-01T00:00:00Z",
+        "created": job.sent.isoformat(),
         "state": {"status": job.status, **reason},
     }
 
 
 @cache
+def configuration(name):
+    return snapshot(name, "conf")
+
+
 def sample_seconds(name):
-    return 1e-9 * snapshot(name, "conf")["dt"]
+    return 1e-9 * configuration(name)["dt"]
+
+
+@cache
+def snapshot_text(name, kind):
+    return json.dumps(snapshot(name, kind))
 
 
 def snapshot(name, kind):

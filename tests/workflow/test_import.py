@@ -12,6 +12,7 @@ from calib_hw import CalibError, InputError, import_counts, load
 from calib_hw.cli import main
 from calib_hw.data.store.records import IDENTITY
 from calib_hw.data.store.store import Store
+from calib_hw.jobs.ibm.program import readable_qpy
 from calib_hw.jobs.lock import locked
 
 
@@ -232,7 +233,8 @@ def submit(stand_in, *, twirling):
     circuit.measure_all()
     sampler = Sampler(backend, options={"twirling": {"enable_measure": twirling}})
     compiled = transpile(circuit, backend, optimization_level=0)
-    return sampler.run([(compiled, [[np.pi], [0]])], shots=128).job_id()
+    with readable_qpy():
+        return sampler.run([(compiled, [[np.pi], [0]])], shots=128).job_id()
 
 
 @pytest.mark.parametrize("twirling", [False, True])

@@ -28,7 +28,8 @@ def test_a_snapshot_is_priced_as_its_device(stand_in, tmp_path, options):
     assert [shard.shots for shard in rehearsed.on_device] == [shard.shots for shard in real.shards]
     assert rehearsed.qpu_seconds == pytest.approx(real.qpu_seconds)
     shot = options.get("rep_delay", 250e-6) + 100e-6
-    assert real.qpu_seconds == pytest.approx(2 * len(real.shards) + shot * 180_000, rel=0.03)
+    # A job takes 2 s to start, and its bill is rounded up by half a second on average.
+    assert real.qpu_seconds == pytest.approx(2.5 * len(real.shards) + shot * 180_000, rel=0.03)
 
 
 def test_a_rehearsal_warns_of_what_would_stop_the_real_run(tmp_path):

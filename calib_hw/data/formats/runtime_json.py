@@ -26,6 +26,8 @@ from calib_hw.errors import InputError
 # Ten million shots, the most that a job may take, fill 195 MB when all 156 qubits of a chip are measured.
 MAX_SHOTS = 50_000_000
 MAX_BYTES = 250_000_000
+# In the passthrough data of a job that calib-hw sent: whether the first axis holds a twirl's random frames.
+FRAMES_FIRST = "calib_hw_twirled"
 _FLIPS = "measurement_flips."
 
 
@@ -135,7 +137,11 @@ def _from_executor(document: Mapping[str, Any]) -> RuntimeResult:
         )
     if role and not role.startswith("sampler"):
         raise InputError(f"This result has the role {role[:40]!r}; give the result of a Sampler job.")
-    twirled = bool(role) and document["passthrough_data"]["post_processor"]["twirling"]
+    passed = document.get("passthrough_data")
+    if role:
+        twirled = document["passthrough_data"]["post_processor"]["twirling"]
+    else:
+        twirled = isinstance(passed, Mapping) and passed.get(FRAMES_FIRST)
     allowance, pubs = _Allowance(), []
     for index, item in enumerate(document["data"]):
         tensors, registers = item["results"], {}

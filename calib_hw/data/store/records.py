@@ -134,6 +134,8 @@ CHIP = Record("chip", lambda fields: ChipLayout(**fields), asdict)
 RUNTIME = Record("runtime", lambda fields: RuntimeSettings(**fields), asdict)
 # Why `run --no-wait` submits no more, after a failure that stopped the run.
 HALT = Record("halt", str)
+# The id of the batch that the next job joins.
+BATCH = Record("batch", str)
 TAGS = Record("tags", lambda fields: RunTags(**fields), asdict)
 # Shots were ordered, and the command has yet to give its result. To repeat it is then to resume it.
 UNREPORTED = Record("unreported", bool)

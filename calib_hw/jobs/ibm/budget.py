@@ -24,13 +24,15 @@ if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
 # IBM's rule of thumb is 350 µs a shot at a repetition delay of 250 µs.
-_USUAL_REP_DELAY, _SHOT_OVERHEAD = 250e-6, 100e-6
+_USUAL_REP_DELAY = 250e-6
+_SHOT_OVERHEAD = 100e-6
 # IBM's documented cost of starting a job, and its largest max_execution_time.
 JOB_SECONDS = 2.0
 _MAX_CAP_SECONDS = 10_800
 # A job that meets its cap is billed and delivers nothing, so a cap always exceeds the estimate. The
 # margins are a convention: no device has been timed.
-LEAST_MARGIN, _FULL_MARGIN = 1.2, 2.0
+LEAST_MARGIN = 1.2
+_FULL_MARGIN = 2.0
 _SLACK_SECONDS = 10
 # A job that is cut to fit must spend at least as long on its shots as on being a job.
 _LEAST_CUT_SECONDS = LEAST_MARGIN * 2 * JOB_SECONDS
@@ -135,7 +137,9 @@ def fixed_shot_seconds(table: BackendTable, backend: BackendV2 | None) -> float:
 def _pace(jobs: Sequence[DeviceJob]) -> float:
     """How many times slower than nominal the device has proved. It is never trusted to be faster."""
     billed = [job for job in jobs if job.state is State.STORED and job.seconds]
-    overall = sum(job.seconds or 0 for job in billed) / sum(job.estimate for job in billed) if billed else 1
+    # Bills are rounded up to whole seconds, which says nothing of the device.
+    expected = sum(math.ceil(job.estimate) for job in billed)
+    overall = sum(job.seconds or 0 for job in billed) / expected if billed else 1
     return max(1, overall, *(job.cap / job.estimate for job in jobs if job.state is State.OVERRAN))
 
 

@@ -6,10 +6,10 @@ import logging
 import math
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
 
 from qiskit.transpiler import Target
@@ -17,18 +17,32 @@ from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService
 from qiskit_ibm_runtime.accounts import AccountNotFoundError, InvalidAccountError
 from qiskit_ibm_runtime.exceptions import IBMInputValueError
 from qiskit_ibm_runtime.ibm_backend import IBMRetiredBackend
+from qiskit_ibm_runtime.utils.backend_converter import convert_to_target
 
 from calib_hw.errors import IncompleteError, InputError, suggest
 from calib_hw.job_file.backend import BackendTable, Limits
+from calib_hw.jobs.ibm.ledger import DeviceJob
 from calib_hw.jobs.ibm.transport import ServiceFault, Transport, guarded, scrub
 
 _SAVE = "QiskitRuntimeService.save_account(token=..., instance=...) from qiskit_ibm_runtime"
+# With the pauses of `Limits.pause`, these take about a minute.
 _OPENING_RETRIES = 6
+# The jobs asked for in one request. The service may give fewer.
 _PAGE = 100
+# IBM fixes no rate. This one, from its guide to resource units, serves until a bill shows another.
+_UNITS_PER_SECOND = 1 / 60
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Bill:
+    """What a job was charged. Either figure is None if the service does not give it."""
+
+    seconds: float | None
+    resource_units: float | None
 
 
 @dataclass(frozen=True)
@@ -96,11 +110,10 @@ class Service:
         with self.guarded(f"read the state of job {job_id}"):
             return JobReport.of(self._client.job_get(job_id), self._secret)
 
-    def circuit_metadata(self, job_id: str) -> dict[str, Any]:
-        """Of the first circuit that the job was sent with."""
+    def passthrough_data(self, job_id: str) -> Any:
+        """What the job was sent with beside its circuits."""
         with self.guarded(f"read the input of job {job_id}"):
-            program = self._service.job(job_id).inputs["quantum_program"]
-            return program.passthrough_data["post_processor"]["circuits_metadata"][0]
+            return self._service.job(job_id).inputs["quantum_program"].passthrough_data
 
     def cause_of_failure(self, job_id: str) -> str:
         """A failed job's results hold its error, perhaps as the last line of a traceback."""
@@ -114,19 +127,29 @@ class Service:
                 raise ServiceFault(f"IBM sent an empty result for job {job_id}")
             return raw
 
-    def target_at(self, job_id: str, when: datetime | None) -> Target:
-        """What a job's device reported at that time, which may be hours before the job is collected."""
+    def calibration_at(self, job_id: str, when: datetime | None) -> tuple[Target, datetime | None]:
+        """What a job's device reported at that time, and when it had last been calibrated then.
+
+        A job may be collected hours after it ran.
+        """
         with self.guarded(f"read the device's calibration for job {job_id}") as transport:
             if isinstance(backend := self._service.job(job_id).backend(), IBMRetiredBackend):
                 raise transport.fault("the device may have been retired")
-            return backend.target_history(when)
+            properties = backend.properties(datetime=when)
+            target = convert_to_target(backend.configuration(), properties)
+            return target, properties and properties.last_update_date.astimezone(UTC)
 
-    def bill(self, job_id: str) -> float | None:
-        """The QPU seconds charged, or None while the service is still counting."""
+    def bill(self, job_id: str) -> Bill | None:
+        """What was charged, or None while the service is still counting."""
         with self.guarded(f"read the usage of job {job_id}"):
             usage = self._client.job_metadata(job_id).get("usage") or {}
-            pending = usage.get("status", "pending") == "pending"
-            return None if pending else usage.get("qpu_charge_time_seconds")
+            if usage.get("status", "pending") == "pending":
+                return None
+            seconds, units = usage.get("qpu_charge_time_seconds"), usage.get("value")
+            # IBM will remove the field in seconds. The metric behind a QPU job's units is its seconds too.
+            if seconds is None and (usage.get("details") or units == 0):
+                seconds = sum(detail["metric"]["value"] for detail in usage.get("details") or ())
+            return Bill(seconds, units)
 
     def cancel(self, job_id: str) -> None:
         """Ask for a job to stop. It may finish first, so only `look` tells what became of it."""
@@ -137,13 +160,26 @@ class Service:
             if fault.status not in (404, 409):
                 raise
 
-    def seconds_left(self) -> float:
-        """The instance's QPU time, which is infinite if it has no limit. The client submits regardless."""
+    def close_batch(self, batch_id: str) -> None:
+        """The jobs that it has still run."""
+        with self.guarded("close the batch"):
+            self._client.close_session(batch_id)
+
+    def seconds_left(self, jobs: Sequence[DeviceJob] = ()) -> float:
+        """The instance's QPU time, which is infinite if it has no limit. The client submits regardless.
+
+        A quota in resource units is converted at the dearest rate at which any of ``jobs`` was billed.
+        """
         with self.guarded("read the instance's usage"):
             if self._service.active_instance() != self.instance:
                 self._service.backends(instance=self.instance)  # The public way to make an instance active.
             usage = self._service.usage()
-            return 0 if usage.get("usage_limit_reached") else usage.get("usage_remaining_seconds", math.inf)
+        if usage.get("usage_limit_reached"):
+            return 0
+        if "usage_remaining_seconds" in usage:
+            return usage["usage_remaining_seconds"]
+        rates = [job.resource_units / job.seconds for job in jobs if job.resource_units and job.seconds]
+        return usage.get("usage_remaining_ru", math.inf) / max(rates, default=_UNITS_PER_SECOND)
 
 
 def open_service(instance: str | None, limits: Limits) -> QiskitRuntimeService:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import logging
 import math
 import time
-from collections.abc import Callable, Generator
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 
+import numpy as np
 from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService
 
 from calib_hw.data.arrays import Ints
@@ -21,11 +22,12 @@ from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.budget import SharedBudget
 from calib_hw.jobs.ibm.client import Service, instance_of, load_device, service_for
+from calib_hw.jobs.ibm.faulty_parts import faulty_parts, without_copies
 from calib_hw.jobs.ibm.ledger import Ledger, State
-from calib_hw.jobs.ibm.limits import budget_for, faulty_part, longest_pubs
+from calib_hw.jobs.ibm.limits import budget_for, left_out_now
 from calib_hw.jobs.ibm.manifest import adopt_jobs
-from calib_hw.jobs.ibm.sampler_input import sparing_delays
-from calib_hw.jobs.ibm.submission import Submitter
+from calib_hw.jobs.ibm.spared_options import sparing
+from calib_hw.jobs.ibm.submission import Submitter, close_batch
 from calib_hw.jobs.ibm.tracking import Tracker
 from calib_hw.jobs.ibm.transport import ServiceFault, logged
 
@@ -53,7 +55,7 @@ class Dispatcher:
         shared: SharedBudget | None = None,
     ) -> None:
         self._store, self._ledger, self._experiment, self._wait = store, Ledger(store), experiment, wait
-        self._table, self._left_off = sparing_delays(table, experiment)
+        self._table, self._left_off = sparing(table, experiment)
         self._backend, self._service = backend, backend.service if backend else service
         self._shared = shared or SharedBudget()
         self._shared.jobs[store.folder] = self._ledger.jobs
@@ -61,6 +63,7 @@ class Dispatcher:
         self._seconds_left = math.inf  # The instance's QPU time.
         self._compared = False  # Whether IBM's list of the run's jobs was compared with the ledger.
         self._next_check = -math.inf
+        self._said_left_out: set[int] = set()
         earlier = store.read(RUNTIME) if self._ledger.jobs else None
         runtime = RuntimeSettings(
             budget=table.max_qpu_seconds,
@@ -161,7 +164,7 @@ class Dispatcher:
 
     def _has_turned_faulty(self) -> bool:
         """Whether the queued jobs would run on a part that has failed since they were sent."""
-        queued = any(job.status == "queued" for job in self._ledger.open)
+        queued = [job for job in self._ledger.open if job.status == "queued"]
         if not queued or time.monotonic() < self._next_check:
             return False
         self._put_off_check()
@@ -170,10 +173,18 @@ class Dispatcher:
         except (ServiceFault, InputError) as error:
             log.info("The queued jobs' qubits could not be checked: %s", error)
             return False
-        for _, pub in longest_pubs(self._experiment, self._store.settings())[1]:
-            if part := faulty_part(pub.circuit, backend):
+        if left_out := left_out_now(self._experiment, backend):
+            # The jobs keep their place in the queue, and what they bring for those copies is not used.
+            self._say_left_out(left_out)
+            for job in queued:
+                self._ledger.update(
+                    job, order=replace(job.order, left_out={**left_out, **job.order.left_out})
+                )
+            return False
+        for circuit in self._experiment.circuits.values():
+            for _, cause in faulty_parts(circuit, backend):
                 self._halt = (
-                    f"{backend.name} has changed ({part}), so the queued jobs are cancelled; "
+                    f"{backend.name} has changed ({cause}), so the queued jobs are cancelled; "
                     "run again when it has recovered, or give another --out to run on other qubits."
                 )
                 return True
@@ -185,29 +196,60 @@ class Dispatcher:
     def _submit_missing(self, backend: IBMBackend, service: Service) -> None:
         if self._store.require(RUNTIME).left_off != self._left_off:
             raise InputError(
-                f"The stored shots were taken with {self._left_off} during the circuit's delays, and cannot "
-                "be pooled with shots that are not; start another run with --new."
+                f"The stored shots were taken with {self._left_off}, which changes what is measured, "
+                "and cannot be pooled with shots that are not; start another run with --new."
             )
+        with service.guarded(f"read the calibration of {backend.name}"):
+            backend.refresh()
+        left_out = self._leave_out(backend)
+        if not self._ledger.unordered().any():
+            return
         settings = self._store.settings()
         budget = budget_for(self._experiment, only_round(settings, settings[-1].round), self._table, backend)
         others, later = self._shared.others(self._store.folder), self._shared.unsent_shots(self._store.folder)
         budget = replace(budget, other_jobs=others, other_shots=later)
         submitter = Submitter(self._ledger, self._experiment, self._table, backend, service, others)
-        with closing(submitter):
-            while (missing := self._ledger.unordered()).any() and not self._halt and not self._held_back():
-                self._seconds_left = service.seconds_left()
-                quote = budget.afford(
-                    missing, self._ledger.jobs, self._seconds_left, pilot=self._unproved(), wait=self._wait
-                )
-                if not quote:
-                    return
-                submitter.submit(quote, attempt=self._attempt())
-                self._put_off_check()
+        while (missing := self._ledger.unordered()).any() and not self._halt and not self._held_back():
+            self._seconds_left = service.seconds_left(self._ledger.jobs)
+            quote = budget.afford(
+                missing, self._ledger.jobs, self._seconds_left, pilot=self._unproved(), wait=self._wait
+            )
+            if not quote:
+                return
+            submitter.submit(
+                replace(quote, order=replace(quote.order, left_out=left_out)), attempt=self._attempt()
+            )
+            self._put_off_check()
+        if not missing.any() and not self._store.read(LATER_SHOTS):
+            close_batch(self._store, service)
+
+    def _leave_out(self, backend: IBMBackend) -> dict[int, str]:
+        """The copies that need a faulty part, and why. A circuit that measures no other copy is given up."""
+        experiment, left_out = self._experiment, left_out_now(self._experiment, backend)
+        if not left_out:
+            return left_out
+        self._say_left_out(left_out)
+        emptied = {
+            name
+            for name, circuit in experiment.circuits.items()
+            if not any(step.clbits for step in without_copies(circuit, experiment.qubits, left_out).data)
+        }
+        settings, lacking = self._store.settings(), np.flatnonzero(self._ledger.unordered()).tolist()
+        self._store.give_up(position for position in lacking if settings[position].circuit in emptied)
+        return left_out
+
+    def _say_left_out(self, left_out: Mapping[int, str]) -> None:
+        for copy in sorted(left_out.keys() - self._said_left_out):
+            qubits = ", ".join(map(str, self._experiment.qubits[copy]))
+            log.warning("The others go on without the qubits [%s]. %s", qubits, left_out[copy])
+        self._said_left_out |= left_out.keys()
 
     def _stop_if_stalled(self) -> None:
         """IBM keeps the jobs of an instance that has no time left in the queue, for weeks if need be."""
         if (jobs := self._ledger.open) and all(job.status == "queued" for job in jobs):
-            self._seconds_left = Service(self._account, jobs[-1].instance, self._table.limits).seconds_left()
+            self._seconds_left = Service(self._account, jobs[-1].instance, self._table.limits).seconds_left(
+                self._ledger.jobs
+            )
             if not self._seconds_left:
                 self._halt = (
                     "The instance has used up its QPU time, so IBM holds the open jobs until it has more; "

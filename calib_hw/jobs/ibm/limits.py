@@ -1,20 +1,17 @@
 """What a device accepts and what it charges. The Runtime client checks neither before it sends a job."""
 
-import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from qiskit import QuantumCircuit, qpy
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
 from qiskit.exceptions import QiskitError
-from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qiskit_ibm_runtime import IBMBackend
-from qiskit_ibm_runtime.executor_sampler.prepare import prepare
 from qiskit_ibm_runtime.quantum_program import QuantumProgram
-from qiskit_ibm_runtime.utils.utils import is_isa_circuit, is_valid_rzz_pub
 from samplomatic.exceptions import BuildError
 
-from calib_hw.circuits.binding import needs_binding
+from calib_hw.circuits.binding import evaluated, needs_binding
 from calib_hw.circuits.device.timeline import duration, timeline
 from calib_hw.circuits.gate_angles import placed
 from calib_hw.data.arrays import Floats
@@ -23,14 +20,19 @@ from calib_hw.data.experiment import Experiment, Setting, wanted_shots
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.budget import Budget, fixed_shot_seconds
-from calib_hw.jobs.ibm.sampler_input import pubs_of, sampler_options
+from calib_hw.jobs.ibm.faulty_parts import copies_to_leave_out, faulty_parts, without_copies
+from calib_hw.jobs.ibm.program import payload_bytes, program_of
+from calib_hw.jobs.ibm.spared_options import written_out
 from calib_hw.jobs.shards import MAX_SHARDS, SHOTS_PER_FRAME, Order
 
+# From an earlier edition of IBM's page on job limits. The present one states no limit.
 MAX_PAYLOAD_BYTES = 50 * 10**6
+# IBM's limit on the instructions that its control system runs for one qubit in a job.
 MAX_INSTRUCTIONS = 26_800_000
 # Control-system instructions for each operation. Any other is a two-qubit gate, or costs no more than one.
 _INSTRUCTIONS = {"barrier": 0, "rz": 1, "delay": 1, "sx": 2, "x": 2, "measure": 10, "reset": 17}
-_TWO_QUBIT_INSTRUCTIONS, _INITIAL_INSTRUCTIONS = 5, 50
+_TWO_QUBIT_INSTRUCTIONS = 5
+_INITIAL_INSTRUCTIONS = 50  # to prepare a qubit for each circuit
 
 
 def budget_for(
@@ -45,8 +47,10 @@ def budget_for(
     most = min(table.limits.executions_per_job, MAX_LABEL_BITS // bits)
     if table.twirling:
         # Each random frame is a circuit of its own to the control system.
-        order, pubs = longest_pubs(experiment, settings)
-        program = _prepared(pubs, order, table, backend)
+        by_value = sorted(settings, key=lambda setting: setting.values)
+        largest = list({setting.circuit: setting for setting in by_value if setting.shots}.values())
+        order = Order.of(1, [1] * len(largest), left_out_now(experiment, backend))
+        program = checked_program(experiment, largest, order, table, backend)
         longest = max(max(_instructions(item.circuit).values()) for item in program.items)
         most = min(most, SHOTS_PER_FRAME * (MAX_INSTRUCTIONS // longest))
     if wanted.sum() > most * MAX_SHARDS:
@@ -54,55 +58,45 @@ def budget_for(
     return Budget(table, wanted, shot_seconds(experiment, settings, table, backend), most)
 
 
-def longest_pubs(
-    experiment: Experiment, settings: Sequence[Setting]
-) -> tuple[Order, list[tuple[str, SamplerPub]]]:
-    """One shot of each circuit at its largest values, where a swept repetition count makes it longest."""
-    by_value = sorted(settings, key=lambda setting: setting.values)
-    largest = list({setting.circuit: setting for setting in by_value if setting.shots}.values())
-    order = Order.of(1, [1] * len(largest))
-    return order, pubs_of(experiment.circuits, largest, order)
+def left_out_now(experiment: Experiment, backend: IBMBackend) -> dict[int, str]:
+    """The copies that the next job leaves out, and why. If all are at fault it is refused instead."""
+    reasons = copies_to_leave_out(experiment, backend)
+    return reasons if len(reasons) < len(experiment.qubits) else {}
 
 
-def check_job(
-    pubs: Sequence[tuple[str, SamplerPub]], order: Order, table: BackendTable, backend: IBMBackend
-) -> None:
-    """Refuse a job that the service would refuse, or would bill and then fail."""
+def checked_program(
+    experiment: Experiment,
+    settings: Sequence[Setting],
+    order: Order,
+    table: BackendTable,
+    backend: IBMBackend,
+) -> QuantumProgram:
+    """What is sent for an order. A job that the service would refuse, or bill and then fail, is refused."""
     low, high = getattr(backend.configuration(), "rep_delay_range", (0, np.inf))
     if table.rep_delay is not None and not low <= table.rep_delay <= high * (1 + 1e-9):
         raise InputError(
             f"rep_delay = {table.rep_delay:g} is out of range on {backend.name}; "
             f"give seconds from {low:g} to {high:g}."
         )
-    program = _prepared(pubs, order, table, backend)
-    instructions: Counter[int] = Counter()
-    payload = io.BytesIO()
-    for (_, pub), item in zip(pubs, program.items, strict=True):
-        instructions.update({qubit: n * item.size() for qubit, n in _instructions(item.circuit).items()})
-        qpy.dump(item.circuit, payload)
-        payload.write(pub.parameter_values.as_array().tobytes() + str(pub.circuit.metadata).encode())
-    if max(instructions.values()) > MAX_INSTRUCTIONS or payload.tell() > MAX_PAYLOAD_BYTES:
-        raise InputError(
-            f"A job of {max(instructions.values()):,} instructions on one qubit and {payload.tell():,} bytes "
-            f"exceeds IBM's limits of {MAX_INSTRUCTIONS:,} and {MAX_PAYLOAD_BYTES:,}; "
-            "use fewer points or a shorter circuit."
-        )
-
-
-def _prepared(
-    pubs: Sequence[tuple[str, SamplerPub]], order: Order, table: BackendTable, backend: IBMBackend
-) -> QuantumProgram:
-    """What the client would send, with its twirling and decoupling applied."""
-    # A circuit's longest form holds every gate of its shorter ones.
-    for name, pub in dict(sorted(pubs, key=lambda named: len(named[1].circuit))).items():
-        _check_circuit(name, pub, table, backend)
+    for name, rows in order.rows(settings).items():
+        whole = experiment.circuits[name]
+        points = [dict(zip(whole.parameters, settings[row].values, strict=True)) for row in np.unique(rows)]
+        _check_circuit(name, without_copies(whole, experiment.qubits, order.left_out), points, table, backend)
     try:
-        return prepare([pub for _, pub in pubs], sampler_options(table, order), backend=backend)[0]
+        program = program_of(experiment, settings, order, table, backend.target)
     except (QiskitError, BuildError) as error:
         cause = str(getattr(error, "message", error)).partition("\n")[0].rstrip(".")
+        raise _unsuitable_options(cause) from None
+    _check_instructions(program)
+    return program
+
+
+def check_payload(program: QuantumProgram) -> None:
+    if (size := payload_bytes(program)) > MAX_PAYLOAD_BYTES:
         raise InputError(
-            f"The options do not suit the circuit ({cause}); turn twirling or dynamical_decoupling off."
-        ) from None
+            f"A job of {size:,} bytes exceeds IBM's limit of {MAX_PAYLOAD_BYTES:,}; "
+            "use fewer points or a shorter circuit."
+        )
 
 
 def shot_seconds(
@@ -119,36 +113,66 @@ def shot_seconds(
     return seconds
 
 
-def _check_circuit(name: str, pub: SamplerPub, table: BackendTable, backend: IBMBackend) -> None:
-    circuit, target = pub.circuit, backend.target
-    # Despite their names, the client's two checks return the problem in words, or nothing.
-    if problem := faulty_part(circuit, backend) or is_isa_circuit(circuit, target) or is_valid_rzz_pub(pub):
+def _check_circuit(
+    name: str,
+    circuit: QuantumCircuit,
+    points: Sequence[Mapping[Parameter, float]],
+    table: BackendTable,
+    backend: IBMBackend,
+) -> None:
+    problems = [cause for _, cause in faulty_parts(circuit, backend)]
+    for step, qubits, _ in placed(written_out(circuit, 1)):
+        if step.name not in ("barrier", "store") and not backend.target.instruction_supported(
+            step.name, qubits
+        ):
+            problems.append(f"it has no instruction {step.name} on the qubits {list(qubits)}")
+        elif step.name == "rzz":
+            angles = [evaluated(step.params[0], point) for point in points]
+            if min(angles) < 0 or max(angles) > np.pi / 2 + 1e-10:
+                problems.append("it takes an rzz only with an angle from 0 to π/2")
+    if problems:
         raise InputError(
-            f"{backend.name} cannot run the circuit '{name}' as compiled ({problem.rstrip('.')}); "
+            f"{backend.name} cannot run the circuit '{name}' as compiled ({problems[0]}); "
             "wait for the device to recover, or give another --out to run on other qubits."
         )
     if table.twirls_gates and {"rx", "rzz"} & set(circuit.count_ops()):
         raise InputError(f"The circuit '{name}' has fractional gates; set twirling to 'measure' or false.")
+    if table.dynamical_decoupling and circuit.has_control_flow_op():
+        raise _unsuitable_options("a circuit with control flow cannot be decoupled")
 
 
-def faulty_part(circuit: QuantumCircuit, backend: IBMBackend) -> str:
-    """In words, a qubit or coupler of the circuit that the device reports as faulty, if there is one."""
-    try:
-        backend.check_faulty(circuit)
-    except ValueError as error:
-        return f"it uses {str(error).rpartition('operating on ')[2].rstrip('.')}"
-    # IBM seldom marks a part as not operational. Its usual sign is an error of 1.
-    target = backend.target
-    for step, qubits, _ in placed(circuit):
-        if step.name in target and (getattr(target[step.name].get(qubits), "error", None) or 0) >= 1:
-            part = f"qubit {qubits[0]}" if len(qubits) == 1 else "coupler {}-{}".format(*qubits)
-            return f"IBM reports an error of 1 for {step.name} on the faulty {part}"
-    return ""
+def _unsuitable_options(cause: str) -> InputError:
+    return InputError(
+        f"The options do not suit the circuit ({cause}); turn twirling or dynamical_decoupling off."
+    )
+
+
+def _check_instructions(program: QuantumProgram) -> None:
+    # All qubits' operations together are quick to count, and bound those of any one qubit.
+    in_all = sum(
+        item.size()
+        * (_INITIAL_INSTRUCTIONS + sum(_cost(name) * n for name, n in item.circuit.count_ops().items()))
+        for item in program.items
+    )
+    if in_all <= MAX_INSTRUCTIONS:
+        return
+    by_qubit: Counter[int] = Counter()
+    for item in program.items:
+        by_qubit.update({qubit: n * item.size() for qubit, n in _instructions(item.circuit).items()})
+    if (most := max(by_qubit.values())) > MAX_INSTRUCTIONS:
+        raise InputError(
+            f"A job of {most:,} instructions on one qubit exceeds IBM's limit of {MAX_INSTRUCTIONS:,}; "
+            "use fewer points or a shorter circuit."
+        )
+
+
+def _cost(operation: str) -> int:
+    return _INSTRUCTIONS.get(operation, _TWO_QUBIT_INSTRUCTIONS)
 
 
 def _instructions(circuit: QuantumCircuit) -> Counter[int]:
     counts = Counter(dict.fromkeys(range(circuit.num_qubits), _INITIAL_INSTRUCTIONS))
     for step, qubits, _ in placed(circuit):
         for qubit in qubits:
-            counts[qubit] += _INSTRUCTIONS.get(step.name, _TWO_QUBIT_INSTRUCTIONS)
+            counts[qubit] += _cost(step.name)
     return counts

@@ -10,7 +10,6 @@ from itertools import chain, repeat
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
-from qiskit.primitives.containers.sampler_pub import SamplerPub
 
 from calib_hw.data.experiment import Setting
 from calib_hw.data.signal import Signal
@@ -30,10 +29,11 @@ log = logging.getLogger(__name__)
 class SentOrder(BaseModel):
     shots: int
     repeats: tuple[int, ...]
+    left_out: dict[int, str] = {}
 
 
 class Manifest(BaseModel):
-    """All that the store knew of a job when it was sent. It travels as the first circuit's metadata.
+    """All that the store knew of a job when it was sent. It travels in the program's passthrough data.
 
     Attributes:
         circuits: As stored, in QPY. Those that the service holds may be bound, twirled or decoupled.
@@ -69,6 +69,7 @@ class Manifest(BaseModel):
             points=[(setting.circuit, setting.values) for setting in own],
             order=SentOrder(
                 shots=quote.order.shots,
+                left_out=dict(quote.order.left_out),
                 repeats=(quote.order.delivers(len(settings)) // quote.order.shots).tolist(),
             ),
             estimate=quote.nominal,
@@ -82,9 +83,11 @@ class Manifest(BaseModel):
     @classmethod
     def fetch(cls, service: Service, job_id: str) -> Self:
         try:
-            text = service.circuit_metadata(job_id)[_KEY]
+            passed = service.passthrough_data(job_id)
+            # Release 0.2.0 sent it through the Sampler, as the metadata of the first circuit.
+            text = (passed if _KEY in passed else passed["post_processor"]["circuits_metadata"][0])[_KEY]
             return cls.model_validate_json(zlib.decompress(base64.b64decode(text)))
-        except (KeyError, zlib.error, ValidationError):
+        except (LookupError, TypeError, zlib.error, ValidationError):
             raise InputError(
                 f"Job {job_id} carries this run's tag, but not what calib-hw sent with it; "
                 "remove its tags on IBM's dashboard."
@@ -95,10 +98,8 @@ class Manifest(BaseModel):
         points = zip(self.points, chain(self.wanted, repeat(0)), strict=False)
         return [Setting(circuit, values, shots, self.round) for (circuit, values), shots in points]
 
-    def attached(self, pub: SamplerPub) -> SamplerPub:
-        circuit = pub.circuit.copy()
-        circuit.metadata = {_KEY: base64.b64encode(zlib.compress(self.model_dump_json().encode())).decode()}
-        return SamplerPub(circuit, pub.parameter_values, pub.shots)
+    def passthrough_data(self) -> dict[str, str]:
+        return {_KEY: base64.b64encode(zlib.compress(self.model_dump_json().encode())).decode()}
 
 
 def adopt_jobs(ledger: Ledger, service: Service, run_tag: str) -> int:
@@ -121,7 +122,7 @@ def adopt_jobs(ledger: Ledger, service: Service, run_tag: str) -> int:
             ledger.add(
                 tag=manifest.tag,
                 instance=service.instance,
-                order=Order.of(manifest.order.shots, manifest.order.repeats),
+                order=Order.of(manifest.order.shots, manifest.order.repeats, manifest.order.left_out),
                 attempt=1,
                 estimate=manifest.estimate,
                 cap=manifest.cap,

@@ -8,18 +8,19 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import astuple
 
-from qiskit_ibm_runtime import Batch, IBMBackend
-from qiskit_ibm_runtime.executor_sampler import Sampler
+from qiskit_ibm_runtime import Batch, Executor, IBMBackend
+from qiskit_ibm_runtime.options_models import ExecutorOptions
 
 from calib_hw.data.experiment import Experiment
-from calib_hw.data.store.records import TAGS
+from calib_hw.data.store.records import BATCH, TAGS
+from calib_hw.data.store.store import Store
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.budget import Quote
 from calib_hw.jobs.ibm.client import Service
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
-from calib_hw.jobs.ibm.limits import check_job
+from calib_hw.jobs.ibm.limits import check_payload, checked_program
 from calib_hw.jobs.ibm.manifest import Manifest
-from calib_hw.jobs.ibm.sampler_input import pubs_of, sampler_options
+from calib_hw.jobs.ibm.program import readable_qpy
 from calib_hw.jobs.ibm.transport import ServiceFault, logged
 
 _RATE_WINDOW_SECONDS = 61
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Submitter:
-    """Sends a burst of jobs. In batch mode they share one batch, which `close` closes to further jobs."""
+    """Sends a burst of jobs. In batch mode they join the run's batch, for as long as it takes jobs."""
 
     def __init__(
         self,
@@ -39,24 +40,26 @@ class Submitter:
         service: Service,
         other_jobs: Sequence[DeviceJob] = (),
     ) -> None:
-        self._ledger, self._circuits, self._table = ledger, experiment.circuits, table
+        self._ledger, self._experiment, self._table = ledger, experiment, table
         self._backend, self._service, self._other_jobs = backend, service, other_jobs
         self._batch: Batch | None = None
 
     def submit(self, quote: Quote, *, attempt: int) -> None:
         """Send the job, unless the device as it is at this moment could not run it."""
         self._keep_to_rate()
-        with self._service.guarded(f"read the calibration of {self._backend.name}"):
-            self._backend.refresh()
         store, tag = self._ledger.store, f"calib-hw-{uuid.uuid4().hex}"
-        pubs, tags = pubs_of(self._circuits, store.settings(), quote.order), ["calib-hw", tag]
+        program = checked_program(self._experiment, store.settings(), quote.order, self._table, self._backend)
+        tags = ["calib-hw", tag]
         if run_tags := store.read(TAGS):
-            pubs[0] = pubs[0][0], Manifest.of(store, quote, tag).attached(pubs[0][1])
+            program.passthrough_data |= Manifest.of(store, quote, tag).passthrough_data()
             tags += astuple(run_tags)
-        check_job(pubs, quote.order, self._table, self._backend)
-        options = sampler_options(self._table, quote.order)
-        options.max_execution_time, options.environment.job_tags = quote.cap, tags
-        sampler = Sampler(self._mode(), options)
+        check_payload(program)
+        options = ExecutorOptions(
+            max_execution_time=quote.cap,
+            environment={"job_tags": tags},
+            execution={"rep_delay": self._table.rep_delay},
+        )
+        executor = Executor(self._mode(is_retry=attempt > 1), options)
         job = self._ledger.add(
             tag=tag,
             instance=self._service.instance,
@@ -68,11 +71,13 @@ class Submitter:
             sent=time.time(),
         )
         try:
-            with self._service.guarded("submit a job") as transport:
-                job_id = sampler.run([pub for _, pub in pubs]).job_id()
+            with self._service.guarded("submit a job") as transport, readable_qpy():
+                job_id = executor.run(program).job_id()
         except ServiceFault as fault:
             unclear = transport.may_have_created_job
             self._ledger.update(job, state=State.INTENDED if unclear else State.VOID, reason=str(fault))
+            if self._batch and not unclear and not self._takes_jobs(self._batch):
+                fault.transient = True  # The batch lapsed a moment ago, and the next job opens another.
             raise
         self._ledger.update(job, state=State.SUBMITTED, job_id=job_id, status="queued")
         log.info(
@@ -83,17 +88,29 @@ class Submitter:
             quote.cap,
         )
 
-    def close(self) -> None:
-        if self._batch:
-            # A batch that is left open costs nothing, and lapses by itself.
-            with logged(), self._service.guarded("close the batch"):
-                self._batch.close()
-
-    def _mode(self) -> Batch | IBMBackend:
-        if self._table.mode == "batch" and not self._batch:
+    def _mode(self, *, is_retry: bool) -> Batch | IBMBackend:
+        """A job that failed may have failed because its batch expired, so its retry opens another."""
+        if self._table.mode == "job":
+            return self._backend
+        store = self._ledger.store
+        if is_retry:
+            close_batch(store, self._service)
+            self._batch = None
+        if not self._batch and (stored := store.read(BATCH)):
+            # After an outage, another batch costs no more than the place in the queue.
+            with logged(), self._service.guarded("find the run's batch"):
+                batch = Batch.from_id(stored, self._backend.service)
+                self._batch = batch if self._takes_jobs(batch) else None
+        if not self._batch:
             with self._service.guarded("open a batch"):
                 self._batch = Batch(self._backend)
-        return self._batch or self._backend
+            store.write(BATCH, self._batch.session_id)
+        return self._batch
+
+    def _takes_jobs(self, batch: Batch) -> bool:
+        with self._service.guarded("read the state of the batch"):
+            details = batch.details()
+            return details["accepting_jobs"] and details["state"] != "closed"
 
     def _keep_to_rate(self) -> None:
         rate = self._table.limits.jobs_per_minute
@@ -102,3 +119,11 @@ class Submitter:
             wait = min(wait, _RATE_WINDOW_SECONDS)  # It is longer only if the clock has gone back.
             log.info("Waiting %.0f s, because IBM takes %d jobs a minute.", wait, rate)
             time.sleep(wait)
+
+
+def close_batch(store: Store, service: Service) -> None:
+    """Close the run's batch to further jobs, if it has one. Left open, it costs nothing and lapses."""
+    if batch := store.read(BATCH):
+        with logged():
+            service.close_batch(batch)
+        store.write(BATCH, None)

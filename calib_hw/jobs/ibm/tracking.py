@@ -7,18 +7,21 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 from qiskit_ibm_runtime import QiskitRuntimeService
 
 from calib_hw.data.formats.runtime_json import RuntimeResult, decode_result
 from calib_hw.data.store.records import HALT, RUNTIME
+from calib_hw.data.store.store import COPIES_LEFT_OUT
 from calib_hw.data.tally import Tally
 from calib_hw.job_file.backend import Limits
 from calib_hw.jobs.ibm.client import JobReport, Service
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State, ordered_shots
 from calib_hw.jobs.ibm.transport import ServiceFault, logged
 from calib_hw.jobs.provenance import provenance
+from calib_hw.jobs.shards import Order
 
 MAX_ATTEMPTS = 3
 _RAN_TOO_LONG = 1305
@@ -89,8 +92,9 @@ class Tracker:
         if job.job_id and job.seconds is None and not job.open:
             # Until the bill is known the job counts at its cap, so a fault here costs nothing.
             with logged():
-                if (seconds := self._service_of(job).bill(job.job_id)) is not None:
-                    self._ledger.update(job, seconds=seconds)
+                if bill := self._service_of(job).bill(job.job_id):
+                    seconds = job.cap if bill.seconds is None else bill.seconds
+                    self._ledger.update(job, seconds=seconds, resource_units=bill.resource_units)
                     log.info("Job %s was billed %g QPU seconds.", job.job_id, seconds)
 
     def _search(self, job: DeviceJob) -> None:
@@ -175,40 +179,53 @@ class Tracker:
     def _keep(self, job: DeviceJob) -> None:
         try:
             result = decode_result(json.loads(self._ledger.result(job)))
-            tallies = self._tallies(job, result)
+            first, tallies = self._tallies(job.order, result)
         except (ValueError, TypeError) as error:
             # The shots are paid for: fetch them again, and never order them again.
             self._ledger.update(job, state=State.SUBMITTED)
             raise ServiceFault(f"The result of job {job.job_id} is unreadable ({error})") from None
-        origin = {"job_id": job.job_id} | ({"left_off": self._left_off} if self._left_off else {})
+        origin: dict[str, Any] = {"job_id": job.job_id}
+        if self._left_off:
+            origin["left_off"] = self._left_off
+        if job.order.left_out:
+            origin[COPIES_LEFT_OUT] = job.order.left_out
         target = None
         with logged():
-            target = self._service_of(job).target_at(str(job.job_id), result.time)
+            target, calibrated = self._service_of(job).calibration_at(str(job.job_id), result.time)
+            origin["calibrated"] = calibrated and calibrated.isoformat()
         with self._store.transaction():
             self._store.add_shard(
                 str(job.job_id),
                 tallies,
+                first=first,
                 time=result.time or datetime.now(UTC),
                 provenance=origin | provenance(target, self._qubits),
             )
             self._ledger.update(job, state=State.STORED)
-        log.info("Stored %s shots from job %s.", f"{tallies[0].shots.sum():,}", job.job_id)
+        log.info("Stored %s shots from job %s.", f"{job.order.executions:,}", job.job_id)
 
-    def _tallies(self, job: DeviceJob, result: RuntimeResult) -> list[Tally]:
-        """One for each copy, with a row for each setting. Parameter sets that repeat a setting add up."""
+    def _tallies(self, order: Order, result: RuntimeResult) -> tuple[int, list[Tally]]:
+        """The position of the first setting of the order's round, and from there on a tally for each copy.
+
+        Parameter sets that repeat a setting add up.
+        """
         settings, copies = self._store.settings(), len(self._qubits)
-        rows = np.concatenate([*job.order.rows(settings).values()])
-        pubs = [shots for registers in result.pubs for shots in registers.values()]
-        if (sets := sum(len(shots.packed) for shots in pubs)) != len(rows):
+        span = self._store.rounds().get(settings[order.positions[0]].round, range(len(settings)))
+        rows = np.concatenate([*order.rows(settings).values()]) - span.start
+        items = [shots for registers in result.pubs for shots in registers.values()]
+        if (sets := sum(len(shots.packed) for shots in items)) != len(rows):
             raise ValueError(f"it has {sets} parameter sets, and {len(rows)} were sent")
         tallies = []
         for copy in range(copies):
-            own = [
-                pub.select(range(pub.bits * copy // copies, pub.bits * (copy + 1) // copies)) for pub in pubs
+            if copy in order.left_out:
+                tallies.append(Tally.from_entries([], [], [], rows=len(span)))
+                continue
+            parts = [
+                item.select(range(item.bits * copy // copies, item.bits * (copy + 1) // copies))
+                for item in items
             ]
-            stacked = Tally.stack([shots.tally() for shots in own])
-            tallies.append(stacked.regroup(rows, rows=len(settings)))
-        return tallies
+            tallies.append(Tally.stack([part.tally() for part in parts]).regroup(rows, rows=len(span)))
+        return span.start, tallies
 
     def _service_of(self, job: DeviceJob) -> Service:
         return Service(self._service, job.instance, self._limits)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -137,14 +138,16 @@ def test_a_swept_delay_is_sent_bound_and_priced_by_its_length(stand_in, tmp_path
     circuit.delay(Parameter("wait"), 0)
     circuit.measure(0, 0)
     waits = (0, 16_000, 4_500_000)
-    experiment = Experiment({"sensor": circuit}, tuple(Setting("sensor", (n,), 100) for n in waits), ((0,),))
-    backend = open_backend(table := device_table(), service=stand_in.service())
+    experiment = Experiment(
+        {"sensor": circuit}, tuple(Setting("sensor", (n,), 10_000) for n in waits), ((0,),)
+    )
+    backend = open_backend(table := device_table(shard_shots=None, pilot=False), service=stand_in.service())
     seconds = plan_shards(experiment, table, backend).qpu_seconds
-    assert seconds == pytest.approx(2 + 300 * 355e-6 + 100 * sum(waits) * backend.dt, abs=0.002)
+    assert seconds == np.ceil(2 + 30_000 * 355e-6 + 10_000 * sum(waits) * backend.dt)
     run(tmp_path, experiment, table, backend.service)
     items = read_program(stand_in.jobs["job-0"].request["params"]).items
     assert [item.circuit.data[1].params for item in items] == [[n] for n in waits]
-    assert stored_counts(tmp_path) == [{"1": 100}] * 3
+    assert stored_counts(tmp_path) == [{"1": 10_000}] * 3
 
 
 def test_twirling_takes_more_frames_for_more_shots_within_the_limit_on_instructions(stand_in, tmp_path):
@@ -248,11 +251,13 @@ def test_a_shard_keeps_the_time_and_the_errors_of_when_it_ran(stand_in, tmp_path
     backend = open_backend(table, service=service)
     stand_in.properties["manila"] = properties = snapshot("manila", "props")
     next(entry for entry in properties["qubits"][2] if entry["name"] == "readout_error")["value"] = 0.25
+    properties["last_update_date"] = "2027-01-02T03:04:00Z"
     run(tmp_path, known_experiment(100), device_table(name=backend))
     with Store(tmp_path) as store:
         [shard] = store.shards()
     assert shard.time == stand_in.jobs["job-0"].ended
     assert shard.provenance["device_errors"]["qubits"][0]["readout_error"] == 0.25
+    assert datetime.fromisoformat(shard.provenance["calibrated"]) == datetime(2027, 1, 2, 3, 4, tzinfo=UTC)
     assert shard.provenance["versions"]["qiskit-ibm-runtime"].startswith("0.52")
 
 
@@ -263,7 +268,7 @@ def test_the_plan_is_what_is_then_sent(stand_in, tmp_path):
     assert not stand_in.jobs and not plan.notes
     run(tmp_path, experiment, device_table(name=backend, shard_shots=None, max_qpu_seconds=200))
     assert [shard.shots for shard in plan.shards] == [job.executions for job in stand_in.paid]
-    assert plan.qpu_seconds == pytest.approx(2 * 5 + 0.00035 * 300_000, rel=0.03)
+    assert plan.qpu_seconds == pytest.approx(sum(job.seconds for job in stand_in.paid), rel=0.04)
     with Store(tmp_path) as store:
         more = plan_shards(known_experiment(200_000), table, backend, store=store)
     assert (more.held_shots, more.shots) == (300_000, 300_000)
@@ -342,3 +347,62 @@ def test_a_finished_job_can_be_fetched_by_its_id(stand_in, tmp_path):
     stand_in.held = False
     raw, device = fetch_finished("job-0")
     assert (json.loads(raw)["schema_version"], device) == ("v2.0", "ibm_manila")
+
+
+def test_circuits_are_sent_in_a_format_that_the_service_reads(stand_in, tmp_path):
+    assert run(tmp_path, known_experiment(10), device_table(), stand_in.service()).complete
+    assert stand_in.jobs["job-0"].request["params"]["quantum_program"]["circuits"]["qpy_version"] == 17
+
+
+def test_a_job_is_sized_by_the_payload_that_is_sent(stand_in, tmp_path, monkeypatch):
+    train, service = (
+        with_step(known_experiment(10), lambda circuit: circuit.x([0] * 2000)),
+        stand_in.service(),
+    )
+    run(tmp_path / "sent", train, device_table(), service)
+    sent = len(json.dumps(stand_in.jobs["job-0"].request["params"], separators=(",", ":")))
+    monkeypatch.setattr("calib_hw.jobs.ibm.limits.MAX_PAYLOAD_BYTES", 1.1 * sent)
+    assert run(tmp_path / "fits", train, device_table(), service).complete
+    monkeypatch.setattr("calib_hw.jobs.ibm.limits.MAX_PAYLOAD_BYTES", 0.9 * sent)
+    with pytest.raises(InputError, match="bytes exceeds IBM's limit"):
+        run(tmp_path / "refused", train, device_table(), service)
+
+
+def three_copies():
+    """Copy k is qubit 2k, and reads 1 where its own angle is π."""
+    circuit = QuantumCircuit(5, 3)
+    for copy in range(3):
+        rotate(circuit, Parameter(f"a{copy}"), 2 * copy)
+    circuit.barrier(0, 2, 4)
+    circuit.measure([0, 2, 4], range(3))
+    settings = (Setting("sensor", (np.pi, np.pi, 0), 200), Setting("sensor", (0, np.pi, np.pi), 200))
+    return Experiment({"sensor": circuit}, settings, ((0,), (2,), (4,)))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"twirling": "measure", "shard_shots": 128}], ids=["plain", "twirled"]
+)
+def test_a_faulty_copy_drops_out_with_its_reason_and_the_others_go_on(stand_in, tmp_path, options):
+    job = tmp_path, three_copies(), device_table(**options), stand_in.service()
+    run(*job, wait=False)
+    stand_in.finish(stand_in.jobs["job-0"])
+    stand_in.break_qubit("manila", 2, operational=False)
+    assert run(*job).complete
+    with Store(tmp_path) as store:
+        first, *_, last = store.shards()
+        shots = int(store.delivered()[0])
+    assert not first.left_out
+    assert last.left_out == {1: "IBM reports that the faulty qubit 2 is not operational."}
+    assert stored_counts(tmp_path, 0) == [{"1": shots}, {"0": shots}]
+    assert stored_counts(tmp_path, 1) == [{"1": first.shots[0]}] * 2
+    assert stored_counts(tmp_path, 2) == [{"0": shots}, {"1": shots}]
+
+
+def test_a_queued_job_keeps_its_place_when_one_copy_turns_faulty(stand_in, tmp_path):
+    job, stand_in.held = (tmp_path, three_copies(), device_table(pilot=False), stand_in.service()), True
+    run(*job, wait=False)
+    stand_in.break_qubit("manila", 4)
+    run(*job, wait=False)
+    stand_in.held = False
+    assert run(*job).complete and len(stand_in.jobs) == 2
+    assert stored_counts(tmp_path, 0) == [{"1": 200}, {"0": 200}] and stored_counts(tmp_path, 2) == [{}, {}]

@@ -223,8 +223,30 @@ def test_the_jobs_of_an_expired_batch_go_into_a_new_one(stand_in, go, check_exac
     stand_in.fates.extend([Fate(), Fate(), Fate(end=end)])
     check_exactly_once(go(mode="batch"))
     batches = [job.request["session_id"] for job in stand_in.jobs.values()]
-    assert batches == ["batch-0", "batch-1", "batch-1", "batch-2"]
+    assert batches == ["batch-0", "batch-0", "batch-0", "batch-1"]
     assert set(stand_in.batches.values()) == {"closed"}
+
+
+def test_a_batch_that_has_lapsed_is_not_joined(stand_in, go, check_exactly_once):
+    go(mode="batch", wait=False)
+    stand_in.batches["batch-0"] = "closed"
+    check_exactly_once(go(mode="batch"))
+    assert [job.request["session_id"] for job in stand_in.paid] == ["batch-0", "batch-1", "batch-1"]
+
+
+def test_bills_in_resource_units_alone_settle(stand_in, go, check_exactly_once, tmp_path):
+    stand_in.time_fields, stand_in.units_per_second = False, 0.5
+    # The three caps would not fit together.
+    check_exactly_once(go(max_qpu_seconds=10))
+    assert [(job.seconds, job.resource_units) for job in ledger_of(tmp_path).jobs] == [(3, 1.5)] * 3
+
+
+def test_a_quota_in_resource_units_is_kept_at_the_rate_that_bills_show(stand_in, go):
+    stand_in.usage = {"usage_limit_ru": 10, "usage_consumed_ru": 9.97}
+    assert "used up its QPU time" in go().reason and not stand_in.jobs
+    # One unit would be a minute at IBM's usual rate, and is two seconds here.
+    stand_in.usage, stand_in.units_per_second = {"usage_limit_ru": 10, "usage_consumed_ru": 9}, 0.5
+    assert "but for 2 s" in go().reason and len(stand_in.jobs) == 1
 
 
 def test_a_shard_that_ran_too_long_is_split(stand_in, go, tmp_path):

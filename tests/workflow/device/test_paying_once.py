@@ -172,7 +172,7 @@ def test_a_later_run_fetches_a_late_bill_and_does_without_it_offline(stand_in):
     stand_in.save_account()
     calib_hw.run(job())
     status = calib_hw.status(FOLDER)
-    assert (status.qpu_seconds, status.reserved_qpu_seconds) == (pytest.approx(2 * 2.35), 0)
+    assert (status.qpu_seconds, status.reserved_qpu_seconds) == (2 * 3, 0)
 
 
 def test_a_run_keeps_the_calibration_that_replay_s_options_made(caplog):

@@ -23,6 +23,10 @@ def job(**backend):
     }
 
 
+# The three caps need 12 s, and the three bills 9 s.
+TIGHT = job(max_qpu_seconds=10) | {"grid": {"points": 6, "shots": 450}}
+
+
 @pytest.fixture(autouse=True)
 def undrawn(monkeypatch):
     skip_study_drawing(monkeypatch)
@@ -62,9 +66,8 @@ def test_the_one_budget_holds_and_can_be_raised(stand_in, tmp_path, pace):
 
 
 def test_runs_wait_for_each_others_bills(stand_in, tmp_path):
-    # The three caps need 9 s, and the three bills 7.3 s.
-    assert calib_hw.run(job(max_qpu_seconds=8), tmp_path, service=stand_in.service()).complete
-    assert [each.executions for each in stand_in.paid] == [SHOTS // 3] * 3
+    assert calib_hw.run(TIGHT, tmp_path, service=stand_in.service()).complete
+    assert [each.executions for each in stand_in.paid] == [6 * 450] * 3
 
 
 def test_it_carries_on_past_a_device_that_is_gone(stand_in, tmp_path):
@@ -127,10 +130,9 @@ def test_a_restored_study_counts_all_that_was_spent_before_any_run_buys(stand_in
 
 def test_a_resumed_study_waits_for_the_budget_that_a_later_run_has_reserved(stand_in, tmp_path):
     service, stand_in.held = stand_in.service(), True
-    tight = job(max_qpu_seconds=8)
-    calib_hw.run(tight | {"study": {"sensor.qubits": [3]}}, tmp_path, service=service, wait=False)
+    calib_hw.run(TIGHT | {"study": {"sensor.qubits": [3]}}, tmp_path, service=service, wait=False)
     stand_in.held = False
-    assert calib_hw.run(tight, tmp_path, service=service).complete
+    assert calib_hw.run(TIGHT, tmp_path, service=service).complete
 
 
 def test_runs_of_one_experiment_are_each_rebuilt_from_their_own_jobs(stand_in, tmp_path):
