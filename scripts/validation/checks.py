@@ -4,8 +4,8 @@ A calibration is 50 points of 10,000 shots, in ten shards unless a row says othe
 angles, shots and tolerance.
 """
 
-import argparse
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,8 @@ from calib_hw import Dataset, calibrate
 from calib_hw.calibration import check_calibration, compare_runs, deciding_angles
 from calib_hw.calibration.accuracy.tested_points import middle_domain
 from calib_hw.calibration.drift.check_design import DEFAULT_SHOTS
+from calib_hw.calibration.drift.shard_drift import DRIFT_LEVEL
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 from tests.stand_in.known_sensors import KnownSensor, simulated
 
 
@@ -45,7 +47,7 @@ class Noise:
 
 def check_rates(sensor: KnownSensor, noise: Noise, *, calibrations: int, seed: int = 1) -> Counter[str]:
     """Of five checks of each kind a calibration: how many held, and how many of those held wrongly."""
-    rng, found = np.random.default_rng(seed), Counter[str]()
+    rng, held = np.random.default_rng(seed), Counter[str]()
     for _ in range(calibrations):
         calibration = calibrate(noise.run(sensor, rng), "mle")
         default, (low, high) = deciding_angles(calibration), calibration.theta_range
@@ -58,11 +60,11 @@ def check_rates(sensor: KnownSensor, noise: Noise, *, calibrations: int, seed: i
             return check.tolerance * bool(check.holds)
 
         for _ in range(5):
-            found["sound"] += holds(sensor, default, DEFAULT_SHOTS) > 0
+            held["sound"] += holds(sensor, default, DEFAULT_SHOTS) > 0
             anywhere, shots = rng.uniform(low, high, rng.integers(1, 8)), int(10 ** rng.uniform(1, 5))
             for contrast in (0, 0.5):
                 state = with_contrast(sensor, contrast)
-                found["broken"] += holds(state, default, DEFAULT_SHOTS) + holds(state, anywhere, shots) > 0
+                held["broken"] += holds(state, default, DEFAULT_SHOTS) + holds(state, anywhere, shots) > 0
             size = (high - low) / 100
             drifted = with_contrast(sensor, 1 - rng.uniform(0, 0.05)).miscalibrated(
                 over_rotation=rng.normal(0, 0.01), offset=rng.normal(0, size)
@@ -70,8 +72,8 @@ def check_rates(sensor: KnownSensor, noise: Noise, *, calibrations: int, seed: i
             bias = (
                 calibration.estimate(np.rint(drifted.probabilities(middle) * 1e9).astype(int)).theta - middle
             )
-            found["biased"] += 0 < holds(drifted, default, DEFAULT_SHOTS) < np.abs(bias).max()
-    return found
+            held["biased"] += 0 < holds(drifted, default, DEFAULT_SHOTS) < np.abs(bias).max()
+    return held
 
 
 def alarm_rates(
@@ -80,42 +82,41 @@ def alarm_rates(
     """The shares of pairs called changed, and of offsets and contrasts within 1.96 errors of the truth."""
     rng, rows = np.random.default_rng(seed), []
     for _ in range(pairs):
-        found = compare_runs(noise.run(sensor, rng), noise.run(sensor.miscalibrated(offset=offset), rng))
-        shift, contrast = found.shifts[0], found.contrast
+        comparison = compare_runs(noise.run(sensor, rng), noise.run(sensor.miscalibrated(offset=offset), rng))
+        shift, contrast = comparison.shifts[0], comparison.contrast
         covered = (
             abs(shift.value - offset) < 1.96 * shift.stderr,
             abs(contrast.value) < 1.96 * contrast.stderr,
         )
-        rows.append((found.changed, *covered))
+        rows.append((comparison.changed, *covered))
     return np.mean(rows, axis=0)
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a fifth of the trials")
-    scale = 1 if parser.parse_args(argv).quick else 5
+def main(argv: Sequence[str] | None = None) -> int:
+    quick = study_parser(__doc__, quick="a tenth of the trials").parse_args(argv).quick
+    calibrations, pairs = (2, 10) if quick else (20, 100)
     qubit, ghz = simulated("qubit", 1, "fake_torino"), simulated("ghz", 4, "fake_sherbrooke")
     twin_fock, ideal = simulated("twin_fock", 4, "fake_torino"), simulated("twin_fock", 6)
+    limits = Limits()
 
-    print(
-        "| Sensor | Noise | Sound holds, % | Dead or half contrast holds, % | Holds with a larger bias, % |"
+    print_header(
+        "Sensor", "Noise", "Sound holds, %", "Dead or half contrast holds, %", "Holds with a larger bias, %"
     )
-    print("|---|---|--:|--:|--:|")
     weak = replace(with_contrast(qubit, 0.3), name="qubit, contrast 0.3")
     cases = [(sensor, Noise()) for sensor in (qubit, weak, ghz, twin_fock, ideal)]
+    checks = 5 * calibrations
     for sensor, noise in [*cases, (qubit, Noise(phase=0.02)), (twin_fock, Noise(jitter=0.01))]:
-        found = check_rates(sensor, noise, calibrations=4 * scale)
-        rates = (
-            100 * found[kind] / (20 * scale * n) for kind, n in (("sound", 1), ("broken", 2), ("biased", 1))
-        )
-        print(
-            f"| {sensor.name} | {_words(noise)} | {' | '.join(f'{rate:.1f}' for rate in rates)} |", flush=True
-        )
+        held = check_rates(sensor, noise, calibrations=calibrations)
+        rates = held["sound"] / checks, held["broken"] / (2 * checks), held["biased"] / checks
+        print_row(sensor.name, _words(noise), *(f"{100 * rate:.1f}" for rate in rates))
+        name = f"{sensor.name}, noise {_words(noise)}"
+        limits.share_at_least(f"{name}: sound holds", held["sound"], checks, 0.98)
+        limits.share_at_most(f"{name}: broken holds", held["broken"], 2 * checks, 0)
+        limits.share_at_most(f"{name}: biased holds", held["biased"], checks, 0.05)
 
-    print(
-        "\n| Sensor | Noise | False alarms, % | Offset covered, % | Contrast covered, % | 0.05 rad found, % |"
+    print_header(
+        "Sensor", "Noise", "False alarms, %", "Offset covered, %", "Contrast covered, %", "0.05 rad found, %"
     )
-    print("|---|---|--:|--:|--:|--:|")
     for sensor, noise in (
         (qubit, Noise()),
         (qubit, Noise(phase=0.02)),
@@ -124,11 +125,16 @@ def main(argv: list[str] | None = None) -> None:
         (twin_fock, Noise(phase=0.02)),
         (twin_fock, Noise(1, jitter=0.02)),
         (ideal, Noise(phase=0.01)),
-    ):
-        rates = 100 * alarm_rates(sensor, noise, pairs=20 * scale)
-        power = 100 * alarm_rates(sensor, noise, pairs=2 * scale, offset=0.05)[0]
-        figures = " | ".join(f"{rate:.1f}" for rate in rates)
-        print(f"| {sensor.name} | {_words(noise)} | {figures} | {power:.0f} |", flush=True)
+    )[:: 2 if quick else 1]:
+        rates = alarm_rates(sensor, noise, pairs=pairs)
+        power = alarm_rates(sensor, noise, pairs=pairs // 10, offset=0.05)[0]
+        print_row(sensor.name, _words(noise), *(f"{100 * rate:.1f}" for rate in rates), f"{100 * power:.0f}")
+        name = f"{sensor.name}, noise {_words(noise)}"
+        alarms, offsets, contrasts = (round(rate * pairs) for rate in rates)
+        limits.share_at_most(f"{name}: false alarms", alarms, pairs, DRIFT_LEVEL)
+        limits.share_at_least(f"{name}: offset covered", offsets, pairs, 0.9)
+        limits.share_at_least(f"{name}: contrast covered", contrasts, pairs, 0.9)
+    return limits.report()
 
 
 def _words(noise: Noise) -> str:
@@ -137,4 +143,4 @@ def _words(noise: Noise) -> str:
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -3,16 +3,17 @@
 Every calibration draws a new sensor of its kind, so that no result rests on where the points happen to fall.
 """
 
-import argparse
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.stats import sem
 
 from calib_hw import Dataset, InputError, calibrate
 from calib_hw.calibration import fit_response
 from calib_hw.data.arrays import Floats
 from scripts.validation.hard_sweeps import Curve, binary, ideal_twin_fock
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 from scripts.validation.overdispersion import SHOTS, fisher_covered
 
 PI = np.pi
@@ -88,8 +89,9 @@ KINDS: dict[str, Kind] = {
 
 
 def assess(kind: Kind, *, calibrations: int, seed: int = 0) -> Floats:
-    """The shares covered at each of `SHOTS`, of F covered, of grids called too coarse, and of refusals.
+    """The shares covered at each of `SHOTS` and of F covered, and whether the grid is called too coarse.
 
+    There is a row for each calibration that was not refused.
     Estimates are made over the chosen range, more often where the response is steep. A flagged estimate that
     misses counts as a miss.
     """
@@ -110,7 +112,7 @@ def assess(kind: Kind, *, calibrations: int, seed: int = 0) -> Floats:
         rows.append(
             [*covered, fisher_covered(calibration, curve, theta), "too coarse" in " ".join(calibration.notes)]
         )
-    return np.r_[np.mean(rows, axis=0), 1 - len(rows) / calibrations]
+    return np.array(rows)
 
 
 def periods(lifetime: float, *, calibrations: int, seed: int = 0) -> tuple[int, float, float]:
@@ -128,20 +130,30 @@ def periods(lifetime: float, *, calibrations: int, seed: int = 0) -> tuple[int, 
     return len(rows), np.sqrt(np.mean(errors**2)), np.mean(np.abs(errors) < 1.96 * stderrs)
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="4 calibrations a row, not 20")
-    calibrations = 4 if parser.parse_args(argv).quick else 20
-    print("| Sweep | Covered at ν = 1,000, % | 10,000 | 100,000 | F covered | Called too coarse | Refused |")
-    print("|---" + "|--:" * 6 + "|")
+def main(argv: Sequence[str] | None = None) -> int:
+    quick = study_parser(__doc__, quick="4 calibrations a row, not 20").parse_args(argv).quick
+    calibrations = 4 if quick else 20
+    limits = Limits()
+    print_header(
+        "Sweep", "Covered at ν = 1,000, %", "10,000", "100,000", "F covered", "Called too coarse", "Refused"
+    )
     for seed, (name, kind) in enumerate(KINDS.items(), start=200):
-        shares = assess(kind, calibrations=calibrations, seed=seed)
-        print(f"| {name} | {' | '.join(f'{100 * share:.0f}' for share in shares)} |", flush=True)
-    print("\n| Lifetime, in sweeps | Periods stated | RMS error, % | Covered, % |\n|---|--:|--:|--:|")
+        rows = assess(kind, calibrations=calibrations, seed=seed)
+        refused = calibrations - len(rows)
+        print_row(name, *(f"{100 * share:.0f}" for share in (*rows.mean(axis=0), refused / calibrations)))
+        for shots, covered in zip(SHOTS, rows.T, strict=False):
+            limits.at_least(f"{name}: covered at {shots:,}", covered.mean(), 0.93, stderr=sem(covered))
+        limits.at_least(f"{name}: F covered", rows[:, 3].mean(), 0.9, stderr=sem(rows[:, 3]))
+        limits.share_at_most(f"{name}: refused", refused, calibrations, 0.05)
+    print_header("Lifetime, in sweeps", "Periods stated", "RMS error, %", "Covered, %")
     for lifetime in (np.inf, 1, 0.3):
         stated, error, covered = periods(60 * lifetime, calibrations=calibrations)
-        print(f"| {lifetime} | {stated} of {calibrations} | {100 * error:.2f} | {100 * covered:.0f} |")
+        print_row(str(lifetime), f"{stated} of {calibrations}", f"{100 * error:.2f}", f"{100 * covered:.0f}")
+        limits.share_at_least(
+            f"Lifetime {lifetime}: period covered", round(covered * stated), calibrations, 0.95
+        )
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -4,7 +4,7 @@ After calibration (50 points of 10,000 shots), every qubit's 1→0 readout error
 and checks take 10,000 shots, at 13 angles over the middle of the range.
 """
 
-import argparse
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,9 @@ from scipy.stats import binom
 
 from calib_hw import Dataset, calibrate
 from calib_hw.calibration import check_calibration, compare_runs, shard_drift
+from calib_hw.calibration.drift.shard_drift import DRIFT_LEVEL
+from calib_hw.calibration.drift.spot_check import CHECK_LEVEL
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 from tests.stand_in.known_sensors import DEVICES, KnownSensor, simulated
 
 SHOTS = 10_000
@@ -69,27 +72,37 @@ def sharded(states: list[KnownSensor], rng: np.random.Generator) -> Dataset:
     return replace(shards[0], shard_counts=counts, shard_labels=labels, shard_times=(None,) * len(shards))
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="10 calibrations a sensor, not 100")
-    calibrations = 10 if parser.parse_args(argv).quick else 100
-    print("| Sensor | Sound flagged, % | Drifted flagged, % | At the worst angle |\n|---|--:|--:|--:|")
+def main(argv: Sequence[str] | None = None) -> int:
+    quick = study_parser(__doc__, quick="8 calibrations a sensor, not 100").parse_args(argv).quick
+    runs = 8 if quick else 100
+    limits = Limits()
+    print_header("Sensor", "Sound flagged, %", "Drifted flagged, %", "At the worst angle")
     for sensor in (simulated("twin_fock", qubits, device) for qubits in (4, 6) for device in DEVICES):
-        sound, drifted = 100 * flag_rates(sensor, calibrations=calibrations)
-        print(
-            f"| {sensor.name} | {sound.mean():.1f} | {drifted.mean():.1f} | {drifted.min():.1f} |", flush=True
+        sound, drifted = flag_rates(sensor, calibrations=runs)
+        print_row(
+            sensor.name, *(f"{100 * rate:.1f}" for rate in (sound.mean(), drifted.mean(), drifted.min()))
         )
+        limits.at_most(f"{sensor.name}: sound flagged", sound.mean(), 0.02)
+        limits.at_least(f"{sensor.name}: drifted flagged", drifted.mean(), 0.95)
     qubit = simulated("qubit", 1, "fake_torino")
-    print(f"\n| {qubit.name}, checked at | Sound failed, % | Drifted failed, % |\n|---|--:|--:|")
+    print_header(f"{qubit.name}, checked at", "Sound failed, %", "Drifted failed, %")
     for theta in ([0.8], [1.6], [2.4], [0.8, 1.6, 2.4]):
-        sound, drifted = 100 * check_rates(qubit, theta, calibrations=calibrations)
-        print(f"| {', '.join(map(str, theta))} | {sound:.0f} | {drifted:.0f} |", flush=True)
-    print("\n| A drift of 0.3 points | Shards differ: sound, % | Drifted | Runs differ: sound, % | Drifted |")
-    print("|---|--:|--:|--:|--:|")
+        sound, drifted = check_rates(qubit, theta, calibrations=runs)
+        print_row(", ".join(map(str, theta)), f"{100 * sound:.0f}", f"{100 * drifted:.0f}")
+        limits.share_at_most(f"Sound checks at {theta} that fail", round(sound * runs), runs, CHECK_LEVEL)
+    limits.share_at_least("Drifted checks at three angles that fail", round(drifted * runs), runs, 0.95)
+    print_header(
+        "A drift of 0.3 points", "Shards differ: sound, %", "Drifted", "Runs differ: sound, %", "Drifted"
+    )
     for sensor in (qubit, simulated("twin_fock", 4), simulated("twin_fock", 4, "fake_torino")):
-        rates = 100 * drift_rates(sensor, runs=calibrations).ravel()
-        print(f"| {sensor.name} | {' | '.join(f'{rate:.0f}' for rate in rates)} |", flush=True)
+        rates = drift_rates(sensor, runs=runs)
+        print_row(sensor.name, *(f"{100 * rate:.0f}" for rate in rates.ravel()))
+        for what, (sound, _) in zip(("shards", "runs"), rates, strict=True):
+            limits.share_at_most(
+                f"{sensor.name}: sound {what} differ", round(sound * runs), runs, DRIFT_LEVEL
+            )
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -4,17 +4,18 @@ Each estimate takes a fiftieth of the calibration's shots, as on the yardstick a
 costs as much as five well-placed terms scores MSE/CRB = 1.1.
 """
 
-import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import sem
 
 from calib_hw import Calibration, Dataset, calibrate
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Sweep
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 from tests.stand_in.known_sensors import KnownSensor
 
 PI = np.pi
@@ -50,8 +51,8 @@ class HardSweep:
         data = Dataset.from_counts(np.tile(self.theta, self.repeats), counts, repeat=repeat, **self.sweep)
         return calibrate(data, "mle", self.theta_range)
 
-    def assess(self, *, calibrations: int, seed: int = 0) -> tuple[float, float, float, float]:
-        """MSE/CRB, and the shares of estimates covered and flagged, and of grids called too coarse."""
+    def assess(self, *, calibrations: int, seed: int = 0) -> Floats:
+        """For each calibration: MSE/CRB, the shares covered and flagged, and whether it is too coarse."""
         rng, theta = np.random.default_rng(seed), np.repeat(self.sensor.test_angles, 40)
         shots = int(np.broadcast_to(self.shots, self.theta.shape).sum()) * self.repeats // 50
         results = []
@@ -63,7 +64,7 @@ class HardSweep:
             results.append(
                 (score, covered, estimate.flagged.mean(), "too coarse" in " ".join(calibration.notes))
             )
-        return tuple(np.mean(results, axis=0))
+        return np.array(results)
 
 
 def binary(chance: Curve) -> Curve:
@@ -177,17 +178,21 @@ HARD_SWEEPS = {
 }
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="10 calibrations a sweep, not 40")
-    options = parser.parse_args(argv)
-    print("| Sweep | MSE/CRB | Covered, % | Flagged, % | Called too coarse, % |\n|---|--:|--:|--:|--:|")
+def main(argv: Sequence[str] | None = None) -> int:
+    quick = study_parser(__doc__, quick="4 calibrations a sweep, not 10").parse_args(argv).quick
+    limits = Limits()
+    print_header("Sweep", "MSE/CRB", "Covered, %", "Flagged, %", "Called too coarse, %")
     for name, sweep in HARD_SWEEPS.items():
-        score, *shares = sweep.assess(calibrations=10 if options.quick else 40)
-        print(
-            f"| {name} | {score:.2f} | {' | '.join(f'{100 * share:.1f}' for share in shares)} |", flush=True
-        )
+        score, covered, flagged, coarse = sweep.assess(calibrations=4 if quick else 10).T
+        shares = (f"{100 * share.mean():.1f}" for share in (covered, flagged, coarse))
+        print_row(name, f"{score.mean():.2f}", *shares)
+        limits.at_least(f"{name}: covered", covered.mean(), 0.93, stderr=sem(covered))
+        limits.at_most(f"{name}: flagged", flagged.mean(), 0.02, stderr=sem(flagged))
+        # Only a jitter, or a grid that the user is warned of, excuses an error far above the bound.
+        if not (sweep.jitter or coarse.all()):
+            limits.at_most(f"{name}: MSE/CRB", score.mean(), 1.8, stderr=sem(score))
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

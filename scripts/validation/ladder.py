@@ -4,15 +4,15 @@ A score is the mean square error over the Cramér-Rao bound of the true response
 split.
 """
 
-import argparse
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import sem
 
 from calib_hw import Calibration, Dataset, calibrate
 from calib_hw.data.arrays import Floats, Seed
-from scripts.validation.networks import print_header, print_row
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 from tests.stand_in.known_sensors import simulated
 
 TURN = 2 * np.pi
@@ -27,23 +27,23 @@ class KnownCircuits:
 
     def sweep_counts(self, *, points: int = 50, shots: int = 500_000, seed: Seed) -> Dataset:
         rng, theta = np.random.default_rng(seed), np.linspace(0, TURN, points, endpoint=False)
-        each = shots // (points * len(self.curves))
-        counts = np.vstack([rng.multinomial(each, curve(theta)) for curve in self.curves.values()])
+        at_a_point = shots // (points * len(self.curves))
+        counts = np.vstack([rng.multinomial(at_a_point, curve(theta)) for curve in self.curves.values()])
         labels = np.repeat(list(self.curves), points)
         return Dataset.from_counts(np.tile(theta, len(self.curves)), counts, circuit=labels, period=TURN)
 
     def score(self, calibration: Calibration, theta: Floats, shots: Sequence[int], *, seed: Seed) -> Floats:
         """The score, and the shares that are covered and flagged, with ``shots`` for each circuit."""
         rng, counts, information = np.random.default_rng(seed), {}, 0
-        for (name, curve), own in zip(self.curves.items(), shots, strict=True):
-            if own:
-                counts[name] = rng.multinomial(own, curve(theta))
+        for (name, curve), taken in zip(self.curves.items(), shots, strict=True):
+            if taken:
+                counts[name] = rng.multinomial(taken, curve(theta))
                 slopes = (curve(theta + 1e-6) - curve(theta - 1e-6)) / 2e-6
-                information += own * (slopes**2 / curve(theta)).sum(axis=1)
-        found = calibration.estimate(counts)
-        errors = (found.theta - theta + np.pi) % TURN - np.pi
-        covered = (theta - found.low) % TURN <= found.high - found.low
-        return np.mean([errors**2 * information, covered, found.flagged], axis=1)
+                information += taken * (slopes**2 / curve(theta)).sum(axis=1)
+        estimate = calibration.estimate(counts)
+        errors = (estimate.theta - theta + np.pi) % TURN - np.pi
+        covered = (theta - estimate.low) % TURN <= estimate.high - estimate.low
+        return np.mean([errors**2 * information, covered, estimate.flagged], axis=1)
 
     def flag_rates(self, jitter: float, *, calibrations: int, seed: int = 0) -> Floats:
         """The shares flagged at 60,000 shots, as calibrated and with the last circuit off by 0.1 rad.
@@ -77,33 +77,39 @@ def ladder(largest: int, device: str) -> KnownCircuits:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--seeds", type=int, nargs=2, default=(100, 110), help="the first, and one past the last"
-    )
+    parser = study_parser(__doc__, quick="3 calibrations, not 10")
+    parser.add_argument("--seed", type=int, default=100, help="that of the first calibration")
     parser.add_argument("--device", default="fake_torino")
     options = parser.parse_args(argv)
-    sensor, rng = ladder(8, options.device), np.random.default_rng(options.seeds[0])
-    calibrations = [calibrate(sensor.sweep_counts(seed=seed), seed=seed) for seed in range(*options.seeds)]
+    sensor, rng = ladder(8, options.device), np.random.default_rng(options.seed)
+    seeds = range(options.seed, options.seed + (3 if options.quick else 10))
+    calibrations = [calibrate(sensor.sweep_counts(seed=seed), seed=seed) for seed in seeds]
     cases = [(f"{shots:,} each", [shots] * 8, np.pi) for shots in (30, 100, 1000)] + [
         ("100 each, within 0.05 rad of 0 = 2π", [100] * 8, 0.05),
         ("30 each, and 1,000 for GHZ 8", [30] * 6 + [1000] * 2, np.pi),
         ("700 for each cosine, 300 for each sine", [700, 300] * 4, np.pi),
         ("100 each, without GHZ 8", [100] * 6 + [0] * 2, np.pi),
     ]
+    limits = Limits()
     print_header("Shots of an estimate, by circuit", "Score", "Covered", "Flagged")
-    passed = True
     for name, shots, reach in cases:
-        found = [
-            sensor.score(each, rng.uniform(-reach, reach, 4000), shots, seed=rng) for each in calibrations
-        ]
-        score, covered, flagged = np.mean(found, axis=0)
-        print_row(name, score, covered, flagged)
-        passed &= score <= LIMIT and 0.93 <= covered <= 0.98
+        score, covered, flagged = np.transpose(
+            [
+                sensor.score(calibration, rng.uniform(-reach, reach, 4000), shots, seed=rng)
+                for calibration in calibrations
+            ]
+        )
+        print_row(name, score.mean(), covered.mean(), flagged.mean())
+        limits.at_most(f"{name}: score", score.mean(), LIMIT, stderr=sem(score))
+        limits.between(f"{name}: covered", covered.mean(), 0.93, 0.98, stderr=sem(covered))
     print_header("Jitter of each circuit, mrad", "Sound flagged", "Shifted flagged")
-    for jitter in (0, 5, 10, 20):
-        print_row(jitter, *sensor.flag_rates(jitter / 1000, calibrations=len(calibrations), seed=jitter))
-    return int(not passed)
+    for jitter in (0, 10) if options.quick else (0, 5, 10, 20):
+        sound, shifted = sensor.flag_rates(jitter / 1000, calibrations=len(seeds), seed=jitter)
+        print_row(jitter, sound, shifted)
+        limits.at_most(f"Jitter of {jitter} mrad: sound flagged", sound, 0.02)
+        if jitter <= 10:
+            limits.at_least(f"Jitter of {jitter} mrad: shifted flagged", shifted, 0.75)
+    return limits.report()
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 Each figure is the default's mean square error over the MLE's, on 20,000 angles in the middle three fifths.
 """
 
-import argparse
 import time
 from collections.abc import Callable, Sequence
 
@@ -13,7 +12,8 @@ from scipy.stats import binom
 from calib_hw import Dataset, calibrate
 from calib_hw.calibration import MaximumLikelihood
 from calib_hw.data.arrays import Floats
-from scripts.validation.networks import MOST_ABOVE_MLE, print_header, print_row
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
+from scripts.validation.networks import MOST_ABOVE_MLE
 
 SHOTS = (30, 100, 1_000, 10_000, 100_000)
 Curve = Callable[[Floats], Floats]
@@ -58,25 +58,29 @@ def error_ratios(curve: Curve, stop: float, *, seed: int, trials: int = 20_000) 
     theta, ratios = rng.uniform(0.2 * stop, 0.8 * stop, trials), []
     for shots in SHOTS:
         counts = rng.multinomial(shots, curve(theta))
-        ours, best = (np.mean((each.predict(counts) - theta) ** 2) for each in (calibration.estimator, mle))
+        ours, best = (
+            np.mean((estimator.predict(counts) - theta) ** 2) for estimator in (calibration.estimator, mle)
+        )
         ratios.append(ours / best)
     chosen = f"{len(calibration.estimator.experts_)} × mlp" if calibration.method == "mlp" else "mle"
     return chosen, seconds, np.array(ratios)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = study_parser(__doc__, quick="only 4 and 24 qubits")
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--sizes", type=int, nargs="+", default=[4, 8, 12, 24, 40, 60, 100])
-    options, worst = parser.parse_args(argv), 0.0
+    options = parser.parse_args(argv)
+    limits = Limits()
     print_header("Sensor", "Misread bits", "Estimator", "CPU seconds", *(f"ν = {nu:,}" for nu in SHOTS))
     for probe in (twin_fock, ghz):
-        for qubits in options.sizes:
+        for qubits in (4, 24) if options.quick else options.sizes:
             for flips in (0.002, 0.01):
                 chosen, seconds, ratios = error_ratios(*probe(qubits, flips), seed=options.seed + qubits)
-                print_row(f"{probe.__name__} {qubits}", f"{flips:.1%}", chosen, f"{seconds:.1f}", *ratios)
-                worst = max(worst, ratios.max())
-    return int(worst > MOST_ABOVE_MLE)
+                name = f"{probe.__name__} {qubits}"
+                print_row(name, f"{flips:.1%}", chosen, f"{seconds:.1f}", *ratios)
+                limits.at_most(f"{name}, {flips:.1%} misread: worst ratio", ratios.max(), MOST_ABOVE_MLE)
+    return limits.report()
 
 
 if __name__ == "__main__":

@@ -4,16 +4,18 @@ A calibration is 50 points of 10,000 shots. Errors of θ are given for a sensor 
 and are divided by √F for the others. The estimates are made as the calibration ends, on the same device.
 """
 
-import argparse
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.stats import chi2, norm
+from scipy.stats import chi2, norm, sem
 
 from calib_hw import Calibration, Dataset, calibrate
 from calib_hw.data.arrays import Floats
+from calib_hw.wording import counted
 from scripts.validation.hard_sweeps import Curve, binary, ideal_twin_fock
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 
 PI = np.pi
 SHOTS = (1_000, 10_000, 100_000)
@@ -43,7 +45,7 @@ class Device:
     fade: float = 0.0
 
     def assess(self, curve: Curve, end: float, *, calibrations: int, seed: int = 0) -> Floats:
-        """For each of `SHOTS`, the share covered and the width over the Cramér-Rao one; then F's coverage."""
+        """By calibration: at each of `SHOTS`, the share covered; the widths over the CRB; F's coverage."""
         rng, grid = np.random.default_rng(seed), np.linspace(0, end, 50)
         unit, mean = np.median(fisher(curve, grid)) ** -0.5, curve(grid).mean(axis=0)
 
@@ -78,7 +80,7 @@ class Device:
             shift = self.wander * np.mean(wanders)
             average = partial(response, error=shift, time=0.5)
             rows.append([*covered, *widths, fisher_covered(calibration, average, theta)])
-        return np.mean(rows, axis=0)
+        return np.array(rows)
 
 
 DEVICES = {
@@ -151,38 +153,44 @@ def best_coverage(plain: float, widening: float) -> float:
     return np.interp(widening * plain, widths[rules] @ steady[:, 0], covered[rules] @ jittering[:, 0])
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="4 calibrations a row and sensor, not 30")
-    calibrations = 4 if parser.parse_args(argv).quick else 30
-    print(f"Each cell gives {', '.join(SENSORS)}.\n")
-    print(
-        "| Device | Covered at ν = 1,000, % | 10,000 | 100,000 | Width at 10,000 | 100,000 | F covered, % |"
+def main(argv: Sequence[str] | None = None) -> int:
+    quick = study_parser(__doc__, quick="3 calibrations a row and sensor, not 30").parse_args(argv).quick
+    calibrations = 3 if quick else 30
+    limits = Limits()
+    print(f"Each cell gives {', '.join(SENSORS)}.")
+    print_header(
+        "Device", "Covered at ν = 1,000, %", "10,000", "100,000", "Width at 10,000", "100,000", "F covered, %"
     )
-    print("|---" * 7 + "|")
     for seed, (name, device) in enumerate(DEVICES.items(), start=100):
-        columns = np.transpose(
-            [device.assess(*s, calibrations=calibrations, seed=seed) for s in SENSORS.values()]
+        rows = np.array(
+            [device.assess(*sensor, calibrations=calibrations, seed=seed) for sensor in SENSORS.values()]
         )
-        cells = [
-            ", ".join(f"{v:.2f}" if i in (4, 5) else f"{100 * v:.0f}" for v in columns[i])
-            for i in (0, 1, 2, 4, 5, 6)
-        ]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    print("\n| Width with no allowance | Best coverage if widened 1.4 times, % | 1.5 times | 1.6 times |")
-    print("|--:" * 4 + "|")
+        means = rows.mean(axis=1).T
+        shares = [", ".join(f"{100 * share:.0f}" for share in column) for column in means[[0, 1, 2, 6]]]
+        widths = [", ".join(f"{width:.2f}" for width in column) for column in means[4:6]]
+        print_row(name, *shares[:3], *widths, shares[3])
+        pooled = np.vstack(rows).T
+        for shots, covered in zip(SHOTS, pooled, strict=False):
+            # Short shards hide a jitter that matters only to the longest estimates; see `best_coverage`.
+            hidden = device.jitter and device.shards > 1 and shots == SHOTS[-1]
+            limits.at_least(
+                f"{name}: covered at {shots:,}", covered.mean(), 0.8 if hidden else 0.9, stderr=sem(covered)
+            )
+        if device == Device(device.shards):
+            limits.at_most(f"{name}: width at 10,000", pooled[4].mean(), 1.15, stderr=sem(pooled[4]))
+    print_header("Width with no allowance", "Best coverage if widened 1.4 times, %", "1.5 times", "1.6 times")
     for plain in (1.16, 1.29, 1.41):
-        cells = [f"{100 * best_coverage(plain, widening):.0f}" for widening in (1.4, 1.5, 1.6)]
-        print(f"| {plain} | {' | '.join(cells)} |")
-    print("\n| Ramsey | Early: covered, % | Stated / true error | Late: covered, % | Stated / true |")
-    print("|---" + "|--:" * 4 + "|")
+        print_row(
+            str(plain), *(f"{100 * best_coverage(plain, widening):.0f}" for widening in (1.4, 1.5, 1.6))
+        )
+    print_header("Ramsey", "Early: covered, %", "Stated / true error", "Late: covered, %", "Stated / true")
     for shards in (1, 12):
-        cells = [
-            f"{100 * share:.0f} | {ratio:.2f}"
-            for share, ratio in ramsey(shards, calibrations=calibrations // 2)
-        ]
-        print(f"| {shards} shard{'s' * (shards > 1)} | {' | '.join(cells)} |", flush=True)
+        early, late = ramsey(shards, calibrations=max(calibrations // 2, 3))
+        cells = (f"{100 * share:.0f} | {ratio:.2f}" for share, ratio in (early, late))
+        print_row(counted(shards, "shard"), *cells)
+        limits.at_least(f"Ramsey, {counted(shards, 'shard')}: covered", min(early[0], late[0]), 0.85)
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

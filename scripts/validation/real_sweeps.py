@@ -5,8 +5,8 @@ The folder holds ``ibm-bell-ramsey`` and ``ibm-ghz3-bell-job`` (Earl Decker, MIT
 Apache-2.0), each with its counts as ``counts*.csv``.
 """
 
-import argparse
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,8 +14,10 @@ import numpy as np
 
 import calib_hw
 from calib_hw import Dataset, calibrate
+from scripts.validation.limits import SKIPPED, Limits, print_header, print_row, study_parser
 
 BELL_RANGE, RABI_RANGE = (0.10, 3.24), (1.17, 2.31)
+DATA = Path(__file__).parents[3] / "shared" / "data"
 FOLDERS = ("ibm-bell-ramsey", "ibm-ghz3-bell-job", "ibm-quito-10shot", "quera-blockade-rabi")
 
 
@@ -57,43 +59,49 @@ def leave_one_repeat_out(
     return tuple(np.hstack(rows).mean(axis=1))
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="the folder of sweeps")
-    parser.add_argument("--quick", action="store_true", help="the MLE in place of the network")
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = study_parser(__doc__, quick="the MLE in place of the network")
+    parser.add_argument("folder", type=Path, nargs="?", default=DATA, help="the folder of sweeps")
     options = parser.parse_args(argv)
+    if not all((options.folder / name).is_dir() for name in FOLDERS):
+        print(f"Skipped: {options.folder} does not hold {', '.join(FOLDERS)}.")
+        return SKIPPED
     method = "mle" if options.quick else "mlp"
     sweeps = {
         f"{file.parent.name}/{file.name}": read_sweep(file)
         for name in FOLDERS
         for file in sorted((options.folder / name).glob("counts*.csv"))
     }
+    limits = Limits()
 
-    print("| Sweep | Model chosen | Range chosen | Peak F | Dispersion |\n|---|---|---|--:|--:|")
+    print_header("Sweep", "Model chosen", "Range chosen", "Peak F", "Dispersion")
     for name, data in sweeps.items():
         calibration = calibrate(data, method)
         response, (low, high) = calibration.response, calibration.theta_range
         theta = np.linspace(low, high, 201)
         peak = theta[(response.fisher(theta) - 2 * response.fisher_stderr(theta)).argmax()]
         fisher = f"{response.fisher(peak):.3f} ± {response.fisher_stderr(peak):.3f}"
-        span = f"{low:.2f} to {high:.2f}"
-        print(f"| {name} | {response.description} | {span} | {fisher} | {response.dispersion:.1f} |")
+        print_row(
+            name, response.description, f"{low:.2f} to {high:.2f}", fisher, f"{response.dispersion:.1f}"
+        )
 
-    bell, rabi = sweeps["ibm-bell-ramsey/counts.csv"], sweeps["quera-blockade-rabi/counts.csv"]
-    print("\n| Leaving out one repeat | Range | Covered | Mean width | Flagged |\n|---|---|--:|--:|--:|")
-    for name, data, named in (
-        ("ibm-bell-ramsey", bell, BELL_RANGE),
-        ("quera-blockade-rabi", rabi, RABI_RANGE),
-    ):
-        for theta_range in (named, None):
-            covered, width, flagged = leave_one_repeat_out(data, method, theta_range)
-            print(f"| {name} | {theta_range or 'chosen'} | {covered:.1%} | {width:.3f} | {flagged:.1%} |")
+    print_header("Leaving out one repeat", "Range", "Covered", "Mean width", "Flagged")
+    for name, named in (("ibm-bell-ramsey", BELL_RANGE), ("quera-blockade-rabi", RABI_RANGE)):
+        for theta_range in (named,) if options.quick else (named, None):
+            covered, width, flagged = leave_one_repeat_out(sweeps[f"{name}/counts.csv"], method, theta_range)
+            chosen = theta_range or "chosen"
+            print_row(name, chosen, f"{covered:.1%}", f"{width:.3f}", f"{flagged:.1%}")
+            limits.at_least(f"{name}, range {chosen}: covered", covered, 0.9)
+            limits.at_most(f"{name}, range {chosen}: flagged", flagged, 0.02)
+    bell = sweeps["ibm-bell-ramsey/counts.csv"]
     on_grid, off_grid = (bell_errors(bell, method, leave_angle_out=out) for out in (False, True))
     print(
         f"\nibm-bell-ramsey, repeats 10-18 from repeats 0-9: RMS error {on_grid:.4f} rad, and {off_grid:.4f} "
         "with the tested angle left out too."
     )
+    limits.at_most("ibm-bell-ramsey: RMS error, rad", max(on_grid, off_grid), 0.02)
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

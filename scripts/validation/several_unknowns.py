@@ -4,19 +4,18 @@ A score is the mean of ν eᵀFe / p over the middle three fifths of each axis, 
 matrix F. 1 is the Cramér-Rao bound. All counts are simulated from closed forms.
 """
 
-import argparse
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtri
-from scipy.stats import qmc
+from scipy.stats import qmc, sem
 
 from calib_hw import Calibration, Dataset, calibrate
 from calib_hw.data.arrays import Floats, Ints, Seed
 from calib_hw.data.domain import Domain
-from scripts.validation.networks import print_header, print_row
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 
 SHOTS = (100, 1_000, 10_000)
 # By the number of unknowns, the limits on the score at ν = 1,000 and 10,000.
@@ -52,13 +51,13 @@ class KnownSurface:
         """The score, the share of 95% ellipses that cover the truth, and the share of flags."""
         rng = np.random.default_rng(seed)
         points = self.domain.at(rng.uniform(0.2, 0.8, (trials, len(self.domain))))
-        found = calibration.estimate(self.draw(points, shots=shots, seed=rng))
-        errors = found.theta - points
+        estimate = calibration.estimate(self.draw(points, shots=shots, seed=rng))
+        errors = estimate.theta - points
         score, distance = (
             np.einsum("np,npq,nq->n", errors, matrix, errors)
-            for matrix in (shots * self.fisher(points) / len(self.domain), np.linalg.inv(found.covariance))
+            for matrix in (shots * self.fisher(points) / len(self.domain), np.linalg.inv(estimate.covariance))
         )
-        return np.mean([score, distance < chdtri(len(self.domain), 0.05), found.flagged], axis=1)
+        return np.mean([score, distance < chdtri(len(self.domain), 0.05), estimate.flagged], axis=1)
 
 
 def bell_pair(field: Floats) -> Floats:
@@ -105,39 +104,46 @@ def sensors(unknowns: int) -> list[KnownSurface]:
     ]
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--seeds", type=int, nargs=2, default=(100, 112), help="the first, and one past the last"
+def assess(sensor: KnownSurface, method: str, seed: int) -> tuple[Floats, Floats]:
+    """One calibration's `score` at each of `SHOTS`. Then whether it is a network, and its CPU seconds to
+    calibrate and to estimate 20,000 times."""
+    started = time.process_time()
+    calibration = calibrate(sensor.sweep_counts(seed=seed), method, seed=seed)
+    calibrating = time.process_time() - started
+    scores = [sensor.score(calibration, shots=nu, trials=6000, seed=[seed, nu]) for nu in SHOTS]
+    counts = sensor.draw(sensor.domain.centres([20] * len(sensor.domain)), shots=1000, seed=seed)
+    started = time.process_time()
+    calibration.estimate(np.resize(counts, (20_000, counts.shape[1])))
+    return np.array(scores), np.array(
+        [calibration.method == "mlp", calibrating, time.process_time() - started]
     )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = study_parser(__doc__, quick="3 calibrations of one sensor of each size, not 12 of three")
+    parser.add_argument("--seed", type=int, default=100, help="that of the first calibration")
     parser.add_argument("--method", default="mlp")
-    options, passed = parser.parse_args(argv), True
+    options = parser.parse_args(argv)
+    seeds = range(options.seed, options.seed + (3 if options.quick else 12))
+    limits = Limits()
     columns = [f"{what}, ν = {nu:,}" for what in ("Score", "Covered") for nu in SHOTS]
     print_header(
         "Sensor", "Unknowns", *columns, "Flagged", "Networks", "Seconds to calibrate", "Estimates a second"
     )
-    for unknowns, limits in LIMITS.items():
-        for sensor in sensors(unknowns):
-            found, networks, seconds = [], 0, np.zeros(2)
-            for seed in range(*options.seeds):
-                started = time.process_time()
-                calibration = calibrate(sensor.sweep_counts(seed=seed), options.method, seed=seed)
-                seconds[0] += time.process_time() - started
-                found.append(
-                    [sensor.score(calibration, shots=nu, trials=6000, seed=[seed, nu]) for nu in SHOTS]
-                )
-                networks += calibration.method == "mlp"
-                counts = sensor.draw(sensor.domain.centres([20] * unknowns), shots=1000, seed=seed)
-                started = time.process_time()
-                calibration.estimate(np.resize(counts, (20_000, counts.shape[1])))
-                seconds[1] += time.process_time() - started
-            (scores, covered, flagged), runs = np.mean(found, axis=0).T, len(found)
-            speed = f"{seconds[0] / runs:.1f}", f"{round(20_000 * runs / seconds[1], -3):,.0f}"
-            print_row(
-                sensor.name, unknowns, *scores, *covered, flagged.max(), f"{networks} of {runs}", *speed
-            )
-            passed &= bool((scores[1:] <= limits).all() and ((covered >= 0.93) & (covered <= 0.98)).all())
-    return int(not passed)
+    for unknowns, claims in LIMITS.items():
+        for sensor in sensors(unknowns)[: 1 if options.quick else None]:
+            results, costs = zip(*(assess(sensor, options.method, seed) for seed in seeds), strict=True)
+            scores, covered, flagged = np.transpose(results)
+            networks, calibrating, estimating = np.mean(costs, axis=0)
+            figures = *scores.mean(axis=1), *covered.mean(axis=1), flagged.mean(axis=1).max()
+            speed = f"{calibrating:.1f}", f"{round(20_000 / estimating, -3):,.0f}"
+            print_row(sensor.name, unknowns, *figures, f"{networks:.0%}", *speed)
+            name = f"{sensor.name}, {unknowns} unknowns"
+            for nu, score, limit in zip(SHOTS[1:], scores[1:], claims, strict=True):
+                limits.at_most(f"{name}: score at {nu:,}", score.mean(), limit, stderr=sem(score))
+            for nu, share in zip(SHOTS, covered, strict=True):
+                limits.between(f"{name}: covered at {nu:,}", share.mean(), 0.93, 0.98, stderr=sem(share))
+    return limits.report()
 
 
 if __name__ == "__main__":

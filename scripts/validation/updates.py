@@ -4,15 +4,18 @@ A calibration is 50 points of 10,000 shots, and an update takes 5% of that. The 
 probabilities of every bitstring, by code that shares nothing with the update's own model.
 """
 
-import argparse
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+from scipy.stats import sem
 
 from calib_hw import calibrate
 from calib_hw.calibration import update_angles, update_calibration
+from calib_hw.calibration.drift.spot_check import CHECK_LEVEL
 from calib_hw.data.domain import Sweep
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 from tests.stand_in.known_sensors import KnownSensor, simulated
 
 SHOTS, UPDATE_SHOTS, DAYS = 1000, 25_000, 7
@@ -67,20 +70,20 @@ def accuracy(
 ) -> np.ndarray:
     """MSE over that day's CRB, and the coverage of the 95% intervals, in the middle of the range."""
     theta = np.repeat(sensor.test_angles, trials)
-    found = calibration.estimate(sensor.draw(theta, shots=shots, seed=rng))
-    ratio = np.mean((found.theta - theta) ** 2 * shots * sensor.fisher(theta))
-    return np.array([ratio, np.mean((found.low <= theta) & (theta <= found.high))])
+    estimate = calibration.estimate(sensor.draw(theta, shots=shots, seed=rng))
+    ratio = np.mean((estimate.theta - theta) ** 2 * shots * sensor.fisher(theta))
+    return np.array([ratio, np.mean((estimate.low <= theta) & (theta <= estimate.high))])
 
 
 def week_scores(sensor: KnownSensor, qubits: int, weeks: int, seed: int = 1) -> np.ndarray:
     """For each day: `accuracy` without the update and with it. A refusal is NaN. Shape (weeks, 7, 2, 2)."""
     rng, scores = np.random.default_rng(seed), np.full((weeks, DAYS, 2, 2), np.nan)
-    for own in scores:
+    for of_week in scores:
         calibration = calibrate(sensor.sweep_counts(seed=rng), "mle")
         for day, state in enumerate(week(qubits, rng)):
-            own[day, 0] = accuracy(calibration, today := state.of(sensor), rng)
+            of_week[day, 0] = accuracy(calibration, today := state.of(sensor), rng)
             if fresh := updated(calibration, today, rng).calibration:
-                own[day, 1] = accuracy(fresh, today, rng)
+                of_week[day, 1] = accuracy(fresh, today, rng)
     return scores
 
 
@@ -109,50 +112,67 @@ def changed_shapes(sensor: KnownSensor) -> dict[str, KnownSensor]:
     }
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a fifth of the trials")
-    weeks = 4 if parser.parse_args(argv).quick else 20
+def main(argv: Sequence[str] | None = None) -> int:
+    quick = study_parser(__doc__, quick="3 weeks of 3 sensors, not 20 of 8").parse_args(argv).quick
+    weeks = 3 if quick else 20
     probes = [("qubit", 1, "fake_torino"), ("twin_fock", 4, "fake_torino"), ("ghz", 4, "fake_sherbrooke")]
     probes += [("twin_fock", 2, "fake_kingston"), ("twin_fock", 6, "fake_fez"), ("twin_fock", 8, "ideal")]
     probes += [("ghz", 8, "fake_fez")]
-    cases = [*((simulated(*probe), probe[1]) for probe in probes), (unequal_qubits(), 3)]
-    print("| Sensor | MSE/CRB, stale | Covered, % | MSE/CRB, updated | Covered, % | Last day | Refused, % |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    cases = [(simulated(*probe), probe[1]) for probe in probes[: 3 if quick else None]]
+    if not quick:
+        cases.append((unequal_qubits(), 3))
+    limits = Limits()
+    print_header(
+        "Sensor", "MSE/CRB, stale", "Covered, %", "MSE/CRB, updated", "Covered, %", "Last day", "Refused, %"
+    )
     for sensor, qubits in cases:
         scores = week_scores(sensor, qubits, weeks)
-        (stale, covered), (fresh, kept) = np.nanmean(scores, axis=(0, 1))
-        error = np.nanmean(scores[:, :, 1, 0], axis=1).std(ddof=1) / np.sqrt(weeks)
-        print(
-            f"| {sensor.name} | {stale:.1f} | {100 * covered:.0f} | {fresh:.3f} ± {error:.3f} | "
-            f"{100 * kept:.1f} | {np.nanmean(scores[:, -1, 1, 0]):.2f} | "
-            f"{100 * np.isnan(scores[:, :, 1, 0]).mean():.1f} |",
-            flush=True,
+        stale, stale_covered = scores[:, :, 0].mean(axis=(0, 1))
+        fresh, covered = np.nanmean(scores[:, :, 1], axis=1).T
+        refused = np.isnan(scores[:, :, 1, 0])
+        print_row(
+            sensor.name,
+            f"{stale:.1f}",
+            f"{100 * stale_covered:.0f}",
+            f"{fresh.mean():.3f} ± {sem(fresh):.3f}",
+            f"{100 * covered.mean():.1f}",
+            f"{np.nanmean(scores[:, -1, 1, 0]):.2f}",
+            f"{100 * refused.mean():.1f}",
         )
+        limits.at_most(f"{sensor.name}: MSE/CRB, updated", fresh.mean(), 1.15, stderr=sem(fresh))
+        limits.at_least(f"{sensor.name}: covered", covered.mean(), 0.94, stderr=sem(covered))
+        limits.share_at_most(f"{sensor.name}: refused", refused.sum(), refused.size, CHECK_LEVEL)
 
-    print(
-        "\n| Sensor | Change | Refused, % | MSE/CRB, stale | MSE/CRB, updated | Covered, % | At 10,000, % |"
+    print_header(
+        "Sensor", "Change", "Refused, %", "MSE/CRB, stale", "MSE/CRB, updated", "Covered, %", "At 10,000, %"
     )
-    print("|---|---|--:|--:|--:|--:|--:|")
     for sensor, _ in cases[:3]:
         rng = np.random.default_rng(2)
         calibration = calibrate(sensor.sweep_counts(seed=rng), "mle")
         for name, changed in changed_shapes(sensor).items():
             tries = [updated(calibration, changed, rng).calibration for _ in range(2 * weeks)]
-            passed = [
-                [*accuracy(each, changed, rng), accuracy(each, changed, rng, 10, 10 * SHOTS)[1]]
-                for each in tries
-                if each
-            ]
-            stale = f"{accuracy(calibration, changed, rng)[0]:.1f}" * (name != "dead")
-            cells = (
-                "{:.2f} | {:.1f} | {:.1f}".format(*np.mean(passed, axis=0) * [1, 100, 100])
-                if passed
-                else " | | "
+            accepted = np.array(
+                [
+                    [*accuracy(fresh, changed, rng), accuracy(fresh, changed, rng, 10, 10 * SHOTS)[1]]
+                    for fresh in tries
+                    if fresh
+                ]
             )
-            refused = 100 - 100 * len(passed) / len(tries)
-            print(f"| {sensor.name} | {name} | {refused:.0f} | {stale} | {cells} |", flush=True)
+            refused = len(tries) - len(accepted)
+            stale = "" if name == "dead" else f"{accuracy(calibration, changed, rng)[0]:.1f}"
+            cells = ["", "", ""]
+            if len(accepted):
+                score, covered, long_covered = accepted.mean(axis=0)
+                cells = [f"{score:.2f}", f"{100 * covered:.1f}", f"{100 * long_covered:.1f}"]
+            print_row(sensor.name, name, f"{100 * refused / len(tries):.0f}", stale, *cells)
+            case = f"{sensor.name}, {name}"
+            if name == "dead" or "ripple" in name:
+                limits.share_at_least(f"{case}: refused", refused, len(tries), 1 if name == "dead" else 0.9)
+            else:
+                limits.share_at_most(f"{case}: refused", refused, len(tries), 0.05)
+                limits.at_least(f"{case}: covered at 10,000", long_covered, 0.92, stderr=sem(accepted[:, 2]))
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

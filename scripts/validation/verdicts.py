@@ -4,9 +4,8 @@ The truth of an accuracy is that of the delivered calibration, on fresh counts f
 sampling error is added to an error bar where the two are of one size.
 """
 
-import argparse
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +20,7 @@ from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Sweep
 from calib_hw.kinds.sweep.sensor_figures import achieved_fisher
 from scripts.validation.hard_sweeps import Curve, binary, ideal_twin_fock
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
 from tests.stand_in.known_sensors import KnownSensor
 
 PI = np.pi
@@ -103,9 +103,13 @@ PRODUCTS = {
 }
 
 
-def figures(case: Case, found: Assessment, rng: np.random.Generator) -> Iterator[tuple[str, Floats]]:
+def figures(case: Case, assessment: Assessment, rng: np.random.Generator) -> Iterator[tuple[str, Floats]]:
     """Each kind of figure that has an error bar, with its distances from the truth in standard errors."""
-    calibration, sensitivity, evaluation = found.calibration, found.sensitivity, found.evaluation
+    calibration, sensitivity, evaluation = (
+        assessment.calibration,
+        assessment.sensitivity,
+        assessment.evaluation,
+    )
     whole = np.linspace(*calibration.theta_range, 403)[1:-1]
     central = np.linspace(*middle_domain(calibration.theta_range).ranges, 4000)
     fisher, true = case.sensor.fisher(whole), case.sensor.fisher(central)
@@ -114,22 +118,23 @@ def figures(case: Case, found: Assessment, rng: np.random.Generator) -> Iterator
     yield "Band of F", (calibration.fisher(whole) - fisher) / calibration.response.fisher_stderr(whole)
     for shots in SHOTS:
         squares = (calibration.estimator.predict(case.draw(central, shots, rng)) - central) ** 2
-        for each in evaluation.results:
-            if (each.estimator, each.shots) == (calibration.method, shots):
-                basis = "held out" if each.measured else "predicted"
+        for accuracy in evaluation.results:
+            if (accuracy.estimator, accuracy.shots) == (calibration.method, shots):
+                basis = "held out" if accuracy.measured else "predicted"
                 ratios, rms = squares * shots * true, np.sqrt(squares.mean())
                 yield (
                     f"MSE/CRB, {basis}",
-                    (each.score - ratios.mean()) / np.hypot(each.score_stderr, sem(ratios)),
+                    (accuracy.score - ratios.mean()) / np.hypot(accuracy.score_stderr, sem(ratios)),
                 )
                 yield (
                     f"RMS, {basis}",
-                    (each.rms_error - rms) / np.hypot(each.rms_stderr, sem(squares) / (2 * rms)),
+                    (accuracy.rms_error - rms) / np.hypot(accuracy.rms_stderr, sem(squares) / (2 * rms)),
                 )
-        if found.gain and shots == found.gain.shots:
+        if assessment.gain and shots == assessment.gain.shots:
             yield (
                 "Gain",
-                np.log(found.gain.value * shots * squares.mean() * case.sql) / found.gain.relative_error,
+                np.log(assessment.gain.value * shots * squares.mean() * case.sql)
+                / assessment.gain.relative_error,
             )
 
     def errors(theta: Floats, shots: int) -> Floats:
@@ -141,26 +146,29 @@ def figures(case: Case, found: Assessment, rng: np.random.Generator) -> Iterator
         ratio = (fresh**2).mean(axis=1) * dots.shots * case.sensor.fisher(dots.theta)
         yield "Dots of bias", (dots.bias - fresh.mean(axis=1)) / dots.bias_stderr
         yield "Dots of MSE/CRB", (dots.ratio - ratio) / dots.ratio_stderr
-    if (dots := achieved_fisher(found)).measured:
+    if (dots := achieved_fisher(assessment)).measured:
         fresh = errors(dots.theta, dots.shots)
         squares = (fresh - fresh.mean(axis=1, keepdims=True)) ** 2 + 1e-300
         achieved = (1 + np.gradient(fresh.mean(axis=1), dots.theta)) ** 2 / (
             dots.shots * squares.mean(axis=1)
         )
-        own = achieved * sem(squares, axis=1) / squares.mean(axis=1)
-        yield "Dots of F", (dots.fisher - achieved) / np.hypot(dots.fisher_stderr, own)
+        sampled = achieved * sem(squares, axis=1) / squares.mean(axis=1)
+        yield "Dots of F", (dots.fisher - achieved) / np.hypot(dots.fisher_stderr, sampled)
     if not (case.jitter or case.wander):
-        drift = found.drift
+        drift = assessment.drift
         yield "Shards", np.r_[drift.shift / drift.shift_stderr, drift.contrast / drift.contrast_stderr]
 
 
-def coverage(case: Case, *, runs: int, seed: int, method: str = "mle") -> dict[str, float]:
-    """For each kind of figure, the share that lies within 1.96 standard errors of its truth."""
-    rng, hits = np.random.default_rng(seed), defaultdict(list)
+def coverage(case: Case, *, runs: int, seed: int, method: str = "mle") -> dict[str, list[float]]:
+    """For each kind of figure, the share in each run that lies within 1.96 standard errors of its truth."""
+    rng, shares = np.random.default_rng(seed), defaultdict(list)
     for _ in range(runs):
+        hits = defaultdict(list)
         for kind, distances in figures(case, case.assessed(rng, method), rng):
             hits[kind] += list(np.abs(np.ravel(distances)) < 1.96)
-    return {kind: float(np.mean(each)) for kind, each in hits.items()}
+        for kind, covered in hits.items():
+            shares[kind].append(np.mean(covered))
+    return shares
 
 
 def best_of(case: Case, copies: int, rng: np.random.Generator) -> Assessment:
@@ -170,38 +178,46 @@ def best_of(case: Case, copies: int, rng: np.random.Generator) -> Assessment:
     return assess(datasets[best.index], best.calibration, seed=int(rng.integers(2**31)), copies=copies)
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = study_parser(__doc__, quick="2 runs a sensor, not 30, and the best of 10 copies, not 100")
     parser.add_argument("part", nargs="?", choices=("coverage", "gains"), help="by default, both")
-    parser.add_argument("--quick", action="store_true", help="10 runs a sensor, not 30")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(argv)
-    runs, rng = 10 if options.quick else 30, np.random.default_rng(options.seed)
+    runs, copies = (2, 10) if options.quick else (30, 100)
+    rng = np.random.default_rng(options.seed)
+    limits = Limits()
     if options.part != "gains":
-        found = [coverage(case, runs=runs, seed=options.seed) for case in CASES.values()]
-        print(f"| Covered, % | {' | '.join(CASES)} |\n|---|{'--:|' * len(CASES)}")
-        for kind in found[3]:
-            cells = (f"{100 * each[kind]:.0f}" if kind in each else "" for each in found)
-            print(f"| {kind} | {' | '.join(cells)} |", flush=True)
+        by_case = [coverage(case, runs=runs, seed=options.seed) for case in CASES.values()]
+        print_header("Covered, %", *CASES)
+        for kind in by_case[3]:
+            print_row(kind, *(f"{100 * np.mean(case[kind]):.0f}" if case[kind] else "" for case in by_case))
+            pooled = np.concatenate([case[kind] for case in by_case])
+            limits.at_least(f"{kind}: covered", pooled.mean(), 0.92, stderr=sem(pooled))
     if options.part != "coverage":
-        print("\n| Unentangled | Runs | Gain shown | A range beats the SQL | Mean F covered |")
-        print("|---|--:|--:|--:|--:|")
+        print_header("Unentangled", "Runs", "Gain shown", "A range beats the SQL", "Mean F covered")
         groups = {name: (case, [case.assessed(rng) for _ in range(runs)]) for name, case in PRODUCTS.items()}
         pair = replace(PRODUCTS["1 qubit"], curve=product(2), sql=2, points=20)
-        groups["2 qubits, best of 100 copies"] = pair, [best_of(pair, 100, rng) for _ in range(2 * runs // 3)]
-        for name, (case, results) in groups.items():
-            print(f"| {name} | {len(results)} | {' | '.join(map(str, _tally(case, results)))} |")
+        best = [best_of(pair, copies, rng) for _ in range(2 * runs // 3)]
+        groups[f"2 qubits, best of {copies} copies"] = pair, best
+        tallies = [(len(results), *_tally(case, results)) for case, results in groups.values()]
+        for name, tally in zip(groups, tallies, strict=True):
+            print_row(name, *tally)
+        total, gains, ranges, covered = np.sum(tallies, axis=0)
+        limits.share_at_most("A false gain is shown", gains, total, 0.025)
+        limits.share_at_most("A range falsely beats the SQL", ranges, total, 0.025)
+        limits.share_at_least("Mean F covered", covered, total, 0.95)
+    return limits.report()
 
 
 def _tally(case: Case, results: list[Assessment]) -> np.ndarray:
     rows = []
-    for each in results:
-        central = np.linspace(*middle_domain(each.calibration.theta_range).ranges, 400)
+    for assessment in results:
+        central = np.linspace(*middle_domain(assessment.calibration.theta_range).ranges, 400)
         true = case.sensor.fisher(central).mean()
-        covered = abs(each.sensitivity.mean - true) < 1.96 * each.sensitivity.stderr
-        rows.append((each.gain.significant, bool(each.gain.ranges), covered))
+        covered = abs(assessment.sensitivity.mean - true) < 1.96 * assessment.sensitivity.stderr
+        rows.append((assessment.gain.significant, bool(assessment.gain.ranges), covered))
     return np.sum(rows, axis=0)
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -36,13 +36,15 @@ def test_the_network_learns_the_closed_form_mle_of_a_qubit():
 
 def test_the_network_is_near_the_bound_on_the_yardstick(shared):
     sensor = yardstick(shared / "reference" / "yardstick.json")
-    network, _ = networks.scores(sensor, shots=10_000, seeds=2)
+    network, _ = networks.scores(sensor, shots=10_000, seeds=2).mean(axis=1)
     assert (network[:3] <= [1.10, 1.05, 1.15]).all()
 
 
 @pytest.mark.parametrize("qubits", [4, 6])
 def test_the_network_matches_the_mle_where_probabilities_touch_zero(qubits):
-    network, mle = networks.scores(simulated("twin_fock", qubits), shots=10_000, seeds=1, trials=300)
+    network, mle = networks.scores(simulated("twin_fock", qubits), shots=10_000, seeds=1, trials=300).mean(
+        axis=1
+    )
     assert (network <= networks.MOST_ABOVE_MLE * mle).all()
 
 

@@ -18,7 +18,7 @@ def calibration():
 
 @pytest.mark.parametrize("sensor", [("twin_fock", 4), ("twin_fock", 4, "fake_torino")])
 def test_intervals_cover_from_a_hundred_shots_to_a_million(sensor):
-    covered, flagged = coverage(simulated(*sensor), calibrations=25)
+    covered, flagged = coverage(simulated(*sensor), calibrations=25).mean(axis=1)
     assert covered[:3].mean(axis=1) == pytest.approx(0.955, abs=0.025)
     # Longer estimates are wider for the overdispersion that the counts cannot rule out.
     assert covered[3:].mean(axis=1).min() > 0.93

@@ -22,7 +22,9 @@ def sampled(chance, shots=2000):
     "name", ["Lorentzian, 2 points wide", "A decay on 7 points", "Phase estimation on 8 to 16 points"]
 )
 def test_a_coarse_grid_widens_the_intervals_until_they_cover(name):
-    *covered, _, coarse, refused = assess(KINDS[name], calibrations=3)
+    rows = assess(KINDS[name], calibrations=3)
+    *covered, _, coarse = rows.mean(axis=0)
+    refused = 3 - len(rows)
     assert min(covered) > 0.88
     assert coarse > 0.5
     assert not refused

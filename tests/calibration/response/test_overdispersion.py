@@ -37,7 +37,7 @@ def test_a_drift_adds_the_square_of_its_distance_from_the_mean_at_the_end():
 
 @pytest.mark.parametrize("device", [Device(jitter=0.008), Device(10, drift=0.02)])
 def test_faults_too_small_to_be_sure_of_are_covered_at_100_000_shots(device):
-    assert device.assess(*SENSORS["GHZ 3"], calibrations=12)[2] > 0.88
+    assert device.assess(*SENSORS["GHZ 3"], calibrations=12)[:, 2].mean() > 0.88
 
 
 def test_a_steady_sensor_pays_little_and_gets_no_note():

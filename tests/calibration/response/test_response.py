@@ -90,7 +90,7 @@ def test_a_table_gives_an_exact_response():
 )
 def test_hard_sweeps_calibrate_by_default(name):
     sweep = HARD_SWEEPS[name]
-    score, covered, flagged, coarse = sweep.assess(calibrations=2 if sweep.jitter else 1)
+    score, covered, flagged, coarse = sweep.assess(calibrations=2 if sweep.jitter else 1).mean(axis=0)
     assert score < (6 if sweep.jitter else 2.2)
     assert covered > 0.85
     assert flagged < 0.02
@@ -99,7 +99,7 @@ def test_hard_sweeps_calibrate_by_default(name):
 
 @pytest.mark.parametrize("name", ["Twin-Fock 10 on six points", "A gap in the grid"])
 def test_a_grid_too_coarse_is_called_so(name):
-    *_, coarse = HARD_SWEEPS[name].assess(calibrations=2)
+    *_, coarse = HARD_SWEEPS[name].assess(calibrations=2).mean(axis=0)
     assert coarse == 1
 
 
