@@ -13,6 +13,13 @@ from calib_hw.wording import two_digits, with_error
 # A 95% interval reaches this many standard errors to each side of a normally distributed estimate.
 Z_95 = 1.959963984540054
 
+# The quantities that a comparison of runs draws or words in a way of their own.
+FISHER = "Fisher information"
+BOUND = "Cramér-Rao bound"
+SENSITIVITY = "sensitivity"
+SQL = "SQL"
+ENTANGLED = "Entangled qubits"
+
 
 @dataclass(frozen=True)
 class Value:
@@ -25,6 +32,7 @@ class Value:
         reason: Why it is not to be trusted. Empty if it is.
         widening: How many times the error exceeds that of shot noise, for drift, scatter or a poor fit.
         time: When it was measured, if that is not simply when its run was.
+        copy: Which copy of the sensor it is for, where several ran.
     """
 
     value: float
@@ -37,6 +45,7 @@ class Value:
     quantity: str = ""
     qubits: str = ""
     time: datetime | None = None
+    copy: int | None = None
 
     @property
     def ok(self) -> bool:
@@ -45,6 +54,11 @@ class Value:
     @classmethod
     def unknown(cls, unit: str, reason: str) -> Value:
         return cls(nan, nan, unit=unit, reason=reason)
+
+    @classmethod
+    def without_error(cls, quantity: str, value: float) -> Value:
+        """A limit or a count that belongs beside the measured numbers, such as the SQL."""
+        return cls(value, nan, quantity=quantity)
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Value:
@@ -58,7 +72,7 @@ class Value:
     def row(self) -> dict[str, Any]:
         """A row of the ``values`` in summary.json."""
         names = ("quantity", "qubits", "value", "stderr", "low", "high", "unit", "ok", "reason", "widening")
-        return {name: getattr(self, name) for name in (*names, "time")}
+        return {name: getattr(self, name) for name in (*names, "time", "copy")}
 
     def __str__(self) -> str:
         """Such as ``7.28 ± 0.18 Hz``. An interval that is open above is given by its lower end."""

@@ -1,5 +1,7 @@
 """How every result shows: one sentence that answers the question, small tables, then the caveats."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import astuple, dataclass
@@ -28,12 +30,12 @@ class Table:
     """A table with columns of its own, under the sentence that introduces it.
 
     Attributes:
-        rows: As text, with any header first.
+        rows: As text, with any header first. Without rows, the caption is a sentence among the tables.
         left: The positions of the columns that are flush left. The others hold numbers.
     """
 
     caption: str
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[str]] = ()
     left: Container[int] = ()
 
 
@@ -45,6 +47,17 @@ class Verdict:
     rows: tuple[Row, ...] = ()
     notes: tuple[str, ...] = ()
     tables: tuple[Table, ...] = ()
+
+    @classmethod
+    def joined(cls, verdicts: Sequence[Verdict], *, said_before: Container[str] = ()) -> Verdict:
+        """Several as one, in which no note is repeated."""
+        notes = dict.fromkeys(note for verdict in verdicts for note in verdict.notes)
+        return cls(
+            " ".join(verdict.headline for verdict in verdicts if verdict.headline),
+            tuple(row for verdict in verdicts for row in verdict.rows),
+            tuple(note for note in notes if note and note not in said_before),
+            tuple(table for verdict in verdicts for table in verdict.tables),
+        )
 
     @property
     def lines(self) -> tuple[str, ...]:

@@ -1,13 +1,28 @@
 """Numbers and names as they stand in sentences and in tables."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from calib_hw.data.domain import Axis, Domain, Sweep
+from calib_hw.data.parsing import as_keyword
 
 PROBE_NAMES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke"}
+
+
+def sensor_name(sensor: Mapping[str, Any], run: str) -> str:
+    """Such as ``4-qubit GHZ probe``, from a job's ``[sensor]`` table and the name of its ``run``."""
+    probe, qubits = sensor.get("probe", ""), sensor.get("qubits") or 1
+    # Qiskit numbers a circuit that has no name.
+    if not isinstance(probe, str) or not probe or probe.startswith("circuit-"):
+        return f"sensor of '{run}'"
+    if (key := as_keyword(probe)) == "ghz_ladder":
+        return f"ladder of GHZ states up to {qubits} qubits"
+    if key == "qubit":
+        return "single qubit" if qubits == 1 else f"{qubits}-qubit unentangled probe"
+    return f"{qubits}-qubit {PROBE_NAMES[key]} probe" if key in PROBE_NAMES else f"probe '{Path(probe).name}'"
 
 
 def chance(p_value: float) -> str:

@@ -48,3 +48,10 @@ def qpy_18():
 @pytest.fixture
 def undrawn_reports(monkeypatch):
     skip_drawing(monkeypatch)
+
+
+@pytest.fixture
+def older_noise_allowed(monkeypatch):
+    """Lets a simulated run of format 1 take more shots, so that it can stand for a device's run."""
+    for module in ("experiment", "measurements"):
+        monkeypatch.setattr(f"calib_hw.workflow.run_folder.{module}.refuse_older_simulation", lambda _: None)

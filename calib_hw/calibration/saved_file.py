@@ -16,6 +16,17 @@ FILE_NAME = "calibration.json"
 ANY_DATE = "????-??-??T??????Z"
 
 
+def calibration_file(folder: Path, copy: int | None = None) -> Path:
+    """Where a folder keeps its calibration, or that of one of several copies."""
+    return folder / FILE_NAME if copy is None else folder / "copies" / f"calibration-{copy}.json"
+
+
+def calibrated_copies(folder: Path) -> list[int]:
+    """The copies whose calibrations a folder keeps. There are none where the sensor ran alone."""
+    numbers = (path.stem.removeprefix("calibration-") for path in folder.glob("copies/calibration-*.json"))
+    return sorted(int(number) for number in numbers if number.isdecimal())
+
+
 def update_file(original: Path, date: str) -> Path:
     """Where an update of a saved calibration is kept: beside it, with the ``date`` of its measurement."""
     return original.with_stem(f"{original.stem}-{date}")

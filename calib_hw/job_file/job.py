@@ -6,8 +6,9 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import model_validator
 
@@ -21,7 +22,13 @@ from calib_hw.job_file.grid import GridTable
 from calib_hw.job_file.sensor import SensorTable
 from calib_hw.job_file.signal import SignalTable
 
+if TYPE_CHECKING:
+    from calib_hw.circuits.sensors import Sensor
+
 MAX_BYTES = 10_000_000
+# These tables say what is measured, where, and how it is analysed. Any other table asks for shots.
+_SUPPORTING = {"sensor", "backend", "estimator"}
+_ON_A_SENSOR = {"grid", "fisher"}
 
 
 class Tables(JobTable):
@@ -35,14 +42,19 @@ class Tables(JobTable):
     estimator: EstimatorTable = EstimatorTable()
 
     @property
+    def measuring(self) -> list[str]:
+        """The names of the given tables that ask for shots."""
+        return [name for name, table in self if table is not None and name not in _SUPPORTING]
+
+    @property
     def sweep(self) -> GridTable | None:
-        return self.grid or (None if self.fisher or self.signal else GridTable())
+        return self.grid if self.measuring else GridTable()
 
     @model_validator(mode="after")
     def _tables_go_together(self) -> Self:
-        if not (self.sensor or self.signal):
+        if not self.sensor and set(self.measuring) <= _ON_A_SENSOR:
             raise InputError("The job has nothing to measure; add a [sensor] table, or a [signal] table.")
-        if self.signal and (self.grid or self.fisher):
+        if self.signal and len(self.measuring) > 1:
             raise InputError(
                 "A [signal] chooses its own settings; move [grid] and [fisher] to a job of their own."
             )
@@ -60,6 +72,12 @@ class Job:
     name: str
     folder: Path
     tables: Tables
+
+    @cached_property
+    def sensors(self) -> dict[str, Sensor]:
+        """Each circuit of the ``[sensor]`` by its name. There are none without that table."""
+        table, sweep = self.tables.sensor, self.tables.sweep
+        return table.build(self.folder, one_unknown=bool(sweep and not sweep.axes)) if table else {}
 
     def stored(self) -> StoredJob:
         """The name and the keys that were given, with a circuit or a backend object replaced by its name."""

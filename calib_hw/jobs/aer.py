@@ -14,7 +14,7 @@ from qiskit.providers import BackendV2
 
 from calib_hw.circuits.binding import needs_binding
 from calib_hw.circuits.device.properties import coupler_errors
-from calib_hw.circuits.device.timeline import IDLE_DECAY, has_idle_decay
+from calib_hw.circuits.device.timeline import IDLE_DECAY
 from calib_hw.circuits.gate_angles import placed
 from calib_hw.circuits.simulation.chip import ChipSimulation
 from calib_hw.circuits.simulation.sampling import Simulation
@@ -61,9 +61,7 @@ class Simulator:
         self.qubits = len(experiment.qubits[0])
 
         def simulation(circuit: QuantumCircuit, example: Sequence[float]) -> Simulation | ChipSimulation:
-            # A run that began without idle decay cannot use `ChipSimulation`, in which idle qubits decay.
-            is_plain = not has_idle_decay(circuit) or _copies_are_alike(circuit, len(experiment.qubits))
-            if planted is None and is_plain:
+            if planted is None and _copies_are_alike(circuit, len(experiment.qubits)):
                 return Simulation(circuit, experiment.qubits, backend)
             return ChipSimulation(circuit, len(experiment.qubits), backend, planted or Planted(), example)
 
@@ -111,7 +109,7 @@ def simulate(
     else:
         shards = list(simulated_shards(store.wanted(), store.missing(), table.shard_shots))
     origin = provenance(backend and backend.target, experiment.qubits)
-    origin[IDLE_DECAY] = all(map(has_idle_decay, experiment.circuits.values()))
+    origin[IDLE_DECAY] = True
     first, stream, began = len(stored), store.read(STREAM) or 0, _beginning(stored)
     seeds = [np.random.SeedSequence(table.seed, spawn_key=(stream, first + k)) for k in range(len(shards))]
     times = _simulated_times(experiment.signal, settings, table, stored, len(shards))

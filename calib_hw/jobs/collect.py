@@ -61,6 +61,20 @@ class Collection:
         return not self.missing
 
 
+@dataclass(frozen=True)
+class Rounds:
+    """How a job that chooses its own settings goes on.
+
+    Attributes:
+        choose: From the counts so far to the next round's settings, or none if the job is done; and about
+            how many shots will be wanted after those.
+        every: The seconds from one reading to the next.
+    """
+
+    choose: Callable[[Store], tuple[Sequence[Setting], int]]
+    every: float = 0.0
+
+
 def collect(store: Store, *arguments: Any, **options: Any) -> Collection:
     """`collecting` to its end, sleeping through its pauses."""
     turns = collecting(store, *arguments, **options)
@@ -77,6 +91,7 @@ def collecting(
     table: BackendTable,
     backend: BackendV2 | None = None,
     *,
+    rounds: Rounds | None = None,
     service: QiskitRuntimeService | None = None,
     wait: bool = True,
     buy: bool = True,
@@ -92,6 +107,7 @@ def collecting(
 
     Args:
         backend: From `open_backend`, if it is open already. Otherwise it is opened only to take shots.
+        rounds: What chooses the settings, if the experiment's own are not all.
         service: For an IBM device, in place of the saved account.
         wait: On a device, False submits what may be submitted, stores what has finished, and returns.
         buy: On a device, False only stores what has finished.
@@ -117,26 +133,23 @@ def collecting(
             return (yield from dispatcher().run(report, buy=buy))
         return ""
 
-    start_collecting(store, experiment)
+    start_collecting(store, experiment, rounds)
     if shared:
         # No run of a study may buy until all of them know what they have spent.
         dispatcher().catch_up()
         yield 0
     reason = yield from take_round()
-    if (signal := experiment.signal) is None:
+    if rounds is None:
         return Collection.of(store, reason)
-    from calib_hw.signals.probe.strategy import strategy_of
-
-    strategy = strategy_of(signal)
     while not store.missing().any():
-        settings, later = strategy(store)
+        settings, later = rounds.choose(store)
         store.write(LATER_SHOTS, later + sum(setting.shots for setting in settings))
         if not (settings and buy):
             # A search that has reached its precision needs none of the shots that were still expected.
             _announce_round(store, table, progress)
             return Collection.of(store)
         must_be_due = settings[0].round >= FIRST_READING and not table.simulated
-        if must_be_due and (reason := (yield from _await_reading(store, signal.every, wait))):
+        if must_be_due and (reason := (yield from _await_reading(store, rounds.every, wait))):
             break
         # A store that was restored from a copy may lack rounds that were bought. Those come first.
         if table.simulated or not dispatcher().catch_up():
@@ -145,14 +158,12 @@ def collecting(
     return Collection.of(store, reason)
 
 
-def start_collecting(store: Store, experiment: Experiment) -> None:
-    """Store the settings that are wanted first. A signal that is under way keeps the rounds that it has."""
-    if experiment.signal is None:
+def start_collecting(store: Store, experiment: Experiment, rounds: Rounds | None) -> None:
+    """Store the settings that are wanted first. A job that is under way keeps the rounds that it has."""
+    if rounds is None:
         store.want(experiment.settings)
     elif not store.wanted().size:
-        from calib_hw.signals.probe.strategy import strategy_of
-
-        _order_round(store, *strategy_of(experiment.signal).next_settings())
+        _order_round(store, *rounds.choose(store))
 
 
 def _order_round(store: Store, settings: Sequence[Setting], later: int) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from matplotlib.figure import Figure
 
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.verdict import Verdict
+
+# The environment variable that leaves the figures and tables out of every report.
+VERDICT_ONLY = "CALIB_HW_VERDICT_ONLY"
 
 
 @dataclass(frozen=True)
@@ -32,12 +36,17 @@ class PageTable:
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, paragraphs of plain text, figures by the name of their file, and tables."""
+    """A heading, paragraphs of plain text, figures by the name of their file, and tables.
+
+    Attributes:
+        appendix: Whether it follows all the sections that are not.
+    """
 
     title: str
     text: Sequence[str] = ()
     figures: Mapping[str, Figure] = field(default_factory=dict)
     tables: Sequence[PageTable] = ()
+    appendix: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,13 @@ class Page:
         for figure in self.figures.values() if self.simulated else ():
             figure.text(0.005, 0.005, self.source_label, va="bottom", size=7, color="grey")
         return self.figures
+
+
+def drawn(sections: Iterable[Section]) -> list[Section]:
+    """The sections of a page. Drawing them takes most of a small run's time, so a user may go without."""
+    if os.environ.get(VERDICT_ONLY):
+        return []
+    return sorted(sections, key=lambda section: section.appendix)
 
 
 def write_page(page: Page, path: Path) -> None:

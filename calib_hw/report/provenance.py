@@ -59,7 +59,7 @@ class Provenance:
         facts |= {f"Compiled {name}": self.circuits[name] for name in facts.pop("circuits")}
         facts["shards"] = len(self.shards)
         rows = [[name.replace("_", " ").capitalize(), _words(fact)] for name, fact in facts.items() if fact]
-        return Section("Provenance", tables=[PageTable((), rows), *self._device_errors()])
+        return Section("Provenance", tables=[PageTable((), rows), *self._device_errors()], appendix=True)
 
     def _distinct(self, key: str) -> list[str]:
         values = (shard.provenance.get(key) for shard in self.shards)

@@ -26,11 +26,11 @@ from calib_hw.report.style import (
     plain,
     plain_log_ticks,
 )
+from calib_hw.values import BOUND, SENSITIVITY
 from calib_hw.wording import PROBE_NAMES
 
 SIZE = "sensor.qubits"
 _NAMES = {SIZE: "Qubits N", "sensor.probe": "Probe", "backend.name": "Device", "t2_star": "T2*", "zz": "ZZ"}
-BOUND, SENSITIVITY = "Cramér-Rao bound", "sensitivity"
 _ON_AXES = {BOUND: BOUND, SENSITIVITY: "Achieved Δθ √ν"}
 _LABEL_WIDTH = 18  # characters, which fit beside one of several panels in a column
 _MARKERS = "osD^vP<X>"

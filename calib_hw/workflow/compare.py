@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from calib_hw.calibration.drift.compare_runs import compare_runs
 from calib_hw.calibration.drift.run_differences import Comparison
+from calib_hw.calibration.saved_file import calibration_file
 from calib_hw.data.store.loading import Origin, check_copy, read_dataset, sensor_circuit
 from calib_hw.data.store.records import IDENTITY, QUBITS
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.notebook import as_html
 from calib_hw.workflow.estimate import load_calibration
-from calib_hw.workflow.run_folder.paths import calibration_file, has_store, run_folders
+from calib_hw.workflow.run_folder.paths import has_store, run_folders
 
 if TYPE_CHECKING:
     from calib_hw.workflow.series.series import Series

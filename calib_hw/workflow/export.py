@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TextIO
 
 from calib_hw.data.atomic_write import replacing
-from calib_hw.data.formats.export import write_counts, write_curves
-from calib_hw.data.store.loading import check_copy, read_sweep, sensor_circuit, stored_shards
-from calib_hw.data.store.records import JOB, SIGNAL
+from calib_hw.data.formats.export import write_curves
+from calib_hw.data.store.loading import sensor_circuit, stored_shards
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError, suggest
+from calib_hw.kinds import kinds_in
 
 # The points of exported curves along each axis, for one to four unknowns.
 CURVE_POINTS = (501, 71, 21, 11)
@@ -37,10 +37,10 @@ def export(
     """
     path = Path(file)
     suffix = path.suffix.lower()
-    kinds = [*_SEPARATORS] if curves else [*_SEPARATORS, ".qasm", ".qpy"]
-    if suffix not in kinds:
+    suffixes = [*_SEPARATORS] if curves else [*_SEPARATORS, ".qasm", ".qpy"]
+    if suffix not in suffixes:
         raise InputError(
-            f"{path} has no extension that can be written; end its name in {' or '.join(kinds)}."
+            f"{path} has no extension that can be written; end its name in {' or '.join(suffixes)}."
         )
     if not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent}; make it, or write elsewhere.")
@@ -61,21 +61,7 @@ def export(
 
 def _counts(store: Store, stream: TextIO, copy: int | None, separator: str) -> None:
     stored_shards(store)
-    if signal := store.read(SIGNAL):
-        from calib_hw.signals.counts import count_table, read_rounds
-        from calib_hw.signals.probe.counts import probe_count_table
-
-        table = (
-            probe_count_table(store, signal)
-            if signal.probe
-            else count_table(signal, read_rounds(store, signal))
-        )
-        table = table.assign(source=store.require(JOB).source)
-        table.to_csv(stream, sep=separator, index=False, lineterminator="\n")
-        return
-    if (sweep := read_sweep(store)) is None:
-        raise InputError(f"{store.folder} holds a Fisher job, which has no sweep; read its summary.json.")
-    write_counts(store, sweep, stream, copy=check_copy(store, copy), separator=separator)
+    kinds_in(store)[0].write_counts(store, stream, copy, separator)
 
 
 def _curves(folder: str | Path, stream: TextIO, copy: int | None, separator: str) -> None:
@@ -93,7 +79,7 @@ def _curves(folder: str | Path, stream: TextIO, copy: int | None, separator: str
         pairs = combinations_with_replacement(range(len(names)), 2)
         columns |= {f"fisher({names[i]} {names[j]})": fisher[:, i, j] for i, j in pairs}
     for name, part in response.circuits.items():
-        given = f" | {name}" * (len(response.circuits) > 1)
+        given = f" | {name}" if len(response.circuits) > 1 else ""
         curves = zip(part.outcomes, part.probabilities(theta).T, strict=True)
         columns |= {f"P({outcome}{given})": curve for outcome, curve in curves}
     write_curves(calibration.sweep, theta, columns, stream, separator=separator)

@@ -19,7 +19,7 @@ from calib_hw.calibration.drift.check_design import (
 )
 from calib_hw.calibration.drift.spot_check import check_calibration
 from calib_hw.calibration.drift.update import Update, updatable_angles, update_angles, update_calibration
-from calib_hw.calibration.saved_file import update_file
+from calib_hw.calibration.saved_file import calibrated_copies, calibration_file, update_file
 from calib_hw.data.arrays import Floats
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.domain import Domain, as_theta, by_unknown
@@ -37,7 +37,7 @@ from calib_hw.job_file.grid import MAX_POINTS
 from calib_hw.workflow.estimate import load_calibration
 from calib_hw.workflow.run_folder.measured import Measured
 from calib_hw.workflow.run_folder.measurements import measurement
-from calib_hw.workflow.run_folder.paths import SUMMARY, calibrated_copies, calibration_file
+from calib_hw.workflow.run_folder.paths import SUMMARY
 
 # Of the calibration's shots. For 500,000 that adds about a tenth to the squared error of 1,000 shots.
 _UPDATE_SHARE = 0.05

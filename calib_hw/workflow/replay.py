@@ -2,53 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from calib_hw.calibration.accuracy.assessment import assess
-from calib_hw.calibration.calibration import Calibration, calibrate
-from calib_hw.calibration.copies import calibrate_copies, ranked
-from calib_hw.data.dataset import Dataset
 from calib_hw.data.store.loading import (
     Origin,
     Selection,
     check_copy,
-    circuit_rows,
-    count_copies,
-    read_dataset,
-    sensor_circuit,
     stored_shards,
 )
 from calib_hw.data.store.records import (
     CHIP,
     CIRCUIT_SIZES,
     JOB,
-    QUANTUM_BOUNDS,
     QUBITS,
-    SIGNAL,
     VIRTUAL_ANGLES,
-    QuantumBounds,
-    Qubits,
 )
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError, TooFewShotsError
-from calib_hw.fisher.measured.recipe import RECIPE
-from calib_hw.fisher.measured.result import analyse_fisher
-from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.lock import locked
+from calib_hw.kinds import kinds_in
+from calib_hw.kinds.base import Kind, Request, Run
 from calib_hw.models import fitting
-from calib_hw.models.result import Fit
 from calib_hw.report.provenance import Provenance
-from calib_hw.signals.probe.result import signal_result
 from calib_hw.workflow.run_folder.keep_replayed import write_replayed
 from calib_hw.workflow.run_folder.paths import has_store, refuse_study
 from calib_hw.workflow.run_folder.result import Result
+
+_OPTION_WORDS = {"copy": "--copy", "estimator": "an estimator's options", "fit": "--fit"}
 
 
 def replay(
@@ -90,8 +76,10 @@ def replay(
         raise InputError("Bounds, phases and an outcome belong to a fit; name its model too, with --fit.")
     fitter = partial(fitting.fit, model=fit, bounds=bounds, phases=phases, outcome=outcome) if fit else None
     selection = Selection(shards if isinstance(shards, str | None) else list(shards), since, until)
+    estimator = {name: value for name, value in estimator.items() if value is not None}
+    request = Request(copy, estimator or None, fitter)
     with Store(folder) as store, locked(target):
-        result = analyse_store(store, selection=selection, copy=copy, estimator=estimator, fitter=fitter)
+        result = analyse_store(store, selection=selection, request=request)
         result = replace(result, folder=target)
         if in_place:
             chosen = any(option is not None for option in (shards, since, until, fit, *estimator.values()))
@@ -102,110 +90,64 @@ def replay(
 
 
 def analyse_store(
-    store: Store,
-    *,
-    reason: str = "",
-    selection: Selection | None = None,
-    copy: int | None = None,
-    estimator: Mapping[str, Any] | None = None,
-    fitter: Callable[[Dataset], Fit] | None = None,
+    store: Store, *, reason: str = "", selection: Selection | None = None, request: Request | None = None
 ) -> Result:
     """The result of a store's counts. ``reason`` says why any are missing. Nothing is written."""
-    selection, datasets = selection or Selection(), []
-    # A snapshot keeps a runner from writing, so it ends before the training begins.
+    request = request or Request()
     with store.snapshot():
-        job = store.read(JOB)
-        name, tables = (job.name, job.tables) if job else (store.folder.resolve().name, {})
-        result = Result(name, store.folder, Origin.of(store), Collection.of(store, reason), copy=copy or 0)
-        if not (result.complete or store.shards()):
-            return result
-        stored, copies = stored_shards(store), count_copies(store)
-        check_copy(store, result.copy)
+        kinds = kinds_in(store)
+        run = _stored_run(store, reason, selection or Selection(), request.copy or 0)
+    if not run.shards:
+        return Result(store.folder, run)
+    _refuse_unused(request, kinds, store.folder)
+    if len(kinds) > 1:
+        # They must all report on the same copy, so none of them may choose its best.
+        request = replace(request, copy=run.copy)
+
+    analyses, awaiting = [], ""
+    for kind in kinds:
+        try:
+            for analysis in kind.analyse(store, run, request):
+                analyses.append(analysis)
+                run = analysis.run
+        except TooFewShotsError as error:
+            # The first shots of a run may show no response yet. Only that is waited out.
+            if run.collection.complete or request.estimator:
+                raise
+            awaiting = str(error)
+    fields = {name: field for analysis in analyses for name, field in analysis.fields.items()}
+    return Result(store.folder, run, tuple(analysis.beside(fields) for analysis in analyses), awaiting)
+
+
+def _stored_run(store: Store, reason: str, selection: Selection, copy: int) -> Run:
+    job, collection = store.read(JOB), Collection.of(store, reason)
+    stored = stored_shards(store) if collection.complete else store.shards()
+    chosen = []
+    if stored:
+        check_copy(store, copy)
         chosen = selection.positions([shard.label for shard in stored], [shard.time for shard in stored])
-        result = replace(result, chip=store.read(CHIP), left_out=len(stored) - len(chosen))
-        options = _options(tables.get("estimator", {}), estimator or {})
-        qubits, sizes = store.read(QUBITS) or ((),), store.read(CIRCUIT_SIZES) or {}
-        if signal := store.read(SIGNAL):
-            if fitter or any(each is not None for each in (estimator or {}).values()) or copy is not None:
-                raise InputError(
-                    f"{store.folder} holds a signal, which has its own fit; choose only among its shards."
-                )
-            result = replace(result, signal=signal_result(store, signal, chosen))
-            qubits = (tuple(dict.fromkeys(chain(*qubits))),)
-        if store.read(RECIPE):
-            fisher = analyse_fisher(store, copy=result.copy, shards=chosen, seed=options["seed"])
-            result = replace(result, fisher=fisher)
-        points = [len(rows) for rows, _ in circuit_rows(store).values()]
-        wanted = sum(bool(sensor_circuit(setting.circuit)) for setting in store.settings())
-        bounds, virtual = store.read(QUANTUM_BOUNDS), store.read(VIRTUAL_ANGLES)
-        if points and all(points):
-            datasets = [_chosen(read_dataset(store, copy=index), selection) for index in range(copies)]
-    if fitter and not wanted:
-        raise InputError(f"{store.folder} holds a Fisher job, which has no sweep to fit; leave out --fit.")
-    if fitter and datasets:
-        result, copy = replace(result, fit=fitter(datasets[result.copy])), result.copy
-        datasets = datasets if estimator else []
-    try:
-        if datasets:
-            show_best = copy is None and not result.fisher
-            result = _calibrated(result, datasets, qubits, options, bounds, best=show_best)
-    except InputError as error:
-        # The first shots of a run may show no response, or not reach its range. Only that is waited out.
-        too_few = isinstance(error, TooFewShotsError) or sum(points) < wanted
-        if result.complete or estimator or not too_few:
-            raise
-        result = replace(result, awaiting=str(error))
-    used = {
-        name: str(value) if name in ("prior", "method") else value
-        for name, value in options.items()
-        if value is not None
-    }
-    shards = [stored[position] for position in chosen]
-    provenance = Provenance(tables, qubits[result.copy], shards, used if datasets else {}, sizes, virtual)
-    return replace(result, provenance=provenance)
-
-
-def _options(table: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The job's options under the given ones. Another method leaves behind those that it has no use for."""
-    options = EstimatorTable.read(table).options()
-    given = {name: value for name, value in given.items() if value is not None}
-    if given.get("method", options["method"]) != options["method"]:
-        kept = ("theta_range", "seed") if given["method"] == "mle" else ("theta_range", "seed", "prior")
-        options = {name: options[name] for name in kept}
-    return options | given
-
-
-def _calibrated(
-    result: Result,
-    datasets: list[Dataset],
-    qubits: Qubits,
-    options: Mapping[str, Any],
-    bounds: QuantumBounds | None,
-    *,
-    best: bool,
-) -> Result:
-    def noted(calibration: Calibration) -> Calibration:
-        """A saved calibration travels without its report, so it carries the report's caveats."""
-        return replace(calibration, notes=(*calibration.notes, *result.caveats))
-
-    if len(datasets) == 1:
-        calibration = noted(calibrate(datasets[0], **options))
-    else:
-        copies = [
-            replace(copy, calibration=copy.calibration and noted(copy.calibration))
-            for copy in calibrate_copies(datasets, qubits, options)
-        ]
-        shown = ranked(copies)[0] if best else copies[result.copy]
-        if shown.error:
-            raise type(shown.error)(f"Copy {shown.index}: {shown.error}")
-        assert shown.calibration
-        calibration, result = shown.calibration, replace(result, copy=shown.index, copies=tuple(copies))
-    assessment = assess(
-        datasets[result.copy], calibration, seed=options["seed"], copies=len(datasets), bounds=bounds
+    provenance = Provenance(
+        job=job.tables if job else {},
+        qubits=(store.read(QUBITS) or ((),))[copy] if stored else (),
+        shards=[stored[position] for position in chosen],
+        analysis={},
+        circuits=store.read(CIRCUIT_SIZES) or {},
+        virtual_angles=store.read(VIRTUAL_ANGLES),
     )
-    return replace(result, assessment=assessment)
+    return Run(
+        name=job.name if job else store.folder.resolve().name,
+        origin=Origin.of(store),
+        collection=collection,
+        shards=chosen,
+        left_out=len(stored) - len(chosen),
+        provenance=provenance,
+        chip=store.read(CHIP),
+        copy=copy,
+    )
 
 
-def _chosen(data: Dataset, selection: Selection) -> Dataset:
-    positions = selection.positions(data.shard_labels, data.shard_times)
-    return data if len(positions) == len(data.shard_labels) else data.select_shards(positions)
+def _refuse_unused(request: Request, kinds: Sequence[Kind], folder: Path) -> None:
+    for option, given in vars(request).items():
+        if given is not None and not any(option in kind.options for kind in kinds):
+            words = _OPTION_WORDS[option]
+            raise InputError(f"{folder} holds {kinds[0].noun}, which has no use for {words}; leave that out.")

@@ -108,7 +108,15 @@ def run_one(
                     rebuild_store(folder, uncompiled, earlier, service)
             store, experiment, backend = held.enter_context(started(uncompiled, out, earlier, service, new))
         collection = collect(
-            store, experiment, table, backend, service=service, wait=wait, buy=not rebuild, progress=progress
+            store,
+            experiment,
+            table,
+            backend,
+            rounds=uncompiled.rounds(experiment),
+            service=service,
+            wait=wait,
+            buy=not rebuild,
+            progress=progress,
         )
         return analysed(store, collection.reason)
 
@@ -165,7 +173,7 @@ def started(
     with claim(folder), Store(folder, create=True) as store:
         if new:
             join_series(folder)
-        if backend is None and uncompiled.is_new_recipe(store):
+        if backend is None and uncompiled.needs_backend(store):
             backend = open_backend(table, service=service)
         if earlier:
             earlier.add(folder)

@@ -15,8 +15,7 @@ from calib_hw.fisher.measured.result import FisherResult, analyse_counts
 from calib_hw.job_file.job import read_job
 from calib_hw.jobs.aer import Simulator
 from calib_hw.jobs.backends import open_backend
-from calib_hw.kinds.fisher.build import exact_references
-from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
+from calib_hw.kinds.fisher.build import FisherPart, exact_references
 
 
 def simulate_fisher(
@@ -36,14 +35,14 @@ def simulate_fisher(
     table = job.tables.backend
     if not table.simulated:
         raise InputError(f"Shots from {table.device} must be stored; give calib_hw.run a job with [fisher].")
-    uncompiled, device = UncompiledExperiment.of(job), open_backend(table)
-    assert uncompiled.recipe and job.tables.fisher
-    experiment = uncompiled.compiled(device)
-    references = exact_references(uncompiled.sensors[SENSOR], job.tables.fisher, experiment, device)
+    assert job.tables.fisher
+    part, device = FisherPart.of(job, job.tables.fisher), open_backend(table)
+    experiment = part.compiled(part.circuits, part.settings, device)
+    references = exact_references(job.sensors[SENSOR], part.table, experiment, device)
     settings = experiment.settings
     [tally] = Simulator(experiment, settings, device).sample(
         wanted_shots(settings), np.random.SeedSequence(seed)
     )
     sweep = Sweep(source="simulated", angle_tolerance=0.0)
     counts = JobCounts(settings, tally, references.wiring, sweep, noisy=device is not None, seed=seed)
-    return analyse_counts(uncompiled.recipe, counts, references)
+    return analyse_counts(part.recipe, counts, references)

@@ -70,7 +70,7 @@ def collect_only(tables: dict[str, Any], folder: Path) -> Call:
         backend = open_backend(table := uncompiled.job.tables.backend)
         with Store(folder, create=True) as store:
             uncompiled.record(store, experiment := uncompiled.compiled(backend), backend, stream=0)
-            collect(store, experiment, table, backend)
+            collect(store, experiment, table, backend, rounds=uncompiled.rounds(experiment))
 
     return call
 

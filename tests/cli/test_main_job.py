@@ -120,7 +120,7 @@ def test_every_example_is_a_sound_job_wherever_init_writes_it(example, tmp_path,
     assert main(["init", example]) == 0
     if not read_study(f"{example}.toml"):
         uncompiled = UncompiledExperiment.of(read_job(f"{example}.toml"))
-        assert uncompiled.settings or uncompiled.signal
+        assert uncompiled.parts
     Path(f"{example}.toml").write_text("# mine")
     assert main(["init", example]) == 2
     assert Path(f"{example}.toml").read_text() == "# mine"

@@ -7,6 +7,7 @@ from calib_hw import Calibration, calibrate, estimate
 from calib_hw.cli import main
 from scripts.validation.ladder import KnownCircuits
 from scripts.validation.several_unknowns import sensors
+from tests.stand_in.fixtures import skip_drawing
 
 
 def fringe(shift):
@@ -39,7 +40,7 @@ def test_an_estimate_that_lacks_a_circuit_says_so(estimated):
 
 
 def test_a_range_is_named_by_its_unknown_and_an_export_can_be_estimated(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("calib_hw.workflow.run_folder.result.Result._sections", lambda _: ())
+    skip_drawing(monkeypatch)
     data, run = sensors(2)[0].sweep_counts(seed=0), str(tmp_path / "run")
     rows = np.c_[data.theta, data.counts]
     np.savetxt(tmp_path / "counts.csv", rows, "%.6f,%.6f,%d,%d,%d,%d", header="a,b,00,01,10,11", comments="")

@@ -27,6 +27,7 @@ def test_a_saved_calibration_gives_the_estimate_that_it_gave_when_saved(stored, 
 
 
 @pytest.mark.usefixtures("qpy_18")
+@pytest.mark.usefixtures("older_noise_allowed")
 def test_a_run_folder_replays_measures_and_takes_more_shots(stored):
     folder, job = stored / "simulated", stored / "job.toml"
     before = calib_hw.replay(folder, method="mle")
@@ -41,13 +42,17 @@ def test_a_run_folder_replays_measures_and_takes_more_shots(stored):
 
 
 @pytest.mark.usefixtures("qpy_18")
-def test_a_simulation_goes_on_under_the_noise_that_it_began_with(stored, monkeypatch):
+def test_a_simulation_without_idle_decay_replays_but_takes_no_more_shots(stored, monkeypatch):
     skip_drawing(monkeypatch)
     folder, job = stored / "idle", stored / "idle.toml"
+    [released] = calib_hw.run(job, folder).data.shard_counts[:, 0, 2]
+    with pytest.raises(calib_hw.InputError, match="no decay of idle qubits"):
+        calib_hw.measure(folder)
     job.write_text(job.read_text().replace("shots = 1_000_000", "shots = 2_000_000", 1))
+    with pytest.raises(calib_hw.InputError, match="--new"):
+        calib_hw.run(job, folder)
+    assert calib_hw.replay(folder).complete
     # The decay of idle qubits lowers this count by 9,500, and shot noise moves it by 400.
-    released, added = calib_hw.run(job, folder).data.shard_counts[:, 0, 2]
-    assert added == pytest.approx(released, abs=2000)
     assert calib_hw.run(job, folder, new=True).data.shard_counts[0, 0, 2] < released - 7000
 
 

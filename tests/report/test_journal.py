@@ -130,12 +130,16 @@ def test_the_methods_say_what_a_referee_asks(result):
     assert len(cited) == 4 and all(key in (result.folder / "references.bib").read_text() for key in cited)
 
 
+def methods_if(result, **provenance):
+    run = replace(result.run, provenance=replace(result.provenance, **provenance))
+    return replace(result, run=run, analyses=[replace(found, run=run) for found in result.analyses]).methods
+
+
 def test_the_methods_claim_no_more_than_the_run_did(result, tmp_path, monkeypatch):
     skip_drawing(monkeypatch)
-    pulsed = replace(result, provenance=replace(result.provenance, virtual_angles=False))
-    assert "virtual" not in pulsed.methods
+    assert "virtual" not in methods_if(result, virtual_angles=False)
     planted = JOB | {"backend": {"planted": {"detuning": {"from": -5e3, "to": 5e3}, "sx_angle": 0.01}}}
-    rehearsed = replace(result, provenance=replace(result.provenance, job=planted)).methods
+    rehearsed = methods_if(result, job=planted)
     assert "(a detuning of -5,000 to 5,000 Hz; an sx angle error of 0.01 rad)" in rehearsed
     chosen = calib_hw.replay(
         result.folder, shards="0-3", method="map", prior=Prior.gaussian(0.8, 0.3), out=tmp_path / "a"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from calib_hw.report.page import VERDICT_ONLY
 from tests.stand_in.isolation import redirected
 
 # For [backend.limits]: the same waits as on a real device, a few hundred times shorter.
@@ -10,12 +11,11 @@ QUICK = {"jobs_per_minute": 1000, "listing_seconds": 0.2, "poll_seconds": 0.02, 
 
 def skip_drawing(patch):
     """Drawing takes most of a small run's time, and has tests of its own."""
-    patch.setattr("calib_hw.workflow.run_folder.result.Result._sections", lambda _: ())
+    patch.setenv(VERDICT_ONLY, "1")
 
 
 def skip_study_drawing(patch):
     skip_drawing(patch)
-    patch.setattr("calib_hw.workflow.series.against_job._sections", lambda *_, **__: ())
 
 
 @pytest.fixture

@@ -80,6 +80,7 @@ def test_a_refusal_saves_nothing_and_fails_the_command(run, tmp_path, capsys):
     assert [path.name for path in folder.glob("calibration*")] == ["calibration.json"]
 
 
+@pytest.mark.usefixtures("older_noise_allowed")
 def test_a_folder_of_the_first_release_is_updated(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "formats/v1/simulated", tmp_path / "old")
     assert calib_hw.measure(folder, update=True).outcome == "updated"

@@ -1,6 +1,7 @@
 """A ``[fisher]`` table as an experiment, and the exact values to set beside what it measures."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -10,14 +11,18 @@ from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.gate_angles import placed, separate_angles
 from calib_hw.circuits.sensors import Sensor
 from calib_hw.data.arrays import Floats
+from calib_hw.data.domain import SENSOR
 from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.store.records import Record
+from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.fisher.exact.matrices import quantum_fisher
 from calib_hw.fisher.measured.measurement import REVERSED_SENSOR, SHIFTED
 from calib_hw.fisher.measured.planner import Planner, Request
-from calib_hw.fisher.measured.recipe import Recipe, References, plan_method
+from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe, References, plan_method
 from calib_hw.job_file.fisher import FisherTable
-from calib_hw.job_file.job import Tables
+from calib_hw.job_file.job import Job, Tables
+from calib_hw.kinds.base import Part
 from calib_hw.wording import listed
 
 # The exact values are a courtesy, and must not hold up a job: up to these widths they take seconds at most.
@@ -44,17 +49,59 @@ def plan_measurement(
     return circuits, tuple(settings.values()), Recipe(names, at.tolist(), unit, sql, methods)
 
 
-def plan_job(sensor: Sensor, tables: Tables) -> tuple[dict[str, QuantumCircuit], tuple[Setting, ...], Recipe]:
-    """`plan_measurement` for a job's tables, which say what errors its backend can have."""
-    assert tables.fisher is not None and tables.sensor is not None
+@dataclass(frozen=True, eq=False)
+class FisherPart(Part):
+    """A job's ``[fisher]`` table on its sensor, with the recipe by which its counts will be analysed."""
+
+    job: Job
+    table: FisherTable
+    planned: tuple[dict[str, QuantumCircuit], tuple[Setting, ...], Recipe]
+
+    @classmethod
+    def of(cls, job: Job, table: FisherTable) -> Self:
+        if len(job.sensors) > 1:
+            raise InputError("[fisher] measures one circuit; give it a job of its own for each of them.")
+        backend = job.tables.backend
+        planned = plan_measurement(
+            job.sensors[SENSOR],
+            table,
+            seed=backend.seed,
+            noisy=backend.device != "aer",
+            exact_angle=_is_angle_exact(job.tables),
+        )
+        return cls(job, table, planned)
+
+    @property
+    def circuits(self) -> dict[str, QuantumCircuit]:
+        return self.planned[0]
+
+    @property
+    def settings(self) -> tuple[Setting, ...]:
+        return self.planned[1]
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.planned[2]
+
+    def needs_backend(self, store: Store) -> bool:
+        """Whether the exact values at this point have yet to be computed."""
+        stored = store.read(RECIPE)
+        return stored is None or stored.at != self.recipe.at
+
+    def records(self, store: Store, experiment: Experiment, backend: BackendV2 | None) -> dict[Record, Any]:
+        records: dict[Record, Any] = {RECIPE: self.recipe}
+        if self.needs_backend(store):
+            records[REFERENCES] = exact_references(self.job.sensors[SENSOR], self.table, experiment, backend)
+        return records
+
+
+def _is_angle_exact(tables: Tables) -> bool:
+    if tables.sensor and tables.sensor.angle_tolerance is not None:
+        return not tables.sensor.angle_tolerance
     backend = tables.backend
     # A device that is opened by its name has no fractional gates, and so turns only by virtual rz.
     is_device_object = not (backend.simulated or isinstance(backend.name, str))
-    fractional = is_device_object and not {"rx", "rzz"}.isdisjoint(backend.name.operation_names)
-    exact = not fractional if tables.sensor.angle_tolerance is None else not tables.sensor.angle_tolerance
-    return plan_measurement(
-        sensor, tables.fisher, seed=backend.seed, noisy=backend.device != "aer", exact_angle=exact
-    )
+    return not is_device_object or {"rx", "rzz"}.isdisjoint(backend.name.operation_names)
 
 
 def exact_references(

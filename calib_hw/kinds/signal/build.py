@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import lcm
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -17,6 +18,7 @@ from calib_hw.circuits.circuit_files import load_circuit
 from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.device.placement import Chip, apart
 from calib_hw.circuits.device.properties import coupler_errors
+from calib_hw.circuits.digests import circuits_digest
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.probe_with_process import overheads, senses_as_ghz, with_process
 from calib_hw.circuits.sensors import Sensor
@@ -24,13 +26,20 @@ from calib_hw.circuits.signal_circuits import built_in_scans, own_circuit_scans,
 from calib_hw.data.domain import SENSOR
 from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.data.signal import APART, PROBE, Probe, Signal, Target, circuit_name, target_name
+from calib_hw.data.store.records import SIGNAL, Record
+from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.job import Job
 from calib_hw.job_file.signal import DEFAULTS, SignalTable
+from calib_hw.jobs.collect import Rounds
 from calib_hw.jobs.ibm.budget import fixed_shot_seconds
+from calib_hw.jobs.stored_experiment import stored_experiment
+from calib_hw.kinds.base import Part, PrecisionTarget, Prediction
+from calib_hw.kinds.signal.forecast import rehearse, rounds_of
 from calib_hw.signals.probe.strategy import strategy_of
 from calib_hw.signals.quantities import MICRO, quantity_of
+from calib_hw.verdict import Verdict
 from calib_hw.wording import listed
 
 _IDEAL_TICK = 1e-9  # seconds, for a simulator that has no clock
@@ -43,7 +52,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class UncompiledSignal:
+class SignalPart(Part):
     """A signal before a device is involved.
 
     Attributes:
@@ -51,13 +60,13 @@ class UncompiledSignal:
         sensor: The probe that senses it, if there is one.
     """
 
+    job: Job
     table: SignalTable
-    backend_table: BackendTable
     process: QuantumCircuit | None
     sensor: Sensor | None = None
 
     @classmethod
-    def of(cls, job: Job) -> UncompiledSignal:
+    def of(cls, job: Job) -> SignalPart:
         table = job.tables.signal
         assert table is not None
         process = table.quantity if table.name == "phase" else None
@@ -69,17 +78,57 @@ class UncompiledSignal:
             process = restrict(process, [*own])
             if table.qubits is None and not job.tables.sensor:
                 table = table.model_copy(update={"qubits": (tuple(own),)})
-        sensors = job.tables.sensor.build(job.folder) if job.tables.sensor else {}
+        sensors = job.sensors
         if len(sensors) > 1:
             raise InputError("The probe of a [signal] is one circuit; choose one such as ghz.")
-        return cls(table, job.tables.backend, process, sensors.get(SENSOR))
+        return cls(job, table, process, sensors.get(SENSOR))
 
     @property
     def width(self) -> int:
         """The qubits of one target."""
         return DEFAULTS[self.table.name].width if self.process is None else self.process.num_qubits
 
-    def compiled(self, backend: BackendV2 | None) -> Experiment:
+    @property
+    def backend_table(self) -> BackendTable:
+        return self.job.tables.backend
+
+    def identity(self) -> dict[str, Any]:
+        limits = self.table.limits()
+        fields = {key: limits[key] for key in ("quantity", "range", "longest")}
+        fields["qubits"] = self.table.targets(self.width) or "all"
+        if self.sensor:
+            # A probe's calibration is taken once, with its share of the shots.
+            fields |= {key: limits[key] for key in ("shots", "rounds")}
+        if self.process is not None:
+            fields["quantity"] = circuits_digest([self.process])
+        return {f"signal.{key}": value for key, value in fields.items()}
+
+    def resumed(self, store: Store, settings: tuple[Setting, ...]) -> Experiment:
+        return self.from_start(stored_experiment(store, store.settings()))
+
+    def rounds(self, experiment: Experiment) -> Rounds:
+        assert experiment.signal is not None
+        return rounds_of(experiment.signal)
+
+    def records(self, store: Store, experiment: Experiment, backend: BackendV2 | None) -> dict[Record, Any]:
+        return {SIGNAL: experiment.signal}
+
+    def predict(
+        self,
+        experiment: Experiment,
+        backend: BackendV2 | None,
+        stored: tuple[Setting, ...],
+        target: PrecisionTarget | None,
+    ) -> Prediction:
+        if target:
+            raise InputError("A signal has its own target; give 'precision' under [signal] instead.")
+        settings, forecast = rehearse(experiment, self.backend_table, backend, stored)
+        units = "qubits" if len(experiment.qubits[0]) == 1 else "pairs"
+        return Prediction(Verdict("", notes=tuple(forecast.lines)), {"signal": forecast}, settings, units)
+
+    def compiled(
+        self, circuits: Mapping[str, QuantumCircuit], settings: tuple[Setting, ...], backend: BackendV2 | None
+    ) -> Experiment:
         name, waits = self.table.name, DEFAULTS[self.table.name].waits
         if self.process is None:
             scans = built_in_scans(name, backend)

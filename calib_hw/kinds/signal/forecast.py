@@ -8,12 +8,14 @@ from tempfile import TemporaryDirectory
 from qiskit.providers import BackendV2
 
 from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.signal import Signal
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.backend import BackendTable
-from calib_hw.jobs.collect import collect
+from calib_hw.jobs.collect import Rounds, collect
 from calib_hw.jobs.stored_experiment import keep_experiment
 from calib_hw.kinds.signal.verdict import WORDS, error
 from calib_hw.signals.probe.result import signal_result
+from calib_hw.signals.probe.strategy import strategy_of
 from calib_hw.wording import counted, listed
 
 _REHEARSED_READINGS = 12
@@ -53,6 +55,15 @@ class SignalForecast:
         return lines
 
 
+def rounds_of(signal: Signal) -> Rounds:
+    strategy = strategy_of(signal)
+
+    def choose(store: Store) -> tuple[tuple[Setting, ...], int]:
+        return strategy(store) if store.wanted().size else strategy.next_settings()
+
+    return Rounds(choose, signal.every)
+
+
 def rehearse(
     experiment: Experiment, table: BackendTable, backend: BackendV2 | None, stored: tuple[Setting, ...]
 ) -> tuple[tuple[Setting, ...], SignalForecast]:
@@ -64,7 +75,7 @@ def rehearse(
     simulated = table if table.simulated else table.model_copy(update={"name": "aer"})
     with TemporaryDirectory() as folder, Store(folder, create=True) as store:
         keep_experiment(store, experiment, stream=0)
-        collect(store, replace(experiment, signal=once), simulated, backend)
+        collect(store, replace(experiment, signal=once), simulated, backend, rounds=rounds_of(once))
         found, settings = signal_result(store, once, range(len(store.shards()))), store.settings()
     last = [setting for setting in settings if setting.round == settings[-1].round]
     more = range(1, signal.readings - once.readings + 1)

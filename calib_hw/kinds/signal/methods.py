@@ -1,9 +1,8 @@
 """What the methods paragraph says of a signal job."""
 
 from calib_hw.data.signal import target_noun
-from calib_hw.data.store.loading import Origin
-from calib_hw.report.methods.paragraph import RunFacts
-from calib_hw.report.methods.sentences import on_collection, on_probe
+from calib_hw.report.methods.paragraph import Description
+from calib_hw.report.methods.sentences import on_probe
 from calib_hw.report.provenance import Provenance
 from calib_hw.signals.result import MIRRORED, SignalResult
 from calib_hw.signals.scans import Scan
@@ -56,9 +55,7 @@ _CURVES = {
 }
 
 
-def signal_facts(
-    origin: Origin, provenance: Provenance, result: SignalResult, *, is_partial: bool
-) -> RunFacts:
+def signal_description(provenance: Provenance, result: SignalResult) -> Description:
     signal, search = result.signal, [each.shots for each in result.rounds if not each.is_reading]
     scan, noun = next(iter(result.quantity.scans.values())), target_noun(signal.targets[0])
     length = f"a wait of {signal.longest:g} µs" if scan.waits else f"{signal.longest:g} repetitions"
@@ -80,13 +77,11 @@ def signal_facts(
             f"There were {counted(len(readings), 'reading')} of about {readings[-1]:,} shots, planned "
             f"{signal.every / 60:g} minutes apart."
         )
-    for topic, sentence in on_collection(origin, provenance, 0, is_partial):
-        sentences[topic] = f"{sentences.get(topic, '')} {sentence}".strip()
     sequence = (_SENSED_BY_PROBE if signal.probe else _SEQUENCES)[signal.quantity]
     if result.is_mirrored:
         sequence += f" {MIRRORED}"
     what = f"{sequence} {on_probe(provenance.job)}".strip()
-    return RunFacts(origin, provenance, what, sentences, particulars)
+    return Description(what, sentences, particulars)
 
 
 def _on_search(scan: Scan, rounds: int, groups: int) -> dict[str, str]:

@@ -27,33 +27,35 @@ from calib_hw.data.store.records import IDEAL_RESPONSE, QUANTUM_BOUNDS, SWEEP, R
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.grid import DEFAULT_POINTS, MIN_POINTS
-from calib_hw.job_file.job import Tables
+from calib_hw.job_file.job import Job
+from calib_hw.kinds.base import Part, PrecisionTarget, Prediction
 from calib_hw.kinds.sweep.exact_response import ExactResponse, quantum_bounds
+from calib_hw.kinds.sweep.forecast import only_advice, predict_accuracy
 
 # The default grid of several circuits has this many points on each of the fastest fringes. Two are the least.
 _POINTS_A_FRINGE = 6
 
 
 @dataclass(frozen=True, eq=False)
-class UncompiledSweep:
+class SweepPart(Part):
     """A job's ``[grid]`` on its sensor. ``sensors`` has each circuit under the name that its settings use."""
 
-    tables: Tables
+    job: Job
     sensors: dict[str, Sensor]
-    settings: tuple[Setting, ...]
+    grid: tuple[Setting, ...]
 
     @classmethod
-    def of(cls, tables: Tables, sensors: Mapping[str, Sensor]) -> UncompiledSweep:
-        """What would fail after the shots are spent fails here."""
+    def of(cls, job: Job) -> SweepPart:
+        tables = job.tables
         assert tables.sweep is not None
-        named = {stored_name(label): sensor for label, sensor in sensors.items()}
+        named = {stored_name(label): sensor for label, sensor in job.sensors.items()}
         first, units, points = next(iter(named.values())), _units(named), DEFAULT_POINTS
         ranges = {sensor.theta_range for sensor in named.values()}
         if len(named) > 1 and None not in ranges:
             points = max(points, _POINTS_A_FRINGE * max(each.circuit.num_qubits for each in named.values()))
         default_range = first.theta_range if len(ranges) == 1 else None
         grid = tables.sweep.settings("", default_range, units, points)
-        sweep = cls(tables, named, tuple(replace(each, circuit=name) for name in named for each in grid))
+        sweep = cls(job, named, tuple(replace(each, circuit=name) for name in named for each in grid))
         runnable(sweep.settings, sweep.circuits)
         sweep._check_estimator()
         check_periods(sweep_points(sweep.settings), sweep.description)
@@ -62,6 +64,46 @@ class UncompiledSweep:
     @property
     def circuits(self) -> dict[str, QuantumCircuit]:
         return {name: sensor.circuit for name, sensor in self.sensors.items()}
+
+    @property
+    def settings(self) -> tuple[Setting, ...]:
+        return self.grid
+
+    def compiled(
+        self, circuits: Mapping[str, QuantumCircuit], settings: tuple[Setting, ...], backend: BackendV2 | None
+    ) -> Experiment:
+        """A sweep that could show nothing, or is too large, is refused."""
+        self._check_size()
+        placed = self.placed(circuits, settings, backend, largest=self.largest, foremost=self.circuits)
+        experiment = self._rounded(placed)
+        self._check_response(experiment, backend)
+        return experiment
+
+    def resumed(self, store: Store, settings: tuple[Setting, ...]) -> Experiment:
+        return self._rounded(super().resumed(store, settings))
+
+    def predict(
+        self,
+        experiment: Experiment,
+        backend: BackendV2 | None,
+        stored: tuple[Setting, ...],
+        target: PrecisionTarget | None,
+    ) -> Prediction:
+        exact = ExactResponse.of(experiment, self.description.readout, backend)
+        response = exact.on(self.domain(experiment.settings), experiment.settings) if exact else None
+        if response is None:
+            super().predict(experiment, backend, stored, target)
+            return only_advice("The response is too large to compute, so no accuracy is predicted.")
+        try:
+            domain = self.identifiable(response, experiment.settings)
+        except InputError as error:
+            # A delay or a repetition is swept for what a device does not report, such as a detuning.
+            if self.job.tables.backend.simulated or not self.needs_binding:
+                raise
+            return only_advice(f"The device's reported errors alone predict no accuracy. {error}")
+        first = next(iter(self.sensors))
+        grid = [setting for setting in experiment.settings if setting.circuit == first]
+        return predict_accuracy(response, domain, grid, self.description, self.job.tables.estimator, target)
 
     @property
     def needs_binding(self) -> bool:
@@ -76,7 +118,7 @@ class UncompiledSweep:
     def description(self) -> Sweep:
         """All that is known without simulating."""
         first, *others = self.sensors.values()
-        backend, units = self.tables.backend, _units(self.sensors)
+        backend, units = self.job.tables.backend, _units(self.sensors)
         low, high = (extreme(sweep_points(self.settings), axis=0).tolist() for extreme in (np.min, np.max))
         axes = tuple(map(Axis, low, high, units, units.values(), map(self._period, units)))
         sweep = Sweep(readout=first.readout, device=backend.device, source=backend.source)
@@ -99,12 +141,12 @@ class UncompiledSweep:
 
     def identifiable(self, response: BaseResponse, settings: Sequence[Setting]) -> Domain:
         """The domain that a calibration with this response would choose. It refuses as that would."""
-        options, sweep = self.tables.estimator.options(), self.description
+        options, sweep = self.job.tables.estimator.options(), self.description
         named = named_domain(options["theta_range"], as_theta(sweep_points(settings)), sweep)
         prior = prior_on(options["prior"], sweep.names)
         return choose_domain(response, named, prior=prior, swept=self.domain(settings), sweep=sweep)
 
-    def check_size(self) -> None:
+    def _check_size(self) -> None:
         """Noise can give any bitstring, so only the shots limit how many outcomes a sweep comes to have."""
         outcomes = 0
         for sensor in self.sensors.values():
@@ -113,7 +155,7 @@ class UncompiledSweep:
         shots = sum(setting.shots for setting in self.settings)
         check_sweep_size(len(self.settings) // len(self.sensors), min(outcomes, shots))
 
-    def check_response(self, experiment: Experiment, backend: BackendV2 | None) -> None:
+    def _check_response(self, experiment: Experiment, backend: BackendV2 | None) -> None:
         """Refuse a sweep that could show nothing, or could not tell its unknowns apart."""
         exact = self.ideal
         if self.needs_binding and not is_noisy(backend):
@@ -132,7 +174,7 @@ class UncompiledSweep:
         if len(response.domain) > 1:
             self.identifiable(response, experiment.settings)
 
-    def records(self, store: Store) -> dict[Record, Any]:
+    def records(self, store: Store, experiment: Experiment, backend: BackendV2 | None) -> dict[Record, Any]:
         """What an analysis needs from the circuits. That is computed anew only if the sweep has grown."""
         sweep, known, stored = self.description, store.read(SWEEP), store.settings()
         domain = self.domain(self.settings + stored)
@@ -146,6 +188,12 @@ class UncompiledSweep:
             sweep = replace(sweep, least_period=least_period, mirror=mirror)
         return {SWEEP: sweep, IDEAL_RESPONSE: self.ideal and self.ideal.table(*domain.ranges)}
 
+    def _rounded(self, compiled: Experiment) -> Experiment:
+        experiment = as_runnable(compiled)
+        if self.needs_binding:
+            _refuse_too_few(experiment.settings, self.settings, self.domain())
+        return experiment
+
     def _period(self, parameter: str) -> float | None:
         """A period in one parameter that all the circuits have, with noise too."""
         if len(_units(self.sensors)) > 1:
@@ -157,7 +205,7 @@ class UncompiledSweep:
         return rate and 2 * pi / rate
 
     def _check_estimator(self) -> None:
-        table, sweep = self.tables.estimator, self.description
+        table, sweep = self.job.tables.estimator, self.description
         if table.method == "direct" and (len(self.sensors) > 1 or sweep.axes):
             raise InputError("The method 'direct' takes one circuit and one unknown; use 'mlp' or 'mle'.")
         options = table.options()
@@ -189,7 +237,11 @@ def runnable(settings: Sequence[Setting], circuits: Mapping[str, QuantumCircuit]
     return tuple({setting.key: setting for setting in rounded}.values())
 
 
-def refuse_too_few(rounded: Sequence[Setting], given: Sequence[Setting], domain: Domain) -> None:
+def as_runnable(experiment: Experiment) -> Experiment:
+    return replace(experiment, settings=runnable(experiment.settings, experiment.circuits))
+
+
+def _refuse_too_few(rounded: Sequence[Setting], given: Sequence[Setting], domain: Domain) -> None:
     """Refuse a sweep that rounding has left too few values of a parameter."""
     for axis, after, before in zip(domain.axes, sweep_points(rounded).T, sweep_points(given).T, strict=True):
         if (left := len(np.unique(after))) < min(MIN_POINTS, len(np.unique(before))):

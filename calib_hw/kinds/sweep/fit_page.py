@@ -1,18 +1,59 @@
-"""The section of a report that shows a physical model's fit."""
+"""A physical model's fit to a sweep, as a run shows it."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from textwrap import fill
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from calib_hw.kinds.base import Analysis, Run
 from calib_hw.kinds.sweep.sensor_figures import axis_label
 from calib_hw.models.result import Fit
+from calib_hw.report.methods.paragraph import Description
+from calib_hw.report.methods.sentences import programmed_sensor
 from calib_hw.report.page import PageTable, Section
 from calib_hw.report.style import COLOURS, GREY, RED, add_legend, new_figure, plain
+from calib_hw.values import Value
+from calib_hw.verdict import Verdict
 from calib_hw.wording import between
 
 _MOST_VECTOR_POINTS = 1000  # more are drawn as an image, which keeps the page small
+
+
+@dataclass(frozen=True, eq=False)
+class FitAnalysis(Analysis):
+    run: Run
+    fit: Fit
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        return {"fit": self.fit}
+
+    @property
+    def findings(self) -> Verdict:
+        return self.fit.findings
+
+    def values(self) -> Iterator[Value]:
+        for name, fitted in self.fit.parameters.items():
+            numbers = fitted.value, fitted.stderr, fitted.low, fitted.high
+            yield Value(*numbers, fitted.unit, fitted.reason, fitted.widening, quantity=f"fitted {name}")
+
+    def summary(self) -> dict[str, Any]:
+        return {"fit": self.fit.summary()}
+
+    def sections(self) -> Iterator[Section]:
+        yield fit_section(self.fit)
+
+    def description(self) -> Description:
+        curve = self.fit.curve
+        sentence = (
+            f"The probability of outcome {curve.points.outcome} was fitted as {curve.model.equation}, by the "
+            "maximum of the binomial likelihood; errors are widened for scatter beyond shot noise."
+        )
+        sensor = programmed_sensor(self.run.origin, self.run.provenance)
+        return sensor + Description(sentences={"analysis": sentence})
 
 
 def fit_section(fit: Fit) -> Section:

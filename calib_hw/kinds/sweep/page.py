@@ -39,7 +39,7 @@ def calibration_sections(assessment: Assessment) -> Iterator[Section]:
         [drift.statement, *assessment.advice],
         {"drift": sensor_figures.drift_figure(drift, data)} if tested else {},
     )
-    yield Section("Terms", tables=[PageTable((), _terms(data.sweep))])
+    yield Section("Terms", tables=[PageTable((), _terms(data.sweep))], appendix=True)
 
 
 def _curve_sections(assessment: Assessment) -> Iterator[Section]:

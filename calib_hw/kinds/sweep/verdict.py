@@ -1,8 +1,6 @@
 """A calibration's verdict: how well the sensor reads its parameter, and whether it beats the SQL."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,11 +9,10 @@ from calib_hw.calibration.accuracy.assessment import Assessment
 from calib_hw.calibration.accuracy.information_and_gain import sql_per_shot
 from calib_hw.calibration.accuracy.tested_points import middle_domain
 from calib_hw.data.domain import Sweep
-from calib_hw.data.parsing import as_keyword
 from calib_hw.fisher.measured.certificate import angle_allowance
 from calib_hw.likelihood.likelihood import Z_95
 from calib_hw.verdict import Row, Verdict
-from calib_hw.wording import PROBE_NAMES, between, listed, two_digits, with_error, with_unit
+from calib_hw.wording import between, listed, two_digits, with_error, with_unit
 
 _ESTIMATORS = {"mlp": "network", "direct": "direct network", "mle": "MLE", "map": "MAP estimator"}
 _ESTIMATORS |= {"ideal": "ideal model"}
@@ -36,19 +33,6 @@ def calibration_verdict(assessment: Assessment, probe: str) -> Verdict:
     """``probe`` is the subject of the first sentence, such as "The 4-qubit GHZ probe"."""
     rows = (*_on_precision(assessment), *_on_gain(assessment))
     return Verdict(_headline(assessment, probe), rows, tuple(_notes(assessment)))
-
-
-def sensor_name(sensor: Mapping[str, Any], run: str) -> str:
-    """Such as ``4-qubit GHZ probe``, from a job's ``[sensor]`` table and the name of its ``run``."""
-    probe, qubits = sensor.get("probe", ""), sensor.get("qubits") or 1
-    # Qiskit numbers a circuit that has no name.
-    if not isinstance(probe, str) or not probe or probe.startswith("circuit-"):
-        return f"sensor of '{run}'"
-    if (key := as_keyword(probe)) == "ghz_ladder":
-        return f"ladder of GHZ states up to {qubits} qubits"
-    if key == "qubit":
-        return "single qubit" if qubits == 1 else f"{qubits}-qubit unentangled probe"
-    return f"{qubits}-qubit {PROBE_NAMES[key]} probe" if key in PROBE_NAMES else f"probe '{Path(probe).name}'"
 
 
 def _headline(assessment: Assessment, probe: str) -> str:

@@ -26,8 +26,8 @@ _MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
-class RunFacts:
-    """What the methods say of one run.
+class Description:
+    """What the methods say of an analysis. Those of one run add up.
 
     Attributes:
         probe: A sentence that names the probe and defines it. It is empty where no circuit is known.
@@ -37,23 +37,42 @@ class RunFacts:
         networks: The widths of the hidden layers of each network of its estimator.
     """
 
-    origin: Origin
-    provenance: Provenance
     probe: str = ""
     sentences: Mapping[str, str] = field(default_factory=dict)
     particulars: Mapping[str, str] = field(default_factory=dict)
     sweep: str = ""
     networks: Sequence[Sequence[int]] = ()
 
+    def __add__(self, other: Description) -> Description:
+        return Description(
+            max(self.probe, other.probe, key=len),
+            _by_topic(self.sentences, other.sentences),
+            _by_topic(self.particulars, other.particulars),
+            self.sweep or other.sweep,
+            self.networks or other.networks,
+        )
+
+
+def _by_topic(first: Mapping[str, str], second: Mapping[str, str]) -> dict[str, str]:
+    joined = dict(first)
+    for topic, sentence in second.items():
+        if sentence not in joined.get(topic, ""):
+            joined[topic] = f"{joined.get(topic, '')} {sentence}".lstrip()
+    return joined
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """What the methods say of one run."""
+
+    origin: Origin
+    provenance: Provenance
+    description: Description
+
     def summary(self) -> dict[str, Any]:
         """For summary.json, from which a comparison of runs writes its own paragraph."""
-        return {
-            "text": methods([self]),
-            "probe": self.probe,
-            "sentences": self.sentences,
-            "sweep": self.sweep,
-            "networks": self.networks,
-        }
+        shared = {name: part for name, part in vars(self.description).items() if name != "particulars"}
+        return {"text": methods([self]), **shared}
 
     @property
     def shots(self) -> int:
@@ -68,13 +87,13 @@ class RunFacts:
 
 def methods(runs: Sequence[RunFacts]) -> str:
     """One paragraph. For several runs it refers to their `runs_table`."""
-    sentences = [*_on_origin(runs), *dict.fromkeys(run.probe for run in runs), *_on_size(runs)]
+    sentences = [*_on_origin(runs), *dict.fromkeys(run.description.probe for run in runs), *_on_size(runs)]
     for topic in TOPICS:
-        for sentence, count in Counter(run.sentences.get(topic) for run in runs).items():
+        for sentence, count in Counter(run.description.sentences.get(topic) for run in runs).items():
             if sentence and count < len(runs):
                 sentence = f"In {count} of the {len(runs)} runs, {sentence[0].lower()}{sentence[1:]}"
             sentences.append(sentence or "")
-        sentences.append(runs[0].particulars.get(topic, "") if len(runs) == 1 else "")
+        sentences.append(runs[0].description.particulars.get(topic, "") if len(runs) == 1 else "")
         sentences.append(_on_networks(runs) if topic == "estimator" else "")
     sentences.append(_on_software(runs))
     return " ".join(filter(None, sentences))
@@ -87,7 +106,9 @@ def runs_table(keys: Sequence[str], names: Sequence[Sequence[object]], runs: Seq
         size = max(run.circuits.values(), key=lambda each: each.depth, default=CircuitSize({}, 0, 0))
         gates = ", ".join(f"{count:,} {gate}" for gate, count in size.gates.items() if gate != "measure")
         depths = (size.depth or "", size.two_qubit_depth if size.depth else "")
-        rows.append([*name, _listed(run.provenance.qubits), gates, *depths, run.sweep, f"{run.shots:,}"])
+        rows.append(
+            [*name, _listed(run.provenance.qubits), gates, *depths, run.description.sweep, f"{run.shots:,}"]
+        )
     header = [*keys, "Physical qubits", "Gates", "Depth", "Two-qubit depth", "Sweep", "Shots"]
     caption = "The runs: physical qubits, compiled circuit (the deepest, where a run has several) and shots."
     return PageTable(header, rows, name="runs", caption=caption)
@@ -102,13 +123,15 @@ def _on_origin(runs: Sequence[RunFacts]) -> Iterator[str]:
         devices = list(dict.fromkeys(run.origin.device for run in own if run.origin.device))
         if source == "simulated":
             noisy = [device for device in devices if device != "aer"]
-            noise = ["without noise"] * ("aer" in devices)
-            noise += [f"with the noise model of {_joined(noisy, 'or')}"] * bool(noisy)
-            how = f" {' or '.join(noise)}" * bool(noise)
+            noise = ["without noise"] if "aer" in devices else []
+            if noisy:
+                noise.append(f"with the noise model of {_joined(noisy, 'or')}")
+            how = f" {' or '.join(noise)}" if noise else ""
             yield f"{counts} were simulated{how}, and not measured on a device."
         elif source == "measured":
             times = sorted(shard.time for run in own for shard in run.provenance.shards if shard.time)
-            yield f"{counts} were measured{f' on {_joined(devices)}' * bool(devices)}{_when(times)}."
+            where = f" on {_joined(devices)}" if devices else ""
+            yield f"{counts} were measured{where}{_when(times)}."
         else:
             stated = f", and are stated to be from {_joined(devices)}" * bool(devices)
             yield f"{counts} were imported{stated}."
@@ -144,12 +167,12 @@ def _on_size(runs: Sequence[RunFacts]) -> Iterator[str]:
         yield "The table of runs gives the qubits, gate counts, sweep and shots of each."
     else:
         shards = counted(len(first.provenance.shards), "part")
-        sweep = f"; the sweep had {first.sweep}" * bool(first.sweep)
+        sweep = f"; the sweep had {first.description.sweep}" * bool(first.description.sweep)
         yield f"There were {first.shots:,} shots, taken in {shards}{sweep}."
 
 
 def _on_networks(runs: Sequence[RunFacts]) -> str:
-    if not (networks := [run.networks for run in runs if run.networks]):
+    if not (networks := [run.description.networks for run in runs if run.description.networks]):
         return ""
     sizes = sorted({tuple(layers) for own in networks for layers in own}, key=sum)
     layers = f"hidden layers of {_joined([' × '.join(map(str, each)) for each in sizes], 'or')} units"

@@ -8,10 +8,10 @@ from typing import Any
 
 from calib_hw.data.store.records import JOB
 from calib_hw.data.store.store import Store
+from calib_hw.kinds import KINDS
 from calib_hw.report.journal import JOURNAL_FILES
 from calib_hw.workflow.run_folder.paths import (
     REPORT,
-    SIGNAL_TABLES,
     SUMMARY,
     dated_folder,
     read_note,
@@ -73,5 +73,5 @@ def _basis(store: Store) -> dict[str, Any]:
 
 
 def _result_files(folder: Path) -> list[Path]:
-    patterns = ("calibration.json", "copies/*.json", SUMMARY, REPORT, *SIGNAL_TABLES, *JOURNAL_FILES)
+    patterns = {SUMMARY, REPORT, *JOURNAL_FILES, *(pattern for kind in KINDS for pattern in kind.files)}
     return [path for pattern in patterns for path in folder.glob(pattern)]

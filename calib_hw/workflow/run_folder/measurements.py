@@ -18,8 +18,8 @@ from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.collect import Collection, collect
 from calib_hw.jobs.lock import claim
-from calib_hw.jobs.stored_experiment import keep_experiment
-from calib_hw.workflow.run_folder.experiment import match_stored_noise, stored_experiment
+from calib_hw.jobs.stored_experiment import keep_experiment, refuse_older_simulation, stored_experiment
+from calib_hw.kinds.sweep.build import as_runnable
 from calib_hw.workflow.run_folder.paths import dated_folder, is_started, join_series, measurement_folders
 
 # Each measurement's random stream is its run's times this, plus its own number.
@@ -47,8 +47,9 @@ def measurement(
     it asks for a ``new`` one.
     """
     with Store(folder) as store:
-        job, sweep, experiment = store.require(JOB), store.read(SWEEP), stored_experiment(store, settings)
-        match_stored_noise(store, experiment)
+        job, sweep = store.require(JOB), store.read(SWEEP)
+        experiment = as_runnable(stored_experiment(store, settings))
+        refuse_older_simulation(store)
         stream = (store.require(STREAM) + 1) * _STREAMS
     table = _backend_table(job, backend, max_qpu_seconds)
     # Holding the measurements, and not the run, lets one be taken while the run is topped up.

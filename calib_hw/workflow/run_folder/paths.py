@@ -8,6 +8,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from calib_hw.calibration.saved_file import calibrated_copies as calibrated_copies
+from calib_hw.calibration.saved_file import calibration_file as calibration_file
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.store.database import FILE_NAME, EmptyStoreError
 from calib_hw.data.store.records import UNREPORTED, RunTags
@@ -19,7 +21,6 @@ from calib_hw.jobs.lock import LOG_NAME
 
 REPORT, SUMMARY, STUDY = "report.html", "summary.json", "study.json"
 SIGNAL_TABLE = "signal.csv"
-SIGNAL_TABLES = (SIGNAL_TABLE, "series.csv", "allan.csv")
 _TAGS_FILE, _SEQUENCE_FILE = "tags.json", "sequence.json"
 _STAMP = "%Y-%m-%dT%H%M%SZ"
 _DATED = r"\d{4}-\d\d-\d\dT\d{6}Z"
@@ -49,17 +50,6 @@ def refuse_study(out: Path) -> None:
 def measurement_folders(folder: Path) -> list[Path]:
     """Those that `measure` made in a run folder, oldest first."""
     return sorted(folder.glob("measurements/*/"), key=_start_order)
-
-
-def calibration_file(folder: Path, copy: int | None = None) -> Path:
-    """Where a folder keeps its calibration, or that of one of several copies."""
-    return folder / "calibration.json" if copy is None else folder / "copies" / f"calibration-{copy}.json"
-
-
-def calibrated_copies(folder: Path) -> list[int]:
-    """The copies whose calibrations a folder keeps. There are none where the sensor ran alone."""
-    numbers = (path.stem.removeprefix("calibration-") for path in folder.glob("copies/calibration-*.json"))
-    return sorted(int(number) for number in numbers if number.isdecimal())
 
 
 def is_started(folder: Path) -> bool:

@@ -54,7 +54,7 @@ def rebuild_store(
                 f"{name}set the run's instance under [backend], or buy the shots anew with --new."
             )
         # A sweep's last job has all its points. Rounds are added job by job, from the first.
-        source = jobs[0 if uncompiled.signal else -1].job_id
+        source = jobs[-1 if uncompiled.settings else 0].job_id
         manifest = patiently(lambda: Manifest.fetch(service, source), table.limits)
         refuse_change(manifest.identity, uncompiled.identity, folder)
         circuits = {name: read_qpy(qpy, folder / FILE_NAME) for name, qpy in manifest.circuits.items()}

@@ -12,6 +12,7 @@ from typing import Any
 
 from calib_hw.calibration.accuracy.information_and_gain import Gain, sensitivity_bound
 from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.saved_file import calibration_file
 from calib_hw.data.experiment import CircuitSize
 from calib_hw.data.parsing import dotted
 from calib_hw.data.signal import target_name
@@ -19,10 +20,10 @@ from calib_hw.data.store.loading import Origin
 from calib_hw.data.store.store import Store
 from calib_hw.errors import CalibError, InputError
 from calib_hw.jobs.collect import Collection
-from calib_hw.report.methods.paragraph import RunFacts
+from calib_hw.report.methods.paragraph import Description, RunFacts
 from calib_hw.report.provenance import Provenance
 from calib_hw.report.series_figures import BOUND, SENSITIVITY
-from calib_hw.workflow.run_folder.paths import SUMMARY, calibration_file, has_store, run_folders
+from calib_hw.workflow.run_folder.paths import SUMMARY, has_store, run_folders
 
 FISHER = "Fisher information"
 
@@ -94,7 +95,7 @@ class SavedRun:
         sizes = {name: CircuitSize(**size) for name, size in origin["circuits"].items()}
         provenance = Provenance(origin["job"], origin["qubits"], shards, origin["analysis"], sizes)
         parts = {name: part for name, part in saved.items() if name != "text"}
-        return RunFacts(self.origin, provenance, **parts)
+        return RunFacts(self.origin, provenance, Description(**parts))
 
     def calibration_file(self, copy: int) -> Path:
         return calibration_file(self.folder, copy if self.summary["copies"] else None)

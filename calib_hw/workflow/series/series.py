@@ -16,7 +16,7 @@ from calib_hw.data.strict_json import to_json
 from calib_hw.errors import InputError
 from calib_hw.notebook import as_html
 from calib_hw.report.journal import save_for_journal
-from calib_hw.report.page import Page, PageTable, Section, write_page
+from calib_hw.report.page import Page, PageTable, Section, drawn, write_page
 from calib_hw.verdict import Verdict
 from calib_hw.workflow.run_folder.saved_checks import SavedCheck
 from calib_hw.workflow.series.saved_run import Reading, SavedRun
@@ -66,7 +66,9 @@ class Series:
 
     def page(self) -> Page:
         left_out = Section("Left out", tables=[PageTable(["Folder", "Why"], list(self.skipped.items()))])
-        sections = [*self.sections(), *[left_out] * bool(self.skipped)]
+        sections = drawn(self.sections())
+        if self.skipped:
+            sections.append(left_out)
         title = f"Runs against {' and '.join(self.against)}"
         # A series has a banner only if some of its counts are simulated.
         page = Page(title, self.findings, self.banners, sections, self.methods, simulated=bool(self.banners))

@@ -95,6 +95,7 @@ def collect_together(
                 experiment,
                 run.job.tables.backend,
                 backend,
+                rounds=run.rounds(experiment),
                 service=service,
                 wait=wait,
                 progress=partial(progress, folder),

@@ -14,7 +14,7 @@ from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.cost import budget_notes, instance_notes
 from calib_hw.jobs.ibm.budget import free_seconds
 from calib_hw.wording import aligned, counted, listed
-from calib_hw.workflow.plan import Forecast, costed
+from calib_hw.workflow.plan import Forecast, forecast_of
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.paths import current_folder
 from calib_hw.workflow.study.folder import check_continues, device_jobs
@@ -91,7 +91,7 @@ def plan_study(study: Study, out: str | Path | None, service: QiskitRuntimeServi
         alone = replace(job, tables=job.tables.model_copy(update={"backend": table}))
         try:
             uncompiled, backend = UncompiledExperiment.of(alone), open_backend(table, service=service)
-            runs[job.name] = costed(uncompiled, folder / job.name, backend)[0]
+            runs[job.name] = forecast_of(uncompiled, folder / job.name, backend, cost_only=True)
         except InputError as error:
             refused[job.name] = str(error)
         else:

@@ -88,6 +88,7 @@ def test_a_job_of_several_circuits_and_widths_runs_on_the_runtime_stand_in(stand
 
 
 @pytest.mark.usefixtures("qpy_18")
+@pytest.mark.usefixtures("older_noise_allowed")
 def test_a_stored_job_of_every_analysis_gives_the_values_that_it_gave_and_takes_more_shots(tmp_path):
     stored = shutil.copytree(ROOT / "tests" / "formats" / "v1", tmp_path / "v1")
     job, folder = stored / "fisher.toml", stored / "fisher"
@@ -107,7 +108,7 @@ def test_a_stored_job_of_every_analysis_gives_the_values_that_it_gave_and_takes_
     assert {name: values[name].value.item() for name in before} == pytest.approx(before, abs=1e-6)
     assert values["bell_test"].kind == "estimate"
     with Store(folder) as store:
-        assert not UncompiledExperiment.of(read_job(job)).is_new_recipe(store)
+        assert not UncompiledExperiment.of(read_job(job)).needs_backend(store)
         settings = len(store.settings())
     job.write_text(job.read_text().replace("shots = 400", "shots = 500"))
     assert calib_hw.run(job, folder).fisher.values["sweep"].shots == 7 * 500

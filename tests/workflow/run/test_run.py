@@ -13,6 +13,7 @@ import calib_hw
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.job import read_job
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
+from tests.stand_in.fixtures import skip_drawing
 
 
 def job(**tables):
@@ -45,7 +46,7 @@ def folder(first, tmp_path):
 def _no_report(monkeypatch):
     """Drawing takes most of a small run's time, and has tests of its own."""
     monkeypatch.setattr("calib_hw.workflow.run_folder.result.write_page", lambda *_: None)
-    monkeypatch.setattr("calib_hw.workflow.run_folder.result.Result._sections", lambda _: ())
+    skip_drawing(monkeypatch)
 
 
 def test_a_qubit_has_unit_fisher_information(first):

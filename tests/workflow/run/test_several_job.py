@@ -32,7 +32,7 @@ def turned(angle):
 
 
 def sweep_of(sensor, **grid):
-    return UncompiledExperiment.of(read_job({"sensor": sensor, "grid": grid})).sweep
+    return UncompiledExperiment.of(read_job({"sensor": sensor, "grid": grid})).lead
 
 
 def test_circuits_that_name_their_parameter_differently_are_listed():

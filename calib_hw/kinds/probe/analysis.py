@@ -1,0 +1,22 @@
+"""A probe's result, as a run shows it. It is saved as any signal's is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from calib_hw.kinds.probe.page import probe_sections, probe_verdict
+from calib_hw.kinds.signal.analysis import SignalAnalysis
+from calib_hw.report.page import Section
+from calib_hw.signals.probe.result import ProbeResult
+from calib_hw.verdict import Verdict
+
+
+@dataclass(frozen=True, eq=False)
+class ProbeAnalysis(SignalAnalysis):
+    result: ProbeResult
+
+    @property
+    def findings(self) -> Verdict:
+        return probe_verdict(self.result)
+
+    def sections(self) -> Iterator[Section]:
+        yield from probe_sections(self.result)

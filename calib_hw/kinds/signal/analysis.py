@@ -1,0 +1,68 @@
+"""A signal's result, as a run shows and saves it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+from calib_hw.data.atomic_write import write_whole
+from calib_hw.data.store.records import QUBITS, SIGNAL
+from calib_hw.data.store.store import Store
+from calib_hw.kinds.base import Analysis, Run
+from calib_hw.kinds.signal import SignalKind
+from calib_hw.kinds.signal.methods import signal_description
+from calib_hw.kinds.signal.page import signal_sections
+from calib_hw.kinds.signal.verdict import signal_verdict
+from calib_hw.report.methods.paragraph import Description
+from calib_hw.report.page import Section
+from calib_hw.report.printing.tables import csv_text
+from calib_hw.signals.result import SignalResult
+from calib_hw.values import Value
+from calib_hw.verdict import Verdict
+
+_COLUMNS = ["value", "stderr", "low", "high", "unit", "reason", "widening", "quantity", "qubits", "time"]
+
+
+@dataclass(frozen=True, eq=False)
+class SignalAnalysis(Analysis):
+    run: Run
+    result: SignalResult
+
+    @classmethod
+    def of(cls, store: Store, run: Run, result_type: type[SignalResult]) -> Self:
+        with store.snapshot():
+            result = result_type.of(store, store.require(SIGNAL), run.shards)
+            qubits = tuple(dict.fromkeys(chain(*store.require(QUBITS))))
+        return cls(replace(run, provenance=replace(run.provenance, qubits=qubits)), result)
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        return {"signal": self.result}
+
+    @property
+    def findings(self) -> Verdict:
+        return signal_verdict(self.result)
+
+    def values(self) -> Iterator[Value]:
+        """Those of the search."""
+        return (Value(**row) for row in self.result.table[_COLUMNS].to_dict("records"))
+
+    def summary(self) -> dict[str, Any]:
+        return {"signal": self.result.summary()}
+
+    def sections(self) -> Iterator[Section]:
+        yield from signal_sections(self.result, self.run.chip)
+
+    def description(self) -> Description:
+        return signal_description(self.run.provenance, self.result)
+
+    def save(self, folder: Path) -> None:
+        tables = self.result.table, self.result.series, self.result.allan
+        for name, table in zip(SignalKind.files, tables, strict=True):
+            if table.empty:
+                (folder / name).unlink(missing_ok=True)
+            else:
+                write_whole(folder / name, csv_text(table.assign(source=self.run.origin.source)))

@@ -1,0 +1,239 @@
+"""From a stored sweep to its calibration, or to a physical model's fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from calib_hw.calibration.accuracy.assessment import Assessment, assess
+from calib_hw.calibration.accuracy.information_and_gain import sensitivity_bound, sql_per_shot
+from calib_hw.calibration.calibration import Calibration, calibrate
+from calib_hw.calibration.copies import SensorCopy, calibrate_copies, ranked, tied_with_best
+from calib_hw.calibration.saved_file import calibration_file
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.store.loading import circuit_rows, count_copies, read_dataset, sensor_circuit
+from calib_hw.data.store.records import QUANTUM_BOUNDS, QUBITS, QuantumBounds, Qubits
+from calib_hw.data.store.store import Store
+from calib_hw.errors import InputError, TooFewShotsError
+from calib_hw.fisher.measured.result import FisherResult
+from calib_hw.job_file.estimator import EstimatorTable
+from calib_hw.kinds.base import Analysis, Request, Run
+from calib_hw.kinds.sweep.copies_page import chip_section, with_copies
+from calib_hw.kinds.sweep.fit_page import FitAnalysis
+from calib_hw.kinds.sweep.methods import calibration_description
+from calib_hw.kinds.sweep.page import calibration_sections
+from calib_hw.kinds.sweep.verdict import calibration_verdict
+from calib_hw.report.methods.paragraph import Description
+from calib_hw.report.page import Section
+from calib_hw.values import BOUND, ENTANGLED, FISHER, SENSITIVITY, SQL, Value
+from calib_hw.verdict import Verdict
+from calib_hw.wording import sensor_name
+
+
+def analyse_sweep(store: Store, run: Run, request: Request) -> Iterator[Analysis]:
+    """A fit is made in place of the calibration, or before it if the request names an estimator too."""
+    options = _options(run.provenance.job.get("estimator", {}), request.estimator or {})
+    # A snapshot keeps a runner from writing, so it ends before the training begins.
+    with store.snapshot():
+        points = [len(rows) for rows, _ in circuit_rows(store).values()]
+        if not (points and all(points)):
+            return
+        wanted_points = sum(bool(sensor_circuit(setting.circuit)) for setting in store.settings())
+        datasets = [_chosen(read_dataset(store, copy=copy), run) for copy in range(count_copies(store))]
+        qubits, bounds = store.read(QUBITS) or ((),), store.read(QUANTUM_BOUNDS)
+    if request.fit:
+        yield FitAnalysis(run, request.fit(datasets[run.copy]))
+        if not request.estimator:
+            return
+    show_best = request.copy is None and not request.fit
+    try:
+        analysis = CalibrationAnalysis.of(run, datasets, qubits, options, bounds, show_best=show_best)
+    except InputError as error:
+        # The first shots of a run may not reach its range yet.
+        if sum(points) < wanted_points:
+            raise TooFewShotsError(str(error)) from error
+        raise
+    yield analysis
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationAnalysis(Analysis):
+    """The calibration of the copy that is shown, with its tests.
+
+    Attributes:
+        copies: Every copy of the sensor, where several ran.
+        fisher_job: What a Fisher job of the same run found.
+    """
+
+    run: Run
+    assessment: Assessment
+    copies: tuple[SensorCopy, ...] = ()
+    fisher_job: FisherResult | None = None
+
+    @classmethod
+    def of(
+        cls,
+        run: Run,
+        datasets: Sequence[Dataset],
+        qubits: Qubits,
+        options: Mapping[str, Any],
+        bounds: QuantumBounds | None,
+        *,
+        show_best: bool,
+    ) -> Self:
+        def noted(calibration: Calibration) -> Calibration:
+            """A saved calibration travels without its report, so it carries the report's caveats."""
+            return replace(calibration, notes=(*calibration.notes, *run.caveats))
+
+        copies: tuple[SensorCopy, ...] = ()
+        if len(datasets) == 1:
+            calibration = noted(calibrate(datasets[0], **options))
+        else:
+            copies = tuple(
+                replace(copy, calibration=copy.calibration and noted(copy.calibration))
+                for copy in calibrate_copies(datasets, qubits, options)
+            )
+            shown = ranked(copies)[0] if show_best else copies[run.copy]
+            if shown.error:
+                raise type(shown.error)(f"Copy {shown.index}: {shown.error}")
+            assert shown.calibration
+            calibration = shown.calibration
+            run = replace(run, copy=shown.index)
+        data = datasets[run.copy]
+        assessment = assess(data, calibration, seed=options["seed"], copies=len(datasets), bounds=bounds)
+        provenance = replace(run.provenance, qubits=qubits[run.copy], analysis=_as_recorded(options))
+        return cls(replace(run, provenance=provenance), assessment, copies)
+
+    def beside(self, others: Mapping[str, Any]) -> Self:
+        return replace(self, fisher_job=others.get("fisher"))
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        return {"assessment": self.assessment, "copies": self.copies}
+
+    @property
+    def findings(self) -> Verdict:
+        name = sensor_name(self.run.provenance.job.get("sensor", {}), self.run.name)
+        if self.copies:
+            verdict = calibration_verdict(self._certified, f"Copy {self.run.copy} of the {name}")
+            verdict = with_copies(verdict, self.copies, self.run.copy)
+        else:
+            verdict = calibration_verdict(self._certified, f"The {name}")
+        if self._why_unsaved:
+            return replace(verdict, notes=(*verdict.notes, self._why_unsaved))
+        return verdict
+
+    def values(self) -> Iterator[Value]:
+        """Every copy has its information and its bound. Only the copy that is shown has been tested."""
+        assessment, shown = self.assessment, self.run.copy if self.copies else None
+        sensitivity = assessment.sensitivity
+        yield from _information(assessment.calibration, sensitivity.mean, sensitivity.stderr, shown)
+        yield from (replace(value, copy=shown) for value in _accuracy(assessment))
+        for copy in self.copies:
+            if copy.index != shown and copy.calibration and copy.sensitivity:
+                sensitivity = copy.sensitivity
+                yield from _information(copy.calibration, sensitivity.mean, sensitivity.stderr, copy.index)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "calibration": self.assessment.summary(),
+            "copies": [copy.summary() for copy in self.copies],
+            "tied_with_best": [copy.index for copy in tied_with_best(self.copies)] if self.copies else [],
+        }
+
+    def sections(self) -> Iterator[Section]:
+        if self.copies:
+            yield chip_section(self.copies, self.run.chip)
+        yield from calibration_sections(self.assessment)
+
+    def description(self) -> Description:
+        return calibration_description(self.run, self._certified, len(self.copies))
+
+    def save(self, folder: Path) -> None:
+        if self._why_unsaved:
+            return
+        if not self.copies:
+            self.assessment.calibration.save(calibration_file(folder))
+        for copy in self.copies:
+            path = calibration_file(folder, copy.index)
+            path.unlink(missing_ok=True)
+            if copy.calibration:
+                copy.calibration.save(path)
+
+    @property
+    def _certified(self) -> Assessment:
+        """With a Fisher job's certificate, which is the stronger one since its sweep covers a full turn."""
+        certificate = self.fisher_job.certificate if self.fisher_job else None
+        if certificate and not certificate.withheld:
+            return replace(self.assessment, certificate=certificate)
+        return self.assessment
+
+    @cached_property
+    def _why_unsaved(self) -> str:
+        """Why the calibration cannot be saved, if it cannot. Its report is still worth having."""
+        calibration = self.assessment.calibration
+        try:
+            if calibration.method == "regressor":
+                calibration.estimator.to_json()
+        except InputError as error:
+            return f"{error} Any calibration that was saved here before is left as it was."
+        return ""
+
+
+def _information(calibration: Calibration, mean: float, stderr: float, copy: int | None) -> Iterator[Value]:
+    if len(calibration.domain) > 1:
+        yield Value(mean, stderr, quantity=FISHER, copy=copy)
+        return
+    unit = calibration.sweep.unit
+    yield Value(mean, stderr, unit=unit and f"1/{unit}²", quantity=FISHER, copy=copy)
+    bound, bound_stderr = sensitivity_bound(calibration)
+    yield Value(bound, bound_stderr, unit=unit, quantity=BOUND, copy=copy)
+
+
+def _accuracy(assessment: Assessment) -> Iterator[Value]:
+    tested = assessment.evaluation.headline
+    sql = sql_per_shot(assessment.calibration)
+    if len(assessment.calibration.domain) == 1:
+        root_shots = tested.shots**0.5
+        error, stderr = float(tested.rms_error), float(tested.rms_stderr)
+        yield Value(
+            root_shots * error, root_shots * stderr, unit=assessment.data.sweep.unit, quantity=SENSITIVITY
+        )
+    yield Value(tested.score, tested.score_stderr, quantity="MSE/CRB")
+    if assessment.gain:
+        decibels, stderr = assessment.gain.decibels
+        yield Value(decibels, stderr, unit="dB", quantity="gain over the SQL")
+    elif sql:
+        reason = "The angle was not known well enough to claim a gain."
+        yield replace(Value.unknown("dB", reason), quantity="gain over the SQL")
+    if sql:
+        yield Value.without_error(SQL, sql)
+    if assessment.certificate and assessment.certificate.depth:
+        yield Value.without_error(ENTANGLED, assessment.certificate.depth)
+
+
+def _options(table: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The job's options under the given ones. Another method leaves behind those that it has no use for."""
+    options = EstimatorTable.read(table).options()
+    if given.get("method", options["method"]) != options["method"]:
+        kept = ("theta_range", "seed") if given["method"] == "mle" else ("theta_range", "seed", "prior")
+        options = {name: options[name] for name in kept}
+    return {**options, **given}
+
+
+def _as_recorded(options: Mapping[str, Any]) -> dict[str, Any]:
+    """For the provenance. A prior or a method may be any object, and is recorded by its name."""
+    return {
+        name: str(value) if name in ("prior", "method") else value
+        for name, value in options.items()
+        if value is not None
+    }
+
+
+def _chosen(data: Dataset, run: Run) -> Dataset:
+    labels = {shard.label for shard in run.provenance.shards}
+    positions = [position for position, label in enumerate(data.shard_labels) if label in labels]
+    return data if len(positions) == len(data.shard_labels) else data.select_shards(positions)
