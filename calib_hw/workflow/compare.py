@@ -14,7 +14,7 @@ from calib_hw.data.store.loading import Origin, check_copy, read_dataset, sensor
 from calib_hw.data.store.records import IDENTITY, QUBITS
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
-from calib_hw.notebook import as_html
+from calib_hw.verdict import Shown, Verdict
 from calib_hw.workflow.estimate import load_calibration
 from calib_hw.workflow.run_folder.paths import has_store, run_folders
 
@@ -25,7 +25,7 @@ _SENSOR_FIELDS = ("sensor.probe", "sensor.qubits", "sensor.excitations")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Compared:
+class Compared(Shown):
     """A `Comparison`, after what sets the two runs apart besides their counts."""
 
     comparison: Comparison
@@ -38,11 +38,14 @@ class Compared:
     def summary(self) -> dict[str, Any]:
         return {**self.comparison.summary(), "notes": self.notes}
 
-    def _repr_html_(self) -> str:
-        return as_html(*self.notes, *self.comparison.verdict)
+    @property
+    def banners(self) -> tuple[str, ...]:
+        return self.notes
 
-    def __repr__(self) -> str:
-        return "\n".join((*self.notes, *self.comparison.verdict))
+    @property
+    def findings(self) -> Verdict:
+        headline, *details = self.comparison.verdict
+        return Verdict(headline, notes=tuple(details))
 
 
 def compare(
@@ -91,11 +94,11 @@ def _series(folders: list[Path], against: str | Sequence[str] | None, copy: int 
     skipped: dict[Path, str] = {}
     runs = read_runs(folders, skipped)
     require_some(runs, skipped)
-    kinds = {bool(run.summary.get("signal")): run.folder for run in runs}
-    if len(kinds) > 1 and not against:
+    of_qubits = {any(value.qubits for value in run.values): run.folder for run in runs}
+    if len(of_qubits) > 1 and not against:
         raise InputError(
-            f"{kinds[True]} measured a signal and {kinds[False]} did not, so they have no number in common; "
-            "give folders of one kind."
+            f"{of_qubits[True]} measured a signal and {of_qubits[False]} did not, so they have no number in "
+            "common; give folders of one kind."
         )
     keys = [key.strip() for key in against.split(",")] if isinstance(against, str) else against
     jobs = [run.job for run in runs if "backend.name" in run.job]

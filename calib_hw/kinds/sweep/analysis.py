@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from calib_hw.calibration.accuracy.assessment import Assessment, assess
-from calib_hw.calibration.accuracy.information_and_gain import sensitivity_bound, sql_per_shot
+from calib_hw.calibration.accuracy.information_and_gain import Sensitivity, sensitivity_bound, sql_per_shot
 from calib_hw.calibration.calibration import Calibration, calibrate
 from calib_hw.calibration.copies import SensorCopy, calibrate_copies, ranked, tied_with_best
 from calib_hw.calibration.saved_file import calibration_file
@@ -128,14 +128,13 @@ class CalibrationAnalysis(Analysis):
 
     def values(self) -> Iterator[Value]:
         """Every copy has its information and its bound. Only the copy that is shown has been tested."""
-        assessment, shown = self.assessment, self.run.copy if self.copies else None
-        sensitivity = assessment.sensitivity
-        yield from _information(assessment.calibration, sensitivity.mean, sensitivity.stderr, shown)
+        assessment = self.assessment
+        shown = self.run.copy if self.copies else None
+        yield from information_values(assessment.calibration, assessment.sensitivity, shown)
         yield from (replace(value, copy=shown) for value in _accuracy(assessment))
         for copy in self.copies:
             if copy.index != shown and copy.calibration and copy.sensitivity:
-                sensitivity = copy.sensitivity
-                yield from _information(copy.calibration, sensitivity.mean, sensitivity.stderr, copy.index)
+                yield from information_values(copy.calibration, copy.sensitivity, copy.index)
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -183,19 +182,23 @@ class CalibrationAnalysis(Analysis):
         return ""
 
 
-def _information(calibration: Calibration, mean: float, stderr: float, copy: int | None) -> Iterator[Value]:
+def information_values(
+    calibration: Calibration, fisher: Sensitivity, copy: int | None = None
+) -> Iterator[Value]:
+    """What follows from the response alone: its mean F, the Cramér-Rao bound on √ν Δθ, and the SQL."""
     if len(calibration.domain) > 1:
-        yield Value(mean, stderr, quantity=FISHER, copy=copy)
+        yield Value(fisher.mean, fisher.stderr, quantity=FISHER, copy=copy)
         return
     unit = calibration.sweep.unit
-    yield Value(mean, stderr, unit=unit and f"1/{unit}²", quantity=FISHER, copy=copy)
+    yield Value(fisher.mean, fisher.stderr, unit=unit and f"1/{unit}²", quantity=FISHER, copy=copy)
     bound, bound_stderr = sensitivity_bound(calibration)
     yield Value(bound, bound_stderr, unit=unit, quantity=BOUND, copy=copy)
+    if sql := sql_per_shot(calibration):
+        yield replace(Value.without_error(SQL, sql), copy=copy)
 
 
 def _accuracy(assessment: Assessment) -> Iterator[Value]:
     tested = assessment.evaluation.headline
-    sql = sql_per_shot(assessment.calibration)
     if len(assessment.calibration.domain) == 1:
         root_shots = tested.shots**0.5
         error, stderr = float(tested.rms_error), float(tested.rms_stderr)
@@ -206,11 +209,9 @@ def _accuracy(assessment: Assessment) -> Iterator[Value]:
     if assessment.gain:
         decibels, stderr = assessment.gain.decibels
         yield Value(decibels, stderr, unit="dB", quantity="gain over the SQL")
-    elif sql:
-        reason = "The angle was not known well enough to claim a gain."
+    elif sql_per_shot(assessment.calibration):
+        reason = "The angle was not known well enough to claim one."
         yield replace(Value.unknown("dB", reason), quantity="gain over the SQL")
-    if sql:
-        yield Value.without_error(SQL, sql)
     if assessment.certificate and assessment.certificate.depth:
         yield Value.without_error(ENTANGLED, assessment.certificate.depth)
 

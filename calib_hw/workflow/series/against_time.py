@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,12 @@ from calib_hw.report.series_figures import label_of, over_time
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import chance, counted, listed, with_error
 from calib_hw.workflow.run_folder.saved_checks import SavedCheck, saved_checks
-from calib_hw.workflow.series.history import DAY, History, time_unit
+from calib_hw.workflow.series.history import History
 from calib_hw.workflow.series.saved_run import SavedRun, skipping
-from calib_hw.workflow.series.series import Series, banners, require_some, tabulate
+from calib_hw.workflow.series.series import Series, require_some, tabulate
 
+DAY = timedelta(days=1)
+_PER_DAY = {"day": 1, "hour": 24, "minute": 1440, "second": 86_400}
 _SERIES = ["qubits", "quantity", "unit"]
 _MOST_ROWS = 8  # of trends, in the terminal
 
@@ -33,12 +35,13 @@ def against_time(runs: Sequence[SavedRun], skipped: dict[Path, str], copy: int |
     runs = sorted((run for run in runs if run.time), key=lambda run: run.time or datetime.min)
     require_some(runs, skipped)
     # The best copy differs from night to night, and a trend must follow one.
-    history = History(runs, runs[0].summary["copy"] if copy is None else copy, skipped)
+    history = History(runs, runs[0].shown_copy if copy is None else copy, skipped)
     readings, checks = {}, []
     for run in runs:
         with skipping(run.folder, skipped):
-            checks += (own := saved_checks(run.folder))
-            readings[run] = history.readings(run, own)
+            run_checks = saved_checks(run.folder)
+            checks += run_checks
+            readings[run] = history.values(run, run_checks)
     require_some(readings, skipped)
 
     table = tabulate(readings).sort_values("time", kind="stable", ignore_index=True)
@@ -47,7 +50,9 @@ def against_time(runs: Sequence[SavedRun], skipped: dict[Path, str], copy: int |
     notes = (*_on_checks(checks), *_caveats(list(readings), history))
     findings = _verdict(table, trends, notes)
     sections = partial(_sections, table, trends, checks)
-    return Series(("time",), table, skipped, banners(readings), findings, sections, trends, checks)
+    return Series(
+        ("time",), table, skipped, [run.origin for run in readings], findings, sections, trends, checks
+    )
 
 
 def _trends(table: pd.DataFrame) -> pd.DataFrame:
@@ -85,8 +90,8 @@ def _verdict(table: pd.DataFrame, trends: pd.DataFrame, notes: tuple[str, ...]) 
     shown = trends if len(trends) <= _MOST_ROWS else seen.head(_MOST_ROWS)
     period, per_day = _period(table)
     rows = [
-        Row(_name(each), " ".join(filter(None, [_slope(each, per_day), each.unit, period])), _judged(each))
-        for each in shown.itertuples()
+        Row(_name(row), " ".join(filter(None, [_slope(row, per_day), row.unit, period])), _judged(row))
+        for row in shown.itertuples()
     ]
     return Verdict(f"{opening} {finding}", tuple(rows), notes)
 
@@ -101,23 +106,25 @@ def _first_to_last(table: pd.DataFrame) -> tuple[Row, ...]:
         last = last.loc[moved.nlargest(_MOST_ROWS).index]
     return tuple(
         Row(
-            _name(each),
-            f"{with_error(each.value, each.stderr)} {each.unit}",
-            f"at the last reading; it was {with_error(each.first, each.first_stderr)} at the first"
-            * (each.n > 1),
+            _name(row),
+            f"{with_error(row.value, row.stderr)} {row.unit}",
+            f"at the last reading; it was {with_error(row.first, row.first_stderr)} at the first"
+            if row.n > 1
+            else "",
         )
-        for each in last.reset_index().itertuples()
+        for row in last.reset_index().itertuples()
     )
 
 
 def _name(row: Any) -> str:
-    return row.quantity + f" of {row.qubits}" * bool(row.qubits)
+    return f"{row.quantity} of {row.qubits}" if row.qubits else row.quantity
 
 
 def _period(table: pd.DataFrame) -> tuple[str, int]:
     """The time that slopes are given for, such as "an hour", and how many of it make a day."""
-    name, per_day = time_unit((table.time.max() - table.time.min()) / DAY)
-    return f"{'an' if name == 'hour' else 'a'} {name}", per_day
+    days = (table.time.max() - table.time.min()) / DAY
+    name = next((name for name, per_day in _PER_DAY.items() if days * per_day >= 2), "second")
+    return "an hour" if name == "hour" else f"a {name}", _PER_DAY[name]
 
 
 def _slope(trend: Any, per_day: int) -> str:
@@ -139,11 +146,13 @@ def _on_checks(checks: Sequence[SavedCheck]) -> Iterator[str]:
 
 def _caveats(runs: Sequence[SavedRun], history: History) -> Iterator[str]:
     """What sets the runs apart besides their times."""
+    if history.calibrated:
+        yield "The Fisher information is the mean over the middle of the range, and not that at its peak."
     if history.origin:
         yield f"Offset and contrast are measured from {history.origin.folder}: the first run is atypical."
-    if runs[0].summary["copies"]:
+    if runs[0].has_copies:
         yield f"This follows copy {history.copy}; --copy chooses another."
-    elif len({tuple(run.summary["provenance"]["qubits"]) for run in runs if run.summary["calibration"]}) > 1:
+    elif len({tuple(run.summary["provenance"]["qubits"]) for run in history.calibrated}) > 1:
         yield "The runs used different physical qubits, so a change need not be drift."
     keys = dict.fromkeys(key for run in runs for key in run.job if key not in ("name", "backend.seed"))
     if varied := [key for key in keys if len({run.job.get(key) for run in runs}) > 1]:
@@ -152,7 +161,7 @@ def _caveats(runs: Sequence[SavedRun], history: History) -> Iterator[str]:
 
 def _sections(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[SavedCheck]) -> Iterator[Section]:
     text = [
-        "Error bars are one standard error of each run alone. A trend must also stand out from a random walk "
+        "Error bars are one standard error of row run alone. A trend must also stand out from a random walk "
         f"and from scatter between runs. All quantities share a false-alarm rate of {TREND_LEVEL:.0%}."
     ]
     if table.quantity.str.startswith("offset").any():
@@ -162,14 +171,16 @@ def _sections(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[SavedC
         )
     period, per_day = _period(table)
     rows = [
-        [label_of(_name(each), each.unit), each.readings, _slope(each, per_day), _judged(each)]
-        for each in trends.sort_values("significant", ascending=False, kind="stable").itertuples()
+        [label_of(_name(row), row.unit), row.readings, _slope(row, per_day), _judged(row)]
+        for row in trends.sort_values("significant", ascending=False, kind="stable").itertuples()
     ]
     slopes = PageTable(["Quantity", "Readings", f"Change in {period}", "Finding"], rows, name="trends")
     figure = over_time(table, trends, [(check.time, check.outcome) for check in checks])
-    yield Section("Trends", text, {"trends": figure}, [slopes] * bool(rows))
+    yield Section("Trends", text, {"trends": figure}, [slopes] if rows else [])
     if checks:
-        rows = [[f"{each.time:%Y-%m-%d %H:%M}", each.outcome, each.statement] for each in reversed(checks)]
+        rows = [
+            [f"{check.time:%Y-%m-%d %H:%M}", check.outcome, check.statement] for check in reversed(checks)
+        ]
         yield Section(
             "Results of measure",
             tables=[PageTable(["Time (UTC)", "Outcome", "Finding"], rows, name="checks")],

@@ -3,41 +3,38 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from math import isfinite
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from calib_hw.calibration.accuracy.information_and_gain import Gain, sensitivity_bound
-from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.saved_file import calibration_file
+from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.experiment import CircuitSize
 from calib_hw.data.parsing import dotted
 from calib_hw.data.signal import target_name
-from calib_hw.data.store.loading import Origin
+from calib_hw.data.store.loading import Origin, Selection
 from calib_hw.data.store.store import Store
+from calib_hw.data.strict_json import to_json
 from calib_hw.errors import CalibError, InputError
+from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.jobs.collect import Collection
+from calib_hw.kinds.base import Request
 from calib_hw.report.methods.paragraph import Description, RunFacts
 from calib_hw.report.provenance import Provenance
-from calib_hw.report.series_figures import BOUND, SENSITIVITY
-from calib_hw.workflow.run_folder.paths import SUMMARY, has_store, run_folders
+from calib_hw.values import Value
+from calib_hw.workflow.replay import analyse_store
+from calib_hw.workflow.run_folder.paths import SUMMARY, has_store, read_note, run_folders
 
-FISHER = "Fisher information"
+# Beside a summary.json that has no values of its own.
+_CACHED_VALUES = "values.json"
 
-
-@dataclass(frozen=True)
-class Reading:
-    """One number of one run. ``qubits`` is empty unless it belongs to a qubit or pair, as a signal does."""
-
-    quantity: str
-    value: float
-    stderr: float
-    unit: str = ""
-    qubits: str = ""
-    time: datetime | None = None
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +43,7 @@ class SavedRun:
 
     Attributes:
         summary: Its summary.json.
+        values: All that it found, for every copy of its sensor.
         job: The keys of its job by their dotted names, such as "sensor.qubits", and the folder's "name".
         time: Midway between its first and last shots, where known.
     """
@@ -53,6 +51,7 @@ class SavedRun:
     folder: Path
     origin: Origin
     summary: Mapping[str, Any]
+    values: tuple[Value, ...]
     job: Mapping[str, Any]
     time: datetime | None
 
@@ -64,26 +63,23 @@ class SavedRun:
         with Store(folder) as store, store.snapshot():
             origin, shots = Origin.of(store), Collection.of(store)
         if not shots.complete:
-            raise InputError(
-                f"It is partial, with {shots.wanted - shots.missing:,} of {shots.wanted:,} shots."
-            )
-        summary = json.loads((folder / SUMMARY).read_bytes()) if (folder / SUMMARY).is_file() else None
+            stored = shots.wanted - shots.missing
+            raise InputError(f"It is partial, with {stored:,} of {shots.wanted:,} shots.")
+        summary = _summary(folder)
         if summary is None or summary["shots"]["delivered"] != shots.delivered:
             raise InputError("Its analysis failed or has not run; 'replay' makes it, or says why it cannot.")
+        rows = summary["values"] if "values" in summary else _values_anew(folder, summary)
         provenance = summary["provenance"]
-        job = {
-            key: json.dumps(value) if isinstance(value, list) else value
-            for key, value in dotted(provenance["job"])
-        }
-        if job:
-            job["backend.name"] = origin.device
-        if "sensor.probe" in job:
-            job.setdefault("sensor.qubits", len(provenance["qubits"]))
-        if isinstance(targets := provenance["job"].get("signal", {}).get("qubits"), list):
-            job["signal.qubits"] = " ".join(map(target_name, targets))
-        job["name"] = folder.resolve().name
-        first, last = (_time(provenance[key]) for key in ("first_time", "last_time"))
-        return cls(folder, origin, summary, job, first + (last - first) / 2 if first and last else None)
+        job = _job_keys(provenance, origin) | {"name": folder.resolve().name}
+        return cls(folder, origin, summary, tuple(map(Value.from_row, rows)), job, _midway(provenance))
+
+    @property
+    def shown_copy(self) -> int:
+        return self.summary["copy"]
+
+    @property
+    def has_copies(self) -> bool:
+        return any(value.copy is not None for value in self.values)
 
     def facts(self) -> RunFacts | None:
         """What the methods say of the run. None if its summary has no methods."""
@@ -98,76 +94,31 @@ class SavedRun:
         return RunFacts(self.origin, provenance, Description(**parts))
 
     def calibration_file(self, copy: int) -> Path:
-        return calibration_file(self.folder, copy if self.summary["copies"] else None)
+        return calibration_file(self.folder, copy if self.has_copies else None)
 
-    def readings(self, copy: int | None, *, precision: bool = False) -> list[Reading]:
-        """What the run found. Of several copies, ``copy`` is by default the one that its report shows.
+    def of_copy(self, copy: int | None) -> list[Value]:
+        """The values of one copy of the sensor, which by default is the one that the report shows."""
+        copy = self.shown_copy if copy is None else copy
+        if copy != self.shown_copy and not any(value.copy == copy for value in self.values):
+            raise InputError(f"It has no values of copy {copy}.")
+        return [value for value in self.values if value.copy in (None, copy)]
 
-        With ``precision``, the bound, the sensitivity and the gain of a calibration are included.
-        """
-        summary = self.summary
-        copy = summary["copy"] if copy is None else copy
-        found = [*self._information(copy), *(self._precision(copy) if precision else ())]
-        found += [*self._fisher(), *self._fit()]
-        for row in (summary.get("signal") or {}).get("rows", ()):
-            if row["ok"]:
-                numbers = row["value"], row["stderr"]
-                found.append(
-                    Reading(row["quantity"], *numbers, row["unit"], row["qubits"], _time(row.get("time")))
-                )
-        found = [each for each in found if each.value is not None and each.stderr is not None]
-        if not found:
+    def measured(self, copy: int | None) -> list[Value]:
+        """Those of its values that are ok, and have an error bar."""
+        values = [v for v in self.of_copy(copy) if v.ok and isfinite(v.value) and isfinite(v.stderr)]
+        if not values:
             raise InputError("It failed: its report has no value that can be used.")
-        return found
-
-    def _information(self, copy: int) -> Iterator[Reading]:
-        if not (own := self.summary["calibration"]):
-            return
-        shown, copies = copy == self.summary["copy"], {each["copy"]: each for each in self.summary["copies"]}
-        if not (fisher := own["fisher"] if shown else copies.get(copy, {}).get("fisher")):
-            raise InputError(f"It has no calibration of copy {copy}.")
-        unit = own["unit"] * (len(own.get("unknowns", ())) < 2)
-        yield Reading(FISHER, fisher["mean"], fisher["stderr"], unit and f"1/{unit}²")
-
-    def _precision(self, copy: int) -> Iterator[Reading]:
-        if not (own := self.summary["calibration"]):
-            return
-        score, single = own["mse_over_crb"], len(own.get("unknowns", ())) < 2
-        if single:
-            yield Reading(
-                BOUND, *sensitivity_bound(Calibration.load(self.calibration_file(copy))), own["unit"]
-            )
-        if copy != self.summary["copy"]:
-            return
-        # The first release gave the error no error bar, and called F/SQL the gain, which overstates it.
-        is_first_release = "rms_stderr" not in score
-        if single and not is_first_release:
-            root = score["shots"] ** 0.5
-            yield Reading(SENSITIVITY, root * score["rms_error"], root * score["rms_stderr"], own["unit"])
-        yield Reading("MSE/CRB", score["score"], score["score_stderr"])
-        if (saved := own["gain_over_sql"]) and not is_first_release:
-            gain = Gain(*(saved[each.name] for each in fields(Gain)))
-            yield Reading("gain over the SQL", *gain.decibels, "dB")
-
-    def _fisher(self) -> Iterator[Reading]:
-        for method, found in (self.summary["fisher"] or {}).get("values", {}).items():
-            if len(found["value"]) == 1:
-                yield Reading(f"{found['quantity']} ({method})", found["value"][0][0], found["stderr"][0][0])
-
-    def _fit(self) -> Iterator[Reading]:
-        for name, found in (self.summary.get("fit") or {}).get("parameters", {}).items():
-            if found["ok"]:
-                yield Reading(f"fitted {name}", found["value"], found["stderr"], found["unit"])
+        return values
 
 
 def read_runs(folders: Iterable[Path], skipped: dict[Path, str]) -> list[SavedRun]:
     """Each folder once. One that holds run folders, as a study's does, stands for them."""
-    found: dict[Path, Path] = {}
+    distinct: dict[Path, Path] = {}
     for given in folders:
         inside = [] if has_store(given) else run_folders(given)
-        found |= {folder.resolve(): folder for folder in inside or [given]}
+        distinct |= {folder.resolve(): folder for folder in inside or [given]}
     runs = []
-    for folder in found.values():
+    for folder in distinct.values():
         with skipping(folder, skipped):
             runs.append(SavedRun.read(folder))
     return runs
@@ -180,9 +131,58 @@ def skipping(folder: Path, skipped: dict[Path, str]) -> Iterator[None]:
         yield
     except (CalibError, OSError) as error:
         skipped[folder] = str(error)
-    except (ValueError, LookupError, TypeError, AttributeError):
-        skipped[folder] = f"Its {SUMMARY} is damaged; 'replay' makes it again."
 
 
-def _time(text: str | None) -> datetime | None:
-    return datetime.fromisoformat(text) if text else None
+def _summary(folder: Path) -> dict[str, Any] | None:
+    if not (folder / SUMMARY).is_file():
+        return None
+    with suppress(json.JSONDecodeError, UnicodeDecodeError):
+        summary = json.loads((folder / SUMMARY).read_bytes())
+        if isinstance(summary, dict) and summary.keys() >= {"shots", "copy", "provenance"}:
+            return summary
+    raise InputError(f"Its {SUMMARY} is damaged; 'replay' makes it again.")
+
+
+def _values_anew(folder: Path, summary: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """From the shards and the options that the summary records. The run's own files are left as they are."""
+    if (cached := read_note(folder / _CACHED_VALUES)) is not None:
+        return cached
+    from calib_hw.models.fitting import fit
+
+    log.info("%s has no list of values, so its counts are analysed once more.", folder / SUMMARY)
+    provenance = summary["provenance"]
+    # Any other option may have been a Python object, of which the summary has only the name.
+    estimator = {
+        key: provenance["analysis"][key] for key in provenance["analysis"].keys() & {"theta_range", "seed"}
+    }
+    if (method := provenance["analysis"].get("method")) in get_args(
+        EstimatorTable.model_fields["method"].annotation
+    ):
+        estimator["method"] = method
+    model = (summary.get("fit") or {}).get("model")
+    request = Request(summary["copy"] or None, estimator or None, model and partial(fit, model=model))
+    with Store(folder) as store:
+        result = analyse_store(store, selection=Selection(provenance["shards"]), request=request)
+    text = to_json([value.row() for value in result.values])
+    with suppress(OSError, InputError):  # An archive may be read-only.
+        write_whole(folder / _CACHED_VALUES, text + "\n")
+    return json.loads(text)
+
+
+def _job_keys(provenance: Mapping[str, Any], origin: Origin) -> dict[str, Any]:
+    given = dict(dotted(provenance["job"]))
+    keys = {key: json.dumps(value) if isinstance(value, list) else value for key, value in given.items()}
+    if keys:
+        keys["backend.name"] = origin.device
+    if "sensor.probe" in keys:
+        keys.setdefault("sensor.qubits", len(provenance["qubits"]))
+    if isinstance(given.get("signal.qubits"), list):
+        keys["signal.qubits"] = " ".join(map(target_name, given["signal.qubits"]))
+    return keys
+
+
+def _midway(provenance: Mapping[str, Any]) -> datetime | None:
+    if not (provenance["first_time"] and provenance["last_time"]):
+        return None
+    first, last = (datetime.fromisoformat(provenance[key]) for key in ("first_time", "last_time"))
+    return first + (last - first) / 2

@@ -11,21 +11,21 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from calib_hw.data.atomic_write import write_whole
-from calib_hw.data.store.loading import NO_DEVICE
+from calib_hw.data.store.loading import NO_DEVICE, Origin
 from calib_hw.data.strict_json import to_json
 from calib_hw.errors import InputError
-from calib_hw.notebook import as_html
 from calib_hw.report.journal import save_for_journal
 from calib_hw.report.page import Page, PageTable, Section, drawn, write_page
-from calib_hw.verdict import Verdict
+from calib_hw.values import Value
+from calib_hw.verdict import Shown, Verdict
 from calib_hw.workflow.run_folder.saved_checks import SavedCheck
-from calib_hw.workflow.series.saved_run import Reading, SavedRun
+from calib_hw.workflow.series.saved_run import SavedRun
 
 _MOST_LISTED = 10  # folders that were left out, in the terminal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Series:
+class Series(Shown):
     """Many runs, against what varies among them.
 
     Attributes:
@@ -43,13 +43,40 @@ class Series:
     against: tuple[str, ...]
     table: pd.DataFrame
     skipped: Mapping[Path, str]
-    banners: tuple[str, ...]
-    findings: Verdict
+    origins: Sequence[Origin]
+    verdict: Verdict
     sections: Callable[[], Iterable[Section]]
     trends: pd.DataFrame = field(default_factory=pd.DataFrame)
     checks: Sequence[SavedCheck] = ()
     methods: str = ""
     report: Path | None = None
+
+    @property
+    def findings(self) -> Verdict:
+        return self.verdict
+
+    @property
+    def banners(self) -> tuple[str, ...]:
+        """Which of the runs were simulated."""
+        origins = list(dict.fromkeys(self.origins))
+        if len(origins) == 1:
+            return origins[0].banners
+        simulators = [
+            origin.device or "an unknown simulator" for origin in origins if origin.source == "simulated"
+        ]
+        if not simulators:
+            return ()
+        banner = f"Simulated counts: {', '.join(simulators)}."
+        return (f"{banner} {NO_DEVICE}" if len(simulators) == len(origins) else banner,)
+
+    @property
+    def closing(self) -> tuple[str, ...]:
+        lines = [f"Left out {folder}: {reason}" for folder, reason in self.skipped.items()]
+        if more := len(lines[_MOST_LISTED:]):
+            lines[_MOST_LISTED:] = [f"The report lists {more:,} more that were left out."]
+        if self.report:
+            lines.append(f"Report: {self.report}")
+        return tuple(lines)
 
     def summary(self) -> dict[str, Any]:
         """What comparison.json holds."""
@@ -70,9 +97,10 @@ class Series:
         if self.skipped:
             sections.append(left_out)
         title = f"Runs against {' and '.join(self.against)}"
-        # A series has a banner only if some of its counts are simulated.
-        page = Page(title, self.findings, self.banners, sections, self.methods, simulated=bool(self.banners))
-        return replace(page, partly=not any(banner.endswith(NO_DEVICE) for banner in self.banners))
+        simulated = [origin.source == "simulated" for origin in self.origins]
+        return Page(
+            title, self.findings, self.banners, sections, self.methods, any(simulated), not all(simulated)
+        )
 
     def figures(self) -> dict[str, Figure]:
         return self.page().labelled_figures()
@@ -91,41 +119,17 @@ class Series:
         write_whole(folder / "comparison.json", to_json(series.summary()) + "\n")
         return series
 
-    def _repr_html_(self) -> str:
-        return as_html(*self.banners, *self.findings.parts, *self._closing_lines())
 
-    def __repr__(self) -> str:
-        return "\n".join((*self.banners, *self.findings.lines, *self._closing_lines()))
-
-    def _closing_lines(self) -> list[str]:
-        skipped = [f"Left out {folder}: {reason}" for folder, reason in self.skipped.items()]
-        if more := len(skipped[_MOST_LISTED:]):
-            skipped[_MOST_LISTED:] = [f"The report lists {more:,} more that were left out."]
-        return skipped + [f"Report: {self.report}"] * bool(self.report)
-
-
-def tabulate(readings: Mapping[SavedRun, Sequence[Reading]], keys: Sequence[str] = ()) -> pd.DataFrame:
+def tabulate(measured: Mapping[SavedRun, Sequence[Value]], keys: Sequence[str] = ()) -> pd.DataFrame:
     """`Series.table`, with a column for each of the job's ``keys``."""
     rows = [
-        {**vars(each), "folder": str(run.folder), "time": each.time or run.time}
+        {**vars(value), "folder": str(run.folder), "time": value.time or run.time}
         | {key: run.job.get(key) for key in keys}
-        for run, own in readings.items()
-        for each in own
+        for run, values in measured.items()
+        for value in values
     ]
     columns = ["folder", "time", *keys, "qubits", "quantity", "value", "stderr", "unit"]
     return pd.DataFrame(rows, columns=columns)
-
-
-def banners(runs: Iterable[SavedRun]) -> tuple[str, ...]:
-    """Which of the runs were simulated."""
-    origins = dict.fromkeys(run.origin for run in runs)
-    if len(origins) == 1:
-        return next(iter(origins)).banners
-    simulated = [
-        origin.device or "an unknown simulator" for origin in origins if origin.source == "simulated"
-    ]
-    rest = f" {NO_DEVICE}" * (len(simulated) == len(origins))
-    return (f"Simulated counts: {', '.join(simulated)}.{rest}",) * bool(simulated)
 
 
 def require_some(usable: object, skipped: Mapping[Path, str]) -> None:

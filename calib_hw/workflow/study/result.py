@@ -14,8 +14,8 @@ from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.strict_json import to_json
 from calib_hw.errors import InputError
 from calib_hw.job_file.study import Study
-from calib_hw.notebook import as_html
-from calib_hw.report.journal import save_for_journal, saved_formats
+from calib_hw.report.journal import saved_formats
+from calib_hw.verdict import Shown, Verdict
 from calib_hw.wording import counted, listed
 from calib_hw.workflow.run_folder.paths import REPORT, SUMMARY
 from calib_hw.workflow.series.against_job import against_job
@@ -26,11 +26,11 @@ from calib_hw.workflow.study.status import StudyStatus, study_status
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StudyResult:
+class StudyResult(Shown):
     """The runs of a study, and their comparison.
 
     Attributes:
-        runs: How each ended: its ``folder``, its ``state`` ("complete", "partial" or "failed") and why.
+        runs: How run ended: its ``folder``, its ``state`` ("complete", "partial" or "failed") and why.
         status: The shots and the QPU seconds of them all.
         comparison: Of the runs that are complete, as from `compare`. None while there is none.
     """
@@ -43,21 +43,21 @@ class StudyResult:
     @classmethod
     def written(cls, study: Study, folder: Path, runs: tuple[Outcome, ...]) -> StudyResult:
         """Compare the runs, and save the report, the summary and the files for a paper."""
-        skipped = {each.folder: each.reason for each in runs if each.state != "complete"}
+        skipped = {run.folder: run.reason for run in runs if run.state != "complete"}
         comparison = None
-        if saved := read_runs([each.folder for each in runs if each.state == "complete"], skipped):
+        if saved := read_runs([run.folder for run in runs if run.state == "complete"], skipped):
             try:
                 comparison = against_job(saved, study.keys, skipped, None).written(folder)
             except InputError:
-                if not skipped.keys() >= {each.folder for each in saved}:
+                if not skipped.keys() >= {run.folder for run in saved}:
                     raise
         runs = tuple(
-            Outcome(each.folder, "failed", skipped[each.folder])
-            if each.state == "complete" and each.folder in skipped
-            else each
-            for each in runs
+            Outcome(run.folder, "failed", skipped[run.folder])
+            if run.state == "complete" and run.folder in skipped
+            else run
+            for run in runs
         )
-        failed = {each.folder.name: each.reason for each in runs if each.state == "failed"}
+        failed = {run.folder.name: run.reason for run in runs if run.state == "failed"}
         StudyNote.update(folder, failed=failed)
         result = cls(folder, runs, replace(study_status(folder), running=False), comparison)
         write_whole(folder / SUMMARY, to_json(result.summary()) + "\n")
@@ -67,16 +67,16 @@ class StudyResult:
 
     @property
     def complete(self) -> bool:
-        return all(each.state == "complete" for each in self.runs)
+        return all(run.state == "complete" for run in self.runs)
 
     @property
     def failed(self) -> bool:
         """Whether runs have failed, and none is left that running the study again would continue."""
-        return not self.complete and all(each.state != "partial" for each in self.runs)
+        return not self.complete and all(run.state != "partial" for run in self.runs)
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each run and quantity, as `Series.table`."""
+        """A row for run run and quantity, as `Series.table`."""
         return self._compared.table
 
     @property
@@ -85,11 +85,11 @@ class StudyResult:
         return self._compared.methods
 
     def figures(self) -> dict[str, Figure]:
-        return self._compared.page().labelled_figures()
+        return self._compared.figures()
 
     def save_figures(self, kind: str = "pdf") -> list[Path]:
         """As `Result.save_figures`. Nothing is written until a run is complete."""
-        return save_for_journal(self.comparison.page(), self.folder, kind) if self.comparison else []
+        return self.comparison.save_figures(kind) if self.comparison else []
 
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
@@ -101,26 +101,30 @@ class StudyResult:
             "comparison": self.comparison and self.comparison.summary(),
         }
 
-    def __repr__(self) -> str:
-        opening = (*self.comparison.banners, *self.comparison.findings.lines) if self.comparison else ()
-        return "\n".join((*opening, *self._closing_lines()))
+    @property
+    def banners(self) -> tuple[str, ...]:
+        return self.comparison.banners if self.comparison else ()
 
-    def _repr_html_(self) -> str:
-        opening = (*self.comparison.banners, *self.comparison.findings.parts) if self.comparison else ()
-        return as_html(*opening, *self._closing_lines())
+    @property
+    def findings(self) -> Verdict:
+        return self.comparison.findings if self.comparison else Verdict("")
+
+    @property
+    def closing(self) -> tuple[str, ...]:
+        return tuple(self._closing_lines())
 
     def _closing_lines(self) -> Iterator[str]:
-        done = sum(each.state == "complete" for each in self.runs)
+        done = sum(run.state == "complete" for run in self.runs)
         yield f"Complete: {done:,} of {counted(len(self.runs), 'run')}."
         yield from self.status.spending
         alike: dict[tuple[str, str], list[str]] = {}
-        for each in self.runs:
-            if each.state != "complete":
-                alike.setdefault((each.state, each.reason), []).append(each.folder.name)
+        for run in self.runs:
+            if run.state != "complete":
+                alike.setdefault((run.state, run.reason), []).append(run.folder.name)
         yield from (
             f"{state.capitalize()}, {listed(names, 3)}: {reason}" for (state, reason), names in alike.items()
         )
-        if any(each.state == "partial" and (each.folder / REPORT).exists() for each in self.runs):
+        if any(run.state == "partial" and (run.folder / REPORT).exists() for run in self.runs):
             yield f"What a partial run has found so far is in the {REPORT} of its own folder."
         if self.comparison:
             yield f"Report: {self.comparison.report}"
