@@ -225,9 +225,9 @@ class Analysis(ABC):
     run: Run
 
     @property
-    @abstractmethod
     def fields(self) -> Mapping[str, Any]:
-        """What a `Result` offers under each of these names."""
+        """What a `Result` offers under each of these names, beside its ``values``."""
+        return {}
 
     @property
     @abstractmethod

@@ -14,7 +14,7 @@ import numpy as np
 
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.inference.intervals import Estimate
-from calib_hw.calibration.saved_file import in_use
+from calib_hw.calibration.saved_file import calibrated_copies, calibration_file, in_use
 from calib_hw.data.experiment import choose_copy
 from calib_hw.data.formats.files import read_file
 from calib_hw.data.formats.vectors import Hints, Vectors
@@ -23,7 +23,7 @@ from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
 from calib_hw.notebook import MOST_ROWS, as_html
 from calib_hw.wording import heading, listed
-from calib_hw.workflow.run_folder.paths import SIGNAL_TABLE, calibrated_copies, calibration_file
+from calib_hw.workflow.run_folder.paths import SUMMARY
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -195,8 +195,8 @@ def load_calibration(folder: str | Path, *, copy: int | None = None, updated: bo
     original = calibration_file(Path(folder), chosen if copies else None)
     if not original.exists():
         refuse_folder_of_runs(Path(folder))
-        if Path(folder, SIGNAL_TABLE).exists():
+        if Path(folder, SUMMARY).exists():
             raise InputError(
-                f"{folder} holds a signal, which has no calibration; its values are in {SIGNAL_TABLE}."
+                f"{folder} has no calibration; what it measured is in its {SUMMARY} and its report."
             )
     return Calibration.load(in_use(original) if updated else original)

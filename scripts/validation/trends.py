@@ -14,6 +14,7 @@ import numpy as np
 from calib_hw import Dataset, calibrate
 from calib_hw.calibration.accuracy.information_and_gain import Sensitivity
 from calib_hw.calibration.drift.trend import TREND_LEVEL, fit_trends
+from calib_hw.kinds.sweep.analysis import information_values
 from scripts.validation.limits import Limits, print_header, print_row, study_parser
 
 FIRST_NIGHT = datetime(2026, 3, 1, 2, tzinfo=UTC)
@@ -39,7 +40,9 @@ def write_nights(template: Path, sweeps: Iterable[Dataset], parent: Path, *, hou
         time = FIRST_NIGHT + timedelta(hours=hours * night)
         folders.append(folder := shutil.copytree(template, parent / f"night-{time:%Y-%m-%dT%H%M%SZ}"))
         (calibration := calibrate(data, "mle")).save(folder)
-        summary["calibration"]["fisher"] = vars(Sensitivity.of(calibration))
+        summary["values"] = [
+            value.row() for value in information_values(calibration, Sensitivity.of(calibration))
+        ]
         summary["provenance"] |= {
             "first_time": str(time),
             "last_time": str(time),

@@ -128,20 +128,25 @@ def test_noiseless_ghz_states_lie_on_the_heisenberg_limit(sizes):
         calib_hw.compare(*sizes, against="sensor.qbits")
 
 
-def test_the_bound_counts_the_dips_of_the_information_also_for_the_first_release(sizes, tmp_path):
-    def as_first_release(summary):
-        for fields, key in ((summary["calibration"]["mse_over_crb"], "rms_stderr"), (summary, "methods")):
-            del fields[key]
-
+def test_the_bound_counts_the_dips_of_the_information(sizes, tmp_path):
     folders = write_nights(sizes[1], [yardstick().sweep_counts(seed=seed) for seed in (0, 1)], tmp_path)
-    edit_summary(folders[0], as_first_release)
     series = calib_hw.compare(*folders, against="name")
     fisher = yardstick().fisher(np.linspace(0.2, 0.8, 241) * np.pi / 2)
     bounds = series.table[series.table.quantity == "Cramér-Rao bound"]
     assert (np.abs(bounds.value - np.mean(1 / fisher) ** 0.5) < 2.5 * bounds.stderr).tolist() == [True] * 2
     assert (bounds.value - fisher.mean() ** -0.5 > 3 * bounds.stderr).all()
-    assert series.table[series.table.quantity == "sensitivity"].folder.tolist() == [str(folders[1])]
-    assert "'replay' adds them" in str(series)
+
+
+def test_a_summary_without_values_is_analysed_once_and_left_as_it_is(sizes, tmp_path, monkeypatch):
+    older = [shutil.copytree(folder, tmp_path / folder.name) for folder in sizes]
+    for folder in older:
+        edit_summary(folder, lambda summary: summary.pop("values"))
+    before = (older[0] / "summary.json").read_bytes()
+    expected = calib_hw.compare(sizes, against="name").table.drop(columns="folder")
+    assert calib_hw.compare(older, against="name").table.drop(columns="folder").equals(expected)
+    monkeypatch.setattr("calib_hw.workflow.series.saved_run.analyse_store", None)
+    assert calib_hw.compare(older, against="name").table.drop(columns="folder").equals(expected)
+    assert (older[0] / "summary.json").read_bytes() == before
 
 
 def test_each_other_thing_that_varies_is_a_series(sizes, tmp_path):
@@ -162,14 +167,13 @@ def test_the_one_drifting_qubit_of_a_chip_is_named(nights, tmp_path):
     for night in range(20):
         rows = [
             {"qubits": str(qubit), "quantity": "detuning", "stderr": 10.0, "unit": "Hz"}
-            | {"value": rng.normal(1000 * qubit + 30 * night * (qubit == 17), 10), "ok": rng.random() > 0.1}
+            | {"value": rng.normal(1000 * qubit + 30 * night * (qubit == 17), 10)}
+            | {"reason": "" if rng.random() > 0.1 else "No signal."}
             | {"time": str(FIRST_NIGHT + timedelta(days=night))}
             for qubit in range(133)
         ]
         folder = shutil.copytree(nights[0], tmp_path / str(night))
-        edit_summary(
-            folder, lambda summary, rows=rows: summary.update(calibration=None, signal={"rows": rows})
-        )
+        edit_summary(folder, lambda summary, rows=rows: summary.update(values=rows))
     series = calib_hw.compare(tmp_path)
     assert "A trend is seen in detuning of 17." in str(series)
     assert series.trends.set_index("qubits").slope["17"] == pytest.approx(30, abs=2)

@@ -8,8 +8,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from calib_hw.calibration.saved_file import calibrated_copies as calibrated_copies
-from calib_hw.calibration.saved_file import calibration_file as calibration_file
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.store.database import FILE_NAME, EmptyStoreError
 from calib_hw.data.store.records import UNREPORTED, RunTags
@@ -20,7 +18,6 @@ from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.lock import LOG_NAME
 
 REPORT, SUMMARY, STUDY = "report.html", "summary.json", "study.json"
-SIGNAL_TABLE = "signal.csv"
 _TAGS_FILE, _SEQUENCE_FILE = "tags.json", "sequence.json"
 _STAMP = "%Y-%m-%dT%H%M%SZ"
 _DATED = r"\d{4}-\d\d-\d\dT\d{6}Z"

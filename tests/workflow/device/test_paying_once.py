@@ -204,4 +204,4 @@ def test_a_twirled_fisher_job_on_several_copies_is_rebuilt_too(stand_in):
     before = calib_hw.run(tables)
     shutil.rmtree("runs")
     after = calib_hw.run(tables, rebuild=True)
-    assert (after.verdict, after.chip, len(stand_in.jobs)) == (before.verdict, before.chip, 1)
+    assert (after.verdict, after.run.chip, len(stand_in.jobs)) == (before.verdict, before.run.chip, 1)

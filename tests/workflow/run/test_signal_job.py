@@ -171,7 +171,7 @@ def test_a_signal_s_folder_is_not_taken_for_a_calibration_s(undrawn):
     sweep = {"sensor": {"probe": "qubit"}, "grid": {"points": 6, "shots": 50}, "estimator": {"method": "mle"}}
     with pytest.raises(calib_hw.InputError, match="no number in common"):
         calib_hw.compare(signal, calib_hw.run(sweep).folder)
-    with pytest.raises(calib_hw.InputError, match="holds a signal, which has no calibration"):
+    with pytest.raises(calib_hw.InputError, match="has no calibration; what it measured"):
         calib_hw.estimate(signal, signal / "series.csv")
     # A replay of the search alone leaves no readings that would contradict its report.
     calib_hw.replay(signal, shards="0")

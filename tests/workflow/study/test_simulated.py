@@ -39,7 +39,9 @@ def study(tmp_path_factory):
     (job := tmp_path_factory.mktemp("study") / "job.toml").write_text(STUDY)
     with pytest.MonkeyPatch.context() as patch:
         skip_drawing(patch)
-        return job, calib_hw.run(job, job.parent / "out")
+        calib_hw.run(job, job.parent / "out")
+    # The runs are complete, so this draws only the study's own figures.
+    return job, calib_hw.run(job, job.parent / "out")
 
 
 def test_it_carries_on_past_a_failure_and_ends_with_the_scaling_figure(study):
