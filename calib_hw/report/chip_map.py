@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 
+from calib_hw.data.arrays import Floats
 from calib_hw.data.store.records import ChipLayout
 from calib_hw.report.style import RED, new_figure
 
@@ -37,25 +38,27 @@ def chip_map(
         scale = ScalarMappable(Normalize(min(known), max(known)), "YlGn")
     colours: dict[str, Any] = {"cmap": scale.cmap, "norm": scale.norm}
     figure.colorbar(scale, ax=axes, label=label, shrink=0.7)
-    axes.add_collection(LineCollection(list(places[chip.edges]), colors=_UNUSED, zorder=0, label="_couplers"))
-    axes.scatter(*places.T, s=30, color=_UNUSED, label="_qubits, in order")
+    couplers = places[chip.edges]
+    axes.enter("segment", "couplers", **_ends(couplers))
+    axes.add_collection(LineCollection(list(couplers), colors=_UNUSED, zorder=0))
+    axes.dots(*places.T, markersize=5.5, color=_UNUSED, zorder=0.5, label="_qubits, in order")
     pairs = {site: value for site, value in values.items() if len(site) > 1}
     if pairs:
-        lines, own = [places[list(site)] for site in pairs], np.array([*pairs.values()])
-        axes.add_collection(
-            LineCollection(lines, colors=np.where(np.isnan(own), RED, _RIM), linewidths=9, zorder=1)
-        )
-        axes.add_collection(
-            LineCollection(lines, array=own, linewidths=8, zorder=1, label="_pairs", **colours)
-        )
+        lines = places[[list(site) for site in pairs]]
+        pair_values = np.array([*pairs.values()])
+        axes.enter("segment", "pairs", **_ends(lines), z=pair_values, z_label=label)
+        rims = np.where(np.isnan(pair_values), RED, _RIM)
+        axes.add_collection(LineCollection(list(lines), colors=rims, linewidths=9, zorder=1))
+        axes.add_collection(LineCollection(list(lines), array=pair_values, linewidths=8, zorder=1, **colours))
     qubits = sorted({qubit for site in values for qubit in site})
-    own, size = np.array([values.get((qubit,), np.nan) for qubit in qubits]), 170 if pairs else 290
-    has_value, at = np.isfinite(own), places[qubits]
-    axes.scatter(
-        *at[~has_value].T, s=size, color="white", edgecolors=_RIM if pairs else RED, label="_no value"
-    )
-    axes.scatter(*at[has_value].T, s=size, c=own[has_value], edgecolors=_RIM, linewidths=0.5, **colours)
-    for qubit, place, value in zip(qubits, at, own, strict=True):
+    qubit_values = np.array([values.get((qubit,), np.nan) for qubit in qubits])
+    has_value, at = np.isfinite(qubit_values), places[qubits]
+    size = 13 if pairs else 17
+    rim = _RIM if pairs else RED
+    axes.dots(*at[~has_value].T, markersize=size, color="white", markeredgecolor=rim, label="_no value")
+    look = {"s": size**2, "edgecolors": _RIM, "linewidths": 0.5, **colours}
+    axes.coloured_dots(*at[has_value].T, qubit_values[has_value], label, **look)
+    for qubit, place, value in zip(qubits, at, qubit_values, strict=True):
         ink = "white" if np.isfinite(value) and np.mean(scale.to_rgba(value)[:3]) < 0.5 else "black"
         axes.text(
             *place,
@@ -68,3 +71,9 @@ def chip_map(
     axes.invert_yaxis()
     axes.set_axis_off()
     return figure
+
+
+def _ends(lines: Floats) -> dict[str, Floats]:
+    """The columns for ``lines`` of shape (n, 2, 2): the first and last point of each, as x and y."""
+    (x_low, x_high), (y_low, y_high) = lines.T
+    return {"x_low": x_low, "x_high": x_high, "y_low": y_low, "y_high": y_high}

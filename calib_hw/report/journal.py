@@ -11,7 +11,7 @@ from calib_hw.data.atomic_write import replacing, write_whole
 from calib_hw.errors import InputError
 from calib_hw.report.methods.references import REFERENCES
 from calib_hw.report.page import Page, PageTable
-from calib_hw.report.printing.figure_data import figure_data
+from calib_hw.report.panel import figure_table
 from calib_hw.report.printing.sizes import fit_one_column, fit_two_columns
 from calib_hw.report.printing.tables import csv_text, latex_table, latex_text, table_data
 
@@ -41,7 +41,7 @@ def save_for_journal(page: Page, folder: Path, kind: str = "pdf") -> list[Path]:
         each.mkdir(parents=True, exist_ok=True)
     source = {"source": page.source_label} if page.simulated else {}
     for name, figure in page.labelled_figures().items():
-        write_whole(figures / f"{name}.csv", csv_text(figure_data(figure).assign(**source)))
+        write_whole(figures / f"{name}.csv", csv_text(figure_table(figure).assign(**source)))
         for fit, suffix in ((fit_two_columns, ""), (fit_one_column, "-column")):
             fit(figure)
             _save(figure, figures / f"{name}{suffix}.{kind}", kind)

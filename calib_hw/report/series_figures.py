@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from calib_hw.report.panel import Panel
 from calib_hw.report.style import (
     BLACK,
     BLUE,
@@ -49,13 +49,11 @@ def scaling(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
     figure, panels = new_figure(len(quantities), height=4.0, sharex=True, sharey=True, squeeze=False)
     sizes = np.unique(table[SIZE])
     span = np.array([sizes[0] / 1.08, sizes[-1] * 1.08])
-    for axes, (quantity, own) in zip(panels.flat, quantities, strict=True):
-        axes.fill_between(
-            span, 1 / span, span**-0.5, color=GREY, alpha=0.1, linewidth=0, label="_between the limits"
-        )
-        axes.plot(span, span**-0.5, "--", color=BLACK, linewidth=1, label="SQL, 1/√N")
-        axes.plot(span, 1 / span, ":", color=BLACK, linewidth=1, label="Heisenberg limit, 1/N")
-        _draw_series(axes, own, keys, among=table)
+    for axes, (quantity, series) in zip(panels.flat, quantities, strict=True):
+        axes.band(span, 1 / span, span**-0.5, color=GREY, alpha=0.1, label="_between the limits")
+        axes.line(span, span**-0.5, "--", color=BLACK, linewidth=1, label="SQL, 1/√N")
+        axes.line(span, 1 / span, ":", color=BLACK, linewidth=1, label="Heisenberg limit, 1/N")
+        _draw_series(axes, series, keys, among=table)
         axes.set(xscale="log", yscale="log", xlim=span, xlabel=label_of(SIZE))
         axes.set_ylabel(label_of(_ON_AXES[str(quantity)], table.unit.iloc[0]))
         axes.tick_params(labelleft=True)
@@ -77,9 +75,9 @@ def against_key(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
     figure, panels = new_figure(
         rows=len(quantities), height=1.4 + 2.2 * len(quantities), sharex=True, squeeze=False
     )
-    apart = ["qubits"] * (1 < table.qubits.nunique() <= len(COLOURS))
-    for axes, ((quantity, unit), own) in zip(panels.flat, quantities, strict=True):
-        _draw_series(axes, own, [*keys, *apart], among=table)
+    apart = ["qubits"] if 1 < table.qubits.nunique() <= len(COLOURS) else []
+    for axes, ((quantity, unit), series) in zip(panels.flat, quantities, strict=True):
+        _draw_series(axes, series, [*keys, *apart], among=table)
         axes.set_ylabel(plain(label_of(quantity, unit)))
     axes.set_xlabel(plain(label_of(keys[0])))
     if table[keys[0]].dtype.kind in "iuf" and table[keys[0]].max() > 20 * table[keys[0]].min() > 0:
@@ -93,29 +91,34 @@ def against_key(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
 def over_time(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[tuple[datetime, str]]) -> Figure:
     """A panel for each quantity, with a line for each trend that is seen, and one for the ``checks``."""
     quantities = table.groupby(["quantity", "unit"], sort=False)
-    heights = [2.0] * len(quantities) + [0.9] * bool(checks)
+    heights = [2.0] * len(quantities)
+    if checks:
+        heights.append(0.9)
     figure, panels = new_figure(
         rows=len(heights), height=0.8 + sum(heights), sharex=True, squeeze=False, height_ratios=heights
     )
-    seen = {(each.qubits, each.quantity): each.slope for each in trends.itertuples() if each.significant}
+    seen = {(row.qubits, row.quantity): row.slope for row in trends.itertuples() if row.significant}
     for axes, ((quantity, unit), rows) in zip(panels.flat, quantities, strict=False):
         if rows.qubits.nunique() > len(COLOURS):
             _draw_chip(axes, rows, label_of(f"{quantity} less its median", unit))
             continue
-        for colour, (qubits, own) in zip(COLOURS, rows.groupby("qubits", sort=False), strict=False):
-            label = plain(f"qubit{'s' * ('-' in qubits)} {qubits}" if qubits else f"_{quantity}")
-            dots = {"markersize": 4 if len(own) < 60 else 1.5, "linewidth": 0.8, "color": colour}
-            axes.errorbar(own.time, own.value, own.stderr, fmt="o", label=label, **dots)
+        for colour, (qubits, series) in zip(COLOURS, rows.groupby("qubits", sort=False), strict=False):
+            noun = "qubits" if "-" in qubits else "qubit"
+            label = plain(f"{noun} {qubits}" if qubits else f"_{quantity}")
+            dots = {"markersize": 4 if len(series) < 60 else 1.5, "linewidth": 0.8, "color": colour}
+            axes.dots(series.time, series.value, series.stderr, label=label, **dots)
             if slope := seen.get((qubits, quantity)):
-                ends = own.time.iloc[[0, -1]]
-                line = own.value.mean() + slope * ((ends - own.time.mean()) / pd.Timedelta(days=1))
-                axes.plot(ends, line, color=colour, linewidth=1, label=f"_trend of {label.lstrip('_')}")
+                ends = series.time.iloc[[0, -1]]
+                line = series.value.mean() + slope * ((ends - series.time.mean()) / pd.Timedelta(days=1))
+                axes.line(ends, line, color=colour, linewidth=1, label=f"_trend of {label.lstrip('_')}")
         axes.set_ylabel(plain(fill(label_of(quantity, unit), _LABEL_WIDTH)))
     last = panels.flat[-1]
     if checks:
         for outcome, colour in _OUTCOME_COLOURS.items():
-            if times := [time for time, found in checks if found == outcome]:
-                last.plot(times, [outcome] * len(times), "|", color=colour, mew=1.5, label=f"_{outcome}")
+            if times := [time for time, result in checks if result == outcome]:
+                last.dots(
+                    times, [outcome] * len(times), marker="|", color=colour, mew=1.5, label=f"_{outcome}"
+                )
         last.margins(y=0.4)
     last.xaxis.set_major_locator(locator := AutoDateLocator())
     last.xaxis.set_major_formatter(ConciseDateFormatter(locator))
@@ -125,7 +128,7 @@ def over_time(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[tuple[
     return figure
 
 
-def _draw_series(axes: Axes, table: pd.DataFrame, keys: Sequence[str], *, among: pd.DataFrame) -> None:
+def _draw_series(axes: Panel, table: pd.DataFrame, keys: Sequence[str], *, among: pd.DataFrame) -> None:
     """Against the first key, with a series for each combination of the others.
 
     Looks are shared out ``among`` the rows of all panels, so that a series has the same one in each.
@@ -134,18 +137,18 @@ def _draw_series(axes: Axes, table: pd.DataFrame, keys: Sequence[str], *, among:
     # With two keys, colour tells the first and the marks the second, so that equal series both stay visible.
     inner = among[keys[-1]].unique().tolist() if len(keys) > 2 else []
     outer = list(dict.fromkeys(map(tuple, among[list(keys[1 : -1 if inner else None])].to_numpy(object))))
-    for values, own in groups:
+    for values, series in groups:
         rank = outer.index(values[:-1] if inner else values)
         variant = inner.index(values[-1]) if inner else 0
         colour, marker = COLOURS[rank % len(COLOURS)], _MARKERS[(variant if inner else rank) % len(_MARKERS)]
-        label = ", ".join(map(_value_words, keys[1:], values)) or f"_{own.quantity.iloc[0]}"
-        x = own[keys[0]]
+        label = ", ".join(map(_value_words, keys[1:], values)) or f"_{series.quantity.iloc[0]}"
+        x = series[keys[0]]
         is_number = x.dtype.kind in "iuf"
-        x = x if is_number else [plain(PROBE_NAMES.get(each, each)) for each in x]
-        line = ("-", "--", "-.")[variant % 3] if is_number and own[keys[0]].is_unique else ""
+        x = x if is_number else [plain(PROBE_NAMES.get(word, word)) for word in x]
+        line = ("-", "--", "-.")[variant % 3] if is_number and series[keys[0]].is_unique else ""
         look: dict[str, Any] = {"color": colour, "markersize": 4.5, "linewidth": 1, "capsize": 2}
         look |= {"fillstyle": "none", "markersize": 7, "markeredgewidth": 0.8} if variant else {}
-        axes.errorbar(x, own.value, own.stderr, fmt=marker + line, label=plain(label), **look)
+        axes.dots(x, series.value, series.stderr, marker=marker, linestyle=line, label=plain(label), **look)
         axes.margins(x=0.05 if is_number else 0.3)
 
 
@@ -155,15 +158,15 @@ def _value_words(key: str, value: Any) -> str:
     return f"{key.rpartition('.')[2]} {value}"
 
 
-def _draw_chip(axes: Axes, rows: pd.DataFrame, label: str) -> None:
+def _draw_chip(axes: Panel, rows: pd.DataFrame, label: str) -> None:
     """A map with a row for each qubit or pair, and a column for each run. Failed readings are blank."""
     rows = rows.assign(time=rows.groupby("folder").time.transform("min"))
     grid = rows.pivot_table("value", "qubits", "time", sort=False).sort_index(axis=1)
     grid = grid.sort_index(key=lambda names: names.str.split("-").map(lambda pair: tuple(map(int, pair))))
     change = grid.sub(grid.median(axis=1), axis=0)
     reach = np.nanquantile(change.abs(), 0.995) or 1
-    drawn = axes.pcolormesh(
-        grid.columns, np.arange(len(grid)), change, cmap="RdBu_r", vmin=-reach, vmax=reach, rasterized=True
+    drawn = axes.colour_map(
+        grid.columns, np.arange(len(grid)), change, label, cmap="RdBu_r", vmin=-reach, vmax=reach
     )
     ticks = [
         int(row) for row in MaxNLocator(6, integer=True).tick_values(0, len(grid)) if 0 <= row < len(grid)

@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.ticker import LogLocator, NullLocator
 
+from calib_hw.report.panel import Panel
+
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 GREY, BLACK = "#777777", "#222222"
 COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, BLACK, "#B8A100")
@@ -35,10 +37,10 @@ def new_figure(columns: int = 1, *, rows: int = 1, height: float = 3.4, **layout
     figure = NotebookFigure(
         figsize=(8.6, height), layout=None if layout.get("gridspec_kw") else "constrained"
     )
-    axes = figure.subplots(rows, columns, **layout)
-    for each in figure.axes:
-        each.spines[["top", "right"]].set_visible(False)
-        each.set_prop_cycle(color=COLOURS)
+    axes = figure.subplots(rows, columns, subplot_kw={"axes_class": Panel}, **layout)
+    for panel in figure.axes:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.set_prop_cycle(color=COLOURS)
     return figure, axes
 
 
@@ -52,12 +54,6 @@ def add_legend(
         handles, labels = axes.get_legend_handles_labels()
         figure.entries.update(zip(labels, handles, strict=True))
     figure.show_legend(columns, fontsize=9, title=title)
-
-
-def panels_of(figure: Figure) -> dict[str, Any]:
-    """The axes by their letters, row by row, without the colour bars."""
-    panels = [axes for axes in figure.axes if axes.get_subplotspec()]
-    return {chr(ord("a") + k % 26) * (1 + k // 26): axes for k, axes in enumerate(panels)}
 
 
 def plain_log_ticks(axis: Axis) -> None:

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ import calib_hw
 from calib_hw.calibration import Prior
 from calib_hw.report.journal import save_for_journal
 from calib_hw.report.page import Page, PageTable, Section
-from calib_hw.report.printing.figure_data import figure_data
+from calib_hw.report.panel import figure_table
 from calib_hw.report.printing.sizes import fit_one_column, fit_two_columns
 from calib_hw.report.style import new_figure
 from calib_hw.verdict import Verdict
@@ -68,23 +69,31 @@ def test_a_figures_data_are_the_runs_own(result):
     assert response[response.series == "counts: odd"].y.to_numpy() == pytest.approx(shares)
 
 
-def test_every_kind_of_mark_is_read_back():
+def test_every_kind_of_mark_is_saved_as_it_is_drawn():
     figure, (left, middle, right) = new_figure(3)
-    left.errorbar([1, 2], [3, np.nan], yerr=[[0.1, 0.2], [0.3, 0.4]], xerr=0.5, label="_bars")
-    left.fill_between([0, 1], [2, 3], [4, 6], label="band")
-    left.axvspan(7, 8, label="span")
-    figure.colorbar(middle.pcolormesh([0, 1], [5, 7], [[1, 2], [3, 4]], label="map"), label="P")
-    right.plot([noon := datetime(2030, 1, 2, 12, tzinfo=UTC)], ["holds"], "o", label="check")
-    data = figure_data(figure).set_index("series")
-    ends = ["x_low", "x_high", "y_low", "y_high"]
-    assert data.loc["bars", ends].iloc[0].tolist() == pytest.approx([0.5, 1.5, 2.9, 3.3])
+    left.dots([1, 2], np.array([3, np.nan]), [[0.1, 0.2], [0.3, 0.4]], label="_bars")
+    left.band([0, 1], [2, 3], [4, 6], label="band")
+    left.span("x", 7, 8, label="span")
+    mesh = middle.colour_map([0, 1], [5, 7], [[1, 2], [3, 4]], "P")
+    right.dots([noon := datetime(2030, 1, 2, 12, tzinfo=UTC)], ["holds"], label="check")
+    data = figure_table(figure).set_index("series")
+    whisker = left.containers[0].lines[2][0].get_segments()[0][:, 1]
+    assert data.loc["bars", ["y_low", "y_high"]].iloc[0].tolist() == whisker.tolist() == [2.9, 3.3]
     assert data.loc["band", ["x", "y_low", "y_high"]].to_numpy().tolist() == [[0, 2, 4], [1, 3, 6]]
-    assert data.loc["span", ends].fillna(0).tolist() == [7, 8, 0, 0]
-    assert data.loc["map", ["x", "y", "z", "z_label"]].iloc[1].tolist() == [1, 5, 2, "P"]
+    assert data.loc["span", ["x_low", "x_high", "y_low", "y_high"]].fillna(0).tolist() == [7, 8, 0, 0]
+    assert data.loc["", ["x", "y", "z", "z_label"]].iloc[1].tolist() == [1, 5, mesh.get_array()[0, 1], "P"]
     assert data.loc["check", ["panel", "x", "y_name"]].tolist() == ["c", noon, "holds"]
-    right.imshow([[1]])
-    with pytest.raises(TypeError, match="cannot be read"):
-        figure_data(figure)
+
+
+def test_no_figure_draws_past_its_table():
+    """Matplotlib's own methods leave no data, so they may draw only the empty marks of a legend."""
+    own_methods = (
+        r"\.(plot|errorbar|scatter|fill_between|pcolormesh|imshow|barh?|ax[hv]\w+|[hv]lines)\((?!\[\])"
+    )
+    sources = [path for path in Path(calib_hw.__file__).parent.rglob("*.py") if path.name != "panel.py"]
+    drawing = {path.name: text for path in sources if "new_figure(" in (text := path.read_text("utf-8"))}
+    assert len(drawing) > 5
+    assert [name for name, text in drawing.items() if re.search(own_methods, text)] == []
 
 
 def test_a_table_has_numbers_as_numbers_and_text_as_text(tmp_path):

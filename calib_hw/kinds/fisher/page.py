@@ -12,6 +12,7 @@ from calib_hw.fisher.measured.methods import TITLES
 from calib_hw.fisher.measured.result import FisherResult
 from calib_hw.report.page import PageTable, Section
 from calib_hw.report.style import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, add_legend, new_figure, plain
+from calib_hw.values import Z_95
 from calib_hw.wording import with_error
 
 _MARKS: dict[str, dict[str, Any]] = {
@@ -39,16 +40,27 @@ def fisher_sections(result: FisherResult, *, network: tuple[float, float] | None
         "about entanglement.",
     ]
     rows = [
-        [TITLES[method], each.diagonal(_MAX_PANELS), each.quantity, each.kind, f"{each.shots:,}"]
-        for method, each in result.values.items()
+        [
+            TITLES[method],
+            measured.diagonal(_MAX_PANELS),
+            measured.quantity,
+            measured.kind,
+            f"{measured.shots:,}",
+        ]
+        for method, measured in result.values.items()
     ]
-    notes = [[TITLES[method], " ".join(each.notes)] for method, each in result.values.items() if each.notes]
+    notes = [
+        [TITLES[method], " ".join(measured.notes)]
+        for method, measured in result.values.items()
+        if measured.notes
+    ]
     tables = [
         PageTable(
             ["Method", "Value ± standard error", "Quantity", "What it is", "Shots"], rows, "fisher_routes"
         )
     ]
-    tables += [PageTable(["Method", "Notes"], notes, "fisher_notes")] * bool(notes)
+    if notes:
+        tables.append(PageTable(["Method", "Notes"], notes, "fisher_notes"))
     figure = routes_figure(result, network=network)
     figures = {"fisher_routes": figure} if figure else {}
     return [Section("Fisher information by each route", text, figures, tables), *_matrices(result)]
@@ -56,12 +68,12 @@ def fisher_sections(result: FisherResult, *, network: tuple[float, float] | None
 
 def routes_figure(result: FisherResult, *, network: tuple[float, float] | None = None) -> Figure | None:
     """Every route side by side: a panel for each of the first parameters, and one for the job's direction."""
-    size, shapes = len(result.at), {each.shape for each in result.values.values()}
+    size, shapes = len(result.at), {measured.shape for measured in result.values.values()}
     panels: dict[str, list[Route]] = {}
     if size == 1 and shapes - {"squeezing"}:
         panels["Fisher information per shot"] = list(_routes(result, np.ones(1), 0, {"matrix", "direction"}))
         if network:
-            value, margin = network[0], 1.96 * network[1]
+            value, margin = network[0], Z_95 * network[1]
             route = ("Trained network", "achieved in calibration", value, value - margin, value + margin)
             panels["Fisher information per shot"].append(route)
     if size > 1 and "matrix" in shapes:
@@ -72,14 +84,14 @@ def routes_figure(result: FisherResult, *, network: tuple[float, float] | None =
     if not panels:
         return None
     names = list(dict.fromkeys(route[0] for routes in panels.values() for route in routes))
-    figure, _ = new_figure(len(panels), height=1.3 + 0.34 * len(names), sharey=True)
-    for axes, (label, routes) in zip(figure.axes, panels.items(), strict=True):
+    figure, [row] = new_figure(len(panels), height=1.3 + 0.34 * len(names), sharey=True, squeeze=False)
+    for axes, (label, routes) in zip(row, panels.items(), strict=True):
         _draw(axes, routes, names, numbered=len(panels) == 1)
         axes.set_xlabel(label)
     used = {route[1] for routes in panels.values() for route in routes}
     handles = [Line2D([], [], linestyle="", label=kind, **_MARKS[kind]) for kind in _MARKS if kind in used]
     if result.sql is not None:
-        figure.axes[0].axvline(result.sql, color=RED, linestyle="--", linewidth=1, label="SQL")
+        row[0].rule("x", result.sql, color=RED, linestyle="--", linewidth=1, label="SQL")
     add_legend(figure, columns=6, first=handles)
     return figure
 
@@ -89,21 +101,23 @@ def _routes(result: FisherResult, direction: Floats, entry: int, shapes: set[str
     for name, matrix in result.exact.items():
         value = float(direction @ matrix @ direction)
         yield _EXACT[name], "computed", value, value, value
-    for method, each in result.values.items():
-        if each.shape in shapes:
-            value, low, high = (float(part[entry, entry]) for part in (each.value, each.low, each.high))
-            yield TITLES[method], each.kind, value, low, high
+    for method, measured in result.values.items():
+        if measured.shape in shapes:
+            value, low, high = (
+                float(part[entry, entry]) for part in (measured.value, measured.low, measured.high)
+            )
+            yield TITLES[method], measured.kind, value, low, high
 
 
 def _draw(axes: Any, routes: list[Route], names: list[str], *, numbered: bool) -> None:
     for name, kind, value, low, high in routes:
         row = names.index(name)
-        axes.hlines(
-            row, low, high, color=_MARKS[kind]["color"], linewidth=1.6, label=f"_{name}: 95% interval"
+        axes.segment(
+            low, high, row, color=_MARKS[kind]["color"], linewidth=1.6, label=f"_{name}: 95% interval"
         )
-        axes.plot(value, row, linestyle="", label=f"_{name}: {kind}", **_MARKS[kind])
+        axes.dots(value, row, label=f"_{name}: {kind}", **_MARKS[kind])
         if kind == "computed":
-            axes.axvline(value, color=GREY, linewidth=0.6, linestyle=":", zorder=0, label=f"_{name}")
+            axes.rule("x", value, color=GREY, linewidth=0.6, linestyle=":", zorder=0, label=f"_{name}")
         if numbered:
             label = axes.annotate(
                 f"{value:#.3g}".rstrip("."), (high, row), (8, 0), textcoords="offset points"
@@ -124,13 +138,15 @@ def _matrices(result: FisherResult) -> Iterator[Section]:
         for name, matrix in result.exact.items()
     }
     cells |= {
-        TITLES[method]: [[with_error(each.value[i, j], each.stderr[i, j]) for j in indices] for i in indices]
-        for method, each in result.values.items()
-        if each.shape == "matrix"
+        TITLES[method]: [
+            [with_error(measured.value[i, j], measured.stderr[i, j]) for j in indices] for i in indices
+        ]
+        for method, measured in result.values.items()
+        if measured.shape == "matrix"
     }
     tables = [
         PageTable([title, *names], [[name, *row] for name, row in zip(names, rows, strict=True)])
         for title, rows in cells.items()
     ]
     text = [f"These are the first {len(names)} parameters; summary.json holds the whole matrices."]
-    yield Section("Fisher matrices", text * (len(names) < len(result.at)), tables=tables)
+    yield Section("Fisher matrices", text if len(names) < len(result.at) else [], tables=tables)

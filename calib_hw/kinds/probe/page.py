@@ -87,10 +87,12 @@ def _sweeps_figure(sensor: CalibratedProbe) -> Figure:
         data = data.measured()
         shares = data.counts[:, column] / data.shots
         errors = np.sqrt((shares * (1 - shares) + 0.25 / data.shots) / data.shots)
-        dots = {"fmt": "o", "markersize": 3, "linewidth": 0.8}
-        axes.errorbar(data.theta, shares, errors, color=colour, label=f"_counts: {label}", **dots)
-        axes.plot(fine, response.probabilities(fine)[:, column], color=colour, label=label)
-    axes.axvline(sensor.best_angle, color=BLACK, linestyle=":", linewidth=1, label="best angle for a reading")
+        dots = {"markersize": 3, "linewidth": 0.8}
+        axes.dots(data.theta, shares, errors, color=colour, label=f"_counts: {label}", **dots)
+        axes.line(fine, response.probabilities(fine)[:, column], color=colour, label=label)
+    axes.rule(
+        "x", sensor.best_angle, color=BLACK, linestyle=":", linewidth=1, label="best angle for a reading"
+    )
     axes.set(
         xlabel="Programmed θ (rad)",
         ylabel=f"Probability of the outcome '{outcome_label(sensor.sweep, column)}'",

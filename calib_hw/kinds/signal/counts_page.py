@@ -21,6 +21,7 @@ from calib_hw.data.signal import target_name, target_noun
 from calib_hw.models.formulas import decay
 from calib_hw.models.result import Fit
 from calib_hw.report.page import Section
+from calib_hw.report.panel import Panel
 from calib_hw.report.style import BLACK, BLUE, RED, add_legend, new_figure
 from calib_hw.signals.result import SignalResult
 from calib_hw.signals.scans import Scan
@@ -64,12 +65,12 @@ def _tiles(result: SignalResult, name: str, scan: Scan) -> Figure:
         )
         colour = BLACK if search.values[result.signal.quantity].ok else RED
         axes.text(left + 0.5, bottom + 1.08, label, ha="center", size=8, color=colour)
-        for artist in _marks(fit, scan, 3.5 if few else 1.5) if (fit := search.fits[name]) else ():
-            artist.set(
-                transform=place,
-                label=f"_{target_noun(target)} {label}: {artist.get_label()}",
-                in_layout=False,
-            )
+        for artist in (
+            _marks(axes, f"{target_noun(target)} {label}", fit, scan, 3.5 if few else 1.5)
+            if (fit := search.fits[name])
+            else ()
+        ):
+            artist.set(transform=place, in_layout=False)
             axes.add_artist(artist)
     lengths = np.r_[
         0, 10.0 ** np.arange(np.ceil(np.log10(2 * scan.shortest)), np.log10(scan.longest), 2 - few)
@@ -92,20 +93,23 @@ def _tiles(result: SignalResult, name: str, scan: Scan) -> Figure:
     return figure
 
 
-def _marks(fit: Fit, scan: Scan, size: float) -> Iterator[Artist]:
+def _marks(panel: Panel, name: str, fit: Fit, scan: Scan, size: float) -> Iterator[Artist]:
+    """The artists of one tile, which are also entered in the panel's table."""
     points, p = fit.curve.points, {name: np.array(each.value) for name, each in fit.parameters.items()}
     fine = np.r_[0, np.geomspace(scan.shortest / 4, scan.longest, 30)]
     reach, dots = p["amplitude"] * decay(fine, **p), dict[str, Any](linestyle="", zorder=3)
     if scan.kind == "decay":
-        yield Line2D(fine, p["offset"] + reach, color=BLACK, linewidth=0.8, label="fit")
+        curve = p["offset"] + reach
+        panel.enter("line", f"{name}: fit", x=fine, y=curve)
+        yield Line2D(fine, curve, color=BLACK, linewidth=0.8)
     else:
         edge = np.c_[np.r_[fine, fine[::-1]], p["offset"] + np.r_[reach, reach[::-1] * (2 * p["axial"] - 1)]]
         yield Polygon(edge, color=_BAND, linewidth=0)
         fitted = fit.predict(points.x, points.phases)
-        yield Line2D(
-            points.x, fitted, marker="_", color=BLACK, ms=2.2 * size, mew=size / 4, label="fit", **dots
-        )
+        panel.enter("points", f"{name}: fit", x=points.x, y=fitted)
+        yield Line2D(points.x, fitted, marker="_", color=BLACK, ms=2.2 * size, mew=size / 4, **dots)
     # One line that is broken after each bar draws much faster than a line for each.
     ends = points.shares[:, None] + np.outer(points.errors, [-1, 1, np.nan])
-    yield Line2D(np.repeat(points.x, 3), ends.ravel(), color=BLUE, linewidth=size / 5, label="error bars")
-    yield Line2D(points.x, points.shares, marker="o", color=BLUE, ms=size, mew=0, label="counts", **dots)
+    panel.enter("points", f"{name}: counts", x=points.x, y=points.shares, y_low=ends[:, 0], y_high=ends[:, 1])
+    yield Line2D(np.repeat(points.x, 3), ends.ravel(), color=BLUE, linewidth=size / 5)
+    yield Line2D(points.x, points.shares, marker="o", color=BLUE, ms=size, mew=0, **dots)

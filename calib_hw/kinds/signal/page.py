@@ -91,33 +91,32 @@ def _tracking(result: SignalResult) -> Section:
         )
         good = own[own.ok]
         bars = np.abs(good[["low", "high"]].to_numpy().T - good.value.to_numpy()) / size
-        panel.errorbar(
+        panel.dots(
             good.hours,
             good.value / size,
             bars,
-            fmt="o",
             markersize=3,
             linewidth=0.8,
             color=BLUE,
             label="reading",
         )
         if "planted" in own:
-            panel.plot(own.hours, own.planted / size, color=BLACK, linewidth=0.7, label="planted")
+            panel.line(own.hours, own.planted / size, color=BLACK, linewidth=0.7, label="planted")
         for kind, hours, shade in (("jump", own.hours[own.jump], RED), ("lost", own.hours[~own.ok], GREY)):
             for hour in hours:
-                panel.axvline(hour, color=shade, linestyle=":", linewidth=1, label=kind)
+                panel.rule("x", hour, color=shade, linestyle=":", linewidth=1, label=kind)
         panel.set_ylabel(label if len(shown) == 1 else f"{name}: {label}".replace(" (", "\n("))
         allan = result.allan[result.allan.qubits == name]
         minutes = allan.tau / 60
-        axes.errorbar(
+        axes.dots(
             minutes,
             allan.deviation / size,
             allan.stderr / size,
-            fmt="o-",
+            linestyle="-",
             color=colour,
             label=f"{target_noun(result.signal.targets[0])} {name}",
         )
-        axes.plot(minutes, allan.shot_noise / size, "--", color=colour, linewidth=1, label="shot noise")
+        axes.line(minutes, allan.shot_noise / size, "--", color=colour, linewidth=1, label="shot noise")
     panels[-1, 0].set_xlabel(f"Hours since {start:%Y-%m-%d %H:%M} UTC")
     add_legend(course)
     if result.allan.empty:

@@ -26,11 +26,11 @@ def against_theta(assessment: Assessment) -> Figure:
             style["line"] |= {"dashes": (), "linewidth": 0, "marker": "x"}
         for axes, field in ((left, "bias"), (right, "ratio"))[name == "ideal" :]:
             for each in predicted:
-                axes.plot(each.theta, getattr(each, field), **style["line"])
+                axes.line(each.theta, getattr(each, field), **style["line"])
             for each in measured:
                 stderr = getattr(each, f"{field}_stderr")
-                axes.errorbar(each.theta, getattr(each, field), stderr, **style["dot"])
-    left.axhline(0, color=GREY, linewidth=0.8)
+                axes.dots(each.theta, getattr(each, field), stderr, **style["dot"])
+    left.rule("y", 0, color=GREY, linewidth=0.8)
     left.set(xlabel=theta_label(sweep), ylabel=axis_label("Bias", sweep))
     right.set(xlabel=theta_label(sweep))
     _finish_ratio(right)
@@ -46,19 +46,19 @@ def against_shots(assessment: Assessment) -> Figure:
     for name, style in _styles(assessment).items():
         predicted, measured = (evaluation.series(name, measured=flag) for flag in (False, True))
         values = [weight @ each.mse if several else _rms_bias(assessment, each) for each in predicted]
-        left.plot(SHOTS, values, **style["line"])
-        right.plot(SHOTS, [each.score for each in predicted], **style["line"])
+        left.line(SHOTS, values, **style["line"])
+        right.line(SHOTS, [each.score for each in predicted], **style["line"])
         if measured:
             dots = [(each.shots, each.score, each.score_stderr) for each in measured]
-            right.errorbar(*np.transpose(dots), **style["dot"])
+            right.dots(*np.transpose(dots), **style["dot"])
     bounds, shots, reference = assessment.weighted_error, np.array(SHOTS), {"color": GREY, "linewidth": 1}
     if several:
-        left.plot(shots, bounds.classical / shots, "--", label="CRB", **reference)
+        left.line(shots, bounds.classical / shots, "--", label="CRB", **reference)
         if least := bounds.holevo or bounds.quantum:
             name = "Holevo" if bounds.holevo else "quantum CRB"
-            left.plot(shots, least / shots, ":", label=name, **reference)
+            left.line(shots, least / shots, ":", label=name, **reference)
     else:
-        left.plot(shots, (shots * assessment.sensitivity.mean) ** -0.5, "--", label="√CRB", **reference)
+        left.line(shots, (shots * assessment.sensitivity.mean) ** -0.5, "--", label="√CRB", **reference)
     label = "Weighted error / ν" if several else axis_label("RMS bias", assessment.data.sweep)
     left.set(xscale="log", yscale="log", ylabel=label)
     _finish_ratio(right)
@@ -92,17 +92,17 @@ def _styles(assessment: Assessment) -> dict[str, dict[str, Any]]:
         label = estimator_name(name)
         styles[name] = {
             "line": {"linewidth": 3.6 if wide else 1.3, "label": f"{label} (predicted)", **shared},
-            "dot": {"fmt": "o", "markersize": 6 if wide else 3.2, "linewidth": 0.7, **shared},
+            "dot": {"markersize": 6 if wide else 3.2, "linewidth": 0.7, **shared},
         }
         styles[name]["dot"]["label"] = f"{label} (held-out shots)"
         if name == "ideal":
             styles[name]["line"] |= {"dashes": (3, 3), "zorder": 6}
-            styles[name]["dot"] |= {"fmt": "s", "markersize": 6, "fillstyle": "none", "zorder": 6}
+            styles[name]["dot"] |= {"marker": "s", "markersize": 6, "fillstyle": "none", "zorder": 6}
     return styles
 
 
 def _finish_ratio(axes: Any) -> None:
-    axes.axhline(1, color=GREY, linewidth=0.8)
+    axes.rule("y", 1, color=GREY, linewidth=0.8)
     axes.set(yscale="log", ylabel="MSE / CRB")
     # Lines and error bars may leave the axes, but no dot does.
     dots = [value for bars in axes.containers for value in bars[0].get_ydata() if value > 0] or [1]

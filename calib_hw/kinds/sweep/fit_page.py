@@ -88,20 +88,18 @@ def _curves(fit: Fit) -> Figure:
             "rasterized": len(own) > _MOST_VECTOR_POINTS,
         }
         label = f"φ = {phase:.3g}" if len(phases) > 1 else "counts"
-        above.errorbar(
-            points.x[own], points.shares[own], errors[own], fmt="o", linewidth=0.8, label=label, **dots
-        )
-        above.plot(
+        above.dots(points.x[own], points.shares[own], errors[own], linewidth=0.8, label=label, **dots)
+        above.line(
             fine,
             fit.predict(fine, phase),
             color=colour,
             linewidth=1,
             label=f"_fit: {label}" if len(phases) > 1 else "fit",
         )
-        below.plot(points.x[own], fit.residuals[own], "o", label=f"_residual: {label}", **dots)
+        below.dots(points.x[own], fit.residuals[own], marker="o", label=f"_residual: {label}", **dots)
     if len(fit.left_out.x):
-        above.plot(fit.left_out.x, fit.left_out.shares, "x", color=RED, label="left out")
-    below.axhspan(-2, 2, color=GREY, alpha=0.15, linewidth=0)
+        above.dots(fit.left_out.x, fit.left_out.shares, marker="x", color=RED, label="left out")
+    below.span("y", -2, 2, color=GREY, alpha=0.15)
     above.set_ylabel(plain(f"Share of outcome {points.outcome}"))
     [axis] = points.axes
     below.set(xlabel=axis_label(axis.name, axis), ylabel="Residual (σ)")
@@ -125,9 +123,11 @@ def _maps(fit: Fit) -> Figure:
         if len(rows) * len(columns) <= 2 * len(values):
             grid = np.full((len(rows), len(columns)), np.nan)
             grid[row, column] = values
-            drawn = axes.pcolormesh(columns, rows, grid, rasterized=True, **colours)
+            drawn = axes.colour_map(columns, rows, grid, title, **colours)
         else:
-            drawn = axes.scatter(columns[column], rows[row], c=values, s=12, rasterized=True, **colours)
+            drawn = axes.coloured_dots(
+                columns[column], rows[row], values, title, s=12, rasterized=True, **colours
+            )
         figure.colorbar(drawn, ax=axes, location="top", label=title)
         axes.set_xlabel(axis_label(across.name, across))
     panels[0].set_ylabel(axis_label(up.name, up))

@@ -99,18 +99,18 @@ def _draw_response(top: Any, bottom: Any, data: Dataset, response: Response, fin
             "fillstyle": "none",
             "markeredgewidth": 0.7,
         }
-        top.plot(fine, curves[:, place], color=colour, linewidth=1.4, dashes=dashes, label=f"_fit: {label}")
-        top.plot(theta, counts[:, place] / shots - level, linestyle="", label=f"_counts: {label}", **dots)
+        top.line(fine, curves[:, place], color=colour, linewidth=1.4, dashes=dashes, label=f"_fit: {label}")
+        top.dots(theta, counts[:, place] / shots - level, label=f"_counts: {label}", **dots)
         top.plot([], [], dashes=dashes, label=f" {label}", **dots)
-        bottom.plot(theta, misses[:, place], linestyle="", label=f"_residual: {label}", **dots)
+        bottom.dots(theta, misses[:, place], label=f"_residual: {label}", **dots)
         if ideal and not weak and outcome in ideal.outcomes:
             noiseless = ideal.probabilities[:, ideal.outcomes.index(outcome)]
-            top.plot(
+            top.line(
                 ideal.theta, noiseless, ":", color=GREY, linewidth=0.9, zorder=1, label=f"_noiseless: {label}"
             )
     if ideal and not weak:
         top.plot([], [], ":", color=GREY, label="noiseless")
-    bottom.axhspan(-2, 2, color=GREY, alpha=0.15, linewidth=0)
+    bottom.span("y", -2, 2, color=GREY, alpha=0.15)
     bottom.margins(y=0.15)
     top.set(ylabel="Probability less its mean" if weak else "Probability", ylim=(None if weak else 0, None))
 
@@ -132,28 +132,31 @@ def fisher_figure(assessment: Assessment) -> Figure:
     data, calibration, achieved = assessment.data, assessment.calibration, achieved_fisher(assessment)
     fine = _fine(calibration)
     fisher, margin = calibration.fisher(fine), 1.96 * calibration.response.fisher_stderr(fine)
-    axes.plot(fine, fisher, color=BLUE, label="fitted response")
-    axes.fill_between(
-        fine, fisher - margin, fisher + margin, color=BLUE, alpha=0.2, linewidth=0, label="_95% interval"
-    )
+    axes.line(fine, fisher, color=BLUE, label="fitted response")
+    axes.band(fine, fisher - margin, fisher + margin, color=BLUE, alpha=0.2, label="_95% interval")
     label = f"achieved by the {estimator_name(calibration.method)}"
     if achieved.measured:
-        dots = {"fmt": "o", "color": GREEN, "markersize": 3.5, "linewidth": 0.8}
-        axes.errorbar(
+        dots = {"color": GREEN, "markersize": 3.5, "linewidth": 0.8}
+        axes.dots(
             achieved.theta, achieved.fisher, achieved.fisher_stderr, label=f"{label} (held-out shots)", **dots
         )
     else:
-        axes.plot(
-            achieved.theta, achieved.fisher, "x", color=GREEN, markersize=4, label=f"{label} (predicted)"
+        axes.dots(
+            achieved.theta,
+            achieved.fisher,
+            marker="x",
+            color=GREEN,
+            markersize=4,
+            label=f"{label} (predicted)",
         )
     tops = [1.3 * assessment.sensitivity.peak, 1.15 * np.quantile(fisher, 0.9)]
     if data.ideal_response:
         shots = np.array([own.shots.sum() for own in data.by_circuit().values()])
         noiseless = data.ideal_response.fisher.reshape(-1, len(shots)) @ shots / shots.sum()
-        axes.plot(data.ideal_response.theta, noiseless, ":", color=BLACK, label="noiseless", zorder=4)
+        axes.line(data.ideal_response.theta, noiseless, ":", color=BLACK, label="noiseless", zorder=4)
         tops.append(noiseless.max())
     if sql := sql_per_shot(calibration):
-        axes.axhline(sql, color=RED, linestyle="--", linewidth=1, label="SQL", zorder=3)
+        axes.rule("y", sql, color=RED, linestyle="--", linewidth=1, label="SQL", zorder=3)
         tops.append(sql)
     unit = fisher_unit(data.sweep)
     label = plain("Fisher information per shot" + f" (1{unit})" * bool(unit))
@@ -175,14 +178,12 @@ def drift_figure(drift: Drift, data: Dataset) -> Figure:
     figure, row = new_figure(len(panels), height=2.7, sharex=True, squeeze=False)
     left = row[0, 0]
     for axes, (values, errors, label) in zip(row[0], panels, strict=True):
-        axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.errorbar(
-            places, values, errors, fmt="o", color=BLUE, markersize=3.5, linewidth=0.8, label="_shards"
-        )
+        axes.rule("y", 0, color=GREY, linewidth=0.8)
+        axes.dots(places, values, errors, color=BLUE, markersize=3.5, linewidth=0.8, label="_shards")
         axes.set(xlabel="Time (UTC)" if timed else "Shard", ylabel=label)
         if drift.change_at:
             before, after = places[drift.change_at - 1 : drift.change_at + 1]
-            axes.axvline(before + (after - before) / 2, color=RED, linestyle="--", linewidth=1)
+            axes.rule("x", before + (after - before) / 2, color=RED, linestyle="--", linewidth=1)
     if timed:
         left.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=6))
         left.xaxis.set_major_formatter(ConciseDateFormatter(locator))
@@ -202,4 +203,4 @@ def _shade_unused(axes: Any, calibration: Calibration) -> None:
     (first, last), (low, high) = calibration.response.domain.ranges, calibration.theta_range
     for start, stop in ((first, low), (high, last)):
         if stop - start > 0.005 * (last - first):
-            axes.axvspan(start, stop, color=GREY, alpha=0.12, linewidth=0, label="outside the range")
+            axes.span("x", start, stop, color=GREY, alpha=0.12, label="outside the range")

@@ -34,17 +34,21 @@ def response_maps(data: Dataset, calibration: Calibration) -> Figure:
                 maps.append((name, own, column, fitted))
     maps = sorted(maps, key=lambda each: -np.ptp(each[-1]))[:MAX_MAPS]
     figure, panels = new_figure(len(maps), rows=2, height=5, sharex=True, sharey=True, squeeze=False)
-    x, y = (nodes[:, axis].reshape(_SIDE, _SIDE) for axis in (0, 1))
+    x, y = nodes[::_SIDE, 0], nodes[:_SIDE, 1]
     for (top, bottom), (name, own, column, fitted) in zip(panels.T, maps, strict=True):
         scale = {"vmin": 0, "vmax": max(each[-1].max() for each in maps)}
-        filled = top.pcolormesh(x, y, fitted.reshape(x.shape), shading="gouraud", rasterized=True, **scale)
+        filled = top.colour_map(
+            x, y, fitted.reshape(_SIDE, _SIDE).T, "Probability", shading="gouraud", **scale
+        )
         prefix = plain(f"{name}: ") if data.circuits else "Outcome "
         top.set_title(prefix + outcome_label(own, column), size=10)
         rows = np.flatnonzero(own.shots)[:: -(-np.count_nonzero(own.shots) // _MAX_DOTS)]
         expected = calibration.response.circuits[name].probabilities(own.theta[rows])[:, column]
         misses = residuals(own.counts[rows, column], own.shots[rows] * expected, own.shots[rows])
         size = np.clip(5000 / len(rows), 2, 60)
-        dots = bottom.scatter(*own.theta[rows, :2].T, c=misses, s=size, cmap="RdBu_r", vmin=-4, vmax=4)
+        dots = bottom.coloured_dots(
+            *own.theta[rows, :2].T, misses, "Residual (σ)", s=size, cmap="RdBu_r", vmin=-4, vmax=4
+        )
         bottom.set_xlabel(theta_label(swept.axes[0]))
     for axes in panels[:, 0]:
         axes.set_ylabel(theta_label(swept.axes[1]))
@@ -75,9 +79,9 @@ def error_ellipses(assessment: Assessment) -> Figure:
         for row in np.unique(predicted.theta[:, pair], axis=0, return_index=True)[1]:
             centre, block = predicted.theta[row, pair], np.ix_(pair, pair)
             bound, achieved = (_ellipse(centre, each[row][block]) for each in (bounds, predicted.moments))
-            axes.plot(*bound, color=ORANGE, linewidth=3, label="Cramér-Rao bound")
-            axes.plot(*achieved, color=BLUE, linewidth=1.1, label=estimator_name(calibration.method))
-            axes.plot(*centre, "+", color=GREY, markersize=4)
+            axes.line(*bound, color=ORANGE, linewidth=3, label="Cramér-Rao bound")
+            axes.line(*achieved, color=BLUE, linewidth=1.1, label=estimator_name(calibration.method))
+            axes.dots(*centre, marker="+", color=GREY, markersize=4)
         across, up = (calibration.domain.axes[each] for each in pair)
         axes.set(xlabel=theta_label(across), ylabel=theta_label(up), xlim=across.range, ylim=up.range)
         # Equal scales would squeeze ranges of very different widths into a strip.

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from calib_hw.report.style import NotebookFigure, panels_of
+from calib_hw.report.panel import panels_of
+from calib_hw.report.style import NotebookFigure
 
 # In inches: those of the Physical Review journals, 17.8 cm and 8.6 cm. Most others are within 5% of them.
 TWO_COLUMNS, ONE_COLUMN, _TALLEST = 7.0, 3.375, 8.5
@@ -22,8 +23,8 @@ def fit_two_columns(figure: Figure) -> None:
     """Shrink a figure from the report's width, with its type and its marks."""
     figure.set_size_inches(figure.get_size_inches() * TWO_COLUMNS / figure.get_figwidth())
     if len(panels := panels_of(figure)) > 1 and _grid(figure)[0] == 1:
-        for letter, axes in panels.items():
-            axes.set_title(f"({letter})", loc="left", size=10)
+        for letter, panel in panels.items():
+            panel.set_title(f"({letter})", loc="left", size=10)
     for text in figure.findobj(Text):
         text.set_fontsize(max(_SCALE * float(text.get_fontsize()), SMALLEST_TYPE))
     for axes in figure.axes:
