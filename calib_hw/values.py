@@ -77,9 +77,7 @@ class Value:
     def __str__(self) -> str:
         """Such as ``7.28 ± 0.18 Hz``. An interval that is open above is given by its lower end."""
         if self.high == inf:
-            amount = f"over {two_digits(self.low)}"
-        elif self.stderr:
-            amount = with_error(self.value, self.stderr)
-        else:
-            amount = f"{self.value:.6g}"
-        return f"{amount} {self.unit}".rstrip()
+            return f"over {two_digits(self.low)} {self.unit}".rstrip()
+        if self.stderr:
+            return with_error(self.value, self.stderr, self.unit)
+        return f"{self.value:.6g} {self.unit}".rstrip()

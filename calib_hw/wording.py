@@ -12,6 +12,20 @@ from calib_hw.data.parsing import as_keyword
 PROBE_NAMES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke"}
 
 
+class Amount(str):
+    """Text such as ``7.28 ± 0.18 Hz`` that keeps its numbers, so that a table can save them as numbers."""
+
+    value: float
+    stderr: float | None
+    unit: str
+
+    @classmethod
+    def of(cls, digits: str, value: float, stderr: float | None, unit: str) -> "Amount":
+        amount = cls(f"{digits} {unit}".rstrip())
+        amount.value, amount.stderr, amount.unit = float(value), stderr, unit
+        return amount
+
+
 def sensor_name(sensor: Mapping[str, Any], run: str) -> str:
     """Such as ``4-qubit GHZ probe``, from a job's ``[sensor]`` table and the name of its ``run``."""
     probe, qubits = sensor.get("probe", ""), sensor.get("qubits") or 1
@@ -32,6 +46,8 @@ def chance(p_value: float) -> str:
 
 def with_unit(amount: str, sweep: Sweep | Axis) -> str:
     """An amount of the swept quantity, which may have no unit."""
+    if isinstance(amount, Amount):
+        return Amount.of(amount, amount.value, amount.stderr, sweep.unit)
     return f"{amount} {sweep.unit}".rstrip()
 
 
@@ -42,7 +58,7 @@ def heading(quantity: str, sweep: Sweep | Axis) -> str:
 
 def counted(number: int, noun: str) -> str:
     """Such as ``1 shard`` or ``2,000 shots``."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def two_digits(value: float) -> str:
@@ -53,14 +69,18 @@ def two_digits(value: float) -> str:
 
 def about_shots(shots: float) -> str:
     """A number of shots that is known only roughly."""
-    return f"about {two_digits(max(round(shots), 1))} shot" + "s" * (round(shots) > 1)
+    return f"about {two_digits(round(shots))} shots" if round(shots) > 1 else "about 1 shot"
 
 
-def with_error(value: float, stderr: float) -> str:
-    """Such as ``7.28 ± 0.18``, with two digits of the error."""
+def with_error(value: float, stderr: float, unit: str = "") -> str:
+    """An `Amount` such as ``7.28 ± 0.18 Hz``, with two digits of the error."""
+    return Amount.of(_digits(value, stderr), value, float(stderr), unit)
+
+
+def _digits(value: float, stderr: float) -> str:
     if 1e5 < abs(value) < np.inf or 1e-12 < stderr < abs(value) < 1e-3:
         power = int(np.floor(np.log10(abs(value))))
-        return f"({with_error(value / 10**power, stderr / 10**power)})e{power}"
+        return f"({_digits(value / 10**power, stderr / 10**power)})e{power}"
     if not 1e-5 < stderr < np.inf:
         return f"{value:z.5g} ± {stderr:.2g}"
     decimals = max(0, 1 - int(np.floor(np.log10(stderr))))
@@ -80,7 +100,8 @@ def between(low: float, high: float, width: float | None = None) -> str:
 def listed(items: Iterable[object], most: int = 6) -> str:
     """Such as ``1, 2, 3 and 9 more``."""
     words = [str(item) for item in items]
-    return ", ".join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)
+    first = ", ".join(words[:most])
+    return f"{first} and {len(words) - most:,} more" if len(words) > most else first
 
 
 def aligned(rows: Sequence[Sequence[str]], *, left: Container[int] = ()) -> list[str]:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from calib_hw.data.atomic_write import replacing, write_whole
 from calib_hw.errors import InputError
-from calib_hw.report.methods.references import REFERENCES
+from calib_hw.report.methods.references import CITATIONS
 from calib_hw.report.page import Page, PageTable
 from calib_hw.report.panel import figure_table
 from calib_hw.report.printing.sizes import fit_one_column, fit_two_columns
@@ -36,9 +36,10 @@ def save_for_journal(page: Page, folder: Path, kind: str = "pdf") -> list[Path]:
     Returns:
         The figures at the width of two columns.
     """
-    kind, figures, tables = figure_format(kind), folder / "figures", folder / "tables"
-    for each in (figures, tables):
-        each.mkdir(parents=True, exist_ok=True)
+    kind = figure_format(kind)
+    figures, tables = folder / "figures", folder / "tables"
+    for part in (figures, tables):
+        part.mkdir(parents=True, exist_ok=True)
     source = {"source": page.source_label} if page.simulated else {}
     for name, figure in page.labelled_figures().items():
         write_whole(figures / f"{name}.csv", csv_text(figure_table(figure).assign(**source)))
@@ -47,13 +48,14 @@ def save_for_journal(page: Page, folder: Path, kind: str = "pdf") -> list[Path]:
             _save(figure, figures / f"{name}{suffix}.{kind}", kind)
     for name, title, table in _named_tables(page):
         write_whole(tables / f"{name}.csv", csv_text(table_data(table).assign(**source)))
-        caption = " ".join(
-            [table.caption or f"{title}.", *[f"The counts are {page.source_label}."] * page.simulated]
-        )
+        caption = table.caption or f"{title}."
+        if page.simulated:
+            caption += f" The counts are {page.source_label}."
         write_whole(tables / f"{name}.tex", latex_table(table, caption))
     if page.methods:
         write_whole(folder / "methods.txt", page.methods + "\n")
-        text, cited = latex_text(page.methods), [each for each in REFERENCES if each.inline in page.methods]
+        text = latex_text(page.methods)
+        cited = [citation for citation in CITATIONS if citation.inline in page.methods]
         for reference in cited:
             text = text.replace(latex_text(f" {reference.inline}"), rf"~\cite{{{reference.key}}}")
         write_whole(folder / "methods.tex", text + "\n")
@@ -79,4 +81,5 @@ def _named_tables(page: Page) -> Iterator[tuple[str, str, PageTable]]:
         stem = re.sub(r"\W+", "_", section.title.lower()).strip("_")
         shown = [table for table in section.tables if table.rows and (table.header or table.name)]
         for number, table in enumerate(shown, start=1):
-            yield table.name or stem + f"_{number}" * (number > 1), section.title, table
+            numbered = f"{stem}_{number}" if number > 1 else stem
+            yield table.name or numbered, section.title, table

@@ -69,7 +69,9 @@ class Page:
     @property
     def source_label(self) -> str:
         """What a figure or a table says of its counts. It is empty unless some are simulated."""
-        return f"{'partly ' * self.partly}simulated" if self.simulated else ""
+        if not self.simulated:
+            return ""
+        return "partly simulated" if self.partly else "simulated"
 
     @property
     def figures(self) -> dict[str, Figure]:

@@ -11,6 +11,7 @@ from typing import Any
 from calib_hw.data.experiment import CircuitSize
 from calib_hw.data.store.store import ShardRecord
 from calib_hw.report.page import PageTable, Section
+from calib_hw.wording import listed
 
 _MAX_ROWS = 40
 
@@ -70,17 +71,17 @@ class Provenance:
         reported = self.shards[-1].provenance.get("device_errors", {})
         rows = [
             [
-                each["qubit"],
-                *(_scaled(each[key], 100) for key in ("gate_error", "readout_error")),
-                *(_scaled(each[key], 1e6) for key in ("t1", "t2")),
+                part["qubit"],
+                *(_scaled(part[key], 100) for key in ("gate_error", "readout_error")),
+                *(_scaled(part[key], 1e6) for key in ("t1", "t2")),
             ]
-            for each in reported.get("qubits", ())
-            if each["qubit"] in self.qubits
+            for part in reported.get("qubits", ())
+            if part["qubit"] in self.qubits
         ]
         rows += [
-            ["-".join(map(str, each["qubits"])), _scaled(each["gate_error"], 100), "", "", ""]
-            for each in reported.get("couplers", ())
-            if set(each["qubits"]) <= set(self.qubits)
+            ["-".join(map(str, part["qubits"])), _scaled(part["gate_error"], 100), "", "", ""]
+            for part in reported.get("couplers", ())
+            if set(part["qubits"]) <= set(self.qubits)
         ]
         header = ["Qubit or pair", "Reported gate error (%)", "Readout error (%)", "T1 (µs)", "T2 (µs)"]
         return (
@@ -96,7 +97,7 @@ def _words(fact: Any) -> str:
     if isinstance(fact, Mapping):
         return "; ".join(f"{key} = {_words(value)}" for key, value in fact.items() if value is not None)
     if isinstance(fact, list | tuple):
-        return ", ".join(map(_words, fact[:_MAX_ROWS])) + ", ..." * (len(fact) > _MAX_ROWS)
+        return listed(map(_words, fact), _MAX_ROWS)
     if isinstance(fact, datetime):
         return f"{fact:%Y-%m-%d %H:%M:%S} UTC"
     return f"{fact:,.12g}" if isinstance(fact, int | float) and not isinstance(fact, bool) else str(fact)

@@ -20,6 +20,7 @@ from calib_hw.report.panel import figure_table
 from calib_hw.report.printing.sizes import fit_one_column, fit_two_columns
 from calib_hw.report.style import new_figure
 from calib_hw.verdict import Verdict
+from calib_hw.wording import with_error
 from tests.stand_in.fixtures import QUICK, skip_drawing
 
 JOB = {
@@ -97,7 +98,7 @@ def test_no_figure_draws_past_its_table():
 
 
 def test_a_table_has_numbers_as_numbers_and_text_as_text(tmp_path):
-    values = ["1,000", "-0.50 ± 0.02 rad", "(1.20 ± 0.30)e-4", "", "2 to 3", "7"]
+    values = ["1,000", with_error(-0.5, 0.02, "rad"), with_error(1.2e-4, 3e-5), "", "2 to 3", "7"]
     table = PageTable(["@name", "Value"], list(zip(HOSTILE, values, strict=True)))
     save_for_journal(Page("", Verdict(""), sections=[Section("My table", tables=[table])]), tmp_path)
     read = pd.read_csv(tmp_path / "tables/my_table.csv", dtype=str, keep_default_na=False)

@@ -77,7 +77,9 @@ class JobCounts:
 
 
 def first_entries(entries: Sequence[str], most: int) -> str:
-    """Such as ``1.0; 2.0; ...``."""
+    """Such as ``1.0; 2.0; ...``. A lone entry stays the `Amount` that it is."""
+    if len(entries) == 1:
+        return entries[0]
     return "; ".join([*entries[:most], "..."] if len(entries) > most else entries)
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from calib_hw.data.signal import target_noun
 from calib_hw.signals.result import MIRRORED, SignalResult
 from calib_hw.verdict import Row, Verdict
-from calib_hw.wording import counted, listed, two_digits, with_error
+from calib_hw.wording import Amount, counted, listed, two_digits, with_error
 
 WORDS = {
     "detuning": "detuning",
@@ -35,9 +35,7 @@ def amount(row: Any) -> str:
     unit, size = SHOWN[row.unit]
     if row.high == np.inf:
         return f"over {two_digits(row.low / size)} {unit}"
-    return (
-        f"{with_error(row.value / size, row.stderr / size)} {unit}" if np.isfinite(row.value) else "unknown"
-    )
+    return with_error(row.value / size, row.stderr / size, unit) if np.isfinite(row.value) else "unknown"
 
 
 def error(value: float, unit: str) -> str:
@@ -52,7 +50,7 @@ def planted(row: Any) -> str:
     if not np.isfinite(truth := getattr(row, "planted", np.nan)):
         return ""
     decimals = max(1 - int(np.floor(np.log10(row.stderr / size))), 0) if row.ok else 3
-    return f"{truth / size:z.{decimals}f} {unit}"
+    return Amount.of(f"{truth / size:z.{decimals}f}", truth / size, None, unit)
 
 
 def signal_verdict(result: SignalResult) -> Verdict:

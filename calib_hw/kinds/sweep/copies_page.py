@@ -18,7 +18,7 @@ def with_copies(verdict: Verdict, copies: Sequence[SensorCopy], shown: int) -> V
     values = [copy.sensitivity.mean for copy in copies if copy.sensitivity]
     best, ties = ranked(copies)[0], sorted(copy.index for copy in tied_with_best(copies))
     spread = f"F from {min(values):.3g} to {max(values):.3g}"
-    qubits = f"qubit{'s' * (len(best.qubits) > 1)} {listed(best.qubits, 8)}"
+    qubits = f"{'qubits' if len(best.qubits) > 1 else 'qubit'} {listed(best.qubits, 8)}"
     tied = (f"{len(ties)} of the others", f"copy {listed(ties)}") if ties else ("none", "")
     rows = (
         Row("Copies calibrated", f"{len(values)} of {len(copies)}", spread),
@@ -41,7 +41,9 @@ def chip_section(copies: Sequence[SensorCopy], chip: ChipLayout | None) -> Secti
                 with_error(copy.sensitivity.mean, copy.sensitivity.stderr),
                 "; ".join(between(*axis.range) for axis in copy.calibration.domain.axes),
             ]
-        marks = ["tied with the best"] * (copy in ties) + ["drifted"] * copy.drifted
+        marks = ["tied with the best"] if copy in ties else []
+        if copy.drifted:
+            marks.append("drifted")
         remark = copy.failure or ", ".join(marks)
         rows.append([rank, copy.index, ", ".join(map(str, copy.qubits)), *figures, remark])
     text = [
@@ -57,8 +59,10 @@ def chip_section(copies: Sequence[SensorCopy], chip: ChipLayout | None) -> Secti
 
 
 def chip_figure(copies: Sequence[SensorCopy], chip: ChipLayout) -> Figure:
-    own = {qubit: copy for copy in copies for qubit in copy.qubits}
-    values = {(qubit,): copy.sensitivity.mean if copy.sensitivity else np.nan for qubit, copy in own.items()}
+    copy_on = {qubit: copy for copy in copies for qubit in copy.qubits}
+    values = {
+        (qubit,): copy.sensitivity.mean if copy.sensitivity else np.nan for qubit, copy in copy_on.items()
+    }
     return chip_map(
-        chip, values, "Fisher information per shot", names={q: copy.index for q, copy in own.items()}
+        chip, values, "Fisher information per shot", names={q: copy.index for q, copy in copy_on.items()}
     )

@@ -79,7 +79,7 @@ def _on_precision(assessment: Assessment) -> Iterator[Row]:
         yield Row(quantity, with_unit(figure(error, stderr), axis), meaning)
     if len(domain) == 1:
         found = assessment.sensitivity
-        fisher = f"{with_error(found.mean, found.stderr)} {fisher_unit(assessment.data.sweep)}".rstrip()
+        fisher = with_error(found.mean, found.stderr, fisher_unit(assessment.data.sweep))
         yield Row("Fisher information F", fisher, "per shot; the Cramér-Rao bound is 1/(shots x F)")
     else:
         weighted = assessment.weighted_error
@@ -107,7 +107,7 @@ def _on_gain(assessment: Assessment) -> Iterator[Row]:
     sweep, gain, certificate = assessment.data.sweep, assessment.gain, assessment.certificate
     if gain and (sql := sql_per_shot(assessment.calibration)):
         limit = f"the standard quantum limit (SQL) is F = {sql:.4g}"
-        yield Row("Gain over the SQL", f"{with_error(*gain.decibels)} dB", limit)
+        yield Row("Gain over the SQL", with_error(*gain.decibels, "dB"), limit)
         width = np.ptp(assessment.calibration.theta_range)
         ranges = [with_unit(between(*each, width), sweep) for each in gain.ranges]
         others = f"and {listed(ranges[1:], 1)}, " * bool(ranges[1:]) + "with 95% confidence"

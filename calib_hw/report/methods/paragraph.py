@@ -17,7 +17,7 @@ from calib_hw.data.experiment import AUXILIARY, CircuitSize
 from calib_hw.data.store.loading import Origin
 from calib_hw.report.page import PageTable
 from calib_hw.report.provenance import Provenance
-from calib_hw.wording import counted
+from calib_hw.wording import counted, listed
 
 # The sentences of a paragraph come in this order.
 TOPICS = ["options", "encoding", "readout", "selection", "response", "estimator", "intervals", "accuracy"]
@@ -103,7 +103,7 @@ def runs_table(keys: Sequence[str], names: Sequence[Sequence[object]], runs: Seq
     """What differs from run to run. Each run has ``names``, which stand under the headings ``keys``."""
     rows = []
     for name, run in zip(names, runs, strict=True):
-        size = max(run.circuits.values(), key=lambda each: each.depth, default=CircuitSize({}, 0, 0))
+        size = max(run.circuits.values(), key=lambda size: size.depth, default=CircuitSize({}, 0, 0))
         gates = ", ".join(f"{count:,} {gate}" for gate, count in size.gates.items() if gate != "measure")
         depths = (size.depth or "", size.two_qubit_depth if size.depth else "")
         rows.append(
@@ -116,11 +116,11 @@ def runs_table(keys: Sequence[str], names: Sequence[Sequence[object]], runs: Seq
 
 def _on_origin(runs: Sequence[RunFacts]) -> Iterator[str]:
     for source in dict.fromkeys(run.origin.source for run in runs):
-        own = [run for run in runs if run.origin.source == source]
+        alike = [run for run in runs if run.origin.source == source]
         counts = (
-            "The counts" if len(own) == len(runs) else f"The counts of {len(own)} of the {len(runs)} runs"
+            "The counts" if len(alike) == len(runs) else f"The counts of {len(alike)} of the {len(runs)} runs"
         )
-        devices = list(dict.fromkeys(run.origin.device for run in own if run.origin.device))
+        devices = list(dict.fromkeys(run.origin.device for run in alike if run.origin.device))
         if source == "simulated":
             noisy = [device for device in devices if device != "aer"]
             noise = ["without noise"] if "aer" in devices else []
@@ -129,11 +129,11 @@ def _on_origin(runs: Sequence[RunFacts]) -> Iterator[str]:
             how = f" {' or '.join(noise)}" if noise else ""
             yield f"{counts} were simulated{how}, and not measured on a device."
         elif source == "measured":
-            times = sorted(shard.time for run in own for shard in run.provenance.shards if shard.time)
+            times = sorted(shard.time for run in alike for shard in run.provenance.shards if shard.time)
             where = f" on {_joined(devices)}" if devices else ""
             yield f"{counts} were measured{where}{_when(times)}."
         else:
-            stated = f", and are stated to be from {_joined(devices)}" * bool(devices)
+            stated = f", and are stated to be from {_joined(devices)}" if devices else ""
             yield f"{counts} were imported{stated}."
 
 
@@ -151,7 +151,7 @@ def _on_size(runs: Sequence[RunFacts]) -> Iterator[str]:
         widths = f" on {_span(map(len, qubits))} qubits" if qubits else ""
         yield f"There were {len(runs)} runs{widths}, with {_span(run.shots for run in runs)} shots each."
     elif qubits:
-        physical = f" ({_listed(qubits[0])})" * (first.origin.device != "aer")
+        physical = "" if first.origin.device == "aer" else f" ({_listed(qubits[0])})"
         yield f"The run used {counted(len(qubits[0]), 'qubit')}{physical}."
     if len(sizes) == 1:
         gates = _joined([f"{count:,} {gate}" for gate, count in sizes[0].gates.items()])
@@ -167,15 +167,15 @@ def _on_size(runs: Sequence[RunFacts]) -> Iterator[str]:
         yield "The table of runs gives the qubits, gate counts, sweep and shots of each."
     else:
         shards = counted(len(first.provenance.shards), "part")
-        sweep = f"; the sweep had {first.description.sweep}" * bool(first.description.sweep)
+        sweep = f"; the sweep had {first.description.sweep}" if first.description.sweep else ""
         yield f"There were {first.shots:,} shots, taken in {shards}{sweep}."
 
 
 def _on_networks(runs: Sequence[RunFacts]) -> str:
     if not (networks := [run.description.networks for run in runs if run.description.networks]):
         return ""
-    sizes = sorted({tuple(layers) for own in networks for layers in own}, key=sum)
-    layers = f"hidden layers of {_joined([' × '.join(map(str, each)) for each in sizes], 'or')} units"
+    sizes = sorted({tuple(layers) for ensemble in networks for layers in ensemble}, key=sum)
+    layers = f"hidden layers of {_joined([' × '.join(map(str, size)) for size in sizes], 'or')} units"
     if max(map(len, networks)) == 1:
         return f"The network has {layers}."
     return f"The range is shared among {_span(map(len, networks))} networks, with {layers}."
@@ -183,9 +183,9 @@ def _on_networks(runs: Sequence[RunFacts]) -> str:
 
 def _on_software(runs: Sequence[RunFacts]) -> str:
     shards = (shard for run in runs for shard in run.provenance.shards)
-    used = {each for shard in shards for each in (shard.provenance.get("versions") or {}).items()}
+    used = {package for shard in shards for package in (shard.provenance.get("versions") or {}).items()}
     qiskit = [f"{name} {release}" for name, release in sorted(used) if name.startswith("qiskit")]
-    collected = f"The counts were collected with {_joined(qiskit)}. " * bool(qiskit)
+    collected = f"The counts were collected with {_joined(qiskit)}. " if qiskit else ""
     return f"{collected}The analysis used calib-hw {version('calib-hw')}."
 
 
@@ -195,7 +195,7 @@ def _span(numbers: Iterable[int]) -> str:
 
 
 def _listed(qubits: Sequence[int]) -> str:
-    return ", ".join(map(str, qubits[:_MOST_LISTED])) + ", ..." * (len(qubits) > _MOST_LISTED)
+    return listed(qubits, _MOST_LISTED)
 
 
 def _joined(words: Sequence[str], last: str = "and") -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Reference:
+class Citation:
     """``inline`` stands in plain text, where LaTeX has a citation of ``key``."""
 
     key: str
@@ -17,7 +17,7 @@ class Reference:
         return f"@article{{{self.key},\n{lines}}}\n"
 
 
-NOLAN = Reference(
+NOLAN = Citation(
     "nolan2021frequentist",
     "[S. P. Nolan, L. Pezzè and A. Smerzi, arXiv:2105.12302 (2021)]",
     {
@@ -27,7 +27,7 @@ NOLAN = Reference(
         "year": "2021",
     },
 )
-MEYER = Reference(
+MEYER = Citation(
     "meyer2021fisher",
     "[J. J. Meyer, Quantum 5, 539 (2021)]",
     {
@@ -40,7 +40,7 @@ MEYER = Reference(
         "doi": "10.22331/q-2021-09-09-539",
     },
 )
-HYLLUS = Reference(
+HYLLUS = Citation(
     "hyllus2012fisher",
     "[P. Hyllus et al., Phys. Rev. A 85, 022321 (2012)]",
     {
@@ -54,7 +54,7 @@ HYLLUS = Reference(
         "doi": "10.1103/PhysRevA.85.022321",
     },
 )
-TOTH = Reference(
+TOTH = Citation(
     "toth2012multipartite",
     "[G. Tóth, Phys. Rev. A 85, 022322 (2012)]",
     {
@@ -67,4 +67,4 @@ TOTH = Reference(
         "doi": "10.1103/PhysRevA.85.022322",
     },
 )
-REFERENCES = (NOLAN, MEYER, HYLLUS, TOTH)
+CITATIONS = (NOLAN, MEYER, HYLLUS, TOTH)

@@ -12,11 +12,16 @@ from calib_hw.report.panel import panels_of
 from calib_hw.report.style import NotebookFigure
 
 # In inches: those of the Physical Review journals, 17.8 cm and 8.6 cm. Most others are within 5% of them.
-TWO_COLUMNS, ONE_COLUMN, _TALLEST = 7.0, 3.375, 8.5
+TWO_COLUMNS = 7.0
+ONE_COLUMN = 3.375
+# Inches, which leave room for a caption on the page.
+_TALLEST = 8.5
 # Labels come to 8 points and legends to 7. Journals ask for no less than 5 to 7.
-_SCALE, SMALLEST_TYPE = 0.8, 6.0
+_SCALE = 0.8
+SMALLEST_TYPE = 6.0
 # The height of a panel in one column, in inches, and the characters of a title that fit in an inch.
-_PANEL_HEIGHT, _CHARACTERS_AN_INCH = 1.8, 15
+_PANEL_HEIGHT = 1.8
+_CHARACTERS_AN_INCH = 15
 
 
 def fit_two_columns(figure: Figure) -> None:

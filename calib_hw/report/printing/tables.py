@@ -9,13 +9,14 @@ from pylatexenc.latexencode import RULE_REGEX, UnicodeToLatexConversionRule, Uni
 
 from calib_hw.data.formats.export import spreadsheet_text
 from calib_hw.report.page import PageTable
+from calib_hw.wording import Amount
 
 _NUMBER = r"-?(?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*)(?:\.\d+)?(?:e[-+]?\d+)?"
-# What `wording.with_error` writes, and then perhaps a unit.
-_WITH_ERROR = re.compile(rf"\(?({_NUMBER}) ± ({_NUMBER})(?:\)(e-?\d+))? ?(.*)")
-_WITH_UNIT = re.compile(rf"({_NUMBER}) (k?Hz|µs|m?rad)")
 # The characters that fit across one column and across two in small type, and the rows that fit on a page.
-_COLUMN_CHARACTERS, _PAGE_CHARACTERS, _PAGE_ROWS = 52, 112, 45
+_COLUMN_CHARACTERS = 52
+_PAGE_CHARACTERS = 112
+_PAGE_ROWS = 45
+# A column is never wrapped to fewer characters than a long word has.
 _NARROWEST_PARAGRAPH = 14
 
 # Signs that the library leaves as they are, and that LaTeX's default font would print as others.
@@ -50,20 +51,23 @@ def table_data(table: PageTable) -> pd.DataFrame:
     """With numbers as numbers. A column of ``value ± error unit`` becomes one column for each part."""
     columns = []
     for name, cells in zip(_header(table), zip(*table.rows, strict=True), strict=True):
-        values, errors, units = zip(*(_parts(str(cell)) for cell in cells), strict=True)
+        values, errors, units = zip(*(_parts(_text(cell)) for cell in cells), strict=True)
         columns.append(pd.Series(values, name=name, dtype=object))
-        for part, each in (("standard error", errors), ("unit", units)):
-            if any(entry != "" for entry in each):
-                columns.append(pd.Series(each, name=f"{name}: {part}", dtype=object))
+        for part, entries in (("standard error", errors), ("unit", units)):
+            if any(entry != "" for entry in entries):
+                columns.append(pd.Series(entries, name=f"{name}: {part}", dtype=object))
     return pd.concat(columns, axis="columns")
 
 
+def _text(cell: object) -> str:
+    """An `Amount` stays one."""
+    return cell if isinstance(cell, str) else str(cell)
+
+
 def _parts(cell: str) -> tuple[object, object, str]:
-    if (found := _WITH_ERROR.fullmatch(cell)) and "±" not in found[4]:
-        value, error, power, unit = found.groups("")
-        return _number(value + power), _number(error + power), unit
-    if found := _WITH_UNIT.fullmatch(cell):
-        return _number(found[1]), "", found[2]
+    """Its value, standard error and unit. A part that it lacks is empty."""
+    if isinstance(cell, Amount):
+        return cell.value, "" if cell.stderr is None else cell.stderr, cell.unit
     return _number(cell) if re.fullmatch(_NUMBER, cell) else cell, "", ""
 
 
@@ -73,7 +77,7 @@ def _number(text: str) -> float:
 
 def latex_table(table: PageTable, caption: str) -> str:
     """Floats that need the package booktabs: one for each page of rows, across both columns if need be."""
-    header, rows = _header(table), [[str(cell) for cell in row] for row in table.rows]
+    header, rows = _header(table), [[_text(cell) for cell in row] for row in table.rows]
     needed = [
         max(*map(len, cells), *map(len, name.split()), 1)
         for name, cells in zip(header, zip(*rows, strict=True), strict=True)
@@ -89,7 +93,7 @@ def latex_table(table: PageTable, caption: str) -> str:
     for start in range(0, len(rows), _PAGE_ROWS):
         lines = [
             rf"\begin{{{kind}}}",
-            rf"\caption{{{latex_text(caption)}{' (Continued.)' * bool(start)}}}",
+            rf"\caption{{{latex_text(f'{caption} (Continued.)' if start else caption)}}}",
             r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{4pt}",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",

@@ -107,7 +107,7 @@ def _first_to_last(table: pd.DataFrame) -> tuple[Row, ...]:
     return tuple(
         Row(
             _name(row),
-            f"{with_error(row.value, row.stderr)} {row.unit}",
+            with_error(row.value, row.stderr, row.unit),
             f"at the last reading; it was {with_error(row.first, row.first_stderr)} at the first"
             if row.n > 1
             else "",
