@@ -1,3 +1,6 @@
+from . import calibration as calibration
+from . import circuits as circuits
+from . import fisher as fisher
 from .calibration.calibration import Calibration as Calibration
 from .calibration.calibration import calibrate as calibrate
 from .calibration.inference.intervals import Estimate as Estimate
@@ -10,6 +13,7 @@ from .kinds.sweep.page import figures as figures
 from .models.fitting import fit as fit
 from .models.result import Fit as Fit
 from .parallel import on_cluster as on_cluster
+from .values import Value as Value
 from .workflow.cancel import cancel as cancel
 from .workflow.compare import compare as compare
 from .workflow.design import design as design

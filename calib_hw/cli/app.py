@@ -3,6 +3,7 @@
 import gc
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
@@ -14,13 +15,42 @@ from calib_hw.interrupts import OWNS_PROCESS
 
 # They import the library only when called.
 VERBS = (init, plan, run, status, cancel, measure, compare, replay, estimate, import_, export, fisher, design)
+# A line that starts with \b keeps the lines after it from being wrapped.
+_HELP = """Calibrate quantum sensors, measure their Fisher information, and survey a chip, on Aer or at IBM.
+
+\b
+Calibrate a sensor:              calib-hw init twin_fock, then run
+Read an angle from new counts:   calib-hw estimate
+Check or update a calibration:   calib-hw measure
+Measure Fisher information:      calib-hw init fisher_twin_fock, then run
+Map a chip's detunings:          calib-hw init whole_chip, then run
+Follow a qubit through a night:  calib-hw init night, then run
+Fit counts from elsewhere:       calib-hw import, then replay --fit
+See the cost before you pay:     calib-hw plan
+"""
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"calib-hw {version('calib-hw')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the release.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Those that come before a verb."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0 when done, 1 on failure, 2 on bad input, and 3 when incomplete."""
     app = typer.Typer(
-        help="Calibrate quantum sensors on Aer or IBM devices, and measure their Fisher information.",
-        callback=lambda: None,
+        help=_HELP,
+        callback=_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

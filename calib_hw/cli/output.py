@@ -1,8 +1,10 @@
 """Results go to stdout, and progress to stderr."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import inf
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +13,8 @@ from calib_hw.data.strict_json import to_json
 from calib_hw.errors import CalibError, IncompleteError
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+# Between lines of progress in a log: often enough to show life, and few enough to read after a night.
+_PROGRESS_SECONDS = 60
 
 
 def emit(payload: Any, text: str, as_json: bool) -> None:
@@ -29,14 +33,15 @@ def emit_result(result: Any, as_json: bool) -> None:
 
 @contextmanager
 def shot_progress() -> Iterator[Callable[[int, int], None]]:
-    """A callback for shots delivered and wanted: a bar on a terminal, and plain lines elsewhere."""
+    """A callback for shots delivered and wanted: a bar on a terminal, and now and then a line elsewhere."""
     if not sys.stderr.isatty():
-        shown = -1
+        shown, shown_at = -1, -inf
 
         def line(delivered: int, wanted: int) -> None:
-            nonlocal shown
-            if delivered != shown:
-                shown = delivered
+            nonlocal shown, shown_at
+            is_due = delivered == wanted or time.monotonic() - shown_at >= _PROGRESS_SECONDS
+            if is_due and delivered != shown:
+                shown, shown_at = delivered, time.monotonic()
                 print(f"{delivered:,} of {wanted:,} shots", file=sys.stderr, flush=True)
 
         yield line
