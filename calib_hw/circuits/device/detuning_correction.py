@@ -46,7 +46,8 @@ def cancel_detunings(circuit: QuantumCircuit, detunings: Any, device: Device) ->
         device: Whose gate times apply. None is the ideal simulator, on which only delays take time. A result
             or a run folder must come from this device, or from the one of which it is a snapshot.
     """
-    target, hertz = getattr(device, "target", device), _by_qubit(detunings, device)
+    target = getattr(device, "target", device)
+    hertz = _by_qubit(detunings, device)
     _check(circuit, target)
     units = {step.operation.unit for step in circuit.get_instructions("delay")}
     if target and units - {"dt"} and not needs_binding(circuit):
@@ -84,7 +85,8 @@ class CancelDetunings(TransformationPass, metaclass=_TakingTables):
 
     def __init__(self, detunings: Any, device: Device) -> None:
         super().__init__()
-        self.detunings, self._target = detunings, getattr(device, "target", device)
+        self.detunings = detunings
+        self._target = getattr(device, "target", device)
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:
         # An earlier scheduling pass has times only for the gates that it saw.
@@ -97,17 +99,19 @@ def _with_idle_times(
 ) -> Iterator[CircuitInstruction | tuple[int, Any]]:
     """The instructions, and after each idle time its qubit and its seconds, which may be an expression."""
     # Two points that lie far apart show whether a gap depends on a parameter.
-    points = [{each: scale * (k + 1) for k, each in enumerate(circuit.parameters)} for scale in (1, 1e5)]
+    points = [
+        {parameter: scale * (k + 1) for k, parameter in enumerate(circuit.parameters)} for scale in (1, 1e5)
+    ]
     timed = timeline(circuit, target, points)
     start = -duration(timed)
     free_since: dict[int, Floats] = {}
     times = iter(timed)
     for step in placed(circuit):
         if step.instruction.name != "barrier":
-            own = next(times)
+            span = next(times)
             for qubit in step.qubits:
-                yield qubit, _gap(own.start - free_since.get(qubit, start if is_part else own.start))
-                free_since[qubit] = own.end
+                yield qubit, _gap(span.start - free_since.get(qubit, start if is_part else span.start))
+                free_since[qubit] = span.end
         yield step.instruction
         if step.instruction.name == "delay":
             yield step.qubits[0], _delay_seconds(step.instruction, target)
@@ -155,11 +159,11 @@ def _by_qubit(source: Any, device: Device) -> dict[int, float]:
 
 
 def _read(source: Any) -> tuple[list[dict[str, Any]], str | None]:
-    """The rows of a signal's table, and its device's name. A run folder or a result has that name."""
+    """The rows of a table, or the ``values`` of a result or a run folder with the name of its device."""
     if hasattr(source, "columns"):
         return source.to_dict("records"), None
-    if signal := getattr(source, "signal", None):
-        return signal.table.to_dict("records"), source.origin.device
+    if hasattr(source, "origin"):
+        return [value.row() for value in source.values], source.origin.device
     if not isinstance(source, str | Path):
         return [], None
     if Path(source).is_file():
@@ -168,7 +172,12 @@ def _read(source: Any) -> tuple[list[dict[str, Any]], str | None]:
         summary = json.loads(Path(source, "summary.json").read_bytes())
     except (OSError, ValueError):
         raise InputError(f"{source} has no readable summary.json; give a run folder, or replay it.") from None
-    return (summary.get("signal") or {}).get("rows", []), summary.get("device")
+    if "values" not in summary:
+        raise InputError(
+            f"{source} was analysed by a release that gave detunings the other sign; run "
+            f"'calib-hw replay {source}' first."
+        )
+    return summary["values"], summary.get("device")
 
 
 def _check_same_chip(measured_on: str | None, device: str) -> None:
@@ -183,5 +192,5 @@ def _check_same_chip(measured_on: str | None, device: str) -> None:
 
 def _chip_name(backend: str) -> str | None:
     """Such as ``fakefez`` for FakeFez, fake_fez or Aer's copy of it. None if it names no IBM chip."""
-    found = re.search(r"(fake|ibm)\w+", backend.lower().replace("_", ""))
-    return found[0] if found else None
+    match = re.search(r"(fake|ibm)\w+", backend.lower().replace("_", ""))
+    return match[0] if match else None

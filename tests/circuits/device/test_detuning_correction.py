@@ -108,7 +108,7 @@ def test_no_qubit_is_corrected_twice():
 )
 def test_a_run_folder_serves_only_its_own_chip(tmp_path, measured_on, device, holds):
     rows = [{"qubits": "0", "quantity": "detuning", "value": 2.0, "ok": True}]
-    (tmp_path / "summary.json").write_text(json.dumps({"device": measured_on, "signal": {"rows": rows}}))
+    (tmp_path / "summary.json").write_text(json.dumps({"device": measured_on, "values": rows}))
     backend = SimpleNamespace(name=device, target=None)
     if holds:
         assert CancelDetunings(tmp_path, backend).detunings == {0: 2.0}
@@ -125,6 +125,10 @@ def test_what_cannot_be_corrected_is_refused(tmp_path):
     with pytest.raises(InputError, match="give Hz by qubit"):
         CancelDetunings({0: "20 kHz"}, None)
     with pytest.raises(InputError, match=r"no readable summary\.json"):
+        CancelDetunings(tmp_path, None)
+    rows = [{"qubits": "0", "quantity": "detuning", "value": 2.0, "ok": True}]
+    (tmp_path / "summary.json").write_text(json.dumps({"signal": {"rows": rows}}))
+    with pytest.raises(InputError, match="gave detunings the other sign; run 'calib-hw replay"):
         CancelDetunings(tmp_path, None)
     (tmp_path / "signal.csv").touch()
     with pytest.raises(InputError, match="give the run folder that holds it"):
