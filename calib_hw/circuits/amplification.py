@@ -20,7 +20,8 @@ def amplified_circuit(ansatz: QuantumCircuit, pauli: str, angles: ArrayLike = ()
         A circuit whose bits have even parity when P reads +1.
     """
     prepare = ansatz.remove_final_measurements(inplace=False)
-    width, letters = prepare.num_qubits, pauli.upper()[::-1]
+    width = prepare.num_qubits
+    letters = pauli.upper()[::-1]
     if len(letters) != width or set(letters) - set("IXYZ") or set(letters) == {"I"}:
         raise InputError(f"{pauli!r} is no Pauli observable here; give {width} of I, X, Y, Z, not all I.")
     if prepare.num_parameters or {"measure", "reset", "initialize"} & set(prepare.count_ops()):

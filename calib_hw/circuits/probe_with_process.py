@@ -16,9 +16,14 @@ from calib_hw.errors import InputError
 
 # The gates that turn the axis of each rotation onto z, about which a process turns the qubit.
 _ONTO_Z = {"rz": (), "p": (), "ry": (SXGate(),), "rx": (HGate(),)}
-# For the weights of a user's probe: angles in no special relation to each other, the step of a finite
-# difference, by how much a weight may differ from the others, and the most qubits whose outcomes are listed.
-_ANGLES, _STEP, _UNEQUAL, _WIDEST_OWN = 0.37 + 0.83 * np.arange(7), 1e-5, 0.01, 16
+# At which the weights of a user's probe are found: angles in no special relation to each other.
+_ANGLES = 0.37 + 0.83 * np.arange(7)
+# Radians, of a finite difference.
+_STEP = 1e-5
+# The share by which one qubit's weight may differ from the others'. It bounds the bias of the mean.
+_UNEQUAL = 0.01
+# Every outcome of such a probe is listed, which takes too long for more qubits.
+_WIDEST_OWN = 16
 
 
 def with_process(sensor: Sensor, process: QuantumCircuit | None) -> QuantumCircuit:
@@ -34,14 +39,16 @@ def with_process(sensor: Sensor, process: QuantumCircuit | None) -> QuantumCircu
         )
     if not (sensor.collective and sensor.sql == sensor.circuit.num_qubits == sensor.circuit.num_clbits):
         raise _not_collective(sensor)
-    amount, theta = Parameter("length"), Parameter("theta")
+    amount = Parameter("length")
+    theta = Parameter("theta")
     preparation, encoding, readout = split_stages(sensor.circuit.assign_parameters([theta]))
     before, during, after = (encoding.copy_empty_like() for _ in range(3))
     if {step.name for step in encoding.data if step.is_parameterized()} - _ONTO_Z.keys():
         encoding = to_plain_gates(encoding)
     for step in encoding.data:
         if not step.is_parameterized():
-            (after if any(step.qubits == each.qubits for each in during.data) else before).append(step)
+            is_turned = any(step.qubits == earlier.qubits for earlier in during.data)
+            (after if is_turned else before).append(step)
             continue
         if step.name not in _ONTO_Z or step.params[0].gradient(theta) != 1:
             raise _not_collective(sensor)
@@ -63,13 +70,14 @@ def senses_as_ghz(sensor: Sensor) -> bool:
     """
     if sensor.theta_range:  # The built-in probes are the same on all their qubits.
         return sensor.name == "ghz" or sensor.circuit.num_qubits == 1
-    qubits, angles = sensor.circuit.num_qubits, ParameterVector("angle", sensor.circuit.num_qubits)
+    qubits = sensor.circuit.num_qubits
+    angles = ParameterVector("angle", qubits)
     circuit = sensor.circuit.copy_empty_like()
     for step in to_plain_gates(sensor.circuit).data:
         if step.is_parameterized():
-            own = angles[circuit.find_bit(step.qubits[0]).index]
+            angle = angles[circuit.find_bit(step.qubits[0]).index]
             single = QuantumCircuit.from_instructions([step])
-            step = single.assign_parameters([own]).data[0]
+            step = single.assign_parameters([angle]).data[0]
         circuit.append(step)
     simulation = Simulation(circuit, [range(qubits)], None)
     if not simulation.exact or qubits > _WIDEST_OWN:
@@ -83,9 +91,10 @@ def senses_as_ghz(sensor: Sensor) -> bool:
     fisher = np.einsum("tqo,to->tq", slopes, slopes.sum(axis=1))
     weights = fisher.sum(axis=0) / max(fisher.sum(), 1e-9)
     if np.abs(qubits * weights - 1).max() > _UNEQUAL:
+        shown = ", ".join(f"{weight:z.2f}" for weight in weights)
         raise InputError(
-            f"{sensor.name} weighs its qubits by {', '.join(f'{each:z.2f}' for each in weights)}, so it does "
-            "not sense their mean signal; give a probe in which all qubits count alike."
+            f"{sensor.name} weighs its qubits by {shown}, so it does not sense their mean signal; give a "
+            "probe in which all qubits count alike."
         )
     return bool(fisher.sum(axis=1).max() > (1 - _UNEQUAL) * qubits**2)
 
@@ -95,7 +104,7 @@ def overheads(compiled: QuantumCircuit, target: Target | None, qubits: int) -> t
     timed = timeline(compiled, target, [dict.fromkeys(compiled.parameters, 0.0)])
     waits = (event for _, events in in_order(timed) for event in events if isinstance(event, Wait))
     idle = sum(len(wait.qubits) * wait.seconds[0] for wait in waits) / qubits
-    gates_end = max(each.end[0] for each in timed if each.name != "measure")
+    gates_end = max(step.end[0] for step in timed if step.name != "measure")
     return float(duration(timed)[0] + gates_end), float(idle)
 
 

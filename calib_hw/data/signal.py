@@ -12,6 +12,22 @@ Target = tuple[int, ...]
 PROBE = "probe/0"
 # The name of the scan in which a probe's qubits run unentangled, and no two neighbours together.
 APART = "apart"
+# Stores and IBM's copies of the jobs number a search's rounds from 1, and reading k as this plus k.
+# Only the three functions below know that.
+_READING_ZERO = 100
+
+
+def is_reading(round_number: int) -> bool:
+    """Whether a round is one of the readings that track a signal, and not one of the search."""
+    return round_number >= _READING_ZERO
+
+
+def reading_number(round_number: int) -> int:
+    return round_number - _READING_ZERO
+
+
+def round_of_reading(number: int) -> int:
+    return _READING_ZERO + number
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -13,38 +13,20 @@ from calib_hw.data.signal import Target
 from calib_hw.errors import InputError, naming, suggest
 from calib_hw.job_file.base import MAX_SHOTS, JobTable
 from calib_hw.job_file.quantities import Duration, Unit, parse_quantity
+from calib_hw.signals.quantities import QUANTITIES, Quantity
+from calib_hw.signals.quantities.base import MICRO
 
-
-class Defaults(NamedTuple):
-    """Of one quantity.
-
-    Attributes:
-        width: The qubits of a target. Zero where the user's circuit decides.
-        waits: Whether its circuits are lengthened by a wait. If not, a gate or a circuit is repeated.
-        longest: Seconds, or repetitions.
-        range: Within this of zero the value is sought. Zero where there is nothing to choose.
-    """
-
-    unit: Unit
-    width: int
-    waits: bool
-    longest: float
-    range: float = 0.0
-
-
-# The waits are about twice the best T2* and five times the best T1 of today's devices. Longer trains of
-# gates would be more precise on paper, but heat a real qubit and make large jobs.
-DEFAULTS = {
-    "detuning": Defaults("Hz", 1, True, 400e-6, 2e6),
-    "t1": Defaults("s", 1, True, 2e-3),
-    "zz": Defaults("Hz", 2, True, 400e-6, 2e6),
-    "sx_angle": Defaults("rad", 1, False, 512, 0.5),
-    "cz_phase": Defaults("rad", 2, False, 128),
-    "phase": Defaults("rad", 0, False, 64),
-}
-_DEFAULT_SHOTS, _MOST_FOR_PRECISION, _LEAST_SHOTS = 20_000, 1_000_000, 1_000
-_WAITS, _REPETITIONS = (1e-6, 0.1), (4, 10_000)
+# For each target. The default gives a detuning to about 50 Hz, in about as much time as three jobs cost.
+_DEFAULT_SHOTS = 20_000
+# Bounds the cost of a precision that is out of reach.
+_MOST_FOR_PRECISION = 1_000_000
+# Fewer do not reliably find a fringe.
+_LEAST_SHOTS = 1_000
+# What a key may be. A value outside is far more likely a slip of the unit than a wish.
+_WAIT_SECONDS = (1e-6, 0.1)
+_REPETITIONS = (4, 10_000)
 _RANGES = {"Hz": (1e3, 2e7), "rad": (1e-3, 0.7)}
+_PRECISIONS = (1e-12, 1e9)
 
 
 class SignalTable(JobTable):
@@ -69,7 +51,7 @@ class SignalTable(JobTable):
     @field_validator("quantity")
     @classmethod
     def _name_path_or_circuit(cls, quantity: Any) -> Any:
-        names = [name for name, each in DEFAULTS.items() if each.width]
+        names = [name for name, known in QUANTITIES.items() if known.width]
         if isinstance(quantity, str) and not Path(quantity).suffix:
             if as_keyword(quantity) not in names:
                 raise InputError(
@@ -114,15 +96,20 @@ class SignalTable(JobTable):
 
     @property
     def name(self) -> str:
-        """The quantity's key in `DEFAULTS`."""
-        return self.quantity if isinstance(self.quantity, str) and self.quantity in DEFAULTS else "phase"
+        """The quantity's key in `QUANTITIES`. That of a user's circuit is "phase"."""
+        return self.quantity if isinstance(self.quantity, str) and self.quantity in QUANTITIES else "phase"
+
+    @property
+    def definition(self) -> Quantity:
+        return QUANTITIES[self.name]
 
     def check_for_probe(self, *, copies: object) -> None:
         """Refuse what does not go with a ``[sensor]``."""
+        phases = [name for name, known in QUANTITIES.items() if known.probe_radians and known.width]
         for is_wrong, remedy in (
             (
-                self.name not in ("detuning", "phase"),
-                f"senses a phase, not {self.name}; choose detuning or a circuit",
+                not self.definition.probe_radians,
+                f"senses a phase, not {self.name}; choose {', '.join(phases)} or a circuit",
             ),
             (
                 self.longest is None,
@@ -152,18 +139,22 @@ class SignalTable(JobTable):
 
     def limits(self) -> dict[str, Any]:
         """The fields of a `Signal` that need no device. A wait is in µs there."""
-        default = DEFAULTS[self.name]
-        if self.range is not None and not default.range:
-            raise InputError(f"All values of {self.name} are searched; leave out 'range'.")
-        longest = self._within(
-            "longest", "s" if default.waits else None, _WAITS if default.waits else _REPETITIONS
-        )
-        precision = self._within("precision", default.unit, (1e-12, 1e9))
+        quantity = self.definition
+        unit = quantity.leading.unit
+        if quantity.waits:
+            longest = (self._within("longest", "s", _WAIT_SECONDS) or quantity.longest) / MICRO
+        else:
+            longest = self._within("longest", None, _REPETITIONS) or quantity.longest
+        reach = quantity.range
+        if self.range is not None:
+            if not reach:
+                raise InputError(f"All values of {self.name} are searched; leave out 'range'.")
+            reach = self._within("range", unit, _RANGES[unit]) or reach
+        precision = self._within("precision", unit, _PRECISIONS)
         return {
             "quantity": self.name,
-            "range": default.range
-            and (self._within("range", default.unit, _RANGES[default.unit]) or default.range),
-            "longest": round((longest or default.longest) * (1e6 if default.waits else 1), 6),
+            "range": reach,
+            "longest": round(longest, 6),
             "shots": self.shots or (_MOST_FOR_PRECISION if precision else _DEFAULT_SHOTS),
             "precision": precision,
             "rounds": self.rounds,
@@ -182,9 +173,8 @@ class SignalTable(JobTable):
                 )
             value = parse_quantity(given, unit) if unit else int(given)
             if not ends[0] <= value <= ends[1]:
-                hint = ', with its unit, such as "100 us"' * (unit == "s")
-                raise InputError(
-                    f"{given!r} is out of range; give {ends[0]:g} to {ends[1]:g} "
-                    f"{unit or 'repetitions'}{hint}."
-                )
+                remedy = f"give {ends[0]:g} to {ends[1]:g} {unit or 'repetitions'}"
+                if unit == "s":
+                    remedy += ', with its unit, such as "100 us"'
+                raise InputError(f"{given!r} is out of range; {remedy}.")
         return value

@@ -6,72 +6,90 @@ group's targets, and then each target's analysis phase.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from calib_hw.data.arrays import Ints
-from calib_hw.data.domain import Axis
-from calib_hw.data.experiment import FIRST_READING, Setting, setting_key
-from calib_hw.data.signal import Signal, circuit_name, target_name
+from calib_hw.data.experiment import Setting, setting_key
+from calib_hw.data.signal import Signal, circuit_name, is_reading, target_name
 from calib_hw.data.store.store import ShardRecord, Store
+from calib_hw.data.tally import Tally
 from calib_hw.models.points import Points
-from calib_hw.signals.quantities import quantity_of
-from calib_hw.signals.scans import Scan, Slots
+from calib_hw.signals.quantities import QUANTITIES
+from calib_hw.signals.scan_models import as_points
+from calib_hw.signals.scans import Scan, ScanPoints
+
+# One target's counts in one round, by scan: the K points, and by shard their outcomes, shape (s, K, D).
+Counts = Mapping[str, tuple[ScanPoints, Ints]]
+
+
+class TallyReader(Protocol):
+    """Gives one target's tallies, as `Store.tallies` does where each target is a copy."""
+
+    def __call__(
+        self, store: Store, target: int, shards: Sequence[int], /, *, rows: range
+    ) -> Iterable[Tally]: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """One scan in one round: the same number of slots for each target, and the shots of a slot."""
+    """One scan in one round: the same number of points for each target, and the shots of a point."""
 
-    slots: Sequence[Slots]
+    points: Sequence[ScanPoints]
     shots: int
+
+    @property
+    def total(self) -> int:
+        """The shots of one target."""
+        return self.shots * len(self.points[0])
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """The counts of one round.
+    """One round that has shots.
 
     Attributes:
         shots: Taken for each target, over all scans.
-        taken: For each target, by scan: the K slots, and by shard the counts of its outcomes, shape (s, K,
-            D).
+        counts: Of each target. Empty until `with_counts` has read them.
+        positions: Those of its ``shards`` in the store.
     """
 
     number: int
     shots: int
-    taken: Sequence[Mapping[str, tuple[Slots, Ints]]]
+    counts: Sequence[Counts] = ()
     shards: Sequence[ShardRecord] = ()
+    positions: Sequence[int] = ()
 
     @property
     def is_reading(self) -> bool:
-        return self.number >= FIRST_READING
+        return is_reading(self.number)
 
     def of_target(self, target: int) -> Round:
-        return Round(self.number, self.shots, [self.taken[target]])
+        return Round(self.number, self.shots, [self.counts[target]])
 
 
 def points_of(rounds: Sequence[Round], name: str, scan: Scan) -> tuple[Points, Ints]:
     """One scan from the rounds of one target, and the counts of any further outcomes at its n points.
 
-    Slots of a round that are alike become one point.
+    A round's points that are alike become one.
     """
-    parts = [(each.number, *each.taken[0][name]) for each in rounds]
-    rows = np.vstack(
-        [np.c_[slots.lengths, slots.phases, [number] * len(slots)] for number, slots, _ in parts]
-    )
-    distinct, point = np.unique(rows, axis=0, return_inverse=True)
-    merged = np.split(
-        np.eye(len(distinct), dtype=np.int64)[point], np.cumsum([len(each[1]) for each in parts])[:-1]
-    )
-    counts = np.concatenate([into.T @ counts for into, (*_, counts) in zip(merged, parts, strict=True)])
-    axis = Axis(0, scan.longest, *(("wait", "µs") if scan.waits else ("repetitions", "")))
+    rows, tables = [], []
+    for taken in rounds:
+        at, table = taken.counts[0][name]
+        rows.append(np.column_stack([at.lengths, at.phases, np.full(len(at), taken.number)]))
+        tables.append(table)
+    distinct, point = np.unique(np.vstack(rows), axis=0, return_inverse=True)
+    starts = np.cumsum([len(part) for part in rows])[:-1]
+    merges = np.split(np.eye(len(distinct), dtype=np.int64)[point], starts)
+    counts = np.concatenate([merge.T @ table for merge, table in zip(merges, tables, strict=True)])
     lengths, phases, numbers = distinct.T
-    points = Points((axis,), lengths[:, None], phases, counts[..., :2], scan.outcomes[1], numbers.astype(int))
+    points = as_points(scan, ScanPoints(lengths, phases), counts[..., :2], numbers.astype(int))
     return points.measured(), counts.sum(axis=0)[points.shots > 0, 2:]
 
 
@@ -80,82 +98,90 @@ def settings_of(signal: Signal, batches: Mapping[str, Batch], number: int) -> tu
     settings = []
     for name, batch in batches.items():
         for index, group in enumerate(signal.groups):
-            own = [batch.slots[target] for target in group]
-            table = np.array(
-                [np.array([s.lengths, s.phases])[:, np.lexsort([s.phases, s.lengths])] for s in own]
-            )
-            rows = np.c_[table[:, 0].T, table[:, 1].T]
-            alike = Counter(tuple(map(setting_key, row)) for row in rows.tolist())
-            settings += [
-                Setting(circuit_name(name, index), row, n * batch.shots, number) for row, n in alike.items()
-            ]
+            lengths, phases = [], []
+            for points in (batch.points[target] for target in group):
+                order = np.lexsort([points.phases, points.lengths])
+                lengths.append(points.lengths[order])
+                phases.append(points.phases[order])
+            rows = np.transpose([*lengths, *phases]).tolist()
+            alike = Counter(tuple(map(setting_key, row)) for row in rows)
+            for values, times in alike.items():
+                settings.append(Setting(circuit_name(name, index), values, times * batch.shots, number))
     return tuple(settings)
 
 
-def read_rounds(
+def stored_rounds(
     store: Store, signal: Signal, *, after: int = 0, shards: Sequence[int] | None = None
 ) -> list[Round]:
-    """The rounds after number ``after`` that have counts, in all shards or in those at these positions."""
-    settings, stored, scans = store.settings(), store.shards(), quantity_of(signal).scans
-    numbers, names = (
-        np.array(column) for column in zip(*((s.round, s.circuit) for s in settings), strict=True)
-    )
-    # A round is ordered only when the one before it is complete, so a shard belongs to one round.
-    number_of = {k: stored[k].round for k in shards or range(len(stored))}
+    """The rounds after number ``after``, in all shards or in those at these positions, without counts."""
+    settings = store.settings()
+    stored = store.shards()
+    positions = defaultdict(list)
+    for position in range(len(stored)) if shards is None else shards:
+        if stored[position].round > after:
+            positions[stored[position].round].append(position)
+    scans = QUANTITIES[signal.quantity].sequences
+    group_of = {circuit_name(name, group): group for name in scans for group in range(len(signal.groups))}
     rounds = []
-    for number in sorted({each for each in number_of.values() if each > after}):
-        own, taken = [k for k in number_of if number_of[k] == number], {}
-        for index, group in enumerate(signal.groups):
-            rows = {
-                name: np.flatnonzero((numbers == number) & (names == circuit_name(name, index)))
-                for name in scans
-            }
-            values = {
-                name: np.array([settings[row].values for row in at]) for name, at in rows.items() if len(at)
-            }
-            for place, target in enumerate(group):
-                tallies = list(store.tallies(target, own))
-                taken[target] = {
-                    name: (
-                        Slots(table[:, place], table[:, place - len(group)]),
-                        np.array(
-                            [tally.over(scans[name].outcomes)[rows[name]].toarray() for tally in tallies]
-                        ),
-                    )
-                    for name, table in values.items()
-                }
-        shots = sum(sum(stored[k].shots) for k in own) // len(signal.groups)
-        rounds.append(
-            Round(number, shots, [taken[target] for target in sorted(taken)], [stored[k] for k in own])
-        )
+    for number, members in sorted(positions.items()):
+        records = [stored[position] for position in members]
+        by_group = np.zeros(len(signal.groups), dtype=np.int64)
+        for shard in records:
+            for row, shots in enumerate(shard.shots, shard.first):
+                if shots and settings[row].circuit in group_of:
+                    by_group[group_of[settings[row].circuit]] += shots
+        # A group whose targets were all left out has no shots.
+        rounds.append(Round(number, int(by_group.max()), shards=records, positions=members))
     return rounds
 
 
-def count_table(signal: Signal, rounds: Sequence[Round]) -> pd.DataFrame:
-    """A row for each target, scan, shard and slot, with the shots that were kept and those that were hits."""
-    scans = quantity_of(signal).scans
+def with_counts(store: Store, signal: Signal, taken: Round, tallies: TallyReader = Store.tallies) -> Round:
+    """A round of `stored_rounds`, with every target's counts."""
+    rows = store.rounds()[taken.number]
+    settings = store.settings()[rows.start : rows.stop]
+    scans = QUANTITIES[signal.quantity].scans_of(signal)
+    counts: list[dict[str, tuple[ScanPoints, Ints]]] = [{} for _ in signal.targets]
+    for index, group in enumerate(signal.groups):
+        by_target = [list(tallies(store, target, taken.positions, rows=rows)) for target in group]
+        for name, scan in scans.items():
+            at = np.flatnonzero([setting.circuit == circuit_name(name, index) for setting in settings])
+            values = np.reshape([settings[row].values for row in at], (len(at), 2, len(group)))
+            for place, (target, by_shard) in enumerate(zip(group, by_target, strict=True)):
+                table = np.array([tally.over(scan.outcomes).toarray()[at] for tally in by_shard])
+                counts[target][name] = ScanPoints(*values[:, :, place].T), table
+    return replace(taken, counts=counts)
+
+
+def count_table(store: Store, signal: Signal, tallies: TallyReader = Store.tallies) -> pd.DataFrame:
+    """A row for each target, scan, shard and point, with the shots that were kept and the hits."""
+    rounds = (with_counts(store, signal, taken, tallies) for taken in stored_rounds(store, signal))
     return pd.DataFrame(
         {
             "qubits": target_name(target),
             "scan": name,
-            "round": each.number,
+            "round": taken.number,
             "time": shard.time,
-            "wait (us)" if scans[name].waits else "repetitions": length,
+            length_heading(signal): length,
             "analysis phase (rad)": phase,
             "shots": misses + hits,
             "hits": hits,
         }
-        for each in rounds
-        for target, taken in zip(signal.targets, each.taken, strict=True)
-        for name, (slots, counts) in taken.items()
-        for shard, own in zip(each.shards, counts.tolist(), strict=True)
-        for length, phase, (misses, hits, *_) in zip(slots.lengths, slots.phases, own, strict=True)
+        for taken in rounds
+        for target, by_scan in zip(signal.targets, taken.counts, strict=True)
+        for name, (points, by_shard) in by_scan.items()
+        for shard, table in zip(taken.shards, by_shard.tolist(), strict=True)
+        for length, phase, (misses, hits, *_) in zip(points.lengths, points.phases, table, strict=True)
     )
 
 
-def mean_time(shards: Sequence[ShardRecord]) -> datetime:
+def length_heading(signal: Signal) -> str:
+    return "wait (us)" if QUANTITIES[signal.quantity].waits else "repetitions"
+
+
+def mean_time(shards: Sequence[ShardRecord]) -> datetime | None:
     """When the shots of these shards ran, on average, to the millisecond."""
-    seconds, shots = zip(
-        *((shard.time.timestamp(), sum(shard.shots)) for shard in shards if shard.time), strict=True
-    )
+    timed = [(shard.time.timestamp(), sum(shard.shots)) for shard in shards if shard.time]
+    if not timed:
+        return None
+    seconds, shots = zip(*timed, strict=True)
     return datetime.fromtimestamp(round(np.average(seconds, weights=shots), 3), UTC)

@@ -6,87 +6,95 @@ has the gradient g lower the weighted variance Σ_j a_j Σ_jj by
     n · Σ_j a_j (Σg)_j² / (P (1 − P) + n gᵀΣg).
 
 Contrast, offset and decay are among the unknowns, so they get the shots that the signal needs them to have.
-Each slot in turn goes to the circuit with the greatest such gain per second.
+Each point in turn goes to the circuit with the greatest such gain per second.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from calib_hw.data.arrays import Floats
+from calib_hw.likelihood.scoring import UNIFORM_INFORMATION
 from calib_hw.models.formulas import TURN
 from calib_hw.models.points import Points
-from calib_hw.models.result import Fit
-from calib_hw.signals.scans import Scan, Slots
+from calib_hw.signals.fits import ScanFit
+from calib_hw.signals.scan_models import as_points, curve_of
+from calib_hw.signals.scans import Scan, ScanPoints
 
 # Radians of standard error in the fringe's phase. Longer circuits could land on the wrong slope.
 _SAFE_PHASE = 0.6
+# In decay times. A fringe has faded after two, while a plain decay needs its offset, which shows later.
+_REACH = {"ramsey": 2, "rabi": 2, "decay": 8}
 # The lengths that are tried, as shares of the greatest that is of use. The gain is flat near its best.
 _LENGTHS = np.r_[0, np.geomspace(1 / 32, 1, 21)]
-_UNIFORM = 12.0  # the inverse variance of a uniform draw from a range of 1
+# The values over which the gain is averaged, in standard errors. These three have a variance of about 1.
+_GUESSES = np.array([0, -1.2, 1.2])
 
 
-def useful_length(scan: Scan, fit: Fit, spread: float) -> float:
+def useful_length(scan: Scan, fit: ScanFit, spread: float) -> float:
     """The greatest length worth running, if the frequency is known to within ``spread`` cycles per unit."""
-    reach = (8 if scan.kind == "decay" else 2) * fit.parameters["decay_time"].value
+    faded = _REACH[scan.kind] * fit.values["decay_time"]
     safe = np.inf if scan.kind == "decay" else _SAFE_PHASE / (TURN * spread)
-    return max(min(scan.longest, reach, safe), min(4 * scan.shortest, scan.longest))
+    return max(min(scan.longest, faded, safe), min(4 * scan.shortest, scan.longest))
 
 
-def best_slots(
+def best_points(
     scan: Scan,
-    fit: Fit,
-    given: Slots,
+    fit: ScanFit,
+    given: ScanPoints,
     count: int,
     shots: int,
     *,
     shot_seconds: float,
     spread: float,
-    pooled: bool,
-) -> Slots:
-    """The ``given`` slots and the best others, ``count`` in all, each of ``shots`` shots.
+    pooled_with: Points | None = None,
+) -> ScanPoints:
+    """The ``given`` points and the best others, ``count`` in all, each of ``shots`` shots.
 
     Args:
         shot_seconds: The time of a shot at length zero.
-        spread: How well the first unknown is known, as a standard error of its fitted coordinate. The gain
-            is averaged over that doubt.
-        pooled: Whether the new counts will be fitted together with those of ``fit``.
+        spread: How well ``fit.rate`` is known, as a standard error. The gain is averaged over that doubt.
+        pooled_with: Earlier counts, with which the new ones will be fitted.
     """
-    curve, options = fit.curve, _candidates(scan, fit, useful_length(scan, fit, spread))
-    old, domain = curve.points, curve.domain
-    every = Slots(old.x, old.phases) + given + options
-    held = np.r_[old.shots * pooled, np.full(len(given), shots)]
-    counts = np.full((1, len(every), 2), shots)
-    tried = replace(curve, points=Points(old.axes, every.lengths[:, None], every.phases, counts, old.outcome))
-    thetas = fit.theta + np.outer([0, -1.2, 1.2], np.eye(len(domain))[0] * spread)
+    settled = given
+    settled_shots = np.full(len(given), shots)
+    if pooled_with is not None:
+        settled = ScanPoints(pooled_with.x, pooled_with.phases) + given
+        settled_shots = np.r_[pooled_with.shots, settled_shots]
+    options = _candidates(scan, fit, useful_length(scan, fit, spread))
+    every = settled + options
+    curve = curve_of(scan, as_points(scan, every, np.full((1, len(every), 2), shots)))
+    domain = curve.domain
+
+    thetas = np.tile(fit.theta(curve), (len(_GUESSES), 1))
+    thetas[:, 0] += _GUESSES * spread
     if scan.kind != "decay":
         # A circuit that is too long loses more than one that is as much too short, so the decay is overrated.
-        decay_time = fit.parameters["decay_time"]
-        thetas[:, 1] += 0.5 * min(decay_time.stderr / decay_time.value**2, 1 / scan.longest + thetas[0, 1])
-    p, slopes = tried.with_slopes(domain.confine(thetas))
-    free = np.array([fit.parameters[name].stderr > 0 for name in curve.names])
+        decay_error = fit.errors["decay_time"] / fit.values["decay_time"] ** 2
+        thetas[:, 1] += 0.5 * min(decay_error, 1 / scan.longest + thetas[0, 1])
+    p, slopes = curve.with_slopes(domain.confine(thetas))
+    is_free = np.array([fit.errors[name] > 0 for name in curve.names])
     # Each unknown is in units of its range, and each gradient in standard errors of one shot.
-    gradients = slopes * (domain.width * free) / np.sqrt(p * (1 - p))[:, :, None]
-    known, new = gradients[:, : len(held)], gradients[:, len(held) :]
-    information = (known.transpose(0, 2, 1) * held) @ known + _UNIFORM * np.eye(len(domain))
+    gradients = slopes * (domain.width * is_free) / np.sqrt(p * (1 - p))[:, :, None]
+    known, new = np.split(gradients, [len(settled)], axis=1)
+
+    information = (known.mT * settled_shots) @ known + UNIFORM_INFORMATION * np.eye(len(domain))
     aims = np.array([scan.aims.get(name, 0) for name in curve.names]) * domain.width**2
     seconds = shot_seconds + scan.unit_seconds * options.lengths
     chosen = _exchange(new * np.sqrt(shots), np.linalg.inv(information), aims, seconds, count - len(given))
-    return given + Slots(options.lengths[chosen], options.phases[chosen])
+    return given + ScanPoints(options.lengths[chosen], options.phases[chosen])
 
 
-def _candidates(scan: Scan, fit: Fit, longest: float) -> Slots:
+def _candidates(scan: Scan, fit: ScanFit, longest: float) -> ScanPoints:
     """At each length, both slopes of the fringe, its top and its bottom."""
     lengths = np.unique(scan.rounded(longest * _LENGTHS))
     if scan.kind == "ramsey":
-        fringe = TURN * fit.parameters["frequency"].value * lengths + fit.parameters["phase"].value
-        return Slots(np.repeat(lengths, 4), (fringe[:, None] + np.arange(4) * TURN / 4).ravel() % TURN)
+        fringe = TURN * fit.values["frequency"] * lengths + fit.values["phase"]
+        return ScanPoints(np.repeat(lengths, 4), (fringe[:, None] + np.arange(4) * TURN / 4).ravel() % TURN)
     if scan.kind == "rabi":
         near = np.r_[(lengths[:, None] - np.arange(4)).ravel(), lengths[-1] - np.arange(16)]
         lengths = np.unique(scan.rounded(near))
-    return Slots(lengths, np.zeros(len(lengths)))
+    return ScanPoints.at(*lengths)
 
 
 def _exchange(gradients: Floats, covariance: Floats, aims: Floats, seconds: Floats, count: int) -> list[int]:

@@ -3,30 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from calib_hw.data.arrays import Floats
 from calib_hw.data.planted import Planted, is_mirrored
-from calib_hw.data.signal import Signal, Target, target_name
-from calib_hw.data.store.store import ShardRecord, Store
+from calib_hw.data.signal import Signal, Target, reading_number, target_name
+from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
-from calib_hw.signals.counts import Round, mean_time, read_rounds
+from calib_hw.signals.counts import Round, mean_time
+from calib_hw.signals.fits import RoundFit
+from calib_hw.signals.history import History
 from calib_hw.signals.quantities import Quantity
-from calib_hw.signals.readings import Reading
-from calib_hw.signals.strategy import Strategy
-from calib_hw.signals.time_series import allan_deviation, jumps, step_limits
-from calib_hw.signals.values import Value
+from calib_hw.signals.time_series import Track
+from calib_hw.values import Value
 
 MIRRORED = (
     "Release 0.2.0 began this rehearsal, so its detunings keep the sign that its job file gave them: a wait "
     "t acts here as RZ(−2πδt)."
 )
 _FAULTY = "Not measured, because the device reports it as faulty."
+_COLUMNS = (
+    "qubits",
+    "quantity",
+    "value",
+    "stderr",
+    "low",
+    "high",
+    "unit",
+    "ok",
+    "reason",
+    "widening",
+    "time",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,68 +46,77 @@ class SignalResult:
     """The values of a signal, in Hz, seconds and radians.
 
     Attributes:
-        readings: For each of ``signal.targets``, the search and then every later reading, with their fits.
+        fits: For each of ``signal.targets``, that of the search and then that of every reading.
+        gaps: Why each round that was given up lacks its shots, by its number.
     """
 
     signal: Signal
     quantity: Quantity
     rounds: Sequence[Round]
-    readings: Sequence[Sequence[Reading]]
+    fits: Sequence[Sequence[RoundFit]]
+    gaps: Mapping[int, str]
 
     @classmethod
     def of(cls, store: Store, signal: Signal, shards: Sequence[int]) -> SignalResult:
         """From the shards at these positions."""
-        rounds, strategy = read_rounds(store, signal, shards=shards), Strategy(signal)
-        if rounds[0].is_reading:
+        history = History(signal)
+        history.read(store, shards)
+        if not history.search and len(shards) < len(store.shards()):
             raise InputError("The readings build on the search before them; choose its shards too.")
-        strategy.add(rounds)
-        return cls(signal, strategy.quantity, rounds, strategy.readings)
+        return cls(signal, history.quantity, history.rounds, history.fits, store.gaps())
+
+    @property
+    def search(self) -> list[Round]:
+        return [taken for taken in self.rounds if not taken.is_reading]
+
+    @property
+    def readings(self) -> list[Round]:
+        return [taken for taken in self.rounds if taken.is_reading]
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """What the search found, with a row for each qubit or pair and quantity."""
-        search = [each for each in self.rounds if not each.is_reading]
-        found = dict(zip(self.signal.targets, (own[0].values for own in self.readings), strict=True))
-        unknown = {name: Value.unknown(each.unit, _FAULTY) for name, each in self.quantity.outputs.items()}
-        every = sorted(found | dict.fromkeys(self.signal.faulty)) if self.signal.faulty else found
-        rows = (row for target in every for row in _rows(target, found.get(target, unknown), search))
-        return self._as_planted(pd.DataFrame(rows))
+        by_target = dict(zip(self.signal.targets, self._rows(0, self.search), strict=True))
+        time = mean_time([shard for taken in self.search for shard in taken.shards])
+        for target in self.signal.faulty:
+            by_target[target] = [
+                _row(name, target, Value.unknown(output.unit, _FAULTY)) | {"time": time, "shots": 0}
+                for name, output in self.quantity.outputs.items()
+            ]
+        targets = sorted(by_target) if self.signal.faulty else self.signal.targets
+        return self._frame([row for target in targets for row in by_target[target]])
 
     @cached_property
     def series(self) -> pd.DataFrame:
         """The same for each reading. ``time`` is when its shots ran, and ``jump`` whether one preceded."""
-        later = [each for each in self.rounds if each.is_reading]
-        rows = (
-            {"reading": number} | row
-            for target, own in zip(self.signal.targets, self.readings, strict=True)
-            for number, (counts, reading) in enumerate(zip(later, own[1:], strict=True), start=1)
-            for row in _rows(target, reading.values, [counts])
-        )
-        series = pd.DataFrame(rows, columns=["reading", *self.table.columns]).assign(jump=False)
-        series = self._as_planted(series)
-        for _, own, seconds, values in self._tracks(series):
-            series.loc[own.index, "jump"] = jumps(seconds, values, own.stderr.to_numpy())
-        return series
+        jumps = np.zeros(len(self._series), dtype=bool)
+        for rows, track in self._tracks.values():
+            jumps[rows] = track.jumps
+        return self._series.assign(jump=jumps)
 
     @cached_property
     def allan(self) -> pd.DataFrame:
         """The Allan deviation of each target's signal against the averaging time ``tau``, in seconds."""
-        parts = [
-            pd.DataFrame(
-                {"qubits": name} | allan_deviation(seconds, values, (own.stderr / own.widening).to_numpy())
-            )
-            for name, own, seconds, values in self._tracks(self.series)
-        ]
-        return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+        tracks = self._tracks.items()
+        return pd.DataFrame({"qubits": name} | row for name, (_, track) in tracks for row in track.allan())
 
     @property
     def least_jump(self) -> float:
         """The size that a jump must exceed to be marked, as the median over readings and targets."""
-        limits = [
-            step_limits(at, values, own.stderr.to_numpy())[1]
-            for _, own, at, values in self._tracks(self.series)
-        ]
+        limits = [track.steps_and_limits[1] for _, track in self._tracks.values()]
         return float(np.median(np.concatenate(limits))) if limits else np.inf
+
+    @property
+    def is_mirrored(self) -> bool:
+        """Whether the signal is a detuning that was planted with the other sign."""
+        return self.signal.quantity == "detuning" and is_mirrored(self.rounds[0].shards[0].provenance)
+
+    def leading(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Those rows of the table or the series that hold the signal itself."""
+        return rows[rows.quantity == self.signal.quantity]
+
+    def words(self, output: str) -> str:
+        return self.quantity.outputs[output].words
 
     def summary(self) -> dict[str, Any]:
         """What summary.json holds of it. The whole series is in its own file."""
@@ -103,7 +124,7 @@ class SignalResult:
         return {
             "quantity": self.signal.quantity,
             "rows": self.table.to_dict("records"),
-            "rounds": [{"time": mean_time(each.shards), "shots": each.shots} for each in self.rounds],
+            "rounds": [{"time": mean_time(taken.shards), "shots": taken.shots} for taken in self.rounds],
             "groups": [[target_name(self.signal.targets[k]) for k in group] for group in self.signal.groups],
             "latest": series[series.reading == series.reading.max()].to_dict("records"),
             "jumps": series[series.jump].to_dict("records"),
@@ -115,47 +136,72 @@ class SignalResult:
     def __repr__(self) -> str:
         return repr(self.table.drop(columns=["time", "shots", "reason"]))
 
-    @property
-    def is_mirrored(self) -> bool:
-        """Whether the signal is a detuning that was planted with the other sign."""
-        return self.signal.quantity == "detuning" and is_mirrored(self.rounds[0].shards[0].provenance)
+    @cached_property
+    def _series(self) -> pd.DataFrame:
+        """Without its jumps."""
+        readings = self.readings
+        by_reading = [self._rows(step, [taken]) for step, taken in enumerate(readings, start=1)]
+        rows = [
+            row | {"reading": reading_number(taken.number)}
+            for by_target in zip(*by_reading, strict=True)
+            for taken, outputs in zip(readings, by_target, strict=True)
+            for row in outputs
+        ]
+        return self._frame(rows, first=["reading"])
 
-    def _as_planted(self, rows: pd.DataFrame) -> pd.DataFrame:
+    @cached_property
+    def _tracks(self) -> dict[str, tuple[pd.Index, Track]]:
+        """Each target's readings of the signal that are ok, and their rows in the series."""
+        usable = self.leading(self._series[self._series.ok])
+        if usable.empty:
+            return {}
+        seconds = (usable.time - usable.time.min()).dt.total_seconds().to_numpy()
+        values, errors, widenings = usable[["value", "stderr", "widening"]].to_numpy().T
+        period = self.quantity.leading.period
+        tracks = {}
+        for name, at in usable.groupby("qubits", sort=False).indices.items():
+            path = np.unwrap(values[at], period=period) if period else values[at]
+            track = Track(seconds[at], path, errors[at], shot_noise=errors[at] / widenings[at])
+            tracks[str(name)] = usable.index[at], track
+        return tracks
+
+    def _rows(self, step: int, rounds: Sequence[Round]) -> Iterator[list[dict[str, Any]]]:
+        """For each target, a row for each output. Step 0 is the search, and each later one a reading."""
+        shards = [shard for taken in rounds for shard in taken.shards]
+        time = mean_time(shards)
+        left_out = [(taken.shots, taken.shards[-1].left_out) for taken in rounds]
+        truths = [
+            (sum(shard.shots), planted) for shard in shards if (planted := Planted.of(shard.provenance))
+        ]
+        for position, (target, fits) in enumerate(zip(self.signal.targets, self.fits, strict=True)):
+            shots = sum(count for count, copies in left_out if position not in copies)
+            # A qubit that has gone bad since its last counts is no longer as they say.
+            reason = left_out[-1][1].get(position) if rounds else None
+            yield [
+                _row(name, target, replace(value, reason=reason) if reason else value)
+                | {"time": time, "shots": shots, "planted": _planted(name, target, truths)}
+                for name, value in fits[step].values.items()
+            ]
+
+    def _frame(self, rows: Sequence[Mapping[str, Any]], first: Sequence[str] = ()) -> pd.DataFrame:
+        columns = [*first, *_COLUMNS, "shots"]
+        if Planted.of(self.rounds[0].shards[0].provenance):
+            columns.append("planted")
+        frame = pd.DataFrame(rows, columns=columns).astype({"ok": bool})
         if self.is_mirrored:
-            detunings = rows.quantity == "detuning"
-            mirrored = -rows.loc[detunings, ["value", "high", "low", "planted"]].to_numpy()
-            rows.loc[detunings, ["value", "low", "high", "planted"]] = mirrored
-        return rows
-
-    def _tracks(self, series: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, Floats, Floats]]:
-        """Each target's readings of the signal that are ok, with their seconds and their unwrapped values."""
-        period = self.quantity.outputs[self.signal.quantity].period
-        for name, own in series[series.ok & (series.quantity == self.signal.quantity)].groupby(
-            "qubits", sort=False
-        ):
-            values = np.unwrap(own.value, period=period) if period else own.value.to_numpy()
-            seconds = (own.time - own.time.iloc[0]).dt.total_seconds().to_numpy()
-            yield str(name), own, seconds, values
+            detunings = frame.quantity == "detuning"
+            mirrored = -frame.loc[detunings, ["value", "high", "low", "planted"]].to_numpy()
+            frame.loc[detunings, ["value", "low", "high", "planted"]] = mirrored
+        return frame
 
 
-def _rows(target: Target, values: Mapping[str, Value], rounds: Sequence[Round]) -> Iterator[dict[str, Any]]:
-    shards = [shard for each in rounds for shard in each.shards]
-    when = {"time": mean_time(shards), "shots": sum(each.shots for each in rounds)}
-    for name, value in values.items():
-        fields = asdict(value)
-        verdict = {"ok": value.ok, "reason": fields.pop("reason"), "widening": fields.pop("widening")}
-        yield (
-            {"qubits": target_name(target), "quantity": name}
-            | fields
-            | verdict
-            | when
-            | _planted(name, target, shards)
-        )
+def _row(quantity: str, target: Target, value: Value) -> dict[str, Any]:
+    return vars(value) | {"qubits": target_name(target), "quantity": quantity, "ok": value.ok}
 
 
-def _planted(quantity: str, target: Target, shards: Sequence[ShardRecord]) -> dict[str, float]:
-    """The mean over the shots, if a rehearsal planted anything."""
-    if not all(truths := [Planted.of(shard.provenance) for shard in shards]):
-        return {}
-    values = [each.value(quantity, target) if each and quantity in vars(each) else np.nan for each in truths]
-    return {"planted": float(np.average(values, weights=[sum(shard.shots) for shard in shards]))}
+def _planted(quantity: str, target: Target, truths: Sequence[tuple[int, Planted]]) -> float:
+    """The mean over the shots, from each shard's shots and what was planted then."""
+    if not (truths and hasattr(truths[0][1], quantity)):
+        return np.nan
+    total = sum(shots * planted.value(quantity, target) for shots, planted in truths)
+    return total / sum(shots for shots, _ in truths)

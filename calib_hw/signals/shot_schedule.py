@@ -1,4 +1,8 @@
-"""How a signal job's shots are shared among its rounds. All shots here are those of one target."""
+"""How a signal job's shots are shared among its rounds. All shots here are those of one target.
+
+The early rounds only find the fringe, and a fringe that has been found stays found. So of N shots they take
+a number that grows as √N, and the last round takes the rest.
+"""
 
 from __future__ import annotations
 
@@ -6,24 +10,37 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from calib_hw.data.experiment import FIRST_READING
 from calib_hw.data.signal import Signal
-from calib_hw.signals.quantities import quantity_of
-from calib_hw.signals.values import Value
+from calib_hw.signals.quantities import QUANTITIES
+from calib_hw.values import Value
 
-# Of N shots, the first round takes 0.85 √N for each rung of its ladder, and each middle round 30 √N, but
-# never over 30%. A search grows more slowly than N, because a fringe that has been found stays found.
-_A_RUNG, _MIDDLE, _MOST_SHARE = 0.85, 30, 0.3
-_TYPICAL_SHOTS = 20_000  # sizes the first round when only a precision is given
-_LADDER_WORTH = 0.2  # of a well-placed shot, roughly
-# Conventions for reaching a precision: the shots to spare, the rounds that may be added, and how many times
-# the median target's shots may be spent for the sake of a poor one.
-_SPARE, _EXTRA_ROUNDS, _MOST_FOR_WORST = 1.1, 2, 10
-_READING_SHARE, _LEAST_READING = 0.1, 1_000
+# Times √N: the shots of each rung of the first round's ladder. Fewer miss more fringes, and more are shots
+# that the last round would have placed better.
+_RUNG_FACTOR = 0.85
+# Times √N: the shots of each middle round, with the same trade.
+_MIDDLE_FACTOR = 30
+# No early round takes more of the shots than this, so that a small job keeps some for its last.
+_MOST_EARLY_SHARE = 0.3
+# Sizes the first round when only a precision is given. It is the default of ``shots``.
+_TYPICAL_SHOTS = 20_000
+# What a shot of the ladder is worth, roughly, beside one that is well placed.
+_LADDER_WORTH = 0.2
+# Shots are bought with this margin for a precision, because another round costs more than a tenth too many.
+_SPARE = 1.1
+# The rounds that may be added to reach a precision. Each waits in the queue.
+_EXTRA_ROUNDS = 2
+# A target is given up if it would need this many times the median's shots, since all targets would pay.
+_MOST_FOR_WORST = 10
+# A reading's share of the search's shots. Its error is then about three times the search's.
+_READING_SHARE = 0.1
+# Fewer shots do not reliably tell one fringe from the others.
+_LEAST_READING = 1_000
+# A smaller round is not worth the price of a job.
 _LEAST_ROUND = 500
 # For any one scan, in the first round and in a whole search or reading. With fewer, a fringe is missed or
 # mistaken about one time in a hundred.
-_LEAST_LADDER, _LEAST_FOR_SCAN = 300, 500
+_LEAST_LADDER = 300
+_LEAST_FOR_SCAN = 500
 
 
 def search_shots(signal: Signal, spent: Sequence[int], values: Sequence[Value]) -> dict[str, float]:
@@ -33,71 +50,72 @@ def search_shots(signal: Signal, spent: Sequence[int], values: Sequence[Value]) 
         spent: The shots of each round so far.
         values: Each target's signal, from those rounds.
     """
-    number, left, scans = len(spent) + 1, float(signal.shots - sum(spent)), quantity_of(signal).scans
+    number = len(spent) + 1
     if number == 1 and signal.rounds > 1:
         total = min(signal.shots, _TYPICAL_SHOTS) if signal.precision else signal.shots
         shares = _shares(signal, total)
         return {
-            name: max(_early(_A_RUNG * scan.rungs, shares[name] * total), _LEAST_LADDER)
-            for name, scan in scans.items()
+            name: max(_early(_RUNG_FACTOR * scan.rungs, shares[name] * total), _LEAST_LADDER)
+            for name, scan in QUANTITIES[signal.quantity].scans_of(signal).items()
         }
+    left = float(signal.shots - sum(spent))
     if signal.precision and spent:
-        left = min(left, _to_reach(signal, spent, values))
-    if left <= 0 or (number > signal.rounds and left < _LEAST_ROUND) or number >= FIRST_READING:
+        left = min(left, _to_reach(signal.precision, signal.rounds, spent, values))
+    if left <= 0 or (number > signal.rounds and left < _LEAST_ROUND):
         return {}
+    shots = left
     if number < signal.rounds:
-        left = min(
-            max(_early(_MIDDLE, left + sum(spent)), _LEAST_ROUND),
-            left / 2 if left > 2 * _LEAST_ROUND else left,
-        )
-    shares = _shares(signal, sum(spent) + left if signal.precision else signal.shots)
-    return {name: share * left for name, share in shares.items()}
+        most = left / 2 if left > 2 * _LEAST_ROUND else left
+        shots = min(max(_early(_MIDDLE_FACTOR, left + sum(spent)), _LEAST_ROUND), most)
+    shares = _shares(signal, sum(spent) + shots if signal.precision else signal.shots)
+    return {name: share * shots for name, share in shares.items()}
 
 
-def shots_of_reading(signal: Signal, spent: Sequence[int]) -> dict[str, float]:
-    """By scan, after a search whose rounds took ``spent``."""
-    return {
-        name: share * reading_shots(spent) for name, share in _shares(signal, reading_shots(spent)).items()
-    }
+def reading_shots(searched: int) -> int:
+    """After a search of that many shots."""
+    return max(int(_READING_SHARE * searched), _LEAST_READING)
 
 
-def reading_shots(spent: Sequence[int]) -> int:
-    return max(int(_READING_SHARE * sum(spent)), _LEAST_READING)
+def reading_shots_by_scan(signal: Signal, searched: int) -> dict[str, float]:
+    shots = reading_shots(searched)
+    return {name: share * shots for name, share in _shares(signal, shots).items()}
 
 
-def shots_to_come(signal: Signal, spent: Sequence[int], number: int, shots: int) -> int:
-    """About how many follow round ``number``, which takes ``shots``. ``spent`` holds the earlier ones'."""
-    if number >= FIRST_READING:
-        return (FIRST_READING + signal.readings - 1 - number) * shots
-    left = max(signal.shots - sum(spent) - shots, 0)
-    left = min(left, shots) if signal.precision else left * (number < signal.rounds)
-    return left + signal.readings * reading_shots([*spent, shots, left])
+def shots_after_search_round(signal: Signal, spent: Sequence[int]) -> int:
+    """About how many follow rounds of the search that take ``spent``, those of the readings included."""
+    left = max(signal.shots - sum(spent), 0)
+    if signal.precision:
+        left = min(left, spent[-1])
+    elif len(spent) >= signal.rounds:
+        left = 0
+    return left + signal.readings * reading_shots(sum(spent) + left)
 
 
 def _shares(signal: Signal, total: float) -> dict[str, float]:
-    wanted = {
-        name: max(scan.share * total, _LEAST_FOR_SCAN) for name, scan in quantity_of(signal).scans.items()
-    }
+    scans = QUANTITIES[signal.quantity].scans_of(signal)
+    wanted = {name: max(scan.share * total, _LEAST_FOR_SCAN) for name, scan in scans.items()}
     return {name: shots / sum(wanted.values()) for name, shots in wanted.items()}
 
 
 def _early(factor: float, total: float) -> float:
-    return min(_MOST_SHARE * total, factor * np.sqrt(total))
+    return min(_MOST_EARLY_SHARE * total, factor * np.sqrt(total))
 
 
-def _to_reach(signal: Signal, spent: Sequence[int], values: Sequence[Value]) -> int:
-    """The further shots that the precision takes, since a variance falls as one over the shots."""
-    assert signal.precision is not None
-    if len(spent) >= signal.rounds + _EXTRA_ROUNDS:
+def _to_reach(precision: float, rounds: int, spent: Sequence[int], values: Sequence[Value]) -> int:
+    """The further shots that a precision takes, since a variance falls as one over the shots."""
+    if len(spent) >= rounds + _EXTRA_ROUNDS:
         return 0
     # An interval that is widened may be so by chance, or for a drift that no shots would cure. So the planned
     # rounds are sized for shot noise, and an added one at most doubles the shots.
-    planned = len(spent) < signal.rounds
-    errors = [each.stderr / (each.widening if planned else 1) for each in values if each.ok]
-    ratios = (np.array(errors) / signal.precision) ** 2
-    # A signal that has not been found gets more of the ladder, for as long as the planned rounds last.
-    searching = 4 * spent[-1] * (len(ratios) < len(values) and planned)
-    worst = ratios[ratios <= _MOST_FOR_WORST * np.median(ratios)].max() if len(ratios) else 0
-    worth = sum(spent) - (1 - _LADDER_WORTH) * spent[0]
-    needed = np.clip(worth * (_SPARE * worst - 1), _LEAST_ROUND, np.inf if planned else sum(spent))
-    return int(max(searching, needed * (worst > 1)))
+    is_planned = len(spent) < rounds
+    errors = [value.stderr / value.widening if is_planned else value.stderr for value in values if value.ok]
+    shots = 0.0
+    if is_planned and len(errors) < len(values):
+        # A signal that has not been found gets more of the ladder.
+        shots = 4 * spent[-1]
+    ratios = (np.array(errors) / precision) ** 2
+    if errors and (worst := ratios[ratios <= _MOST_FOR_WORST * np.median(ratios)].max()) > 1:
+        worth = sum(spent) - (1 - _LADDER_WORTH) * spent[0]
+        most = np.inf if is_planned else sum(spent)
+        shots = max(shots, np.clip(worth * (_SPARE * worst - 1), _LEAST_ROUND, most))
+    return int(shots)

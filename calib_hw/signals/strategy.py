@@ -1,135 +1,154 @@
-"""The next round of a signal job, as a pure function of the counts so far.
+"""The next round of a signal job, which follows from the counts so far.
 
-The first round is a ladder over the whole range. Later ones go where `design` finds most information, or
-repeat the ladder for a target whose signal has not been found. Short readings may follow, to track it.
+The first round is a ladder over the whole range. Later ones go where they give most information, or repeat
+the ladder for a target whose signal has not been found. Short readings may follow, to track it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from calib_hw.data.experiment import FIRST_READING, Setting
-from calib_hw.data.signal import Signal
+from calib_hw.data.experiment import Setting
+from calib_hw.data.signal import Signal, is_reading, reading_number, round_of_reading
 from calib_hw.data.store.store import Store
-from calib_hw.models.result import Fit
-from calib_hw.parallel import spread
-from calib_hw.signals.counts import Batch, Round, read_rounds, settings_of
-from calib_hw.signals.optimal_design import best_slots, useful_length
-from calib_hw.signals.quantities import Quantity, quantity_of
-from calib_hw.signals.readings import Reading, found_fits, read
-from calib_hw.signals.scans import Scan, Slots
-from calib_hw.signals.shot_schedule import search_shots, shots_of_reading, shots_to_come
-from calib_hw.signals.values import is_found
+from calib_hw.signals.counts import Batch, TallyReader, points_of, settings_of
+from calib_hw.signals.fits import ScanFit, guides
+from calib_hw.signals.history import History
+from calib_hw.signals.optimal_design import best_points, useful_length
+from calib_hw.signals.scans import Scan, ScanPoints
+from calib_hw.signals.shot_schedule import reading_shots_by_scan, search_shots, shots_after_search_round
 
-_SLOTS = 32  # of a later round: enough to share the shots to within 3%
-_LEAST_A_SLOT = 25  # shots, below which a round has fewer slots
+# The points of a later round: enough to share the shots to within 3%.
+_POINTS = 32
+# A round has fewer points, rather than give each fewer shots than this.
+_LEAST_A_POINT = 25
+# The rungs that a lone round adds among the long lengths, where the information usually is.
+_ONE_ROUND_RUNGS = 18
+# Between the rungs that let a reading tell one fringe from every other. A larger ratio saves shots, and
+# mistakes more fringes.
+_READING_RATIO = 2.7
+# On those rungs, which also show that there is a fringe at all.
+_LEAST_CHECK_SHOTS = 250
+# The latest steps between readings that say how much the signal moves. More would be slow to follow a change.
+_RECENT_STEPS = 10
+# How far below a round's least shots a common unit is sought.
 _UNITS_TRIED = 100
-_ONE_ROUND_RUNGS = 18  # that a lone round adds among the long lengths, where the information usually is
-_READING_RATIO = 2.7  # between the rungs that let a reading tell one fringe from every other
-_LEAST_GUARD_SHOTS = 250  # on those rungs, which also show that there is a fringe at all
 
 
 class Strategy:
-    """Holds the rounds that it has been shown, so that none is fitted twice."""
+    """Chooses each round.
 
-    def __init__(self, signal: Signal) -> None:
-        self.signal, self.quantity = signal, quantity_of(signal)
-        self.rounds: list[Round] = []
-        self._readings: list[list[Reading]] = [[] for _ in signal.targets]
-        self._fitted = 0
-        self._best = partial(best_slots, shot_seconds=signal.shot_seconds)
+    Attributes:
+        history: The rounds that it has been shown.
+    """
+
+    def __init__(self, signal: Signal, tallies: TallyReader = Store.tallies) -> None:
+        self.signal = signal
+        self.history = History(signal, tallies)
+        self._last_ordered = 0
+        self._best = partial(best_points, shot_seconds=signal.shot_seconds)
 
     def __call__(self, store: Store) -> tuple[tuple[Setting, ...], int]:
         """The next round's settings, or none; and about how many shots will be wanted after those."""
-        self.add(read_rounds(store, self.signal, after=self.rounds[-1].number if self.rounds else 0))
+        self.catch_up(store)
         return self.next_settings()
 
-    def add(self, rounds: Iterable[Round]) -> None:
-        self.rounds += rounds
+    def catch_up(self, store: Store) -> None:
+        """Take in the store's new rounds."""
+        self.history.read(store)
+        # A round that was cancelled has no counts, but its number is used.
+        self._last_ordered = max([*store.rounds(), *store.gaps()], default=0)
 
-    @property
-    def readings(self) -> list[list[Reading]]:
-        """For each target, the search and then every later reading."""
-        if self._fitted < len(self.rounds):
-            # A worker is sent only its own target's counts.
-            own = [[each.of_target(target) for each in self.rounds] for target in range(len(self._readings))]
-            self._readings = list(spread(partial(_readings, self.quantity), own, self._readings))
-            self._fitted = len(self.rounds)
-        return self._readings
-
-    def next_settings(self) -> tuple[tuple[Setting, ...], int]:
-        number, batches = self.next_round()
-        spent = [each.shots for each in self.rounds if not each.is_reading]
-        shots = sum(batch.shots * len(batch.slots[0]) for batch in batches.values())
-        later = shots_to_come(self.signal, spent, number, shots) if batches else 0
+    def next_settings(self, *, may_search: bool = True) -> tuple[tuple[Setting, ...], int]:
+        number, batches = self.next_round(may_search=may_search)
+        if not batches:
+            return (), 0
+        shots = sum(batch.total for batch in batches.values())
+        if is_reading(number):
+            later = (self.signal.readings - reading_number(number)) * shots
+        else:
+            later = shots_after_search_round(self.signal, [*self._spent, shots])
         return settings_of(self.signal, batches, number), later * len(self.signal.groups)
 
-    def next_round(self) -> tuple[int, dict[str, Batch]]:
-        """Its number and its slots by scan. There are no slots when the job is done."""
-        signal, scans = self.signal, self.quantity.scans
-        spent = [each.shots for each in self.rounds if not each.is_reading]
-        taken = len(self.rounds) - len(spent)
-        leading = [own[0].values[signal.quantity] for own in self.readings if own] if signal.precision else []
-        if not taken and (shots := search_shots(signal, spent, leading)):
-            number, batch = len(spent) + 1, self._search
-        elif taken < signal.readings:
-            number, batch, shots = FIRST_READING + taken, self._reading, shots_of_reading(signal, spent)
-        else:
-            return 0, {}
-        return number, _in_equal_parts(
-            {name: batch(name, scans[name], shots[name], number) for name in scans}
-        )
+    def next_round(self, *, may_search: bool = True) -> tuple[int, dict[str, Batch]]:
+        """Its number and its points by scan. There are no points when the job is done."""
+        signal = self.signal
+        scans = self.history.scans
+        number = 1 + max([self._last_ordered, *(taken.number for taken in self.history.rounds[-1:])])
+        if not is_reading(number):
+            values = [fits[0].values[signal.quantity] for fits in self.history.fits]
+            if may_search and (shots := search_shots(signal, self._spent, values)):
+                return number, _in_equal_parts(
+                    {name: self._search(name, shots[name], number) for name in scans}
+                )
+            number = round_of_reading(1)
+        if reading_number(number) > signal.readings:
+            return number, {}
+        shots = reading_shots_by_scan(signal, sum(self._spent))
+        return number, _in_equal_parts({name: self._reading(name, shots[name], number) for name in scans})
 
-    def _search(self, name: str, scan: Scan, shots: float, number: int) -> Batch:
-        if number == 1:
+    @property
+    def _spent(self) -> list[int]:
+        return [taken.shots for taken in self.history.search]
+
+    def _search(self, name: str, total: float, number: int) -> Batch:
+        scan = self.history.scans[name]
+        if not self.history.search:
             ladder = scan.ladder(scan.rungs, number)
             if self.signal.rounds == 1:
                 ladder += scan.ladder(_ONE_ROUND_RUNGS, number, low=scan.longest / (8 if scan.waits else 2))
-            return Batch([ladder] * len(self.readings), max(int(shots / len(ladder)), 1))
-        count = max(min(_SLOTS, 2 * int(shots / _LEAST_A_SLOT / 2)), 2 * scan.rungs)
-        each, slots = max(int(shots / count), 1), []
-        for [search] in self.readings:
-            if (fit := search.fits[name]) and is_found(fit):
-                guards = _checks(scan, fit, number)
-                slots.append(self._best(scan, fit, guards, count, each, spread=_stderr(fit), pooled=True))
+            return Batch([ladder] * len(self.signal.targets), max(int(total / len(ladder)), 1))
+        count = max(min(_POINTS, 2 * int(total / _LEAST_A_POINT / 2)), 2 * scan.rungs)
+        shots = max(int(total / count), 1)
+        points = []
+        for target, [search] in enumerate(self.history.fits):
+            if fit := search.guide(name):
+                earlier, _ = points_of([taken.of_target(target) for taken in self.history.search], name, scan)
+                checks = _check_points(scan, fit, number)
+                points.append(
+                    self._best(scan, fit, checks, count, shots, spread=fit.rate_error, pooled_with=earlier)
+                )
             else:
-                slots.append(scan.ladder(count // 2, number))
-        return Batch(slots, each)
+                points.append(scan.ladder(count // 2, number))
+        return Batch(points, shots)
 
-    def _reading(self, name: str, scan: Scan, shots: float, number: int) -> Batch:
-        count = max(_SLOTS, 4 * scan.rungs)
-        each, slots = max(int(shots / count), 1), []
-        for readings in self.readings:
-            if not is_found(readings[-1].fits[name]):
-                slots.append(scan.ladder(count // 2, number))
+    def _reading(self, name: str, total: float, number: int) -> Batch:
+        scan = self.history.scans[name]
+        count = max(_POINTS, 4 * scan.rungs)
+        shots = max(int(total / count), 1)
+        points = []
+        for fits in self.history.fits:
+            if not fits[-1].guide(name):
+                points.append(scan.ladder(count // 2, number))
                 continue
-            guide, doubt = _expected(found_fits(readings, name))
+            fit, spread = _expected(scan, guides(fits, name))
             if scan.kind == "decay":
-                guards = _checks(scan, guide, number)
+                checks = _check_points(scan, fit, number)
             else:
-                top = max(_best_length(scan, guide, doubt) / _READING_RATIO, scan.shortest)
+                # A short ladder, by which a jump of many fringes is noticed.
+                top = max(_best_length(scan, fit, spread) / _READING_RATIO, scan.shortest)
                 rungs = 1 + int(np.ceil(np.log(top / scan.shortest) / np.log(_READING_RATIO)))
-                rungs = max(rungs, min(_LEAST_GUARD_SHOTS // (2 * each), count // 4))
-                guards = scan.ladder(rungs, number, low=scan.shortest, high=top)
-            slots.append(self._best(scan, guide, guards, count, each, spread=doubt, pooled=False))
-        return Batch(slots, each)
+                rungs = max(rungs, min(_LEAST_CHECK_SHOTS // (2 * shots), count // 4))
+                checks = scan.ladder(rungs, number, low=scan.shortest, high=top)
+            points.append(self._best(scan, fit, checks, count, shots, spread=spread))
+        return Batch(points, shots)
 
 
-def _checks(scan: Scan, fit: Fit, number: int) -> Slots:
-    """Slots that test the model, since the best ones are at too few lengths to do so."""
-    length = _best_length(scan, fit, _stderr(fit))
+def _check_points(scan: Scan, fit: ScanFit, number: int) -> ScanPoints:
+    """Points that test the model, since the best ones are at too few lengths to do so."""
+    length = _best_length(scan, fit, fit.rate_error)
     if scan.kind == "decay":
-        return Slots.at(*scan.rounded(length * np.array([1 / 3, 3])))
+        return ScanPoints.at(*scan.rounded(length * np.array([1 / 3, 3])))
     # A frequency may drift by a whole fringe between rounds, which only a shorter wait shows.
-    return scan.ladder(1, number, low=length / 3, high=length / 3) if scan.waits else Slots.at()
+    return scan.ladder(1, number, low=length / 3, high=length / 3) if scan.waits else ScanPoints.at()
 
 
-def _best_length(scan: Scan, fit: Fit, spread: float) -> float:
-    return min(useful_length(scan, fit, spread), fit.parameters["decay_time"].value)
+def _best_length(scan: Scan, fit: ScanFit, spread: float) -> float:
+    return min(useful_length(scan, fit, spread), fit.values["decay_time"])
 
 
 def _in_equal_parts(batches: Mapping[str, Batch]) -> dict[str, Batch]:
@@ -137,35 +156,21 @@ def _in_equal_parts(batches: Mapping[str, Batch]) -> dict[str, Batch]:
     least = min(batch.shots for batch in batches.values())
 
     def lost(unit: int) -> int:
-        return sum(batch.shots % unit * len(batch.slots[0]) for batch in batches.values())
+        return sum(batch.shots % unit * len(batch.points[0]) for batch in batches.values())
 
     unit = min(range(least, max(least - _UNITS_TRIED, least // 2), -1), key=lost)
     return {name: replace(batch, shots=batch.shots // unit * unit) for name, batch in batches.items()}
 
 
-def _readings(quantity: Quantity, rounds: Sequence[Round], known: list[Reading]) -> list[Reading]:
-    """One target's readings of its ``rounds``. Those that are ``known`` stand, unless the search goes on."""
-    later = [each for each in rounds if each.is_reading]
-    readings = list(known) if known and later else [read(quantity, rounds[: len(rounds) - len(later)])]
-    for counts in later[len(readings) - 1 :]:
-        readings.append(read(quantity, [counts], readings))
-    return readings
+def _expected(scan: Scan, earlier: Sequence[ScanFit]) -> tuple[ScanFit, float]:
+    """What the next reading should see, and how far the signal's rate may have moved by then.
 
-
-def _stderr(fit: Fit) -> float:
-    """Of the first fitted coordinate: a frequency, or a rate of decay."""
-    first = fit.parameters[fit.curve.names[0]]
-    return first.stderr / (first.value**2 if fit.curve.reciprocal[0] else 1)
-
-
-def _expected(found: Sequence[Fit]) -> tuple[Fit, float]:
-    """What the next reading should see, and how far the signal may have moved by then.
-
-    That is the search's fit with the last value, and the robust standard deviation of the recent steps.
+    That is the first fit with the last value, and the robust standard deviation of the recent steps.
     """
-    first, last, name = found[0], found[-1], found[0].curve.names[0]
-    recent, period = [fit.theta[0] for fit in found[-11:]], first.curve.domain.axes[0].period
-    steps = np.abs(np.diff(np.unwrap(recent, period=period) if period else recent))
-    wander = 1.48 * np.median(steps) if len(steps) > 2 else 3 * _stderr(last)
-    guide = replace(first, parameters=first.parameters | {name: last.parameters[name]})
-    return guide, max(float(wander), _stderr(last))
+    first, last = earlier[0], earlier[-1]
+    rates = np.array([fit.rate for fit in earlier[-1 - _RECENT_STEPS :]])
+    steps = np.abs(np.diff(rates if scan.waits else np.unwrap(rates, period=1)))
+    wander = 1.48 * np.median(steps) if len(steps) > 2 else 3 * last.rate_error
+    name = next(iter(first.values))
+    fit = ScanFit({**first.values, name: last.values[name]}, {**first.errors, name: last.errors[name]}, True)
+    return fit, max(float(wander), last.rate_error)

@@ -1,9 +1,10 @@
 """Whether a calibrated probe's intervals cover a planted detuning.
 
-Usage: scripts/validate probe_signals [TRIALS [CASE ...]]. Each trial is a whole [signal] job with a [sensor].
+Each trial is a whole [signal] job with a [sensor].
 """
 
-import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -12,71 +13,90 @@ import pandas as pd
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.job import read_job
-from calib_hw.jobs.aer import simulate
 from calib_hw.jobs.backends import open_backend
-from calib_hw.signals.probe.result import ProbeResult
-from calib_hw.signals.probe.strategy import ProbeStrategy
-from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
+from calib_hw.jobs.collect import collect
+from calib_hw.kinds.probe.build import ProbePart
+from calib_hw.kinds.probe.result import ProbeResult
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
+from scripts.validation.signals import Score
 
 GHZ = {"probe": "ghz", "qubits": 4}
+TWIN_FOCK = {"probe": "twin_fock", "qubits": 4}
 WAIT = {"quantity": "detuning", "longest": "5 us", "shots": 20_000}
-SPREAD = {"from": "-50 kHz", "to": "50 kHz"}
-# Each case has its [sensor], its [signal], and what is planted beside a detuning from within ±1 MHz.
+_QUICK_TRIALS = 12
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of the study.
+
+    Attributes:
+        signal: The keys that differ from `WAIT`.
+        planted: Beside a detuning from within ±1 MHz.
+        rms: The greatest RMS error, in Hz. None where most results are to be withheld.
+    """
+
+    sensor: dict
+    signal: dict = field(default_factory=dict)
+    planted: dict = field(default_factory=dict)
+    rms: float | None = None
+    trials: int = 100
+
+
 CASES = {
-    "ghz": (GHZ, WAIT, {}),
-    "ghz_0.188_rad": (GHZ, WAIT, {"detuning": 0.188 / (2 * np.pi * 5e-6)}),
-    "one_round": (GHZ, WAIT | {"rounds": 1}, {}),
-    "long_wait": (GHZ, WAIT | {"longest": "60 us"}, {}),
-    "zz": (GHZ, WAIT, {"zz": "5 kHz", "sx_angle": 0.03, "cz_phase": 0.05}),
-    "strong_zz": (GHZ, WAIT, {"zz": {"from": "30 kHz", "to": "150 kHz"}}),
-    "twin_fock_spread": ({"probe": "twin_fock", "qubits": 4}, WAIT, {"detuning": SPREAD}),
-    "twin_fock": ({"probe": "twin_fock", "qubits": 4}, WAIT, {}),
-    "long_wait_zz": (GHZ, WAIT | {"longest": "45 us", "shots": 40_000}, {"zz": "5 kHz"}),
-    "twin_fock_zz": (
-        {"probe": "twin_fock", "qubits": 4},
-        WAIT | {"longest": "20 us", "shots": 100_000},
+    "ghz": Case(GHZ, rms=235),
+    "long_wait": Case(GHZ, {"longest": "60 us"}, rms=55),
+    "zz": Case(GHZ, planted={"zz": "5 kHz", "sx_angle": 0.03, "cz_phase": 0.05}, rms=235),
+    "strong_zz": Case(GHZ, planted={"zz": {"from": "30 kHz", "to": "150 kHz"}}, trials=30),
+    "long_wait_zz": Case(GHZ, {"longest": "45 us", "shots": 40_000}, {"zz": "5 kHz"}, trials=30),
+    "readings": Case(GHZ, {"every": "10 min", "readings": 5}, {"drift": "10 kHz/h"}, rms=520, trials=30),
+    "twin_fock": Case(TWIN_FOCK, rms=450),
+    "twin_fock_zz": Case(
+        TWIN_FOCK,
+        {"longest": "20 us", "shots": 100_000},
         {"detuning": "-6 kHz", "zz": {"from": 0, "to": "4 kHz"}},
+        trials=30,
     ),
-    "readings": (GHZ, WAIT | {"every": "10 min", "readings": 5}, {"drift": "10 kHz/h"}),
 }
 
 
-def trials(case, count, device="fake_torino"):
-    """A row for each trial, or for each of its readings, with the planted value and the probe's gain."""
-    sensor, signal, planted = CASES[case]
-    job = read_job({"sensor": sensor, "signal": signal, "backend": {"name": device}})
+def trials(case: Case, count: int, device: str = "fake_torino") -> pd.DataFrame:
+    """A row for each trial, or for each of its readings, with the ``truth`` and the probe's ``gain``."""
+    job = read_job({"sensor": case.sensor, "signal": WAIT | case.signal, "backend": {"name": device}})
     backend = open_backend(job.tables.backend)
-    experiment, tables = UncompiledExperiment.of(job).compiled(backend), []
+    part = ProbePart.of(job)
+    experiment = part.compiled({}, (), backend)
+    tables = []
     for seed, detuning in enumerate(np.random.default_rng(0).uniform(-1e6, 1e6, count)):
-        table = BackendTable(name=device, seed=seed, planted={"detuning": detuning} | planted)
+        table = BackendTable(name=device, seed=seed, planted={"detuning": detuning} | case.planted)
         with TemporaryDirectory() as folder, Store(folder, create=True) as store:
-            # As `collect` does, but keeping the strategy, which spares fitting everything a second time.
-            strategy, settings = ProbeStrategy(experiment.signal), experiment.settings
-            while settings:
-                store.want([*store.settings(), *settings])
-                simulate(store, experiment, table, backend, report=lambda _: None)
-                settings, _ = strategy(store)
-        result = ProbeResult.from_strategy(strategy)
-        rows = result.series if len(result.series) else result.table
-        tables.append(rows.assign(gain=result.gain.value if result.gain else np.nan))
+            collect(store, experiment, table, backend, rounds=part.rounds(experiment))
+            result = ProbeResult.of(store, experiment.signal, range(len(store.shards())))
+        rows = result.series if result.readings else result.table
+        tables.append(rows.assign(truth=rows.planted, gain=result.gain.value if result.gain else np.nan))
     return pd.concat(tables, ignore_index=True)
 
 
-def main(count=200, *cases):
-    print("| Case | Results | Marked ok | Covered | RMS error | Median stderr | Beyond 5σ | Median gain |")
-    for case in cases or CASES:
-        rows = trials(case, int(count))
-        good = rows[rows.ok]
-        errors = good.value - good.planted
-        print(
-            f"| {case} | {len(rows)} | {len(good)} | {good.planted.between(good.low, good.high).mean():.1%} "
-            f"| {np.sqrt(np.mean(errors**2)):.0f} Hz | {good.stderr.median():.0f} Hz "
-            f"| {(errors.abs() > 5 * good.stderr).sum()} | {rows.gain.median():.2f} |",
-            flush=True,
-        )
-        for reason, times in rows.reason[~rows.ok].value_counts().items():
-            print(f"  {times} times: {reason}", file=sys.stderr)
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = study_parser(__doc__, quick=f"only the case zz, {_QUICK_TRIALS} times")
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    options = parser.parse_args(argv)
+    limits = Limits()
+    print_header("Case", "Results", "Marked ok", "RMS error (Hz)", "Covered", "Wrong", "Median gain")
+    for label in ["zz"] if options.quick else options.cases:
+        case = CASES[label]
+        rows = trials(case, _QUICK_TRIALS if options.quick else case.trials)
+        score = Score.of(rows)
+        print_row(label, score.jobs, *score.cells, f"{rows.gain.median():.2f}")
+        limits.share_at_most(f"{label}: wrong", score.wrong, score.jobs, 0.001)
+        if case.rms:
+            limits.share_at_least(f"{label}: marked ok", score.ok, score.jobs, 0.98)
+            limits.share_at_least(f"{label}: covered", score.covered, score.ok, 0.95)
+            limits.at_most(f"{label}: RMS error", score.rms, case.rms, stderr=score.rms_stderr)
+        if rows.gain.notna().any():
+            limits.at_most(f"{label}: gain", rows.gain.median(), case.sensor["qubits"])
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    raise SystemExit(main())

@@ -3,99 +3,105 @@
 A night with jumps has two, each of 1.2 to 50 fringes of 8 kHz, at random times.
 """
 
-import argparse
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 
-from calib_hw.signals.time_series import allan_deviation, jumps
+from calib_hw.signals.time_series import FALSE_ALARM, Track
+from scripts.validation.limits import Limits, print_header, print_row, study_parser
+from scripts.validation.signals import Score
 from tests.stand_in.planted_qubit import Qubit, measure, signal_of
 
-READINGS, ROUNDS, FRINGE = 48, 3, 8e3
-# The walk's RMS step in ten minutes, in Hz, and the number of jumps.
+READINGS = 48
+ROUNDS = 3
+FRINGE = 8e3
+# The walk's RMS step in ten minutes in Hz, the number of jumps, and the greatest RMS error of a reading.
 NIGHTS = {
-    "steady": (0, 0),
-    "walk of 200 Hz, two jumps": (200, 2),
-    "walk of 600 Hz, two jumps": (600, 2),
-    "walk of 2 kHz": (2_000, 0),
+    "steady": (0, 0, 185),
+    "walk of 200 Hz, two jumps": (200, 2, 205),
+    "walk of 600 Hz, two jumps": (600, 2, 220),
+    "walk of 2 kHz": (2_000, 0, 320),
 }
 
 
 @dataclass(frozen=True)
 class Night:
-    """Each array has one entry for each reading that is ok."""
+    """What one night gave.
 
-    lost: int
-    errors: np.ndarray
-    covered: np.ndarray
-    stderr: np.ndarray
-    found: int
-    false: int
-    allan: dict[str, np.ndarray]
+    Attributes:
+        rows: Each reading's value, with its ``truth``.
+        true_jumps: How many of the planted jumps were marked.
+        share: The most shots of a reading, over those of the search.
+    """
+
+    rows: pd.DataFrame
+    true_jumps: int
+    false_jumps: int
+    allan: list[dict[str, float]]
     share: float
 
 
-def night(walk: float, jump_count: int, rng: Generator, **faults: object) -> Night:
+def night(walk: float, jump_count: int, rng: Generator) -> Night:
     gaps = np.where(np.arange(READINGS) == rng.integers(5, 40), 7, 1)
-    steps, when = walk * rng.normal(0, np.sqrt(gaps)), 2 + 2 * rng.choice(22, jump_count, replace=False)
+    steps = walk * rng.normal(0, np.sqrt(gaps))
+    when = 2 + 2 * rng.choice(22, jump_count, replace=False)
     steps[when] += FRINGE * rng.choice([-1, 1], jump_count) * 1.2 * 42 ** rng.random(jump_count)
     truth = rng.uniform(-1e6, 1e6) + np.r_[np.zeros(ROUNDS), steps.cumsum()]
     signal = signal_of("detuning", 20_000, readings=READINGS, every=600)
-    run = measure(signal, lambda done: Qubit(detuning=truth[done], **faults), rng)
-    values = [each.values["detuning"] for each in run.readings[0][1:]]
-    ok = np.flatnonzero([each.ok for each in values])
-    value, stderr, low, high, widening = np.array(
-        [(v.value, v.stderr, v.low, v.high, v.widening) for v in values]
-    )[ok].T
-    seconds, true = 600.0 * gaps.cumsum()[ok], truth[ROUNDS:][ok]
-    seen, planted = jumps(seconds, value, stderr), np.isin(np.arange(len(ok)), np.searchsorted(ok, when))
-    shots = [each.shots for each in run.rounds]
-    return Night(
-        READINGS - len(ok),
-        value - true,
-        (low <= true) & (true <= high),
-        stderr,
-        int((seen & planted).sum()),
-        int((seen & ~planted).sum()),
-        allan_deviation(seconds, value, stderr / widening),
-        max(shots[ROUNDS:]) / sum(shots[:ROUNDS]),
-    )
+    history = measure(signal, lambda done: Qubit(detuning=truth[done]), rng)
+
+    rows = pd.DataFrame(fit.values["detuning"].row() for fit in history.fits[0][1:])
+    rows = rows.assign(truth=truth[ROUNDS:], seconds=600.0 * gaps.cumsum())
+    good = rows[rows.ok]
+    seconds, values, errors, widenings = good[["seconds", "value", "stderr", "widening"]].to_numpy().T
+    track = Track(seconds, values, errors, shot_noise=errors / widenings)
+    is_planted = np.isin(np.arange(len(good)), np.searchsorted(good.index, when))
+    share = max(taken.shots for taken in history.readings) / sum(taken.shots for taken in history.search)
+    true_jumps = int((track.jumps & is_planted).sum())
+    return Night(rows, true_jumps, int(track.jumps.sum()) - true_jumps, list(track.allan()), share)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nights", type=int, default=50)
+def check_steady(limits: Limits, nights: Sequence[Night], rms: float) -> None:
+    """White noise of that RMS has the Allan deviation rms/√m, for means of m readings."""
+    for power in range(3):
+        theory = rms / np.sqrt(2**power)
+        allan = pd.DataFrame(steady.allan[power] for steady in nights)
+        ratio = np.sqrt((allan.deviation**2).mean()) / theory
+        line = np.sqrt((allan.shot_noise**2).mean()) / theory
+        print(f"Means of {2**power}: the Allan deviation is {ratio:.2f} of the theory, its line {line:.2f}.")
+        stderr = allan.stderr.mean() / theory / np.sqrt(len(nights))
+        limits.between(f"Allan deviation over theory, means of {2**power}", ratio, 0.95, 1.05, stderr=stderr)
+    limits.at_most("A reading's shots over the search's", max(steady.share for steady in nights), 0.1)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = study_parser(__doc__, quick="4 nights a row, not 50")
     parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
+    options = parser.parse_args(argv)
     rng = np.random.default_rng(options.seed)
-    print(
-        "| Night | Lost | RMS error (Hz) | Covered | Wrong | Jumps found | False jumps "
-        "|\n|---|--:|--:|--:|--:|--:|--:|"
-    )
-    for label, (walk, count) in NIGHTS.items():
-        nights = [night(walk, count, rng) for _ in range(options.nights)]
-        errors, covered, stderr = (
-            np.concatenate([getattr(n, key) for n in nights]) for key in ("errors", "covered", "stderr")
-        )
-        lost, found, false = (sum(getattr(n, key) for n in nights) for key in ("lost", "found", "false"))
-        print(
-            f"| {label} | {lost / READINGS / len(nights):.1%} | {np.sqrt(np.mean(errors**2)):.0f} | "
-            f"{covered.mean():.1%} | {(abs(errors) > 8 * stderr).sum()} | {found} of {count * len(nights)} | "
-            f"{false} |",
-            flush=True,
-        )
-        if not walk:
-            steady, variance = nights, np.mean(errors**2)
-    for k in range(3):
-        allan, line = (np.mean([n.allan[key][k] ** 2 for n in steady]) for key in ("deviation", "shot_noise"))
-        print(
-            f"Steady, means of {2**k}: the Allan deviation is {np.sqrt(allan / line):.2f} times the line "
-            f"that is drawn, and {np.sqrt(allan * 2**k / variance):.2f} times the true RMS error over "
-            f"√{2**k}."
-        )
-    print(f"A reading takes at most {max(n.share for n in steady):.1%} of the search's shots.")
+    limits = Limits()
+    nights, scores = {}, {}
+    print_header("Night", "Marked ok", "RMS error (Hz)", "Covered", "Wrong", "Jumps found", "False jumps")
+    for label, (walk, jump_count, most_rms) in NIGHTS.items():
+        taken = nights[label] = [night(walk, jump_count, rng) for _ in range(4 if options.quick else 50)]
+        score = scores[label] = Score.of(pd.concat(one.rows for one in taken))
+        planted = jump_count * len(taken)
+        marked = sum(one.true_jumps for one in taken)
+        false = sum(one.false_jumps > 0 for one in taken)
+        print_row(label, *score.cells, f"{marked} of {planted}", false)
+        limits.share_at_least(f"{label}: marked ok", score.ok, score.jobs, 0.995)
+        limits.share_at_least(f"{label}: covered", score.covered, score.ok, 0.95)
+        limits.share_at_most(f"{label}: wrong", score.wrong, score.ok, 0.001)
+        limits.at_most(f"{label}: RMS error", score.rms, most_rms, stderr=score.rms_stderr)
+        limits.share_at_most(f"{label}: nights with a false jump", false, len(taken), FALSE_ALARM)
+        if planted:
+            limits.share_at_least(f"{label}: jumps found", marked, planted, 0.99)
+    check_steady(limits, nights["steady"], scores["steady"].rms)
+    return limits.report()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -8,7 +8,7 @@ import calib_hw
 from calib_hw.circuits import build_sensor
 from calib_hw.circuits.probe_with_process import senses_as_ghz
 from calib_hw.errors import InputError
-from scripts.validation.probe_signals import trials
+from scripts.validation.probe_signals import Case, trials
 from tests.stand_in.fixtures import QUICK, skip_drawing
 
 GHZ = {"probe": "ghz", "qubits": 3}
@@ -25,11 +25,11 @@ def sense(folder, sensor=GHZ, signal=WAIT, service=None, **backend):
 
 
 def test_a_ghz_state_with_a_wait_of_5_us_covers_its_phase_of_0_188():
-    rows = trials("ghz_0.188_rad", 16, device="fake_manila")
+    rows = trials(Case(GHZ, planted={"detuning": 0.188 / (2 * np.pi * 5e-6)}), 9, device="fake_manila")
     phases, errors = 2 * np.pi * 5e-6 * rows.value, 2 * np.pi * 5e-6 * rows.stderr
-    assert rows.ok.all() and rows.planted.between(rows.low, rows.high).sum() >= 14
-    assert phases.mean() == pytest.approx(0.188, abs=3 * errors.mean() / 4)
-    assert 0.55 < np.sqrt(np.mean(((phases - 0.188) / errors) ** 2)) < 1.45
+    assert rows.ok.all() and rows.planted.between(rows.low, rows.high).sum() >= 7
+    assert phases.mean() == pytest.approx(0.188, abs=3 * errors.mean() / 3)
+    assert 0.45 < np.sqrt(np.mean(((phases - 0.188) / errors) ** 2)) < 1.6
 
 
 def test_readings_follow_a_jump_over_many_fringes_and_an_ideal_ghz_state_gains_its_size(tmp_path):

@@ -110,7 +110,7 @@ def test_a_stored_device_run_comes_out_with_the_new_sign(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "readings", "planted"),
-    [("detuning", 2, [20_550, 21_050, 21_550, 22_050]), ("probe", 1, [23_000] * 3)],
+    [("detuning", 2, [20_550, 21_050, 21_550, 22_050]), ("probe", 1, [23_000] * 5)],
 )
 def test_a_stored_rehearsal_finds_what_it_planted_and_resumes_without_a_jump(
     tmp_path, name, readings, planted

@@ -5,14 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from scripts.validation.signals import CASES, Case, summary
+from calib_hw.signals.counts import Round
+from calib_hw.signals.fits import fit_rounds
+from calib_hw.signals.scans import ScanPoints
+from scripts.validation.signals import CASES, Case, Score, trials
 from scripts.validation.tracking import night
 from tests.stand_in.planted_qubit import Qubit, measure, signal_of
 
 
 def found(quantity, qubit, shots=20_000, seed=0, **limits):
     run = measure(signal_of(quantity, shots, **limits), lambda _: qubit, np.random.default_rng(seed))
-    return run.readings[0][0].values, [each.shots for each in run.rounds]
+    return run.fits[0][0].values, [each.shots for each in run.rounds]
 
 
 # The Cramér-Rao bound of the best possible circuits, with contrast, offset, phase and decay unknown.
@@ -78,35 +81,44 @@ def test_what_cannot_be_trusted_says_why(quantity, qubit, reason):
     assert not value.ok and any(words in value.reason for words in reason.split("|"))
 
 
-@pytest.mark.parametrize("step", [400, 8_000])
-def test_a_drift_before_the_last_round_is_covered_or_refused(step):
+def after_a_step(step):
     rng, signal = np.random.default_rng(1), signal_of("detuning", 20_000)
     run = measure(signal, lambda done: Qubit(detuning=5e4 + step * (done == 2)), rng)
-    value = run.readings[0][0].values["detuning"]
-    assert not value.ok or value.low < 5e4 + 0.7 * step < value.high
+    return run.fits[0][0].values["detuning"], 5e4 + step * run.rounds[2].shots / 20_000
+
+
+def test_a_small_drift_before_the_last_round_widens_the_interval_to_cover_the_mean():
+    value, mean = after_a_step(400)
+    assert value.ok and value.widening > 2 and value.low < mean < value.high
+
+
+def test_a_drift_of_a_fringe_before_the_last_round_is_refused():
+    value, _ = after_a_step(8_000)
+    assert "no one steady value" in value.reason
 
 
 def test_intervals_cover_on_a_poor_qubit():
     poor = Case(
         "detuning",
         5_000,
-        faults=lambda _: {"gaussian": True, "flips": (0.1, 0.1), "t2": 30, "in_gates": True},
+        faults={"gaussian": True, "flips": (0.1, 0.1), "t2": 30, "in_gates": True},
     )
     for case in (poor, replace(CASES["accuracy"]["t1"], shots=3_000)):
-        row = summary(case, 20, seed=3)[case.quantity]
-        assert row["ok"] == 1 and row["covered"] >= 0.85 and not row["wrong"]
+        score = Score.of(trials(case, 14, seed=3)[case.quantity])
+        assert score.ok == 14 and score.covered >= 12 and not score.wrong
 
 
 def test_a_night_is_followed_through_a_walk_two_jumps_and_a_missed_hour():
     followed = night(200, 2, np.random.default_rng(0))
-    assert (followed.found, followed.false) == (2, 0) and followed.lost <= 2
-    assert followed.covered.mean() >= 0.9 and followed.share <= 0.1
+    score = Score.of(followed.rows)
+    assert (followed.true_jumps, followed.false_jumps) == (2, 0) and score.ok >= 46
+    assert score.covered >= 0.9 * score.ok and followed.share <= 0.1
 
 
 def tracked(quantity, states):
     signal = signal_of(quantity, 20_000, readings=len(states) - 3, every=60)
     run = measure(signal, states.__getitem__, np.random.default_rng(0))
-    return [each.values[quantity] for each in run.readings[0][1:]]
+    return [each.values[quantity] for each in run.fits[0][1:]]
 
 
 def test_every_reading_of_a_t1_counts():
@@ -127,5 +139,21 @@ def test_a_signal_that_is_lost_is_found_again():
     run = measure(
         signal_of("detuning", 20_000, readings=4, every=60), states.__getitem__, np.random.default_rng(0)
     )
-    before, lost, *after = (each.values["detuning"] for each in run.readings[0][1:])
+    before, lost, *after = (each.values["detuning"] for each in run.fits[0][1:])
     assert before.ok and not lost.ok and all(each.ok and abs(each.value + 8e5) < 1e3 for each in after)
+
+
+@pytest.mark.parametrize("detuning", [-6e5, 2e4, 9e5])
+def test_a_reading_that_cannot_tell_fringes_apart_keeps_the_last_one(detuning):
+    qubit, rng = Qubit(detuning=detuning), np.random.default_rng(0)
+    history = measure(signal_of("detuning", 4_000), lambda _: qubit, rng)
+    # The long wait repeats every 12.5 kHz, and the short ones lean to the next fringe, as chance may have it.
+    points = ScanPoints(np.repeat([0.0, 0.2, 0.7, 2, 80], 2), np.tile([0, np.pi / 2], 5))
+    leaning = Qubit(detuning=detuning + 8e3).chances("ramsey", points.lengths, points.phases)
+    chances = np.where(points.lengths < 80, leaning, qubit.chances("ramsey", points.lengths, points.phases))
+    counts = np.rint(200 * chances.T).astype(int)
+    reading = [Round(101, 2_000, [{"ramsey": (points, counts[None])}])]
+    alone = fit_rounds(history.quantity, history.scans, reading).values["detuning"]
+    followed = fit_rounds(history.quantity, history.scans, reading, history.fits[0]).values["detuning"]
+    assert "alias" in alone.reason and alone.value > detuning + 1e4
+    assert followed.ok and followed.value == pytest.approx(detuning, abs=300)

@@ -1,7 +1,18 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from calib_hw.signals.time_series import allan_deviation, jumps
+from calib_hw.signals.time_series import Track
+
+
+def allan_deviation(seconds, values, errors):
+    return pd.DataFrame(
+        Track(seconds, values, errors, errors).allan(), columns=["tau", "deviation", "stderr", "shot_noise"]
+    ).to_dict("list")
+
+
+def jumps(seconds, values, errors):
+    return Track(seconds, values, errors, errors).jumps
 
 
 def test_the_allan_deviation_of_white_noise_and_of_a_drift_follow_their_closed_forms():
@@ -13,7 +24,9 @@ def test_the_allan_deviation_of_white_noise_and_of_a_drift_follow_their_closed_f
     # A drift D gives Dτ/√2, and would give more if the readings on both sides of the gap were compared.
     seconds = np.delete(600.0 * np.arange(54), np.s_[20:26])
     drift = allan_deviation(seconds, 3 * seconds, np.ones(48))
-    assert len(drift["tau"]) >= 3 and drift["deviation"] == pytest.approx(3 * drift["tau"] / np.sqrt(2))
+    assert len(drift["tau"]) >= 3 and drift["deviation"] == pytest.approx(
+        3 * np.array(drift["tau"]) / np.sqrt(2)
+    )
 
 
 def test_a_jump_is_told_from_a_walk_a_drift_and_a_gap():

@@ -12,8 +12,9 @@ from scipy.spatial.transform import Rotation
 
 from calib_hw.data.arrays import Floats
 from calib_hw.data.signal import Signal
-from calib_hw.job_file.signal import DEFAULTS
 from calib_hw.signals.counts import Round
+from calib_hw.signals.history import History
+from calib_hw.signals.quantities import QUANTITIES
 from calib_hw.signals.strategy import Strategy
 
 TURN, GATE = 2 * np.pi, 0.032
@@ -124,7 +125,7 @@ def _turn(vector: list[float]) -> Floats:
 
 def signal_of(quantity: str, shots: int, **changes: float) -> Signal:
     """One target, with the job file's defaults."""
-    default = DEFAULTS[quantity]
+    default = QUANTITIES[quantity]
     timing = (
         {"step": 0.008, "unit_seconds": 1e-6} if default.waits else {"step": 1, "unit_seconds": GATE * 1e-6}
     )
@@ -134,16 +135,18 @@ def signal_of(quantity: str, shots: int, **changes: float) -> Signal:
     )
 
 
-def measure(signal: Signal, qubit: Callable[[int], Qubit], rng: np.random.Generator) -> Strategy:
+def measure(signal: Signal, qubit: Callable[[int], Qubit], rng: np.random.Generator) -> History:
     """Run all rounds. ``qubit`` gives the qubit as it is after so many of them."""
     strategy = Strategy(signal)
-    while (chosen := strategy.next_round())[1]:
-        now, taken = qubit(len(strategy.rounds)), {}
-        for name, batch in chosen[1].items():
-            [slots] = batch.slots
-            chances = now.chances(name, slots.lengths, slots.phases).T
-            counts = rng.multinomial(batch.shots, np.c_[chances.clip(0, 1), np.zeros(len(slots))])
-            taken[name] = slots, counts[None, :, :-1]
-        shots = sum(batch.shots * len(batch.slots[0]) for batch in chosen[1].values())
-        strategy.add([Round(chosen[0], shots, [taken])])
-    return strategy
+    while True:
+        number, batches = strategy.next_round()
+        if not batches:
+            return strategy.history
+        now = qubit(len(strategy.history.rounds))
+        counts = {}
+        for name, batch in batches.items():
+            [points] = batch.points
+            chances = now.chances(name, points.lengths, points.phases).T
+            drawn = rng.multinomial(batch.shots, np.c_[chances.clip(0, 1), np.zeros(len(points))])
+            counts[name] = points, drawn[None, :, :-1]
+        strategy.history.add([Round(number, sum(batch.total for batch in batches.values()), [counts])])

@@ -21,9 +21,9 @@ class ProbeKind(Kind):
     def part(self, job: Job) -> Part | None:
         if not (job.tables.signal and job.tables.sensor):
             return None
-        from calib_hw.kinds.signal.build import SignalPart
+        from calib_hw.kinds.probe.build import ProbePart
 
-        return SignalPart.of(job)
+        return ProbePart.of(job)
 
     def is_in(self, store: Store) -> bool:
         signal = store.read(SIGNAL)
@@ -31,12 +31,12 @@ class ProbeKind(Kind):
 
     def analyse(self, store: Store, run: Run, request: Request) -> Iterable[Analysis]:
         from calib_hw.kinds.probe.analysis import ProbeAnalysis
-        from calib_hw.signals.probe.result import ProbeResult
+        from calib_hw.kinds.probe.result import ProbeResult
 
         return [ProbeAnalysis.of(store, run, ProbeResult)]
 
     def write_counts(self, store: Store, stream: TextIO, copy: int | None, separator: str) -> None:
-        from calib_hw.signals.probe.counts import probe_count_table
+        from calib_hw.kinds.probe.counts import probe_count_table
 
         table = probe_count_table(store, store.require(SIGNAL)).assign(source=store.require(JOB).source)
         table.to_csv(stream, sep=separator, index=False, lineterminator="\n")

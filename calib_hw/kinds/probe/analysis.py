@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from calib_hw.kinds.probe.methods import probe_description
 from calib_hw.kinds.probe.page import probe_sections, probe_verdict
+from calib_hw.kinds.probe.result import ProbeResult
 from calib_hw.kinds.signal.analysis import SignalAnalysis
+from calib_hw.report.methods.paragraph import Description
 from calib_hw.report.page import Section
-from calib_hw.signals.probe.result import ProbeResult
 from calib_hw.verdict import Verdict
 
 
@@ -20,3 +22,6 @@ class ProbeAnalysis(SignalAnalysis):
 
     def sections(self) -> Iterator[Section]:
         yield from probe_sections(self.result)
+
+    def description(self) -> Description:
+        return probe_description(self.run.provenance, self.result)

@@ -7,46 +7,48 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.figure import Figure
 
+from calib_hw.kinds.probe.methods import SWEEPS
+from calib_hw.kinds.probe.phases import CalibratedProbe
+from calib_hw.kinds.probe.result import ProbeResult
 from calib_hw.kinds.signal.counts_page import counts_section
-from calib_hw.kinds.signal.methods import PROBE_METHOD
-from calib_hw.kinds.signal.page import signal_sections
-from calib_hw.kinds.signal.verdict import WORDS, amount, error, signal_verdict
+from calib_hw.kinds.signal.page import tracking_section, values_section
+from calib_hw.kinds.signal.verdict import amount, error, remarks, run_notes, tracking_rows
 from calib_hw.kinds.sweep.sensor_figures import outcome_label
-from calib_hw.likelihood.likelihood import Z_95
 from calib_hw.report.page import Section
 from calib_hw.report.style import BLACK, BLUE, GREY, add_legend, new_figure
-from calib_hw.signals.probe.phases import CalibratedProbe
-from calib_hw.signals.probe.result import ProbeResult
+from calib_hw.values import Z_95
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import counted, listed, with_error
 
 
 def probe_verdict(result: ProbeResult) -> Verdict:
-    found, [qubits], shared = result.table.iloc[0], result.signal.targets, signal_verdict(result)
-    outcome = (
-        f"a mean {WORDS[found.quantity]} of {amount(found)}" if found.ok else "no value that can be trusted"
+    [mean] = result.table.itertuples()
+    [qubits] = result.signal.targets
+    words = result.quantity.leading.words
+    place = f"qubits {listed(qubits, 12)}" if len(qubits) > 1 else f"qubit {qubits[0]}"
+    outcome = f"a mean {words} of {amount(mean)}" if mean.ok else "no value that can be trusted"
+    rows = (
+        Row(f"Mean {words}", amount(mean), remarks(mean)),
+        Row("Shots", f"{result.search[0].shots:,}", "those of the calibration included"),
+        *_sensitivity_rows(result),
+        *tracking_rows(result),
     )
-    search = [each.shots for each in result.rounds if not each.is_reading]
-    rows = [
-        Row(f"Mean {WORDS[found.quantity]}", amount(found), shared.rows[0].meaning),
-        Row(
-            "Shots",
-            f"{sum(search):,}",
-            f"in {counted(len(search), 'round')}, those of the calibration included",
-        ),
-    ]
-    for name, own in result.sensitivity.iterrows():
-        label = "Probe's sensitivity" if name == "probe" else "Unentangled qubits'"
-        length = (
-            f"a wait of {own.length:.3g} µs" if found.unit == "Hz" else counted(int(own.length), "repetition")
-        )
-        per_second = f"{error(own.per_root_second, found.unit)} in one QPU second, with {length}"
-        rows.append(Row(label, f"{error(own.per_shot, found.unit)} in one shot", per_second))
-    headline = (
-        f"The probe on {'qubits' if len(qubits) > 1 else 'qubit'} {listed(qubits, 12)} finds {outcome}."
-    )
-    notes = (*_gain_sentence(result), *[found.reason] * (not found.ok), *shared.notes[not found.ok :])
-    return Verdict(headline, (*rows, *shared.rows[2:]), notes)
+    notes = [*_gain_sentence(result)]
+    if not mean.ok:
+        notes.append(mean.reason)
+    return Verdict(f"The probe on {place} finds {outcome}.", rows, (*notes, *run_notes(result)))
+
+
+def _sensitivity_rows(result: ProbeResult) -> Iterator[Row]:
+    unit = result.quantity.leading.unit
+    for sensor in result.sensitivity.itertuples():
+        label = "Probe's sensitivity" if sensor.Index == "probe" else "Unentangled qubits'"
+        if result.quantity.waits:
+            length = f"a wait of {sensor.length:.3g} µs"
+        else:
+            length = counted(int(sensor.length), "repetition")
+        per_second = f"{error(sensor.per_root_second, unit)} in one QPU second, with {length}"
+        yield Row(label, f"{error(sensor.per_shot, unit)} in one shot", per_second)
 
 
 def _gain_sentence(result: ProbeResult) -> Iterator[str]:
@@ -66,10 +68,12 @@ def _gain_sentence(result: ProbeResult) -> Iterator[str]:
 
 
 def probe_sections(result: ProbeResult) -> Iterator[Section]:
-    yield from signal_sections(result, None)
+    yield values_section(result, None)
+    if result.readings:
+        yield tracking_section(result)
     if result.sensor:
         text = (
-            f"{PROBE_METHOD} Dots are the counts, with their standard errors. The signal moves the fringe "
+            f"{SWEEPS} Dots are the counts, with their standard errors. The signal moves the fringe "
             "along θ, and the decay while it acts lowers the fringe."
         )
         yield Section("The probe's calibration", [text], {"probe_sweeps": _sweeps_figure(result.sensor)})

@@ -36,8 +36,7 @@ class SignalKind(Kind):
         return [SignalAnalysis.of(store, run, SignalResult)]
 
     def write_counts(self, store: Store, stream: TextIO, copy: int | None, separator: str) -> None:
-        from calib_hw.signals.counts import count_table, read_rounds
+        from calib_hw.signals.counts import count_table
 
-        signal = store.require(SIGNAL)
-        table = count_table(signal, read_rounds(store, signal)).assign(source=store.require(JOB).source)
+        table = count_table(store, store.require(SIGNAL)).assign(source=store.require(JOB).source)
         table.to_csv(stream, sep=separator, index=False, lineterminator="\n")

@@ -57,7 +57,7 @@ class SignalAnalysis(Analysis):
         yield from signal_sections(self.result, self.run.chip)
 
     def description(self) -> Description:
-        return signal_description(self.run.provenance, self.result)
+        return signal_description(self.result)
 
     def save(self, folder: Path) -> None:
         tables = self.result.table, self.result.series, self.result.allan

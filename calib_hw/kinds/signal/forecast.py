@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from tempfile import TemporaryDirectory
 
+import pandas as pd
 from qiskit.providers import BackendV2
 
 from calib_hw.data.experiment import Experiment, Setting
-from calib_hw.data.signal import Signal
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.collect import Rounds, collect
 from calib_hw.jobs.stored_experiment import keep_experiment
-from calib_hw.kinds.signal.verdict import WORDS, error
-from calib_hw.signals.probe.result import signal_result
-from calib_hw.signals.probe.strategy import strategy_of
+from calib_hw.kinds.signal.verdict import error
+from calib_hw.signals.quantities import QUANTITIES
+from calib_hw.signals.result import SignalResult
 from calib_hw.wording import counted, listed
 
+# Over all targets. The first few readings differ from the later ones, but each takes as long to rehearse.
 _REHEARSED_READINGS = 12
 
 
@@ -38,57 +40,55 @@ class SignalForecast:
 
     @property
     def lines(self) -> list[str]:
+        quantity = QUANTITIES[self.quantity]
         lines = []
         if self.stderr:
             lines.append(
-                f"Predicted error of the {WORDS[self.quantity]}, after {counted(self.rounds, 'round')}: "
+                f"Predicted error of the {quantity.leading.words}, after {counted(self.rounds, 'round')}: "
                 f"{error(self.stderr, self.unit)} (the median)."
             )
         if self.reading_stderr:
             lines.append(f"Predicted error of each later reading: {error(self.reading_stderr, self.unit)}.")
         if self.hopeless:
             lines.append(f"No value is expected from {listed(self.hopeless, 12)}.")
-        if self.unit == "Hz":
-            lines.append(
-                "This takes T2* to be the reported T2. If it is half of that, the error is about double."
-            )
+        if quantity.caveat:
+            lines.append(quantity.caveat)
         return lines
 
 
-def rounds_of(signal: Signal) -> Rounds:
-    strategy = strategy_of(signal)
-
-    def choose(store: Store) -> tuple[tuple[Setting, ...], int]:
-        return strategy(store) if store.wanted().size else strategy.next_settings()
-
-    return Rounds(choose, signal.every)
-
-
 def rehearse(
-    experiment: Experiment, table: BackendTable, backend: BackendV2 | None, stored: tuple[Setting, ...]
+    experiment: Experiment,
+    table: BackendTable,
+    backend: BackendV2 | None,
+    rounds: Callable[[Experiment], Rounds],
+    result_type: type[SignalResult],
 ) -> tuple[tuple[Setting, ...], SignalForecast]:
-    """The settings of all rounds, of which the ``stored`` ones are known, and the errors to expect."""
+    """The settings of all rounds, and the errors to expect."""
     signal = experiment.signal
     assert signal is not None
-    # Later readings allow for the signal's wandering, so a few are rehearsed where that is quick.
-    once = replace(signal, readings=min(signal.readings, max(_REHEARSED_READINGS // len(signal.targets), 1)))
+    readings = min(signal.readings, max(_REHEARSED_READINGS // len(signal.targets), 1))
+    shortened = replace(signal, readings=readings)
+    experiment = replace(experiment, signal=shortened)
     simulated = table if table.simulated else table.model_copy(update={"name": "aer"})
     with TemporaryDirectory() as folder, Store(folder, create=True) as store:
         keep_experiment(store, experiment, stream=0)
-        collect(store, replace(experiment, signal=once), simulated, backend, rounds=rounds_of(once))
-        found, settings = signal_result(store, once, range(len(store.shards()))), store.settings()
+        collect(store, experiment, simulated, backend, rounds=rounds(experiment))
+        result = result_type.of(store, shortened, range(len(store.shards())))
+        settings = store.settings()
     last = [setting for setting in settings if setting.round == settings[-1].round]
-    more = range(1, signal.readings - once.readings + 1)
-    settings += tuple(replace(each, round=each.round + k) for k in more for each in last)
-    search, later = (rows[rows.quantity == signal.quantity] for rows in (found.table, found.series))
-    errors = [float(rows.stderr[rows.ok].median()) if rows.ok.any() else None for rows in (search, later)]
+    later = range(1, signal.readings - readings + 1)
+    settings += tuple(replace(setting, round=setting.round + k) for k in later for setting in last)
+    search = result.leading(result.table)
     forecast = SignalForecast(
-        signal.quantity,
-        search.unit.iloc[0],
-        sum(not each.is_reading for each in found.rounds),
-        errors[0],
-        errors[1],
-        tuple(search.qubits[~search.ok]),
+        quantity=signal.quantity,
+        unit=result.quantity.leading.unit,
+        rounds=len(result.search),
+        stderr=_median_error(search),
+        reading_stderr=_median_error(result.leading(result.series)),
+        hopeless=tuple(search.qubits[~search.ok]),
     )
-    begun = stored[-1].round if stored else 0
-    return (*stored, *(setting for setting in settings if setting.round > begun)), forecast
+    return settings, forecast
+
+
+def _median_error(rows: pd.DataFrame) -> float | None:
+    return float(rows.stderr[rows.ok].median()) if rows.ok.any() else None

@@ -2,132 +2,140 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
 
 from calib_hw.data.signal import target_noun
 from calib_hw.data.store.records import ChipLayout
 from calib_hw.kinds.signal.counts_page import counts_section
-from calib_hw.kinds.signal.verdict import SHOWN, WORDS, amount, planted
+from calib_hw.kinds.signal.verdict import SHOWN, amount, planted
 from calib_hw.report.chip_map import chip_map
 from calib_hw.report.page import PageTable, Section
 from calib_hw.report.style import BLACK, BLUE, COLOURS, GREY, RED, add_legend, new_figure, plain_log_ticks
+from calib_hw.signals.quantities.base import Output
 from calib_hw.signals.result import SignalResult
 from calib_hw.wording import between, counted
 
+# More panels would not fit a page.
 _MOST_TRACKS = 6
 
 
 def signal_sections(result: SignalResult, chip: ChipLayout | None) -> Iterator[Section]:
-    yield _values(result, chip)
-    if len(result.series):
-        yield _tracking(result)
-    if not result.signal.probe:
+    yield values_section(result, chip)
+    if result.readings:
+        yield tracking_section(result)
+    if result.search:
         yield counts_section(result, "Counts and fits")
 
 
-def _label(quantity: str, unit: str) -> str:
-    return f"{WORDS[quantity][0].upper()}{WORDS[quantity][1:]} ({SHOWN[unit][0]})"
-
-
-def _values(result: SignalResult, chip: ChipLayout | None) -> Section:
-    table, signal, figures = result.table, result.signal, {}
-    text = ["± is one standard error. Every value is fitted to all the rounds of its search together."]
-    if len(signal.groups) > 1:
-        text[0] += (
-            f" The shots were taken in {counted(len(signal.groups), 'group')}, so that no neighbours ran "
-            f"together."
-        )
-    for name, own in table.groupby("quantity", sort=False):
-        if chip and len(own) > 1 and own.ok.any() and not name.endswith(("first_phase", "second_phase")):
-            unit = own.unit.iloc[0]
-            sites = (tuple(map(int, each.split("-"))) for each in own.qubits)
-            values = dict(zip(sites, own.value.where(own.ok) / SHOWN[unit][1], strict=True))
-            figures[f"{name}_map"] = chip_map(chip, values, _label(name, unit), signed=unit != "s")
+def values_section(result: SignalResult, chip: ChipLayout | None) -> Section:
+    figures = dict(_maps(result, chip)) if chip else {}
+    text = "± is one standard error."
+    if (groups := len(result.signal.groups)) > 1:
+        text += f" The shots were taken in {counted(groups, 'group')}, so that no neighbours ran together."
     if figures:
-        text[0] += " On the map, red marks what should not be used."
-    rehearsed, rows = "planted" in table, []
-    for row in table.itertuples():
-        size = SHOWN[row.unit][1]
-        interval = (
-            between(row.low / size, row.high / size, 10 * (row.high - row.low) / size) if row.ok else ""
-        )
-        rows.append(
-            [row.qubits, WORDS[row.quantity], amount(row), interval, *[planted(row)] * rehearsed, row.reason]
-        )
-    header = ["Qubits", "Quantity", "Value", "95% interval", *["Planted"] * rehearsed, "Why not to use it"]
-    return Section(
-        "Values",
-        text,
-        figures,
-        [PageTable(header, rows, name="signal", caption="The values, ± one standard error.")],
-    )
+        text += " On the map, red marks what should not be used."
+    return Section("Values", [text], figures, [_values_table(result)])
 
 
-def _tracking(result: SignalResult) -> Section:
-    series = result.series[result.series.quantity == result.signal.quantity]
-    # Of a whole chip, those that moved most.
-    spread = series[series.ok].groupby("qubits", sort=False).value.std().fillna(0)
-    shown, unit = spread.nlargest(_MOST_TRACKS).index, series.unit.iloc[0]
-    label, size, start = _label(result.signal.quantity, unit), SHOWN[unit][1], series.time.min()
+def _label(output: Output) -> str:
+    return f"{output.words[0].upper()}{output.words[1:]} ({SHOWN[output.unit][0]})"
+
+
+def _maps(result: SignalResult, chip: ChipLayout) -> Iterator[tuple[str, Figure]]:
+    for name, rows in result.table.groupby("quantity", sort=False):
+        output = result.quantity.outputs[name]
+        if output.is_mapped and len(rows) > 1 and rows.ok.any():
+            sites = (tuple(map(int, qubits.split("-"))) for qubits in rows.qubits)
+            values = dict(zip(sites, rows.value.where(rows.ok) / SHOWN[output.unit][1], strict=True))
+            yield f"{name}_map", chip_map(chip, values, _label(output), signed=output.unit != "s")
+
+
+def _values_table(result: SignalResult) -> PageTable:
+    rows = list(result.table.itertuples())
+    columns = {
+        "Qubits": [row.qubits for row in rows],
+        "Quantity": [result.words(row.quantity) for row in rows],
+        "Value": [amount(row) for row in rows],
+        "95% interval": [_interval(row.low, row.high, row.unit) if row.ok else "" for row in rows],
+    }
+    if "planted" in result.table:
+        columns["Planted"] = [planted(row) for row in rows]
+    columns["Why not to use it"] = [row.reason for row in rows]
+    cells = [list(row) for row in zip(*columns.values(), strict=True)]
+    return PageTable(list(columns), cells, name="signal", caption="The values, ± one standard error.")
+
+
+def _interval(low: float, high: float, unit: str) -> str:
+    _, size = SHOWN[unit]
+    return between(low / size, high / size, 10 * (high - low) / size)
+
+
+def tracking_section(result: SignalResult) -> Section:
+    series = result.leading(result.series)
+    spreads = series[series.ok].groupby("qubits", sort=False).value.std().fillna(0)
+    if spreads.empty:
+        return Section("Against time", ["No reading found the signal."])
+    shown = list(spreads.nlargest(_MOST_TRACKS).index)
     text = [
         "Each reading is fitted by itself, and is drawn with its 95% interval at the time when its shots "
         "ran. The Allan deviation says how much the mean over a time τ changes from one such time to the "
         "next. While it follows the line of shot noise, averaging for longer helps; where it turns up, the "
         "signal moves. Jumps count too."
     ]
-    if len(shown) < len(spread):
+    if len(shown) < len(spreads):
         text.append(
-            f"These are the {len(shown)} of {len(spread)} that moved most. series.csv holds them all."
+            f"These are the {len(shown)} of {len(spreads)} that moved most. series.csv holds them all."
         )
-    if shown.empty:
-        return Section("Against time", ["No reading found the signal."])
-    course, panels = new_figure(rows=len(shown), height=1.6 + 1.6 * len(shown), sharex=True, squeeze=False)
-    stability, axes = new_figure()
-    for name, [panel], colour in zip(shown, panels, COLOURS, strict=False):
-        own = series[series.qubits == name].assign(
-            hours=lambda rows: (rows.time - start).dt.total_seconds() / 3600
-        )
-        good = own[own.ok]
+    figures = {"series": _series_figure(series, shown, result.quantity.leading)}
+    if not result.allan.empty:
+        figures["allan_deviation"] = _allan_figure(result, shown)
+    return Section("Against time", text, figures)
+
+
+def _series_figure(series: pd.DataFrame, shown: Sequence[str], output: Output) -> Figure:
+    _, size = SHOWN[output.unit]
+    start = series.time.min()
+    series = series.assign(hours=(series.time - start).dt.total_seconds() / 3600)
+    figure, panels = new_figure(rows=len(shown), height=1.6 + 1.6 * len(shown), sharex=True, squeeze=False)
+    for name, [panel] in zip(shown, panels, strict=True):
+        rows = series[series.qubits == name]
+        good = rows[rows.ok]
         bars = np.abs(good[["low", "high"]].to_numpy().T - good.value.to_numpy()) / size
-        panel.dots(
-            good.hours,
-            good.value / size,
-            bars,
-            markersize=3,
-            linewidth=0.8,
-            color=BLUE,
-            label="reading",
-        )
-        if "planted" in own:
-            panel.line(own.hours, own.planted / size, color=BLACK, linewidth=0.7, label="planted")
-        for kind, hours, shade in (("jump", own.hours[own.jump], RED), ("lost", own.hours[~own.ok], GREY)):
+        dots = {"markersize": 3, "linewidth": 0.8}
+        panel.dots(good.hours, good.value / size, bars, color=BLUE, label="reading", **dots)
+        if "planted" in rows and rows.planted.notna().any():
+            panel.line(rows.hours, rows.planted / size, color=BLACK, linewidth=0.7, label="planted")
+        for event, hours, colour in (
+            ("jump", rows.hours[rows.jump], RED),
+            ("lost", rows.hours[~rows.ok], GREY),
+        ):
             for hour in hours:
-                panel.rule("x", hour, color=shade, linestyle=":", linewidth=1, label=kind)
+                panel.rule("x", hour, color=colour, linestyle=":", linewidth=1, label=event)
+        label = _label(output)
         panel.set_ylabel(label if len(shown) == 1 else f"{name}: {label}".replace(" (", "\n("))
+    panels[-1, 0].set_xlabel(f"Hours since {start:%Y-%m-%d %H:%M} UTC")
+    add_legend(figure)
+    return figure
+
+
+def _allan_figure(result: SignalResult, shown: Sequence[str]) -> Figure:
+    unit, size = SHOWN[result.quantity.leading.unit]
+    noun = target_noun(result.signal.targets[0])
+    figure, axes = new_figure()
+    for name, colour in zip(shown, COLOURS, strict=False):
         allan = result.allan[result.allan.qubits == name]
         minutes = allan.tau / 60
+        label = f"{noun} {name}"
         axes.dots(
-            minutes,
-            allan.deviation / size,
-            allan.stderr / size,
-            linestyle="-",
-            color=colour,
-            label=f"{target_noun(result.signal.targets[0])} {name}",
+            minutes, allan.deviation / size, allan.stderr / size, linestyle="-", color=colour, label=label
         )
         axes.line(minutes, allan.shot_noise / size, "--", color=colour, linewidth=1, label="shot noise")
-    panels[-1, 0].set_xlabel(f"Hours since {start:%Y-%m-%d %H:%M} UTC")
-    add_legend(course)
-    if result.allan.empty:
-        return Section("Against time", text, {"series": course})
-    axes.set(
-        xscale="log",
-        yscale="log",
-        xlabel="Averaging time τ (min)",
-        ylabel=f"Allan deviation ({SHOWN[unit][0]})",
-    )
+    axes.set(xscale="log", yscale="log", xlabel="Averaging time τ (min)", ylabel=f"Allan deviation ({unit})")
     plain_log_ticks(axes.xaxis)
     plain_log_ticks(axes.yaxis)
-    add_legend(stability, 4)
-    return Section("Against time", text, {"series": course, "allan_deviation": stability})
+    add_legend(figure, 4)
+    return figure

@@ -8,26 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calib_hw.data.signal import target_noun
+from calib_hw.data.signal import is_reading, reading_number, target_noun
 from calib_hw.signals.result import MIRRORED, SignalResult
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import Amount, counted, listed, two_digits, with_error
 
-WORDS = {
-    "detuning": "detuning",
-    "t2_star": "T2*",
-    "t1": "T1",
-    "zz": "ZZ shift",
-    "sx_angle": "sx angle error",
-    "cz_phase": "CZ phase error",
-    "first_phase": "first qubit's phase",
-    "second_phase": "second qubit's phase",
-    "phase": "circuit's phase",
-}
 # The unit in which each SI unit is shown, and its size.
 SHOWN = {"Hz": ("kHz", 1e3), "s": ("µs", 1e-6), "rad": ("mrad", 1e-3)}
+# A longer table would push the headline off a terminal's screen, so medians stand for it.
 _MOST_ROWS = 12
-_WIDENED = 1.5  # a convention: an interval that is widened less than this needs no remark
+# An interval that is widened less than this needs no remark. It is a convention.
+_WIDENED = 1.5
 
 
 def amount(row: Any) -> str:
@@ -35,7 +26,9 @@ def amount(row: Any) -> str:
     unit, size = SHOWN[row.unit]
     if row.high == np.inf:
         return f"over {two_digits(row.low / size)} {unit}"
-    return with_error(row.value / size, row.stderr / size, unit) if np.isfinite(row.value) else "unknown"
+    if not np.isfinite(row.value):
+        return "unknown"
+    return with_error(row.value / size, row.stderr / size, unit)
 
 
 def error(value: float, unit: str) -> str:
@@ -53,86 +46,110 @@ def planted(row: Any) -> str:
     return Amount.of(f"{truth / size:z.{decimals}f}", truth / size, None, unit)
 
 
+def remarks(row: Any) -> str:
+    """What stands beside a value."""
+    said = []
+    if not row.ok:
+        said.append("do not use")
+    if truth := planted(row):
+        said.append(f"planted: {truth}")
+    return "; ".join(said)
+
+
 def signal_verdict(result: SignalResult) -> Verdict:
-    table, name = result.table, result.signal.quantity
-    leading, noun = table[table.quantity == name], target_noun(result.signal.targets[0])
-    good = leading[leading.ok]
-    if len(leading) == 1:
-        found = f"is {amount(good.iloc[0])}" if len(good) else "was not found"
-        headline = f"The {WORDS[name]} of {noun} {leading.qubits.iloc[0]} {found}."
+    noun = target_noun(result.signal.targets[0])
+    shots = sum(taken.shots for taken in result.search)
+    cost = Row("Shots", f"{shots:,}", f"for each {noun}, in {counted(len(result.search), 'round')}")
+    if len(result.table) <= _MOST_ROWS:
+        rows = [
+            Row(f"{noun.capitalize()} {row.qubits}, {result.words(row.quantity)}", amount(row), remarks(row))
+            for row in result.table.itertuples()
+        ]
     else:
-        how_well = (
-            f", to a median error of {error(good.stderr.median(), good.unit.iloc[0])}" if len(good) else ""
-        )
-        headline = f"The {WORDS[name]} was found on {len(good)} of {counted(len(leading), noun)}{how_well}."
-    rows = _each_value(table, noun) if len(table) <= _MOST_ROWS else _medians(table)
-    search = [each.shots for each in result.rounds if not each.is_reading]
-    cost = Row("Shots", f"{sum(search):,}", f"for each {noun}, in {counted(len(search), 'round')}")
-    if len(table) > _MOST_ROWS:
-        rows = iter([*rows, Row("Every value", "signal.csv", "in the run's folder")])
-    return Verdict(headline, (*rows, cost, *_tracking_rows(result)), tuple(_notes(result, good, noun)))
+        rows = [*_medians(result), Row("Every value", "signal.csv", "in the run's folder")]
+    notes = (*_search_notes(result), *run_notes(result))
+    return Verdict(_headline(result, noun), (*rows, cost, *tracking_rows(result)), notes)
 
 
-def _each_value(table: pd.DataFrame, noun: str) -> Iterator[Row]:
-    for row in table.itertuples():
-        remarks = ["do not use"] * (not row.ok) + [f"planted: {planted(row)}"] * bool(planted(row))
-        yield Row(f"{noun.capitalize()} {row.qubits}, {WORDS[row.quantity]}", amount(row), "; ".join(remarks))
+def _headline(result: SignalResult, noun: str) -> str:
+    leading = result.leading(result.table)
+    good = leading[leading.ok]
+    output = result.quantity.leading
+    if len(leading) == 1:
+        outcome = f"is {amount(good.iloc[0])}" if len(good) else "was not found"
+        return f"The {output.words} of {noun} {leading.qubits.iloc[0]} {outcome}."
+    how_well = f", to a median error of {error(good.stderr.median(), output.unit)}" if len(good) else ""
+    return f"The {output.words} was found on {len(good)} of {counted(len(leading), noun)}{how_well}."
 
 
-def _medians(table: pd.DataFrame) -> Iterator[Row]:
-    for name, own in table[table.ok].groupby("quantity", sort=False):
-        unit, size = SHOWN[own.unit.iloc[0]]
-        low, middle, high = (f"{value:.3g}" for value in own.value.quantile([0, 0.5, 1]) / size)
-        yield Row(f"Median {WORDS[name]}", f"{middle} {unit}", f"from {low} to {high} {unit}, on {len(own)}")
-    if "planted" in table and len(known := table[table.ok & table.planted.notna()]):
-        covered, missed = (
-            known.planted.between(known.low, known.high).sum(),
-            (known.value - known.planted).abs(),
-        )
+def _medians(result: SignalResult) -> Iterator[Row]:
+    good = result.table[result.table.ok]
+    for name, rows in good.groupby("quantity", sort=False):
+        unit, size = SHOWN[rows.unit.iloc[0]]
+        low, middle, high = (f"{value:.3g}" for value in rows.value.quantile([0, 0.5, 1]) / size)
+        spread = f"from {low} to {high} {unit}, on {len(rows)}"
+        yield Row(f"Median {result.words(name)}", f"{middle} {unit}", spread)
+    if "planted" in good and len(known := good[good.planted.notna()]):
+        covered = known.planted.between(known.low, known.high).sum()
+        distance = (known.value - known.planted).abs().median()
         yield Row("Planted value covered", f"{covered} of {len(known)}", "by the 95% intervals")
-        yield Row("Distance from it", error(missed.median(), known.unit.iloc[0]), "the median")
+        yield Row("Distance from it", error(distance, known.unit.iloc[0]), "the median")
 
 
-def _tracking_rows(result: SignalResult) -> Iterator[Row]:
-    own = result.series[result.series.quantity == result.signal.quantity]
-    if own.empty:
+def tracking_rows(result: SignalResult) -> Iterator[Row]:
+    readings = result.leading(result.series)
+    if readings.empty:
         return
-    good, hours = own[own.ok], (own.time.max() - own.time.min()).total_seconds() / 3600
-    yield Row(
-        "Readings",
-        str(own.reading.max()),
-        f"of {own.shots.max():,} shots, over {hours:.2g} hours" if hours else "",
-    )
+    unit = result.quantity.leading.unit
+    is_single = len(result.signal.targets) == 1
+    hours = (readings.time.max() - readings.time.min()).total_seconds() / 3600
+    span = f"of {readings.shots.max():,} shots, over {hours:.2g} hours" if hours else ""
+    yield Row("Readings", str(len(result.readings)), span)
+    good = readings[readings.ok]
     if len(good):
-        yield Row("Error of a reading", error(good.stderr.median(), good.unit.iloc[0]), "the median")
-    if len(good) and len(result.signal.targets) == 1:
+        yield Row("Error of a reading", error(good.stderr.median(), unit), "the median")
+    if len(good) and is_single:
         yield Row("Latest reading", amount(good.iloc[-1]), f"at {good.time.iloc[-1]:%Y-%m-%d %H:%M} UTC")
-    several = len(result.signal.targets) > 1
-    when = [f"{row.qubits} at " * several + f"{row.time:%H:%M}" for row in own[own.jump].itertuples()]
     if np.isfinite(least := result.least_jump):
-        seen = f"seen {'on' if several else 'at'} {listed(when, 4)} UTC" if when else ""
-        yield Row(f"Jumps over {error(least, own.unit.iloc[0])}", str(len(when)), seen)
+        jumps = list(readings[readings.jump].itertuples())
+        if is_single:
+            where = f"at {listed((f'{row.time:%H:%M}' for row in jumps), 4)}"
+        else:
+            where = f"on {listed((f'{row.qubits} at {row.time:%H:%M}' for row in jumps), 4)}"
+        yield Row(f"Jumps over {error(least, unit)}", str(len(jumps)), f"seen {where} UTC" if jumps else "")
 
 
-def _notes(result: SignalResult, good: pd.DataFrame, noun: str) -> Iterator[str]:
-    def named(rows: pd.DataFrame) -> str:
-        names = rows.qubits.unique()
-        return f"{noun}{'s' * (len(names) > 1)} {listed(names, 12)}"
-
-    table, signal = result.table, result.signal
+def _search_notes(result: SignalResult) -> Iterator[str]:
+    table = result.table
+    leading = result.leading(table)
+    good = leading[leading.ok]
     # Where the signal itself failed, what comes with it fails for the same reason.
-    failed = table[~table.ok & ((table.quantity == signal.quantity) | table.qubits.isin(good.qubits))]
-    for (name, reason), rows in failed.groupby(["quantity", "reason"], sort=False):
-        yield f"Do not use the {WORDS[name]} of {named(rows)}. {reason}"
+    is_own_failure = table.index.isin(leading.index) | table.qubits.isin(good.qubits)
+    for (name, reason), rows in table[~table.ok & is_own_failure].groupby(["quantity", "reason"], sort=False):
+        yield f"Do not use the {result.words(name)} of {_named(result, rows)}. {reason}"
     if len(wide := good[good.widening > _WIDENED]):
-        yield (
-            f"The counts of {named(wide)} scatter beyond shot noise, as from drift between rounds. "
-            "Each value is a mean over the shots, and its interval is widened to match."
-        )
+        yield f"The counts of {_named(result, wide)} scatter beyond shot noise, so the intervals are widened."
+    precision = result.signal.precision
+    if precision and len(short := good[good.stderr > precision]):
+        asked = error(precision, result.quantity.leading.unit)
+        yield f"The error is still over {asked} on {_named(result, short)}."
+
+
+def run_notes(result: SignalResult) -> Iterator[str]:
+    """On the run as a whole, and on its readings."""
     if result.is_mirrored:
         yield MIRRORED
-    if signal.precision and len(short := good[good.stderr > signal.precision]):
-        yield f"The error is still over {error(signal.precision, good.unit.iloc[0])} on {named(short)}."
-    readings = result.series[result.series.quantity == signal.quantity]
-    if len(lost := readings[~readings.ok.astype(bool)]):
-        yield f"The signal was lost in {len(lost)} of {len(readings)} readings, on {named(lost)}."
+    readings = result.leading(result.series)
+    for reason, rows in readings[~readings.ok].groupby("reason", sort=False):
+        where = f"{len(rows)} of {len(readings)} readings, on {_named(result, rows)}"
+        yield f"The signal was lost in {where}. {reason}"
+    for number, reason in result.gaps.items():
+        what = f"Reading {reading_number(number)}" if is_reading(number) else f"Round {number} of the search"
+        yield f"{what} is a gap. {reason}"
+
+
+def _named(result: SignalResult, rows: pd.DataFrame) -> str:
+    """Such as ``qubits 3, 5``."""
+    names = rows.qubits.unique()
+    noun = target_noun(result.signal.targets[0])
+    return f"{noun}s {listed(names, 12)}" if len(names) > 1 else f"{noun} {names[0]}"

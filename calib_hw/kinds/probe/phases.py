@@ -6,14 +6,14 @@ reference that says where θ + φ is zero. A reading at the angle θ₀ that the
 
     φ = φ_sweep + θ̂ − θ₀.
 
-The probe's response repeats, so unentangled qubits under the same process choose among its aliases.
+The probe's response repeats, so unentangled qubits under the same process choose among its aliases. Every
+`Value` here is a phase in radians.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,12 +22,14 @@ from calib_hw.calibration.drift.shift_and_contrast import fit_shift_and_contrast
 from calib_hw.calibration.response.response import Response
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset
-from calib_hw.likelihood.likelihood import Z_95
 from calib_hw.models.formulas import TURN
+from calib_hw.values import Z_95, Value
 
-# In χ²: odds of 1,000 to 1 against every other alias, and a distance from the unentangled qubits of 4σ.
-_AGAINST_ALIAS, _MOST_DISAGREEMENT = 2 * np.log(1000), 16.0
-_BEYOND_CHANCE = 9.0  # χ² by which the sweep and the first reading may differ before that counts as drift
+# In χ²: an alias is chosen only at odds of 1,000 to 1 against every other.
+_AGAINST_ALIAS = 2 * np.log(1000)
+# In χ²: the probe may lie four standard errors from its unentangled qubits.
+_MOST_DISAGREEMENT = 16.0
+# Starting phases to try, where those qubits give none. The fit converges from a twelfth of a fringe away.
 _TRIALS_A_FRINGE = 12
 
 _ALIAS = "The unentangled qubits cannot tell the probe's fringes apart. Take more shots."
@@ -36,15 +38,6 @@ _DISAGREES = (
     "Shorten 'longest', or choose other qubits."
 )
 _OFF_SLOPE = "The counts are off the slope that is calibrated: the signal jumped, or the probe changed."
-
-
-class Phase(NamedTuple):
-    """Radians, with a variance. ``reason`` says why it should not be used."""
-
-    value: float
-    variance: float
-    reason: str = ""
-    widening: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,74 +63,83 @@ class CalibratedProbe:
 
         The response turns back at the ends of its range, so angles are weighed by √sin across that range.
         """
-        response, share = self.calibration.response, np.linspace(0.2, 0.8, 61)
+        response = self.calibration.response
+        share = np.linspace(0.2, 0.8, 61)
         theta = self.calibration.domain.low + share * self.calibration.domain.width
         least = response.fisher(theta) - Z_95 * response.fisher_stderr(theta)
         return float(theta[np.argmax(least * np.sqrt(np.sin(np.pi * share)) if least.max() > 0 else least)])
 
-    def swept_phase(self, coarse: Phase) -> Phase:
-        """φ_sweep, on the fringe that lies nearest to the unentangled qubits' ``coarse`` phase."""
-        response, theta, counts = self.calibration.response, self.reference.theta, self.reference.counts
-        trials = np.linspace(0, TURN, _TRIALS_A_FRINGE * self.qubits) if coarse.reason else [coarse.value]
+    def swept_phase(self, coarse: Value) -> Value:
+        """φ_sweep, on the fringe that lies nearest to the unentangled qubits' ``coarse`` phase.
+
+        Its variance is σ_zero² + σ_sweep², those of the positions of the two sweeps along θ.
+        """
+        response = self.calibration.response
+        theta = self.reference.theta
+        counts = self.reference.counts
+        trials = [coarse.value] if coarse.ok else np.linspace(0, TURN, _TRIALS_A_FRINGE * self.qubits)
         start = max(trials, key=lambda phase: (counts * response.probabilities((theta - phase) % TURN)).sum())
         # The calibration is moved onto the reference, and not the reverse: this fit suits a gain of contrast.
         fit = fit_shift_and_contrast(
             response, (theta - start) % TURN, counts, response.domain, start=np.zeros(1)
         )
-        _, of_zero = fit.model.fit(counts * fit.used[:, None], self.reference_response.probabilities(theta))
-        value, variance = start - fit.change[0], of_zero[0] / fit.scale[0] ** 2 + self._sweep_variance
-        if not np.isfinite(variance) or fit.change[-1] < -0.5:
-            return Phase(value, variance, coarse.reason or _DISAGREES)
+        _, unscaled = fit.model.fit(counts * fit.used[:, None], self.reference_response.probabilities(theta))
+        zero_variance = unscaled[0] / fit.scale[0] ** 2
+        phase = Value(start - fit.change[0], np.sqrt(zero_variance + self._sweep_variance))
+        if not np.isfinite(phase.stderr) or fit.change[-1] < -0.5:
+            return replace(phase, reason=coarse.reason or _DISAGREES)
         # No fringe of n qubits is narrower than a turn over n.
-        aliases = value + TURN / self.qubits * np.arange(self.qubits)
-        return Phase(value, variance, _doubt(_offsets(aliases, coarse), 0, variance, coarse))
+        aliases = phase.value + TURN / self.qubits * np.arange(self.qubits)
+        return replace(phase, reason=_doubt(_offsets(aliases, coarse), 0, phase.stderr**2, coarse))
 
-    def read(self, counts: Ints, angle: float, swept: Phase, coarse: Phase, *, pooled: bool = False) -> Phase:
-        """The phase from counts (D,) at a programmed ``angle``. If ``pooled``, its mean with the sweep's.
+    def read(self, counts: Ints, angle: float, swept: Value, coarse: Value) -> Value:
+        """The phase φ = φ_sweep + θ̂ − θ₀, from counts (D,) at the programmed ``angle`` θ₀.
 
-        An error that shifts the whole calibration moves θ̂ and φ_sweep by opposite amounts. It is part of the
-        variance of each, and no part of that of their sum.
+        An error in the position of the calibration moves θ̂ and φ_sweep by opposite amounts. Its variance
+        σ_sweep² is part of that of each, and no part of that of their sum:
+
+            Var φ = (Var φ_sweep − σ_sweep²) + (Var θ̂ − σ_sweep²) + (idle_share · (φ − φ_sweep))².
+
+        The second term is never taken below the reading's shot noise.
         """
         estimate = self.calibration.estimate(counts[None])
-        shared, whole = self._sweep_variance, estimate.stderr[0] ** 2
-        shot_noise = 1 / (counts.sum() * self.calibration.fisher(estimate.theta)[0])
-        zero, own = swept.variance - shared, max(whole - shared, min(shot_noise, whole))
+        shot_variance = 1 / (counts.sum() * self.calibration.fisher(estimate.theta)[0])
+        estimate_variance = estimate.stderr[0] ** 2
+        reading_variance = max(
+            estimate_variance - self._sweep_variance, min(shot_variance, estimate_variance)
+        )
+        variance = swept.stderr**2 - self._sweep_variance + reading_variance
+
         # The sweep spans a whole turn, so it holds every alias. Those beyond it only repeat them.
         aliases = np.r_[estimate.theta, [alias for alias in estimate.aliases[0] if 0 <= alias <= TURN]]
         offsets = _offsets(swept.value + aliases - angle, coarse)
-        best = int(np.abs(offsets).argmin())
-        value, reason = coarse.value + offsets[best], _doubt(offsets, best, zero + own, coarse)
-        if pooled and estimate.truncated[0] and not estimate.flagged[0]:
-            # On a faint fringe the reading may only bound the phase from one side, and the sweep says more.
-            return swept
+        nearest = int(np.abs(offsets).argmin())
+        phase = coarse.value + offsets[nearest]
+        reason = _doubt(offsets, nearest, variance, coarse)
         if estimate.flagged[0] or estimate.truncated[0]:
             reason = _OFF_SLOPE
-        change = value - swept.value
-        if not pooled:
-            return Phase(value, zero + own + (self.idle_share * change) ** 2, reason)
-        weight = shared / (shared + own)
-        variance, drift = zero + weight * own, max(change**2 - _BEYOND_CHANCE * (shared + own), 0) / 4
-        widening = np.sqrt(1 + drift / variance)
-        return Phase(swept.value + weight * change, variance + drift, swept.reason or reason, widening)
+        idle_variance = (self.idle_share * (phase - swept.value)) ** 2
+        return Value(phase, np.sqrt(variance + idle_variance), reason=reason)
 
     @cached_property
     def _sweep_variance(self) -> float:
         """Of the calibration's position along θ."""
-        response, sweep = self.calibration.response, self.sweep
+        response = self.calibration.response
+        sweep = self.sweep
         fit = fit_shift_and_contrast(response, sweep.theta, sweep.counts, response.domain, start=np.zeros(1))
         return float(fit.variance[0])
 
 
-def _offsets(aliases: Floats, coarse: Phase) -> Floats:
+def _offsets(aliases: Floats, coarse: Value) -> Floats:
     """From the coarse phase to each alias, give or take whole turns."""
     return (aliases - coarse.value + np.pi) % TURN - np.pi
 
 
-def _doubt(offsets: Floats, chosen: int, variance: float, coarse: Phase) -> str:
+def _doubt(offsets: Floats, chosen: int, variance: float, coarse: Value) -> str:
     """Why the chosen alias may be the wrong one, if it may."""
     if coarse.reason:
         return coarse.reason
-    misfits = offsets**2 / (variance + coarse.variance)
+    misfits = offsets**2 / (variance + coarse.stderr**2)
     if misfits[chosen] > _MOST_DISAGREEMENT:
         return _DISAGREES
     # An alias within the error bar is no other answer.

@@ -12,13 +12,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.arrays import Complexes, Floats, Ints
 from calib_hw.models.formulas import TURN
 from calib_hw.models.result import Fit
 
 PHASES = TURN / 4 * np.arange(4)
-# Conventions: neighbours count as shifting each other from this level of chance, and this RMS phase in rad.
-_LEVEL, _HARMLESS = 0.001, 0.1
+# The chance of saying that neighbours shift each other when they do not. It is a convention.
+_LEVEL = 0.001
+# Radians, RMS. A smaller shift is tolerated even if it is significant, or many shots would refuse any probe.
+_HARMLESS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class Baseline:
     """
 
     offset: Floats
-    fringe: np.ndarray
+    fringe: Complexes
     variance: Floats
 
     @classmethod
@@ -45,13 +47,16 @@ class Baseline:
     def fisher(self, heights_at_zero: Floats, shares: Floats) -> tuple[Floats, Floats]:
         """Σ a²/(b (1 − b)) over the qubits, and its variance, at these shares of the probe's length.
 
-        Below that length the height a is taken to decay exponentially, from what it is at length zero.
+        Below that length the height a is taken to decay exponentially, from what it is at length zero. The
+        measured a² is less its bias 2v, for the variance v of each part, and Var a² = 4v (a² + v).
         """
         squares = np.maximum(np.abs(self.fringe) ** 2 - 2 * self.variance, self.variance)
         relative = 4 * self.variance * (squares + self.variance) / squares**2
         powers = shares[:, None]
-        each = heights_at_zero ** (2 - 2 * powers) * squares**powers / (self.offset * (1 - self.offset))
-        return each.sum(axis=1), (powers * each) ** 2 @ relative
+        information = (
+            heights_at_zero ** (2 - 2 * powers) * squares**powers / (self.offset * (1 - self.offset))
+        )
+        return information.sum(axis=1), (powers * information) ** 2 @ relative
 
     def differs_from(self, together: Sequence[Fit], length: float) -> bool:
         """Whether the qubits gather other phases than in these fits, for which they all ran together."""

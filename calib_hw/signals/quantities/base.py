@@ -1,0 +1,114 @@
+"""The record that says all there is to say of one quantity: its defaults, circuits, fit and words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from math import pi
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from calib_hw.data.arrays import Ints
+from calib_hw.data.domain import Range
+from calib_hw.data.signal import Signal
+from calib_hw.signals.scans import Scan
+
+if TYPE_CHECKING:
+    from calib_hw.circuits.signal_circuits import Sequencer
+    from calib_hw.models.result import Fit
+
+# Seconds in the unit of a wait's length.
+MICRO = 1e-6
+# A search reaches a little past the stated range, so that a value at its end is not taken for one beyond it.
+_MARGIN = 1.15
+
+
+@dataclass(frozen=True)
+class Output:
+    """A value that is reported.
+
+    Attributes:
+        words: What a sentence calls it.
+        inputs: The scan and the name of each fitted parameter that ``formula`` takes. A "frequency" f is in
+            cycles per unit of length. In a Ramsey sequence, it means that a unit of length acts as RZ(2πf).
+        period: Of a phase, whose value is given within half of that about zero.
+        is_mapped: Whether a map of the chip can show it.
+    """
+
+    words: str
+    unit: Literal["Hz", "s", "rad"]
+    inputs: tuple[tuple[str, str], ...]
+    formula: Callable[..., float]
+    period: float | None = None
+    is_mapped: bool = True
+
+    def wrapped(self, value: float) -> float:
+        """Within half of the period about zero, if there is one."""
+        return float(value - self.period * np.round(value / self.period) if self.period else value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantity:
+    """Something that a device does by itself, and how it is measured.
+
+    Attributes:
+        outputs: By name. The first is the signal itself, and the others come with it.
+        sequences: By the name of each scan, what writes one target's gates.
+        scans: The scans by the same names, from a plain Ramsey scan with the job's lengths and its ``range``.
+        definition: For the methods paragraph, the sentence that defines it.
+        method: The sentences that follow that one, on how it was measured.
+        waits: Whether its circuits are lengthened by a wait. If not, a gate or a circuit is repeated.
+        longest: The default of the job's key, in seconds or repetitions.
+        range: The default of the job's key. Zero where all values are searched.
+        width: The qubits of a target. Zero where the user's circuit decides.
+        two_qubit_gate: The gate that it needs on a pair, which must then be coupled.
+        feels_neighbours: Whether an excited neighbour changes it, so that neighbours must take turns.
+        probe_radians: The phase that a unit of it gives a qubit in a unit of length, if a probe can sense it.
+        caveat: What `plan` says of the error that it predicts.
+        corrected: A scan's fit, given also the counts (n, 2) of the scan's third and fourth outcomes.
+    """
+
+    outputs: Mapping[str, Output]
+    sequences: Mapping[str, Callable[[Sequencer], None]]
+    scans: Callable[[Scan, float], Mapping[str, Scan]]
+    definition: str
+    method: str
+    waits: bool
+    longest: float
+    range: float = 0.0
+    width: int = 1
+    two_qubit_gate: str = ""
+    feels_neighbours: bool = True
+    probe_radians: float = 0.0
+    caveat: str = ""
+    corrected: Callable[[Fit, Ints], Fit] | None = None
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.outputs))
+
+    @property
+    def leading(self) -> Output:
+        """The signal itself."""
+        return self.outputs[self.name]
+
+    def scans_of(self, signal: Signal) -> Mapping[str, Scan]:
+        """Within the limits of a job."""
+        plain = Scan("ramsey", (-0.5, 0.5), signal.longest, signal.step, signal.unit_seconds)
+        return self.scans(plain, signal.range)
+
+
+def searched(centre: float, reach: float) -> Range:
+    """The frequencies to search, for one that lies within ``reach`` of ``centre``."""
+    return centre - _MARGIN * reach, centre + _MARGIN * reach
+
+
+def phase_output(words: str, scan: str, *, is_mapped: bool = True) -> Output:
+    """The RZ angle of one repetition in a Ramsey scan."""
+    return Output(words, "rad", ((scan, "frequency"),), lambda cycles: 2 * pi * cycles, 2 * pi, is_mapped)
+
+
+def decay_output(words: str, scan: str) -> Output:
+    """The wait in which a scan's signal falls to 1/e."""
+    return Output(words, "s", ((scan, "decay_time"),), lambda time: time * MICRO)

@@ -1,0 +1,67 @@
+"""The error ε in the angle of the gate sx, from a train of that gate."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import pi
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from calib_hw.signals.quantities.base import Output, Quantity, searched
+from calib_hw.signals.scans import Scan
+
+if TYPE_CHECKING:
+    from calib_hw.circuits.signal_circuits import Sequencer
+
+# Cycles that an sx with an RZ(π/2) may make. They make a third of a turn if the gate is perfect.
+_TILT_FREQUENCIES = (0.22, 0.46)
+
+
+def _train(write: Sequencer) -> None:
+    block = write.block()
+    block.sx(0)
+    write.repeat(block)
+
+
+def _train_with_rz(write: Sequencer) -> None:
+    block = write.block()
+    block.sx(0)
+    block.rz(pi / 2, 0)
+    write.repeat(block)
+
+
+def _scans(plain: Scan, radians: float) -> dict[str, Scan]:
+    """A detuning tilts the gate's axis and speeds its rotation, so a few shots measure the tilt too.
+
+    The tilt enters ε only as its square, so a short train will do for it.
+    """
+    frequencies = searched(0.25, radians / (2 * pi))
+    gate = replace(plain, kind="rabi", frequencies=frequencies, share=0.97, outcomes=("1", "0"))
+    longest = min(max(plain.longest // 8, 16), 48, plain.longest)
+    return {"sx": gate, "tilt": replace(gate, frequencies=_TILT_FREQUENCIES, share=0.03, longest=longest)}
+
+
+def _over_rotation(alone: float, with_rz: float) -> float:
+    """ε of a gate exp(−i((π/2 + ε) X + d Z)/2), from the cycles that it makes alone and with an RZ(π/2).
+
+    If the gate turns by Θ about an axis whose z component is n, then π/2 + ε = Θ √(1 − n²), and the pair
+    turns by Θ′ with √2 cos(Θ′/2) = cos(Θ/2) − n sin(Θ/2).
+    """
+    n = (np.cos(pi * alone) - np.sqrt(2) * np.cos(pi * with_rz)) / np.sin(pi * alone)
+    return 2 * pi * alone * np.sqrt(max(1 - n**2, 0)) - pi / 2
+
+
+_INPUTS = (("sx", "frequency"), ("tilt", "frequency"))
+
+QUANTITY = Quantity(
+    outputs={"sx_angle": Output("sx angle error", "rad", _INPUTS, _over_rotation)},
+    sequences={"sx": _train, "tilt": _train_with_rz},
+    scans=_scans,
+    definition="The angle error ε is defined so that the gate sx acts as RX(π/2 + ε).",
+    method="It was measured by repeating the gate, and is corrected for the tilt of the gate's axis, which a "
+    "second train with an RZ(π/2) after each gate gave.",
+    waits=False,
+    longest=512,  # a longer train is more precise on paper, but heats a real qubit and makes a large job
+    range=0.5,
+)
