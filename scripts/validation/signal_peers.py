@@ -6,14 +6,30 @@ truths as we do. Back-loaded, it takes 32 shots a circuit at the early depths, 1
 the rest at the last.
 """
 
-import argparse
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from scripts.validation.planted_qubit import TURN, Qubit
+
+from scripts.validation.limits import SKIPPED, Limits, print_header, print_row, study_parser
+from scripts.validation.signals import CASES, Score, trials
+from tests.stand_in.planted_qubit import TURN, Qubit
+
+# For each peer: our case with the same shots and lengths, and the most that our RMS error is of the peer's.
+OURS = {
+    ("RPE, detuning", 20_000): ("detuning", 0.4),
+    ("Back-loaded RPE, detuning", 20_000): ("detuning", 0.6),
+    ("Back-loaded RPE, detuning", 2_500): ("detuning, 2,500 shots", 1.0),
+    ("RPE, sx_angle", 14_000): ("sx_angle", 0.3),
+    ("Back-loaded RPE, sx_angle", 14_000): ("sx_angle", 0.5),
+    ("Back-loaded RPE, sx_angle", 2_500): ("sx_angle, 2,500 shots", 0.9),
+    ("FineSXAmplitude, at 0.01 rad", 14_000): ("sx_angle, 25 gates", 0.7),
+    ("T2Ramsey, at 23 kHz", 25_000): ("detuning, 49 µs", 0.6),
+    ("T1", 15_000): ("t1", 0.6),
+}
 
 
 def steps_of(circuit: Any) -> list[tuple[str, float]]:
@@ -36,8 +52,8 @@ def experiment_errors(
             data.add_data(
                 {"counts": {"0": 1000 - ones, "1": ones}, "shots": 1000, "metadata": circuit.metadata}
             )
-        found = experiment.analysis.run(data).block_for_results().analysis_results(name, dataframe=True)
-        errors.append(found.value.iloc[0].nominal_value - truth)
+        results = experiment.analysis.run(data).block_for_results().analysis_results(name, dataframe=True)
+        errors.append(results.value.iloc[0].nominal_value - truth)
     return np.array(errors)
 
 
@@ -104,20 +120,34 @@ def phase_estimation(rng: Generator, count: int) -> Iterator[tuple[str, int, np.
             )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repetitions", type=int, default=500)
-    count, rng = parser.parse_args().repetitions, np.random.default_rng(0)
+def main(argv: Sequence[str] | None = None) -> int:
+    options = study_parser(__doc__, quick="15 repetitions, not 500").parse_args(argv)
+    count = 15 if options.quick else 500
+    rng = np.random.default_rng(0)
     warnings.simplefilter("ignore")
-    print("| Peer | Shots | RMS error | Wrong fringes, left out |\n|---|--:|--:|--:|")
-    for peers in (phase_estimation, experiments):
+    has_experiments = find_spec("qiskit_experiments") is not None
+    cases = CASES["accuracy"] | CASES["budgets"]
+    scores: dict[str, Score] = {}
+    limits = Limits()
+    print_header("Peer", "Shots", "RMS error", "Wrong fringes, left out", "Our RMS error")
+    for peers in (phase_estimation, experiments) if has_experiments else (phase_estimation,):
         for label, shots, errors in peers(rng, count):
-            wrong = np.abs(errors) > 20 * np.median(np.abs(errors))
-            print(
-                f"| {label} | {shots:,} | {np.sqrt(np.mean(errors[~wrong] ** 2)):.3g} | {wrong.sum()} |",
-                flush=True,
+            is_wrong = np.abs(errors) > 20 * np.median(np.abs(errors))
+            rms = np.sqrt(np.mean(errors[~is_wrong] ** 2))
+            name, most = OURS[label, shots]
+            if name not in scores:
+                scores[name] = Score.of(trials(cases[name], count, seed=0)[cases[name].quantity])
+            ratio = scores[name].rms / rms
+            print_row(label, f"{shots:,}", f"{rms:.3g}", is_wrong.sum(), f"{scores[name].rms:.3g}")
+            # Each RMS has the relative error 1/√(2n). The limit's own size sets the allowance.
+            limits.at_most(
+                f"Our error over that of {label}, {shots:,}", ratio, most, stderr=most / count**0.5
             )
+    if (code := limits.report()) or has_experiments:
+        return code
+    print("qiskit-experiments is not installed, so it was not compared.")
+    return SKIPPED
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())
