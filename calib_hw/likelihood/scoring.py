@@ -98,6 +98,11 @@ def climb(model: Model, counts: Floats, start: Floats, fixed: Bools | None = Non
 
     The unknowns that are ``fixed`` (n, p) keep their starting values.
     """
+    return last_step(model, counts, start, fixed)[1]
+
+
+def last_step(model: Model, counts: Floats, start: Floats, fixed: Bools | None) -> tuple[Floats, Floats]:
+    """The highest point that a `climb` has tried, and where its last step leads, which it does not try."""
     domain = model.domain
     fixed = np.zeros(start.shape, dtype=bool) if fixed is None else fixed
     theta, steps = start.copy(), np.zeros_like(start)
@@ -116,7 +121,7 @@ def climb(model: Model, counts: Floats, start: Floats, fixed: Bools | None = Non
         rows = rows[np.einsum("np,npq,nq->n", step, information, step) > _CONVERGED]
         if not len(rows):
             break
-    return domain.confine(theta + steps * domain.width)
+    return theta, domain.confine(theta + steps * domain.width)
 
 
 def _expansion(model: Model, counts: Floats, theta: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,25 +1,30 @@
-"""The reasons for which a fit's numbers should not be used. Each names its cause and a remedy."""
+"""The reasons for which a fit's numbers should not be used. Each names its cause and a remedy.
+
+A warning falls only on the values that its cause could move.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from calib_hw.calibration.response.candidates import CLEAR_TONE, noise_level
-from calib_hw.data.arrays import Bools
+from calib_hw.data.arrays import Bools, Floats
 from calib_hw.data.domain import Range
 from calib_hw.models.curve import Curve
 from calib_hw.models.misfit import SIGNIFICANCE, Misfit
-from calib_hw.models.search import Maxima
+from calib_hw.models.points import Points
+from calib_hw.models.search import Maxima, refitted
 from calib_hw.wording import two_digits
 
 # The fall of χ² from a constant. Noise lets the best of a thousand trials gain it about once in 1,000 sweeps.
 _SIGNAL = 30.0
 # A rival whose χ² is worse by this is a thousand times less likely.
 _RIVAL = 2 * np.log(1000)
-# Standard errors. A nearer maximum is the same peak, and a further one another explanation.
+# Standard errors. A maximum that is further away is another explanation, and not the same peak.
 _DISTANT = 5.0
 # The RMS misfit that is tolerated, beside the signal's own. Less would refuse ordinary measured sweeps.
 _TOLERATED = 0.15
@@ -29,8 +34,17 @@ _POINTS_A_PERIOD = 3
 _LEAST_FRINGE = 0.75
 # The ratio of an interval's ends beyond which a scale counts as unknown, by convention.
 _VAGUE = 3.0
-# These have no aliases, and are what a drift blurs.
+# The most that a model may leave unexplained, as a share of the signal's χ², and still have found the main
+# feature of the counts. Beside an equal second line it leaves about as much as it explains.
+_LESSER_FEATURE = 0.5
+# A second tone with under this share of the signal's χ² has under a third of its amplitude.
+_WEAK_TONE = 0.1
+# Beats within the time for which the fringe lasts. Fewer would not part a second tone from the first.
+_BEATS = 2
+# These are the same for every alias. They are what a drift blurs, and mean little if the shape is wrong.
 _SPREADS = ("decay_time", "width")
+# These are the same for every alias too, but say where a feature lies, whatever its shape.
+_CENTRES = ("centre",)
 
 Cause = Literal["no signal", "misfit", "second tone", "alias", "out of range", "no decay", "drift", "vague"]
 
@@ -40,93 +54,167 @@ class FitWarning(NamedTuple):
     reason: str
 
 
-def warning_for_fit(
-    curve: Curve, maxima: Maxima, misfit: Misfit, bounded: Collection[str]
+# Warnings, each with the leading unknowns that it spares.
+Doubts = Iterator[tuple[FitWarning, Collection[str]]]
+
+
+def warnings_for_fit(
+    curve: Curve, maxima: Maxima, best: int, misfit: Misfit, bounded: Collection[str]
+) -> dict[str, FitWarning]:
+    """The first warning that falls on each unknown. The user gave bounds for the unknowns ``bounded``."""
+    theta = maxima.theta[best]
+    if warning := _nothing_fitted(curve, misfit, theta, maxima.deviance[best], maxima.fixed[best], bounded):
+        return dict.fromkeys(curve.ranges, warning)
+    warnings: dict[str, FitWarning] = {}
+    for warning, spared in (
+        *_second_tone(curve, misfit, theta),
+        *_poor_fit(curve, misfit),
+        *_rivals(curve, maxima, best, misfit),
+        *_sampling(curve, theta, bounded),
+    ):
+        for name in curve.ranges:
+            if not (name in spared and name in curve.model.leading):
+                warnings.setdefault(name, warning)
+    return warnings
+
+
+def _nothing_fitted(
+    curve: Curve, misfit: Misfit, theta: Floats, deviance: float, fixed: Bools, bounded: Collection[str]
 ) -> FitWarning | None:
-    """What is wrong with the whole fit, or nothing. The user gave bounds for the unknowns ``bounded``."""
-    points = curve.points
-    dispersion = max(misfit.dispersion, 1)
-    excess = maxima.excess(dispersion)
-    best = excess.argmin()
-    mean = np.clip(np.average(points.shares, weights=points.shots), 1e-12, 1 - 1e-12)
-    poor = misfit.scatter.p_value < SIGNIFICANCE / 10
-    if curve.deviance(np.array(mean)) - maxima.deviance[best] < _SIGNAL * dispersion and not poor:
+    """What spoils every value."""
+    points, domain = curve.points, curve.domain
+    mean = _mean(points)
+    if curve.deviance(np.array(mean)) - deviance < _SIGNAL * max(misfit.dispersion, 1) and not _is_poor(
+        misfit
+    ):
         return FitWarning(
             "no signal",
             f"No signal: the share of outcome {points.outcome} stays near {mean:.2f}, as with a dead qubit. "
             "Check the qubit and the range of the sweep, or take more shots.",
         )
-    weights = points.shots / (mean * (1 - mean))
-    signal = weights @ (misfit.expected - mean) ** 2
-    stray = weights @ (points.shares - misfit.expected) ** 2 * (1 - 1 / dispersion)
-    values = curve.convert(maxima.theta)
-    domain = curve.domain
-    if curve.names[:2] == ["centre", "width"] and values[best, 1] < points.step:
+    values = curve.convert(theta)
+    if curve.names[:2] == ["centre", "width"] and values[1] < points.step:
         return FitWarning(
             "vague", "The line is narrower than a step of the sweep. Sweep in finer steps around it."
         )
     # An unknown that is pressed against an end distorts the others. A rate of zero is no such end.
-    pressed = domain.at_end(maxima.theta[best], towards=np.ones(1)) | (
-        domain.at_end(maxima.theta[best], towards=-np.ones(1)) & ~curve.reciprocal
-    )
-    pressed &= ~maxima.fixed[best] & np.isin(curve.names, [*curve.model.leading, *bounded])
-    if pressed.any():
-        return _at_end(curve.names[pressed.argmax()], values[best, pressed.argmax()])
-    if curve.model.fringe and len(points.axes) == 1 and (tone := _second_tone(curve, misfit)):
-        return tone
-    if poor and stray > _TOLERATED**2 * signal:
-        return FitWarning(
-            "misfit",
-            f"The model does not describe the counts: χ² is {dispersion:,.1f} times that of shot noise. "
-            "Look at the residuals, and try another model or wider bounds.",
-        )
-    errors = np.sqrt(misfit.covariance.diagonal() * misfit.factors)
-    gaps = np.abs(domain.difference(maxima.theta, maxima.theta[best]))
-    # Other shapes move a value too, but the interval spans those.
-    contending = (excess < _RIVAL) & (maxima.shape == maxima.shape[best])
-    for j in (
-        curve.names.index(name) for name in curve.model.leading if name in {*curve.names} - {*_SPREADS}
-    ):
-        if (rivals := np.flatnonzero(contending & (gaps[:, j] > _DISTANT * errors[j]))).size:
-            return FitWarning(
-                "alias",
-                f"An alias: {curve.names[j]} = {values[rivals[excess[rivals].argmin()], j]:.5g} fits about "
-                f"as well as {values[best, j]:.5g}. Add points between these, or give bounds for it.",
-            )
-    if curve.model.fringe and (name := curve.model.fringe[0]) in curve.names:
-        cycles = curve.model.fringe[1](values[best, curve.names.index(name)])
-        if cycles * points.span < _LEAST_FRINGE and "phase" in curve.names and not points.signed:
-            return FitWarning(
-                "vague",
-                "Less than one fringe is seen, which cannot be told from a decay. Sweep further, "
-                "make the fringe faster, or add a second analysis phase.",
-            )
-        if cycles * points.step * _POINTS_A_PERIOD > 1 and name not in bounded:
-            return FitWarning(
-                "alias",
-                f"Perhaps an alias: a period has only {1 / (cycles * points.step):.1f} points, and a "
-                f"faster fringe gives the same counts. Sweep in finer steps, or give bounds for {name}.",
-            )
-    return None
+    at_top = domain.at_end(theta, towards=np.ones(1))
+    at_bottom = domain.at_end(theta, towards=-np.ones(1)) & ~curve.reciprocal
+    pressed = (at_top | at_bottom) & ~fixed & np.isin(curve.names, [*curve.model.leading, *bounded])
+    return _at_end(curve.names[pressed.argmax()], values[pressed.argmax()]) if pressed.any() else None
 
 
-def _second_tone(curve: Curve, misfit: Misfit) -> FitWarning | None:
-    if misfit.residuals @ misfit.residuals < CLEAR_TONE:
-        return None
+def _second_tone(curve: Curve, misfit: Misfit, theta: Floats) -> Doubts:
+    """A weak tone that the sweep tells from the fringe leaves the fringe where it is."""
     points = curve.points
+    if not curve.model.fringe or len(points.axes) > 1 or misfit.residuals @ misfit.residuals < CLEAR_TONE:
+        return
     weights = points.shots / (misfit.expected * (1 - misfit.expected))
     weights = np.minimum(weights, 4 * np.median(weights))
     tones, gains = points.spectrum(points.shares - misfit.expected, weights, *points.band)
-    signal = weights @ (misfit.expected - np.average(misfit.expected, weights=weights)) ** 2
-    clear = gains.max() > max(CLEAR_TONE * max(noise_level(gains), 1), (_TOLERATED / 2) ** 2 * signal)
+    power = weights * (misfit.expected - np.average(misfit.expected, weights=weights)) ** 2
+    clear = gains.max() > max(CLEAR_TONE * max(noise_level(gains), 1), (_TOLERATED / 2) ** 2 * power.sum())
     if not clear or abs(tone := tones[gains.argmax()]) * points.span < 1:
-        return None
-    return FitWarning(
+        return
+    # That of an even fringe with the same spread in time.
+    duration = np.sqrt(12 * np.cov(points.x, aweights=power + 1e-300, ddof=0))
+    is_apart = abs(abs(tone) - _cycles(curve, theta)) * duration > _BEATS
+    warning = FitWarning(
         "second tone",
         f"A second tone: the residuals oscillate at about {tone:.3g} cycles per "
         f"{points.axes[0].unit or 'unit'}, as from charge parity or a coupled neighbour. "
         "Fit a function with two tones.",
     )
+    is_harmless = is_apart and gains.max() < _WEAK_TONE * power.sum()
+    yield warning, {*curve.names} - {*_SPREADS} if is_harmless else ()
+
+
+def _poor_fit(curve: Curve, misfit: Misfit) -> Doubts:
+    """A misfit spares the place of a line, and the pace of a fringe, unless it pulls at them.
+
+    Moving an unknown by k of its shot-noise errors changes χ² by k². So its factor, which holds the misfit
+    that pulls at it, is set against the signal's χ² just as the whole misfit is.
+    """
+    points = curve.points
+    dispersion = max(misfit.dispersion, 1)
+    mean = _mean(points)
+    weights = points.shots / (mean * (1 - mean))
+    signal = weights @ (misfit.expected - mean) ** 2
+    stray = weights @ (points.shares - misfit.expected) ** 2 * (1 - 1 / dispersion)
+    if not _is_poor(misfit) or stray <= _TOLERATED**2 * signal:
+        return
+    warning = FitWarning(
+        "misfit",
+        f"The model does not describe the counts: χ² is {dispersion:,.1f} times that of shot noise. "
+        "Look at the residuals, and try another model or wider bounds.",
+    )
+    places = {*curve.names} - {*_SPREADS} if curve.model.fringe else {*_CENTRES}
+    steady = {*compress(curve.names, misfit.factors < _TOLERATED**2 * signal)}
+    yield warning, places & steady if stray < _LESSER_FEATURE * signal else ()
+
+
+def _rivals(curve: Curve, maxima: Maxima, best: int, misfit: Misfit) -> Doubts:
+    """Another peak that fits about as well. It spares the values that it shares with the best one."""
+    dispersion = max(misfit.dispersion, 1)
+    excess = maxima.excess(dispersion)
+    theta = maxima.theta[best]
+    # Other shapes move a value too, but the interval spans those.
+    contending = np.flatnonzero((excess < excess[best] + _RIVAL) & (maxima.shape == maxima.shape[best]))
+    gaps = curve.domain.difference(maxima.theta[contending], theta)
+    distances = np.abs(gaps) / (np.sqrt(misfit.covariance.diagonal() * misfit.factors) + 1e-300)
+    spared = [*compress(curve.names, distances.max(axis=0) <= _DISTANT)]
+    for j, name in enumerate(curve.names):
+        if name not in curve.model.leading or name in _SPREADS or distances[:, j].max() < 1:
+            continue
+        rival = distances[:, j].argmax()
+        if name in spared:
+            # A peak may end more steeply than its curvature says, so a near rival is judged by the way to it.
+            held = maxima.fixed[best] | (np.arange(len(theta)) == j)
+            [halfway] = refitted(curve, theta, gaps[[rival]] / 2, held[None])
+            if halfway - maxima.deviance[best] < _RIVAL * misfit.factors[j]:
+                continue
+        value, other = curve.convert(maxima.theta[[best, contending[rival]]])[:, j]
+        warning = FitWarning(
+            "alias",
+            f"An alias: {name} = {other:.5g} fits about as well as {value:.5g}. "
+            "Add points between these, or give bounds for it.",
+        )
+        yield warning, {*spared} - {name}
+
+
+def _sampling(curve: Curve, theta: Floats, bounded: Collection[str]) -> Doubts:
+    """A fringe that is too slow for the sweep's length, or too fast for its steps."""
+    points = curve.points
+    if not curve.model.fringe or (name := curve.model.fringe[0]) not in curve.names:
+        return
+    cycles = _cycles(curve, theta)
+    if cycles * points.span < _LEAST_FRINGE and "phase" in curve.names and not points.signed:
+        reason = (
+            "Less than one fringe is seen, which cannot be told from a decay. Sweep further, "
+            "make the fringe faster, or add a second analysis phase."
+        )
+        yield FitWarning("vague", reason), ()
+    if cycles * points.step * _POINTS_A_PERIOD > 1 and name not in bounded:
+        reason = (
+            f"Perhaps an alias: a period has only {1 / (cycles * points.step):.1f} points, and a "
+            f"faster fringe gives the same counts. Sweep in finer steps, or give bounds for {name}."
+        )
+        yield FitWarning("alias", reason), (*_SPREADS, *_CENTRES)
+
+
+def _cycles(curve: Curve, theta: Floats) -> float:
+    """Of the model's fringe in a unit of the sweep, whether it was fitted or held."""
+    assert curve.model.fringe
+    name, scale = curve.model.fringe
+    return scale * abs(theta[curve.names.index(name)] if name in curve.names else curve.ranges[name][0])
+
+
+def _mean(points: Points) -> float:
+    return np.clip(np.average(points.shares, weights=points.shots), 1e-12, 1 - 1e-12)
+
+
+def _is_poor(misfit: Misfit) -> bool:
+    return misfit.scatter.p_value < SIGNIFICANCE / 10
 
 
 def warning_for_parameter(

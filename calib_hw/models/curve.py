@@ -16,11 +16,12 @@ from scipy.special import xlogy
 from calib_hw.data.arrays import Bools, Floats
 from calib_hw.data.domain import Axis, Domain
 from calib_hw.likelihood.model import Model
-from calib_hw.likelihood.scoring import climb
+from calib_hw.likelihood.scoring import last_step
 from calib_hw.models.formulas import PhysicalModel, Ranges
 from calib_hw.models.points import Points
 
 _STEP = 1e-8  # of a finite difference, as a share of the range: about the root of the machine's precision
+_NEGLIGIBLE = 0.01  # a change of the deviance: a tenth of a standard error
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,11 @@ class Curve:
     @cached_property
     def names(self) -> list[str]:
         return [name for name, (low, high) in self.ranges.items() if low < high]
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether an offset and an amplitude are fitted. A built-in formula is linear in those."""
+        return {"offset", "amplitude"} <= {*self.names} - {*self.model.leading}
 
     @cached_property
     def reciprocal(self) -> Bools:
@@ -86,11 +92,30 @@ class Curve:
         shares = self.points.shares
         return 2 * (xlogy(hits, shares / p) + xlogy(others, (1 - shares) / (1 - p))).sum(axis=-1)
 
+    def with_levels(self, theta: Floats) -> tuple[Floats, Floats]:
+        """θ with the offset and the amplitude that fit best by least squares, and the mean square misfit."""
+        points = self.points
+        weights = points.shots / points.shots.sum()
+        mean = weights @ points.shares
+        levels = [self.names.index("offset"), self.names.index("amplitude")]
+        theta = theta.copy()
+        theta[:, levels] = 0, 1
+        p = self.formula(theta, points.settings, points.phases)
+        middle = p @ weights
+        centred = p - middle[:, None]
+        amplitude = centred @ (weights * points.shares) / (centred**2 @ weights + 1e-30)
+        amplitude = np.clip(amplitude, *self.ranges["amplitude"])
+        theta[:, levels] = np.column_stack([mean - amplitude * middle, amplitude])
+        return theta, (mean + amplitude[:, None] * centred - points.shares) ** 2 @ weights
+
     def maximise(self, starts: Floats, fixed: Bools) -> tuple[Floats, Floats]:
         """The local maximum of the likelihood above each start, and its deviance."""
         counts = np.tile(self.points.counts.T.ravel().astype(float), (len(starts), 1))
-        theta = climb(self._likelihood, counts, starts, fixed)
-        return theta, self.deviance(self.expected(theta))
+        ends = np.array(last_step(self._likelihood, counts, starts, fixed))
+        before, after = self.deviance(self.expected(np.concatenate(ends))).reshape(2, -1)
+        # Along a flat valley that curves, a step that is short in standard errors can leave the valley.
+        overshot = after > before + _NEGLIGIBLE
+        return np.where(overshot[:, None], ends[0], ends[1]), np.where(overshot, before, after)
 
     @cached_property
     def _likelihood(self) -> Model:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from calib_hw.data.arrays import Bools, Floats
+from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Range
 from calib_hw.data.swept_quantity import parse_settings
 from calib_hw.errors import InputError, naming, suggest
-from calib_hw.models.checks import warning_for_fit, warning_for_parameter
+from calib_hw.models.checks import warning_for_parameter, warnings_for_fit
 from calib_hw.models.curve import Curve
 from calib_hw.models.formulas import MODELS, Ranges, from_function
 from calib_hw.models.misfit import SIGNIFICANCE, Misfit, measure_misfit
@@ -68,14 +68,18 @@ def fit_model(whole: Curve, name: str, given: Ranges, *, most_strays: int = _MOS
     while True:
         maxima = find_maxima(curve)
         freedom = max(len(curve.points.x) - len(curve.names), 1)
-        excess = maxima.excess(max(maxima.deviance.min() / freedom, 1))
-        best = excess.argmin()
+        dispersion = max(maxima.deviance.min() / freedom, 1)
+        best = maxima.excess(dispersion).argmin()
         misfit = measure_misfit(curve, maxima.theta[best], maxima.fixed[best])
         if (~kept).sum() == most_strays or len(kept) < _ENOUGH or (stray := _stray(misfit, freedom)) is None:
             break
         kept[np.flatnonzero(kept)[stray]] = False
         curve = replace(whole, points=whole.points.select(kept))
-    parameters, covariance = _parameters(curve, maxima, excess, misfit, given)
+    leading = np.isin(curve.names, [*curve.model.leading])
+    allowed = maxima.allowed(dispersion, misfit.factors[leading].max(initial=1))
+    if allowed[0] != best:
+        misfit = measure_misfit(curve, maxima.theta[allowed[0]], maxima.fixed[allowed[0]])
+    parameters, covariance = _parameters(curve, maxima, allowed, misfit, given)
     left_out = whole.points.select(~kept)
     notes = tuple(_notes(curve, misfit, parameters, given, left_out))
     return Fit(name, parameters, covariance, misfit.dispersion, misfit.residuals, notes, curve, left_out)
@@ -83,6 +87,8 @@ def fit_model(whole: Curve, name: str, given: Ranges, *, most_strays: int = _MOS
 
 def _range(name: str, given: Any) -> Range:
     with naming(f"The bounds of {name}"):
+        if np.ravel(given).astype(str).tolist() == ["inf"]:  # as for a decay time, where there is no decay
+            return np.inf, np.inf
         ends = parse_settings(given).tolist()
         if len(ends) not in (1, 2) or ends[0] > ends[-1]:
             raise InputError(f"{ends} is no range; give a low and a high end, or one value to hold.")
@@ -112,7 +118,9 @@ def _curve(points: Points, model: str | Callable[..., Any], bounds: Ranges) -> C
         if name not in physical.unknowns:
             raise InputError(f"The model has no parameter '{name}'; {suggest(name, physical.unknowns)}")
         if physical.unknowns[name].reciprocal and low <= 0:
-            raise InputError(f"The bounds of {name} start at {low:g}; start them above zero.")
+            raise InputError(f"The model divides by {name}, so it cannot be {low:g}; keep it above zero.")
+        if low == np.inf and name != "decay_time":
+            raise InputError(f"Only a decay time can be held at infinity; give {name} a finite value.")
     usual = {name: (unknown.low, unknown.high) for name, unknown in physical.unknowns.items()}
     curve = Curve(physical, points, usual | dict(bounds))
     if not 0 < (free := len({*curve.names} - {*physical.shapes[0]})) <= len(points.x):
@@ -132,23 +140,28 @@ def _stray(misfit: Misfit, freedom: int) -> int | None:
     return worst if is_stray else None
 
 
-def _intervals(curve: Curve, maxima: Maxima, excess: Floats, misfit: Misfit) -> tuple[Floats, Floats]:
+def _intervals(curve: Curve, maxima: Maxima, allowed: Ints, misfit: Misfit) -> tuple[Floats, Floats]:
     """The ends (2, p) of the coordinates' 95% intervals, and their standard errors (p,).
 
-    A leading parameter's interval spans its likelihood-ratio intervals in every shape that the counts allow,
+    A leading parameter's interval spans its likelihood-ratio intervals about all the ``allowed`` maxima,
     and its standard error is (high − low) / (2 · 1.96). For the others it is the other way round, from the
     error √(variance under shot noise · factor).
     """
-    theta = maxima.theta[excess.argmin()]
+    theta = maxima.theta[allowed[0]]
     errors = np.sqrt(misfit.covariance.diagonal() * misfit.factors)
     ends = theta + Z_95 * np.outer([-1, 1], errors)
     which = np.flatnonzero(np.isin(curve.names, list(curve.model.leading)))
     ends[:, which] = theta[which]
-    for shape in np.unique(maxima.shape[excess < Z_95**2]):
-        row = np.where(maxima.shape == shape, excess, np.inf).argmin()
-        low, high = profile_intervals(
-            curve, maxima.theta[row], maxima.fixed[row], which, misfit.factors[which]
-        )
+    spanned = set()
+    for row in allowed:
+        # A rival on a circle is taken the short way round.
+        near = (theta + curve.domain.difference(maxima.theta[row], theta))[which]
+        is_inside = ((ends[0, which] <= near) & (near <= ends[1, which])).all()
+        if maxima.shape[row] in spanned and is_inside:
+            continue
+        spanned.add(maxima.shape[row])
+        profile = profile_intervals(curve, maxima.theta[row], maxima.fixed[row], which, misfit.factors[which])
+        low, high = profile + (near - maxima.theta[row, which])
         ends[:, which] = np.minimum(ends[0, which], low), np.maximum(ends[1, which], high)
     errors[which] = np.diff(ends[:, which], axis=0)[0] / (2 * Z_95)
     return ends, errors
@@ -175,18 +188,18 @@ def _covariance(curve: Curve, values: Floats, errors: Floats, misfit: Misfit) ->
 
 
 def _parameters(
-    curve: Curve, maxima: Maxima, excess: Floats, misfit: Misfit, bounds: Ranges
+    curve: Curve, maxima: Maxima, allowed: Ints, misfit: Misfit, bounds: Ranges
 ) -> tuple[dict[str, Parameter], Floats]:
     """The parameters and their covariance."""
-    values = curve.convert(maxima.theta[excess.argmin()])
-    ends, errors = _intervals(curve, maxima, excess, misfit)
+    values = curve.convert(maxima.theta[allowed[0]])
+    ends, errors = _intervals(curve, maxima, allowed, misfit)
     ends, unbounded = _in_own_units(curve, ends)
     covariance = _covariance(curve, values, errors, misfit)
-    of_fit = warning_for_fit(curve, maxima, misfit, bounds)
+    of_fit = warnings_for_fit(curve, maxima, allowed[0], misfit, bounds)
     parameters = {}
     for (name, unknown), variance in zip(curve.model.unknowns.items(), covariance.diagonal(), strict=True):
         low, high = curve.ranges[name]
-        value, widening, warning = low, 1.0, of_fit
+        value, widening, warning = low, 1.0, of_fit.get(name)
         if name in curve.names:
             j = curve.names.index(name)
             value = float(values[j])

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import qmc
@@ -20,6 +20,7 @@ from calib_hw.models.points import Points
 
 TURN = 2 * np.pi
 _PEAKS = 24  # of the periodogram that are tried: a ladder of few lengths has many that are nearly as high
+_SLOW = 0.1  # fringes across the sweep, which look like a straight line
 _MOST_FRINGES = 50_000  # across the sweep, at the fastest frequency. The periodogram's size grows with them
 
 Ranges = Mapping[str, Range]
@@ -55,10 +56,14 @@ class PhysicalModel:
     Attributes:
         leading: The parameters that the experiment is for, with what each means.
         trials: From the unknowns' ranges to values worth trying, which broadcast with each other. If they
-            leave out ``offset`` and ``amplitude``, the formula is linear in those and they are solved for.
+            leave out ``offset`` and ``amplitude``, those are solved for.
         shapes: Rival forms of the formula, the usual one first, as the values at which each holds unknowns.
-        fringe: For a model that oscillates: the unknown that sets how fast, and from it the cycles per unit.
+        fringe: For a model that oscillates: the unknown that sets how fast, and the cycles per unit of the
+            sweep for each unit of its coordinate.
         phased: Whether the formula reads the analysis phase φ, so that it can fit several circuits.
+        mimics: Unknowns that change the counts almost as a leading one does, so that the counts seldom show
+            them. An interval always allows for the shapes that free them, and the first of those that
+            the counts allow gives the value.
     """
 
     equation: str
@@ -67,15 +72,35 @@ class PhysicalModel:
     leading: Mapping[str, str]
     trials: Callable[[Ranges], Trials]
     shapes: tuple[Mapping[str, float], ...] = ({},)
-    fringe: tuple[str, Callable[[float], float]] | None = None
+    fringe: tuple[str, float] | None = None
     phased: bool = False
+    mimics: tuple[str, ...] = ()
 
 
 _LEVELS = {"offset": Unknown(-0.5, 1.5), "amplitude": Unknown(-1.5, 1.5)}
 _FRINGE = _LEVELS | {"amplitude": Unknown(0, 1), "phase": Unknown(-np.pi, np.pi, "rad", period=TURN)}
+_SKEW = {"skew": Unknown(-1, 1)}
 _EXPONENT = {"exponent": Unknown(0.4, 4)}
 # An exponential decay, a Gaussian one, any other, and a baseline that moves as the qubit relaxes.
 _RAMSEY_SHAPES = ({"exponent": 1, "slope": 0}, {"exponent": 2, "slope": 0}, {"slope": 0}, {"exponent": 1})
+# A Lorentzian, a Gaussian and any mixture; then a line on a sloping background, and a lopsided one.
+_LINE_SHAPES: tuple[Mapping[str, float], ...] = (
+    {"gaussian": 0, "slope": 0, "skew": 0},
+    {"gaussian": 1, "slope": 0, "skew": 0},
+    {"slope": 0, "skew": 0},
+    {"gaussian": 0, "skew": 0},
+    {"gaussian": 0, "slope": 0},
+    {},
+)
+# A chevron may be lopsided because its coupling changes with the detuning, or because the edges of a flux
+# pulse favour one side. The two look alike, but put the resonance in different places. So the value is that
+# for half of each, and the interval reaches to either alone.
+_CHEVRON_SHAPES = (
+    {"skew": 0, "coupling_share": 0.5},
+    {"coupling_share": 0.5},
+    {"coupling_share": 0},
+    {"coupling_share": 1},
+)
 _PHASES = np.arange(-4, 4) * TURN / 8
 _ONE_OVER_E = "the time in which the signal falls to 1/e"
 
@@ -88,19 +113,19 @@ def ramsey(points: Points) -> PhysicalModel:
     def trials(ranges: Ranges) -> Trials:
         return _grid(frequency=_tones(points, *ranges["frequency"]), decay_time=_times(points), phase=_PHASES)
 
-    slope = Unknown(-1 / points.span, 1 / points.span, "per {0}")
     frequency = Unknown(*points.band, "cycles per {0}")
-    return PhysicalModel(
+    model = PhysicalModel(
         "offset + slope · t "
         "+ amplitude · exp(−(t / decay_time)^exponent) · cos(2π · frequency · t + phase − φ)",
         formula,
-        {"frequency": frequency} | _decay_time(points) | _FRINGE | _EXPONENT | {"slope": slope},
+        {"frequency": frequency} | _decay_time(points) | _FRINGE | _EXPONENT | _slope(points),
         {"frequency": "of the fringe", "decay_time": f"T2*, {_ONE_OVER_E}"},
         trials,
         _RAMSEY_SHAPES,
-        ("frequency", abs),
+        ("frequency", 1.0),
         phased=True,
     )
+    return _with_quadrature_error(model, points)
 
 
 def rabi(points: Points) -> PhysicalModel:
@@ -120,7 +145,7 @@ def rabi(points: Points) -> PhysicalModel:
         {"pi_pulse": pi_pulse, "rate": rate} | _decay_time(points) | _LEVELS,
         {"pi_pulse": "the setting that first inverts the qubit"},
         trials,
-        fringe=("rate", abs),
+        fringe=("rate", 1.0),
     )
 
 
@@ -137,8 +162,9 @@ def t1(points: Points) -> PhysicalModel:
 
 def resonance(points: Points) -> PhysicalModel:
     def formula(x: Floats, **p: Floats) -> Floats:
-        u2 = (2 * (x - p["centre"]) / p["width"]) ** 2
-        return p["offset"] + p["amplitude"] * ((1 - p["gaussian"]) / (1 + u2) + p["gaussian"] * 2**-u2)
+        u = 2 * (x - p["centre"]) / p["width"]
+        line = (1 - p["gaussian"]) / (1 + u**2) + p["gaussian"] * 2 ** -(u**2)
+        return p["offset"] + p["slope"] * (x - p["centre"]) + p["amplitude"] * (1 + p["skew"] * u) * line
 
     def trials(_: Ranges) -> Trials:
         farthest = np.argsort(-np.abs(points.shares - np.median(points.shares)))[:16]
@@ -146,12 +172,14 @@ def resonance(points: Points) -> PhysicalModel:
         return _grid(centre=centres, width=np.geomspace(points.step, points.span, 10))
 
     return PhysicalModel(
-        "offset + amplitude · ((1 − gaussian) / (1 + u²) + gaussian · 2^(−u²)), u = 2 (x − centre) / width",
+        "offset + slope · (x − centre) "
+        "+ amplitude · (1 + skew · u) · ((1 − gaussian) / (1 + u²) + gaussian · 2^(−u²)), "
+        "u = 2 (x − centre) / width",
         formula,
-        _line(points.x, "{0}") | _LEVELS | {"gaussian": Unknown(0, 1)},
+        _line(points.x, "{0}") | _LEVELS | {"gaussian": Unknown(0, 1)} | _slope(points) | _SKEW,
         {"centre": "of the line", "width": "the full width at half height"},
         trials,
-        ({"gaussian": 0}, {"gaussian": 1}, {}),
+        _LINE_SHAPES,
     )
 
 
@@ -165,7 +193,7 @@ def ladder(points: Points) -> PhysicalModel:
 
     if (fraction := points.x[points.x != np.rint(points.x)]).size:
         raise InputError(f"A ladder sweeps whole numbers of repetitions, not {fraction[0]:g}; try 'ramsey'.")
-    return PhysicalModel(
+    model = PhysicalModel(
         "offset + amplitude · exp(−n / decay_time) · cos(angle · n + phase − φ)",
         formula,
         {"angle": Unknown(-np.pi if points.signed else 0.0, np.pi, "rad", period=TURN)}
@@ -174,17 +202,20 @@ def ladder(points: Points) -> PhysicalModel:
         {"angle": "of each repetition"},
         trials,
         # Whole turns do not count, but one analysis phase cannot tell π + ε from π − ε.
-        fringe=None if points.signed else ("angle", lambda angle: abs(angle) / TURN),
+        fringe=None if points.signed else ("angle", 1 / TURN),
         phased=True,
     )
+    return _with_quadrature_error(model, points)
 
 
 def chevron(points: Points) -> PhysicalModel:
     def formula(t: Floats, y: Floats, **p: Floats) -> Floats:
         u = 2 * (y - p["centre"]) / p["width"]
-        speed = np.sqrt(1 + u**2)
+        coupling = 1 + p["coupling_share"] * p["skew"] * u / 2
+        contrast = 1 + (1 - p["coupling_share"]) * p["skew"] * u
+        speed = np.hypot(coupling, u)
         swing = decay(t, **p) * np.cos(TURN * speed * (t - p["dead_time"]) / p["period"])
-        return p["offset"] + p["amplitude"] * (1 + p["skew"] * u) * (1 - swing) / (2 * speed**2)
+        return p["offset"] + p["amplitude"] * contrast * (coupling / speed) ** 2 * (1 - swing) / 2
 
     def trials(ranges: Ranges) -> Trials:
         # Every row of the chevron oscillates at least as fast as the one on resonance.
@@ -200,15 +231,16 @@ def chevron(points: Points) -> PhysicalModel:
     period = Unknown(2 * points.step, 8 * reach, "{0}", reciprocal=True)
     timing = {"dead_time": Unknown(-reach, reach, "{0}")} | _decay_time(points)
     return PhysicalModel(
-        "offset + amplitude · (1 + skew · u) / (2v²) "
+        "offset + amplitude · (1 + (1 − coupling_share) · skew · u) · g² / (2v²) "
         "· (1 − exp(−t / decay_time) · cos(2π v (t − dead_time) / period)), "
-        "u = 2 (y − centre) / width, v² = 1 + u²",
+        "u = 2 (y − centre) / width, g = 1 + coupling_share · skew · u / 2, v² = g² + u²",
         formula,
-        {"period": period} | _line(y, "{1}") | timing | _LEVELS | {"skew": Unknown(-1, 1)},
+        {"period": period} | _line(y, "{1}") | timing | _LEVELS | _SKEW | {"coupling_share": Unknown(0, 1)},
         {"period": "of a full swap and back, on resonance", "centre": "where the two levels are resonant"},
         trials,
-        ({"skew": 0}, {}),  # the edges of a flux pulse favour one side of the resonance
-        ("period", np.reciprocal),
+        _CHEVRON_SHAPES,
+        ("period", 1.0),
+        mimics=("skew",),
     )
 
 
@@ -241,6 +273,26 @@ def from_function(function: Callable[..., Floats], points: Points, bounds: Range
     return PhysicalModel(equation, formula, unknowns, dict.fromkeys(names, ""), trials, phased=phased)
 
 
+def _with_quadrature_error(model: PhysicalModel, points: Points) -> PhysicalModel:
+    """Where there are two quadratures, the second may be off square by ``quadrature_error``."""
+    if not points.signed:
+        return model
+
+    def formula(x: Floats, analysis_phase: Floats, **p: Floats) -> Floats:
+        across = np.sin(analysis_phase - points.phases.min()) ** 2
+        return model.formula(x, analysis_phase=analysis_phase + p["quadrature_error"] * across, **p)
+
+    square = [{**shape, "quadrature_error": 0} for shape in model.shapes]
+    return replace(
+        model,
+        equation=f"{model.equation}, with quadrature_error added to φ of the second quadrature",
+        formula=formula,
+        unknowns={**model.unknowns, "quadrature_error": Unknown(-np.pi / 4, np.pi / 4, "rad")},
+        shapes=(*square, model.shapes[0]),
+        mimics=("quadrature_error",),
+    )
+
+
 def _spread(low: float, high: float, shares: Floats) -> Floats:
     """Evenly over a range, or over its logarithm if it is positive and spans more than two decades."""
     return low * (high / low) ** shares if 0 < 100 * low < high else low + (high - low) * shares
@@ -263,6 +315,10 @@ def _decay_time(points: Points) -> dict[str, Unknown]:
     return {"decay_time": Unknown(points.step / 8, 1e4 * _reach(points), "{0}", reciprocal=True)}
 
 
+def _slope(points: Points) -> dict[str, Unknown]:
+    return {"slope": Unknown(-1 / points.span, 1 / points.span, "per {0}")}
+
+
 def _times(points: Points) -> Floats:
     return _reach(points) * np.array([3, 0.5, 0.12])
 
@@ -281,6 +337,8 @@ def _tones(points: Points, low: float, high: float, most: int = _PEAKS) -> Float
 
     No point counts for more than the median one: those with few shots often tell one fringe from the next.
     """
+    if low == high:
+        return np.array([low])
     if max(-low, high) * points.span > _MOST_FRINGES:
         raise InputError(f"The search would cover over {_MOST_FRINGES:,} fringes; give narrower bounds.")
     weights = np.minimum(points.shots, np.median(points.shots))
@@ -289,4 +347,7 @@ def _tones(points: Points, low: float, high: float, most: int = _PEAKS) -> Float
     peaks = np.flatnonzero((gains >= padded[:-2]) & (gains >= padded[2:]))
     if not len(peaks):
         return np.array([(low + high) / 2])
-    return frequencies[peaks[np.argsort(-gains[peaks])[:most]]]
+    tones = frequencies[peaks[np.argsort(-gains[peaks])[:most]]]
+    # The periodogram cannot tell a small part of a fringe from none, where the model may have no slope.
+    slow = np.array([-_SLOW, _SLOW]) / points.span
+    return np.r_[tones, slow[(low < slow) & (slow < high)]]

@@ -29,7 +29,7 @@ class Parameter(Value):
     doubt: str = ""
 
     def __str__(self) -> str:
-        return super().__str__() if self.stderr else f"{super().__str__()} (held)"
+        return super().__str__() if self.stderr else f"{self.value:.6g} {self.unit}".rstrip() + " (held)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

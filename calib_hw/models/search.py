@@ -9,6 +9,7 @@ import numpy as np
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.likelihood.likelihood import blocks
 from calib_hw.models.curve import Curve
+from calib_hw.models.formulas import Ranges
 from calib_hw.values import Z_95
 
 # Climbs for each shape. More would find rarer rivals, and each costs about as much as the first.
@@ -31,6 +32,7 @@ class Maxima:
         fixed: The unknowns that each one's shape holds, shape (m, p).
         shape: Its position in the model's list.
         charge: What its shape adds to its deviance, in units of the dispersion, when shapes are compared.
+        mimicking: Whether its shape frees one of the model's `mimics`, and no other unknown.
     """
 
     theta: Floats
@@ -38,23 +40,68 @@ class Maxima:
     deviance: Floats
     shape: Ints
     charge: Floats
+    mimicking: Bools
 
     def excess(self, dispersion: float) -> Floats:
         """How much worse each is than the best, on the scale of χ²."""
         costs = self.deviance / dispersion + self.charge
         return costs - costs.min()
 
+    def allowed(self, dispersion: float, factor: float) -> Ints:
+        """The positions of those that the counts allow at 95%. The first gives the values.
+
+        A mimic pays no charge, and is judged as the end of an interval is: in units of ``factor``, by which
+        misfit raises the leading unknowns' variance.
+        """
+        excess = self.excess(dispersion)
+        order = np.argsort(excess, kind="stable")
+        as_mimic = np.where(self.mimicking, (self.deviance - self.deviance[order[0]]) / factor, np.inf)
+        order = order[np.minimum(excess, as_mimic)[order] < Z_95**2]
+        if self.mimicking[order[0]]:  # Mimics look alike, so only noise would choose among them.
+            return order[np.argsort(np.where(self.mimicking, self.shape, np.inf)[order], kind="stable")]
+        return order
+
 
 def find_maxima(curve: Curve) -> Maxima:
     """Climb from the best trial values, in each shape that the bounds allow and the points can test."""
-    starts = _starts(curve)
+    starts = _starts(curve, curve.ranges)
+    maxima = _climb_from(curve, starts)
+    if mirrored := _mirrored(curve, maxima.theta[maxima.deviance.argmin()]):
+        return _climb_from(curve, np.vstack([starts, _starts(curve, mirrored)]))
+    return maxima
+
+
+def _climb_from(curve: Curve, starts: Floats) -> Maxima:
     shapes, held = _shapes(curve)
     shape, held = np.repeat(shapes, len(starts)), np.repeat(held, len(starts), axis=0)
     fixed = np.isfinite(held)
     theta, deviance = curve.maximise(np.where(fixed, held, np.resize(starts, fixed.shape)), fixed)
-    charge = np.where(fixed.sum(axis=1) < fixed[0].sum(), _FREE_SHAPE, _OTHER_SHAPE)
+    freed = fixed[0] & ~fixed
+    charge = np.maximum(_FREE_SHAPE * (fixed[0].sum() - fixed.sum(axis=1)), _OTHER_SHAPE)
     charge[shape == shape[0]] = 0
-    return Maxima(theta, fixed, deviance, shape, charge)
+    mimicking = freed.any(axis=1) & ~(freed & ~np.isin(curve.names, curve.model.mimics)).any(axis=1)
+    return Maxima(theta, fixed, deviance, shape, charge, mimicking)
+
+
+def _mirrored(curve: Curve, theta: Floats) -> Ranges | None:
+    """The ranges with the fringe held at its nearest mirror image, if that lies within them.
+
+    On steps Δ and at one analysis phase, f and k/Δ − f cycles give the same counts. Where the two are close,
+    they are one peak of the periodogram, and so only one of them is tried.
+    """
+    if not curve.model.fringe or curve.points.signed:
+        return None
+    name, cycles = curve.model.fringe
+    if name not in curve.names:
+        return None
+    j = curve.names.index(name)
+    period = 1 / (cycles * curve.points.step)
+    image = theta.copy()
+    image[j] = period * np.rint(2 * theta[j] / period) - theta[j]
+    if not curve.domain.low[j] < image[j] < curve.domain.high[j]:
+        return None
+    value = float(curve.convert(image)[j])
+    return {**curve.ranges, name: (value, value)}
 
 
 def _shapes(curve: Curve) -> tuple[Ints, Floats]:
@@ -71,36 +118,29 @@ def _shapes(curve: Curve) -> tuple[Ints, Floats]:
     return chosen, held[chosen].astype(float)
 
 
-def _starts(curve: Curve) -> Floats:
+def _starts(curve: Curve, ranges: Ranges) -> Floats:
     """The best trials by least squares, with one for each value of the first unknown."""
     points = curve.points
-    given = curve.model.trials(curve.ranges)
+    given = curve.model.trials(ranges)
     usual = {"offset": 0.0, "amplitude": 1.0, **curve.model.shapes[0], **given}
     trials = np.stack(np.broadcast_arrays(*(usual[name] for name in curve.names)), axis=-1)
     trials = curve.convert(trials.reshape(-1, len(curve.names)))
-    # Where the model has no trials for them, the offset and the amplitude follow from a straight line.
-    linear = np.isin(curve.names, [*{"offset", "amplitude"} - {*given}])
-    is_solved = linear.sum() == 2
-    trials = np.where(linear, trials, curve.domain.confine(trials))
+    trials = curve.domain.confine(trials)
+    is_solved = curve.has_levels and "amplitude" not in given
     weights = points.shots / points.shots.sum()
-    mean = weights @ points.shares
     costs = np.empty(len(trials))
     for rows in blocks(len(trials), len(weights)):
-        p = curve.formula(trials[rows], points.settings, points.phases)
         if is_solved:
-            middle = p @ weights
-            centred = p - middle[:, None]
-            amplitude = centred @ (weights * points.shares) / (centred**2 @ weights + 1e-30)
-            amplitude = np.clip(amplitude, *curve.ranges["amplitude"])
-            trials[rows, curve.names.index("offset")] = mean - amplitude * middle
-            trials[rows, curve.names.index("amplitude")] = amplitude
-            p = mean + amplitude[:, None] * centred
-        costs[rows] = (p - points.shares) ** 2 @ weights
+            trials[rows], costs[rows] = curve.with_levels(trials[rows])
+        else:
+            costs[rows] = (
+                curve.formula(trials[rows], points.settings, points.phases) - points.shares
+            ) ** 2 @ weights
     order = np.argsort(costs, kind="stable")
     _, best_of_value = np.unique(trials[order, 0], return_index=True)
     order = order[np.sort(best_of_value)][:_MOST_STARTS]
     if is_solved:  # A trial that explains under half of what the best one does will not overtake it.
-        halfway = (costs[order[0]] + (points.shares - mean) ** 2 @ weights) / 2
+        halfway = (costs[order[0]] + (points.shares - weights @ points.shares) ** 2 @ weights) / 2
         order = order[costs[order] <= max(halfway, costs[order[0]])]
     return curve.domain.confine(trials[order])
 
@@ -121,7 +161,8 @@ def profile_intervals(curve: Curve, theta: Floats, fixed: Bools, which: Ints, fa
     """The ends (2, k) of the 95% intervals of the coordinates ``which`` about the maximum θ.
 
     At an end, the deviance with the other unknowns fitted anew has risen by 1.96² times the coordinate's
-    factor. The search starts at the Fisher matrix's guess, and takes secants on logarithmic scales.
+    factor. The search starts at the Fisher matrix's guess, and takes secants on logarithmic scales. It
+    bisects where a secant leaves the bracket, as at the wall that ends a flat valley.
     """
     domain = curve.domain
     covariance, _ = fisher_covariance(curve, theta, fixed)
@@ -136,20 +177,35 @@ def profile_intervals(curve: Curve, theta: Floats, fixed: Bools, which: Ints, fa
     held = fixed | np.eye(len(theta), dtype=bool)[axis]
     least = curve.deviance(curve.expected(theta[None]))
     before = np.full((2, len(axis)), np.nan)
+    inside, outside = np.zeros(len(axis)), np.full(len(axis), np.inf)
     rows = np.flatnonzero(distance > 0)
     for _ in range(_MOST_SECANTS):
         if not len(rows):
             break
-        # The others follow the Fisher matrix's valley, unless they are better off where they were.
-        moves = distance[rows, None] * paths[rows]
-        starts = domain.confine(theta + np.array([moves, moves * held[rows]]))
-        better = curve.deviance(curve.expected(np.concatenate(starts))).reshape(2, -1).argmin(axis=0)
-        rise = curve.maximise(starts[better, np.arange(len(rows))], held[rows])[1] - least
+        rise = refitted(curve, theta, distance[rows, None] * paths[rows], held[rows]) - least
+        inside[rows] = np.where(rise < wanted[rows], distance[rows], inside[rows])
+        outside[rows] = np.where(rise < wanted[rows], outside[rows], distance[rows])
         now = np.log([distance[rows], np.maximum(rise / wanted[rows], 1e-3)])
         # The rise goes as a power of the distance, which is 2 for a parabola.
         run, climb = now - before[:, rows]
         power = np.clip(np.nan_to_num(climb / (run + 1e-300), nan=2), 0.5, 6)
         before[:, rows] = now
-        distance[rows] = np.minimum(distance[rows] * np.exp(np.clip(-now[1] / power, -2, 1)), room[rows])
+        secant = np.minimum(distance[rows] * np.exp(np.clip(-now[1] / power, -2, 1)), room[rows])
+        is_bracketed = (inside[rows] <= secant) & (secant < outside[rows])
+        distance[rows] = np.where(is_bracketed, secant, (inside[rows] + outside[rows]) / 2)
         rows = rows[np.abs(np.log(distance[rows]) - now[0]) > _END_TOLERANCE]
     return (theta[axis] + side * distance).reshape(2, -1)
+
+
+def refitted(curve: Curve, theta: Floats, moves: Floats, held: Bools) -> Floats:
+    """The least deviance with the ``held`` coordinates at θ + ``moves``, both of shape (k, p).
+
+    The others follow their moves along the Fisher matrix's valley, unless they are better off where they
+    were, or with new levels. A valley bends where only the product of an amplitude and an angle shows.
+    """
+    starts = [theta + moves, theta + moves * held]
+    if curve.has_levels:
+        starts.append(curve.with_levels(curve.domain.confine(starts[1]))[0])
+    stacked = curve.domain.confine(np.array(starts))
+    best = curve.deviance(curve.expected(np.concatenate(stacked))).reshape(len(starts), -1).argmin(axis=0)
+    return curve.maximise(stacked[best, np.arange(len(moves))], held)[1]

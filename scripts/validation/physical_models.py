@@ -146,6 +146,84 @@ def own_function(rng: Generator) -> Trial:
     )
 
 
+def counted(rng: Generator, x: Floats, p: Floats, shots: int, **labels: Any) -> Dataset:
+    """Counts of a probability that includes the readout's errors already."""
+    return measured(rng, x, p, shots, flips=(0, 0), **labels)
+
+
+def mirror(rng: Generator) -> Trial:
+    """One SX and then X gates. With the phase free, π + ε and π − ε give the same counts."""
+    n, angle = np.arange(15), np.pi + rng.uniform(-0.15, 0.15)
+    data = counted(rng, n, 0.5 + 0.48 * np.sin(angle * n), 1024)
+    return Trial(data, "ladder", {"angle": angle}, {"bounds": {"angle": (2.6, 3.7)}})
+
+
+def skewed(rng: Generator, model: str = "ladder") -> Trial:
+    """Lengths that double, read in two quadratures that are up to 0.4 rad from square."""
+    n, angle = np.repeat(2 ** np.arange(12), 2), rng.choice([-1, 1]) * rng.uniform(3e-4, 3e-3)
+    analysis = np.tile([0, np.pi / 2 + rng.uniform(-0.4, 0.4)], 12)
+    p = 0.5 - 0.485 * np.exp(-n / 2000) * np.cos(angle * n - analysis)
+    truth = {"angle": angle} if model == "ladder" else {"frequency": angle / TURN}
+    return Trial(counted(rng, n, p, 1000, circuit=["cos", "sin"] * 12), model, truth)
+
+
+def small_angle(rng: Generator) -> Trial:
+    """So little of a fringe is seen that mainly the product of its amplitude and its angle shows."""
+    n, angle = np.arange(30), rng.uniform(0.005, 0.04)
+    data = counted(rng, n, 0.5 + 0.46 * np.exp(-n / 300) * np.sin(angle * n), 1024)
+    return Trial(data, "ladder", {"angle": angle}, {"bounds": {"phase": -np.pi / 2}})
+
+
+def uneven_chevron(rng: Generator, coupling_slope: float = 0, skew: float = 0) -> Trial:
+    """The coupling, or else the contrast, changes across the chevron by up to this share for each MHz."""
+    t, f = (axis.ravel() for axis in np.meshgrid(np.linspace(20, 330, 26), np.linspace(496, 504, 21)))
+    centre = rng.uniform(499.5, 500.5)
+    change = rng.uniform(-1, 1) * (f - centre)
+    coupling = (1 + coupling_slope * change) / 260
+    rate = np.hypot(coupling, 1e-3 * (f - centre))
+    p = 0.04 + 0.8 * (1 + skew * change) * (coupling / rate * np.sin(np.pi * rate * t)) ** 2
+    data = counted(rng, np.column_stack([t, f]), p, 200, names=["duration", "frequency"])
+    return Trial(data, "chevron", {"period": 260, "centre": centre})
+
+
+def square_pulse(rng: Generator) -> Trial:
+    """The line of a pulse of 0.7π to 1.4π, with its side lobes."""
+    x, centre = np.linspace(-5, 5, 35), rng.uniform(-1, 1)
+    rate = np.hypot(1, x - centre)
+    p = 0.01 + 0.98 * (np.sin(rate * rng.uniform(0.7, 1.4) * np.pi / 2) / rate) ** 2
+    return Trial(counted(rng, x, p, 200), "resonance", {"centre": centre})
+
+
+def spectrum(rng: Generator, slope: float = 0, far_line: float = 0, lopsided: float = 0) -> Trial:
+    """A line on a sloping background, beside a narrow one, or with a dispersive part as Fano's has."""
+    x, centre, width = np.linspace(-100, 100, 201), rng.uniform(0, 50), rng.uniform(8, 20)
+    u = 2 * (x - centre) / width
+    p = 0.15 + rng.uniform(-slope, slope) * x + 0.4 * (1 + rng.uniform(-lopsided, lopsided) * u) / (1 + u**2)
+    p += far_line / (1 + (2 * (x - rng.uniform(-80, -50)) / 3) ** 2)
+    return Trial(counted(rng, x, p, 1024), "resonance", {"centre": centre})
+
+
+def coarse_ramsey(rng: Generator) -> Trial:
+    """With 2.2 to 2.9 points a period the frequency may be an alias, but T2* is that of every alias."""
+    t, t2 = np.linspace(0, 100, 20), rng.uniform(60, 200)
+    p = 0.5 - 0.495 * np.exp(-t / t2) * np.cos(TURN * t / (t[1] * rng.uniform(2.2, 2.9)))
+    return Trial(counted(rng, t, p, 1024), "ramsey", {"decay_time": t2})
+
+
+def blemished(rng: Generator, tone: float = 0, sag: float = 0) -> Trial:
+    """A fringe beside a faster tone, or on a baseline that sags, of up to this share of its amplitude."""
+    f, size = rng.uniform(0.04, 0.1), rng.uniform(0.3, 1)
+    wave = np.cos(TURN * f * DELAYS) + size * tone * np.cos(TURN * (f + rng.uniform(0.06, 0.12)) * DELAYS)
+    p = 0.5 + 0.35 * (np.exp(-DELAYS / 80) * wave - size * sag * np.sin(np.pi * DELAYS / 100))
+    return Trial(counted(rng, DELAYS, p, 1000), "ramsey", {"frequency": f})
+
+
+def on_resonance(rng: Generator) -> Trial:
+    t2 = rng.uniform(15, 60)
+    data = counted(rng, DELAYS, 0.5 + 0.47 * np.exp(-DELAYS / t2), 1024)
+    return Trial(data, "ramsey", {"decay_time": t2}, {"bounds": {"frequency": 0}})
+
+
 @dataclass(frozen=True)
 class Case:
     """A kind of sweep, and the least share of its fits that is to be ok. None means that no fit may be.
@@ -177,6 +255,20 @@ CASES = {
     "Gaussian line": Case(partial(resonance, gaussian=True)),
     "two tones": Case(partial(ramsey, split=0.015), 0),
     "10% readout error": Case(partial(ramsey, flips=(0.1, 0.1))),
+    "rival: a mirror alias": Case(mirror, 0),
+    "rival: skewed quadratures, ladder": Case(skewed, 0.9),
+    "rival: skewed quadratures, ramsey": Case(partial(skewed, model="ramsey"), 0.9),
+    "rival: a small angle": Case(small_angle, 0.9),
+    "rival: a chevron's coupling varies": Case(partial(uneven_chevron, coupling_slope=0.04), 0.9),
+    "rival: a chevron's contrast varies": Case(partial(uneven_chevron, skew=0.04), 0.9),
+    "rival: a lopsided line": Case(partial(spectrum, lopsided=0.4), 0.9),
+    "detail: a square pulse": Case(square_pulse, 0.9),
+    "detail: a sloping background": Case(partial(spectrum, slope=1e-3), 0.9),
+    "detail: a second line far away": Case(partial(spectrum, far_line=0.4), 0.9),
+    "detail: a weak second tone": Case(partial(blemished, tone=0.25), 0.9),
+    "detail: a baseline that sags": Case(partial(blemished, sag=0.5), 0.9),
+    "detail: under 3 points a period": Case(coarse_ramsey, 0.9),
+    "detail: a frequency held at zero": Case(on_resonance, 0.9),
     "dead qubit": Case(dead, None),
     "undersampled, uneven": Case(uneven, 0),
     "undersampled, even, with bounds": Case(
@@ -190,7 +282,7 @@ CASES = {
 
 
 def study(case: str, repetitions: int, seed: int) -> tuple[int, dict[str, list[bool]], float]:
-    """How many fits are ok; for each parameter, whether each of its ok values covers; and seconds a fit."""
+    """The fits whose values with a truth are all ok, whether each ok value covers, and seconds a fit."""
     rng = np.random.default_rng([seed, *case.encode()])
     ok, seconds = 0, 0.0
     covered: dict[str, list[bool]] = {}
@@ -199,7 +291,7 @@ def study(case: str, repetitions: int, seed: int) -> tuple[int, dict[str, list[b
         start = time.process_time()
         result = fit(trial.data, trial.model, **trial.options)
         seconds += time.process_time() - start
-        ok += result.ok
+        ok += all(result.parameters[name].ok for name in trial.truth or result.leading)
         for name, truth in trial.truth.items():
             if (parameter := result.parameters[name]).ok:
                 covered.setdefault(name, []).append(parameter.low <= truth <= parameter.high)

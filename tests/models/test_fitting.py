@@ -99,7 +99,7 @@ def test_a_result_that_cannot_be_trusted_says_why(excited, model, bounds, reason
     found = fit(sweep(excited), model, bounds=bounds)
     assert not found.ok
     assert reason in found.reason
-    assert "cannot be trusted" in repr(found)
+    assert found.findings.rows[0].meaning == "do not use"
 
 
 def test_a_qubit_that_gives_one_outcome_is_dead():

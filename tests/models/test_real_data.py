@@ -1,9 +1,10 @@
 """Measured sweeps, against what their authors found or programmed."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from calib_hw import fit, import_counts, load
+from calib_hw import Dataset, fit, import_counts, load
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def test_a_chevron_agrees_with_its_authors(read, file, period, centre):
     found = fit(read(f"qibocal-cz-chevron/{file}"), "chevron")
     assert found.ok
     assert found.parameters["period"].value == pytest.approx(period, rel=0.01)
-    assert found.parameters["centre"].value == pytest.approx(centre, abs=0.0005)
+    assert abs(found.parameters["centre"].value - centre) < found.parameters["centre"].stderr < 0.0005
 
 
 def test_atoms_lie_near_their_programmed_detuning_and_their_spread_is_seen(read):
@@ -40,3 +41,17 @@ def test_atoms_lie_near_their_programmed_detuning_and_their_spread_is_seen(read)
     assert 2 * np.pi * frequency.value == pytest.approx(10.5, rel=0.05)
     assert frequency.low < np.mean(atoms) < frequency.high
     assert frequency.stderr == pytest.approx(np.std(atoms, ddof=1) / 4, rel=0.3)
+
+
+@pytest.mark.parametrize("qubit", range(4))
+@pytest.mark.parametrize(("name", "model"), [("T1", "t1"), ("T2", "ramsey")])
+def test_lifetimes_on_an_ibm_device_agree_with_their_author(shared, name, model, qubit):
+    folder = shared / "data" / "ibm-marrakesh-t1-ramsey"
+    sweep = pd.read_csv(folder / f"ibm_marrakesh_q{qubit}_{name.lower()}.csv")
+    # The last number of two files is cut short, so the counts are rounded.
+    ones = np.rint(1024 * sweep["p1"]).astype(int)
+    data = Dataset.from_counts(sweep["delay_us"], np.column_stack([1024 - ones, ones]), name="delay")
+    lifetime = fit(data, model).parameters["decay_time"]
+    authors = pd.read_csv(folder / "ibm_marrakesh_4qubit_summary.csv")[f"{name}_measured_us"][qubit]
+    assert lifetime.ok
+    assert abs(lifetime.value - authors) < lifetime.stderr

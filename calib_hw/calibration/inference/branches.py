@@ -23,6 +23,8 @@ from calib_hw.likelihood.likelihood import Likelihood, blocks
 _NEAR = 0.4
 # A fold is real once it is this many of the calibration's own standard errors deep.
 DEPTH = 3.0
+# A fold with a longer way there and back is real however ill the response is known, since one shot shows it.
+_LONGEST_RIPPLE = 1.0
 # A margin: where the Fisher information is below this share of its peak, the response is taken to turn.
 _TURNING = 0.05
 _POINTS = 513  # round a circle, each of which is set against all the others
@@ -34,7 +36,8 @@ _LONGEST = 1.08
 
 def confusable(straight: Floats, along: Floats, variance: Floats) -> Bools:
     """Whether points are near, though apart along the response by more than the calibration's error."""
-    return (straight < _NEAR * np.minimum(along, 1)) & (along > 2 * DEPTH * np.sqrt(variance))
+    is_fold = along > np.minimum(2 * DEPTH * np.sqrt(variance), _LONGEST_RIPPLE)
+    return (straight < _NEAR * np.minimum(along, 1)) & is_fold
 
 
 def find_branches(response: BaseResponse, within: Range) -> list[Range]:

@@ -98,3 +98,17 @@ def test_a_range_named_across_a_fold_gives_intervals_that_hold_both_angles():
     estimate = calibration.estimate(np.rint(1e5 * fringe(np.array([3.0]))))
     assert "turns back or repeats inside the named range" in calibration.notes[0]
     assert estimate.low < 3.0 < 2 * PI - 1 < estimate.high
+
+
+def test_both_sides_of_one_peak_are_no_circle():
+    # A ladder's lengths leave the response between them so ill known that no fold is significant.
+    n = np.array(sorted({2**k + extra for k in range(11) for extra in (0, 1)}))
+    ones = np.random.default_rng(0).binomial(
+        370, 0.5 - 0.49 * np.exp(-n / 6000) * np.cos((np.pi / 2 + 1e-4) * n)
+    )
+    calibration = calibrate(
+        Dataset.from_counts(n, np.column_stack([370 - ones, ones]), name="n"), method="mle"
+    )
+    p = calibration.response.probabilities(np.linspace(*calibration.theta_range, 9))[:, 1]
+    assert not calibration.domain.circular.any()
+    assert np.abs(np.diff(p)).sum() == pytest.approx(abs(p[-1] - p[0]), abs=0.02)
