@@ -19,9 +19,9 @@ from calib_hw.circuits.gate_angles import placed
 from calib_hw.circuits.simulation.chip import ChipSimulation
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Ints
-from calib_hw.data.experiment import FIRST_READING, Experiment, Setting
+from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.data.planted import Planted, Site, is_mirrored, site_name
-from calib_hw.data.signal import Signal
+from calib_hw.data.signal import Signal, is_reading
 from calib_hw.data.store.records import STREAM
 from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.data.tally import Tally
@@ -103,37 +103,46 @@ def simulate(
     report: Callable[[Ints], None],
 ) -> None:
     """Sample and store every missing shard. A shard's seed follows from its position in the store."""
-    settings, delivered, stored = store.settings(), store.delivered(), store.shards()
+    stored = store.shards()
+    delivered = store.delivered()
+    # Only a signal's latest round can lack shots, and the work for it must not grow with the earlier ones.
+    rounds = store.rounds()
+    start = rounds[max(rounds)].start if rounds else 0
+    settings = store.settings()[start:]
+    missing = store.missing()[start:]
     if experiment.signal and not table.shard_shots:
-        shards = [store.missing()]
+        shards = [missing]
     else:
-        shards = list(simulated_shards(store.wanted(), store.missing(), table.shard_shots))
+        shards = list(simulated_shards(store.wanted()[start:], missing, table.shard_shots))
     origin = provenance(backend and backend.target, experiment.qubits)
     origin[IDLE_DECAY] = True
-    first, stream, began = len(stored), store.read(STREAM) or 0, _beginning(stored)
+    first = len(stored)
+    stream = store.read(STREAM) or 0
+    began = _beginning(stored)
     seeds = [np.random.SeedSequence(table.seed, spawn_key=(stream, first + k)) for k in range(len(shards))]
-    times = _simulated_times(experiment.signal, settings, table, stored, len(shards))
+    times = _simulated_times(experiment.signal, list(rounds), table, stored, len(shards))
 
     # Shards of one time meet the same planted errors, and so share a simulator.
     for seconds, group in groupby(range(len(shards)), times.__getitem__):
-        planted, own = planted_at(seconds or 0, table, experiment, backend), list(group)
+        members = list(group)
+        planted = planted_at(seconds or 0, table, experiment, backend)
         if planted and stored and is_mirrored(stored[0].provenance):
             planted = planted.mirrored()
         simulator = Simulator(experiment, settings, backend, planted)
         facts = origin | (planted.provenance() if planted else {})
         facts |= {} if seconds is None else {_SECONDS: seconds}
-        sampled = _sampled(simulator, [shards[k] for k in own], [seeds[k] for k in own])
-        for k, tallies in zip(own, sampled, strict=True):
+        sampled = _sampled(simulator, [shards[k] for k in members], [seeds[k] for k in members])
+        for k, tallies in zip(members, sampled, strict=True):
             time = datetime.now(UTC) if seconds is None else began + timedelta(seconds=seconds)
-            store.add_shard(f"simulated-{first + k}", tallies, time=time, provenance=facts)
+            store.add_shard(f"simulated-{first + k}", tallies, first=start, time=time, provenance=facts)
             log.info("Stored shard %d: %s simulated shots.", first + k, f"{shards[k].sum():,}")
-            delivered += shards[k]
+            delivered[start:] += shards[k]
             report(delivered)
 
 
 def _simulated_times(
     signal: Signal | None,
-    settings: Sequence[Setting],
+    rounds: Sequence[int],
     table: BackendTable,
     stored: Sequence[ShardRecord],
     count: int,
@@ -144,8 +153,7 @@ def _simulated_times(
     follow those stored. Any other shard has None, and is stamped with the real time.
     """
     if signal:
-        later = sorted({setting.round for setting in settings})[1:]
-        return [sum(signal.every if number >= FIRST_READING else _SHARD_SECONDS for number in later)] * count
+        return [sum(signal.every if is_reading(number) else _SHARD_SECONDS for number in rounds[1:])] * count
     if not (table.planted and table.planted.drifts):
         return [None] * count
     start = max((shard.provenance.get(_SECONDS, 0.0) + _SHARD_SECONDS for shard in stored), default=0.0)

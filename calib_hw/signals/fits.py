@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -95,6 +96,17 @@ class RoundFit:
         """The fit of a scan, if it found the signal."""
         fit = self.scans.get(scan)
         return fit if fit and fit.is_found else None
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [{name: vars(item) for name, item in part.items()} for part in (self.scans, self.values)]
+
+    @classmethod
+    def from_json(cls, parts: Sequence[Mapping[str, Any]]) -> RoundFit:
+        scans, values = parts
+        return cls(
+            {name: ScanFit(**fields) for name, fields in scans.items()},
+            {name: Value(**fields) for name, fields in values.items()},
+        )
 
 
 def fit_rounds(

@@ -58,8 +58,9 @@ class Strategy:
         return self.next_settings()
 
     def catch_up(self, store: Store) -> None:
-        """Take in the store's new rounds."""
+        """Fit the store's new rounds, and save those fits."""
         self.history.read(store)
+        self.history.save(store)
         # A round that was cancelled has no counts, but its number is used.
         self._last_ordered = max([*store.rounds(), *store.gaps()], default=0)
 
