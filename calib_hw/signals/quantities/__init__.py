@@ -7,6 +7,7 @@ from calib_hw.signals.quantities.base import Quantity
 _MODULES = (
     "detuning",
     "t1",
+    "t2",
     "zz",
     "sx_angle",
     "cz_phase",
