@@ -73,6 +73,16 @@ def test_each_quantity_has_its_sign_and_its_qubits(undrawn):
     )
 
 
+def test_an_echo_finds_t2_whatever_the_detunings_and_the_zz_between_neighbours(undrawn):
+    # Had the neighbours been echoed together, 60 kHz of ZZ would have ended the signal within 9 µs.
+    result = calib_hw.run(job("t2", [0, 1, 2], shots=10_000))
+    reported = [qubit.t2 for qubit in fake_device("fake_manila").target.qubit_properties[:3]]
+    table = result.signal.table
+    assert table.ok.all() and (table.stderr < 0.08 * table.value).all()
+    assert ((table.value - reported).abs() < 3.5 * table.stderr).all()
+    assert "Hahn echo" in result.methods
+
+
 def test_a_circuit_s_phase_includes_what_the_device_adds(undrawn):
     process = QuantumCircuit(1)
     process.rz(2.0, 0)
