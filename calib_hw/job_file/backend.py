@@ -1,5 +1,6 @@
 """The [backend] table of a job file: where the shots are taken, and within what budget."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -55,11 +56,17 @@ class BackendTable(JobTable):
     rep_delay: Annotated[float, Field(ge=0)] | None = None
     limits: Limits = Limits()
     planted: PlantedTable | None = None
+    wander: bool = False
 
     @property
     def device(self) -> str:
         """The backend's name."""
         return self.name if isinstance(self.name, str) else self.name.name
+
+    @property
+    def device_seed(self) -> int:
+        """What decides a simulator's planted spreads and its wander."""
+        return self.seed if self.planted is None or self.planted.seed is None else self.planted.seed
 
     @property
     def simulated(self) -> bool:
@@ -85,10 +92,31 @@ class BackendTable(JobTable):
     def identity(self) -> dict[str, Any]:
         """The fields that may not change within a run, as JSON."""
         fields = {"seed", "qubits", "dynamical_decoupling", "twirling", "rep_delay"}
+        if self.wander:
+            fields.add("wander")
         planted = (
             {"planted": self.planted.model_dump(mode="json", exclude_defaults=True)} if self.planted else {}
         )
         return {"name": self.device, **self.model_dump(mode="json", include=fields), **planted}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _planted_device_as_keys(cls, fields: Any) -> Any:
+        """A device from `fake_device` is then the same experiment as the keys that describe it."""
+        device: Any = fields.get("name") if isinstance(fields, Mapping) else None
+        if not isinstance(table := getattr(device, "table", None), PlantedTable):
+            return fields
+        if device.seed != fields.get("seed", 0):
+            table = table.model_copy(update={"seed": device.seed})
+        is_other = "planted" in fields and PlantedTable.model_validate(fields["planted"]) != table
+        if is_other or fields.get("wander", device.wander) != device.wander:
+            raise ValueError(
+                f"This {device.name} was given other errors; give them all to fake_device, or all here."
+            )
+        keys = {"name": device.snapshot, "wander": device.wander}
+        if table.model_fields_set:
+            keys["planted"] = table
+        return {**fields, **keys}
 
     @field_validator("name")
     @classmethod
@@ -112,8 +140,10 @@ class BackendTable(JobTable):
         if self.planted and not self.simulated:
             raise ValueError(
                 f"Nothing can be planted in the real device {self.device}; remove [backend.planted], "
-                "or rehearse on a simulator such as 'fake_torino'."
+                "or rehearse on a simulator such as 'fake_boston'."
             )
+        if self.wander and not self.simulated:
+            raise ValueError(f"The real device {self.device} wanders by itself; remove 'wander'.")
         return self
 
     @model_validator(mode="after")
@@ -133,4 +163,7 @@ def _runnable_backends() -> tuple[type, ...]:
     from qiskit_ibm_runtime import IBMBackend
     from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
-    return IBMBackend, FakeBackendV2, AerSimulator, QasmSimulator, GenericBackendV2, BasicSimulator
+    from calib_hw.circuits.device.simulated_device import SimulatedDevice
+
+    simulators = FakeBackendV2, AerSimulator, QasmSimulator, GenericBackendV2, BasicSimulator, SimulatedDevice
+    return IBMBackend, *simulators

@@ -1,4 +1,4 @@
-"""Shards from a simulator, with the errors that a [backend.planted] table gives it."""
+"""Shards from a simulator, with its planted errors and its wander."""
 
 from __future__ import annotations
 
@@ -6,34 +6,30 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import chain, groupby
-from typing import TYPE_CHECKING
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
 from calib_hw.circuits.binding import needs_binding
-from calib_hw.circuits.device.properties import coupler_errors
+from calib_hw.circuits.device.properties import coupler_errors, planted_in
 from calib_hw.circuits.device.timeline import IDLE_DECAY
+from calib_hw.circuits.device.wander import Moment, queue_seconds
 from calib_hw.circuits.gate_angles import placed
 from calib_hw.circuits.simulation.chip import ChipSimulation
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.arrays import Ints
 from calib_hw.data.experiment import Experiment, Setting
-from calib_hw.data.planted import Planted, Site, is_mirrored, site_name
+from calib_hw.data.planted import Planted, Site, is_mirrored
 from calib_hw.data.signal import Signal, is_reading
 from calib_hw.data.store.records import STREAM
 from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.data.tally import Tally
-from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
+from calib_hw.jobs.backends import simulated_device
 from calib_hw.jobs.provenance import provenance
 from calib_hw.jobs.shards import simulated_shards
 from calib_hw.parallel import spread
-
-if TYPE_CHECKING:
-    from qiskit import QuantumCircuit
-    from qiskit.providers import BackendV2
 
 # A wider simulation keeps up to 2 GB of probabilities, too much to copy to each worker. Aer's own threads
 # share it out well.
@@ -42,6 +38,10 @@ _WIDEST_FOR_WORKERS = 18
 _SHARD_SECONDS = 60.0
 # In a shard's provenance: the simulated time since the run began.
 _SECONDS = "simulated_seconds"
+# A convention: on a device that wanders, each `measure` comes this long after the one before, or the run.
+_MEASUREMENT_SECONDS = 4 * 3600.0
+# The streams of a run's measurements count up from a multiple of this.
+_STREAMS = 10**6
 
 log = logging.getLogger(__name__)
 
@@ -60,10 +60,12 @@ class Simulator:
         names = np.array([setting.circuit for setting in settings])
         self.qubits = len(experiment.qubits[0])
 
+        errors = planted or planted_in(backend)
+
         def simulation(circuit: QuantumCircuit, example: Sequence[float]) -> Simulation | ChipSimulation:
             if planted is None and _copies_are_alike(circuit, len(experiment.qubits)):
                 return Simulation(circuit, experiment.qubits, backend)
-            return ChipSimulation(circuit, len(experiment.qubits), backend, planted or Planted(), example)
+            return ChipSimulation(circuit, len(experiment.qubits), backend, errors, example)
 
         self._circuits = [
             (simulation(circuit, self._values[np.argmax(names == name)]), names == name)
@@ -121,16 +123,20 @@ def simulate(
     began = _beginning(stored)
     seeds = [np.random.SeedSequence(table.seed, spawn_key=(stream, first + k)) for k in range(len(shards))]
     times = _simulated_times(experiment.signal, list(rounds), table, stored, len(shards))
+    later = _MEASUREMENT_SECONDS * (1 + stream % _STREAMS) if stream else 0.0
 
     # Shards of one time meet the same planted errors, and so share a simulator.
     for seconds, group in groupby(range(len(shards)), times.__getitem__):
         members = list(group)
-        planted = planted_at(seconds or 0, table, experiment, backend)
+        planted = planted_at(seconds or 0, table, experiment, backend, later)
         if planted and stored and is_mirrored(stored[0].provenance):
             planted = planted.mirrored()
         simulator = Simulator(experiment, settings, backend, planted)
         facts = origin | (planted.provenance() if planted else {})
         facts |= {} if seconds is None else {_SECONDS: seconds}
+        if table.wander:
+            retuned = Moment(later + (seconds or 0), table.device_seed).last_retuning - later
+            facts["calibrated"] = (began + timedelta(seconds=retuned)).isoformat()
         sampled = _sampled(simulator, [shards[k] for k in members], [seeds[k] for k in members])
         for k, tallies in zip(members, sampled, strict=True):
             time = datetime.now(UTC) if seconds is None else began + timedelta(seconds=seconds)
@@ -151,13 +157,22 @@ def _simulated_times(
 
     A signal's latest round has the time that was planned for it, and the shards of a device that drifts
     follow those stored. Any other shard has None, and is stamped with the real time.
+
+    With wander, a queue comes before each round of a search, and after the first shard of any other job,
+    which on a device is the pilot.
     """
+
+    def wait(job: int) -> float:
+        return queue_seconds(table.device_seed, job) if table.wander else _SHARD_SECONDS
+
     if signal:
-        return [sum(signal.every if is_reading(number) else _SHARD_SECONDS for number in rounds[1:])] * count
-    if not (table.planted and table.planted.drifts):
+        return [sum(signal.every if is_reading(number) else wait(number) for number in rounds[1:])] * count
+    if not (table.wander or (table.planted and table.planted.drifts)):
         return [None] * count
-    start = max((shard.provenance.get(_SECONDS, 0.0) + _SHARD_SECONDS for shard in stored), default=0.0)
-    return [start + k * _SHARD_SECONDS for k in range(count)]
+    last = max((shard.provenance.get(_SECONDS, 0.0) for shard in stored), default=-_SHARD_SECONDS)
+    positions = range(len(stored), len(stored) + count)
+    gaps = [wait(1) if position == 1 else _SHARD_SECONDS for position in positions]
+    return (last + np.cumsum(gaps)).tolist()
 
 
 def _beginning(stored: Sequence[ShardRecord]) -> datetime:
@@ -185,31 +200,29 @@ def _sampled(
 
 
 def planted_at(
-    seconds: float, table: BackendTable, experiment: Experiment, backend: BackendV2 | None
+    seconds: float, table: BackendTable, experiment: Experiment, backend: BackendV2 | None, later: float = 0.0
 ) -> Planted | None:
-    """What holds that long after the run began, or None if the table plants nothing.
+    """What holds that long after the run began, or None if the errors are only those reported.
 
     A simulator with no coupling map counts as a line of qubits, in which a pair is also coupled if a gate
     acts on it, if it is a copy of its own, or if the table names it.
+
+    Args:
+        later: As `SimulatedDevice.at` takes it.
     """
-    if table.planted is None:
+    if (device := simulated_device(table, backend)) is None:
         return None
     used = {site for circuit in experiment.circuits.values() for site in _sites(circuit)}
-    qubits, named = set(chain(*experiment.qubits, *used)), set(table.planted.named_sites())
-    couplers: set[Site] = set(coupler_errors(backend.target) if backend else ())
-    if backend and couplers:
-        if missing := named - couplers - {(qubit,) for qubit in range(backend.num_qubits)}:
-            kind = "qubit" if len(site := min(missing)) == 1 else "coupled pair"
-            raise InputError(
-                f"backend.planted: {table.device} has no {kind} {site_name(site)}; name one that it has."
-            )
-    else:
+    qubits = set(chain(*experiment.qubits, *used))
+    couplers: set[Site] = set(coupler_errors(device.target))
+    if not couplers:
+        named = table.planted.named_sites() if table.planted else ()
         line = {(qubit, qubit + 1) for qubit in qubits}
         couplers = {
             tuple(sorted(site)) for site in (*line, *used, *named, *experiment.qubits) if len(site) == 2
         }
     pairs = sorted(filter(qubits.issuperset, couplers))
-    return table.planted.at(seconds, sorted(qubits), pairs, seed=table.seed)
+    return device.at(seconds, sorted(qubits), pairs, later=later)
 
 
 def _sites(circuit: QuantumCircuit, qubits: Sequence[int] | None = None) -> Iterator[Site]:

@@ -52,6 +52,29 @@ def test_drift_and_jumps_add_to_the_detuning():
     assert detunings(table, 3600, [0, 1]) == pytest.approx([3e3, 8e3])
 
 
+def test_a_jump_of_any_quantity_holds_on_its_qubits_while_it_lasts():
+    dip = {"at": "2 h", "quantity": "t1", "qubits": [3], "to": "25 us", "lasts": "45 min"}
+    step = {"at": "1 h", "quantity": "zz", "qubits": [3, 2], "by": "1 kHz"}
+    table = PlantedTable.read({"t1": {"2": "90 us"}, "zz": "4 kHz", "jumps": [dip, step]})
+    # What a run stores of the table is read again by `measure`.
+    assert PlantedTable.read(table.model_dump(mode="json", exclude_unset=True)) == table
+    states = [table.at(3600 * hours, [2, 3], [(2, 3)], seed=0) for hours in (0, 2, 2.75)]
+    assert [state.t1 for state in states] == [{(2,): 9e-5}, {(2,): 9e-5, (3,): 2.5e-5}, {(2,): 9e-5}]
+    assert [state.value("zz", [3, 2]) for state in states] == [4e3, 5e3, 5e3]
+
+
+def test_a_run_that_wanders_meets_the_same_device_when_it_is_resumed(tmp_path):
+    table = BackendTable(name="fake_manila", wander=True, shard_shots=1000)
+    truths = []
+    for folder, steps in [("whole", [3000]), ("resumed", [1000, 3000])]:
+        (tmp_path / folder).mkdir()
+        with Store(tmp_path / folder, create=True) as store:
+            for shots in steps:
+                collect(store, experiment(shots), table)
+            truths.append([Planted.of(shard.provenance).value("t1", [0]) for shard in store.shards()])
+    assert truths[0] == truths[1] and len(set(truths[0])) == 3
+
+
 def test_a_random_walk_has_independent_steps_of_the_stated_size():
     times = np.array([0, 1, 601, 4201, 90_000])
     walks = np.array([detunings({"random_walk": "500 Hz"}, time) for time in times])
@@ -67,6 +90,12 @@ def test_a_random_walk_has_independent_steps_of_the_stated_size():
         ({"planted": {"detuning": ["1 kHz", "2 kHz"]}}, "A list does not say which qubits"),
         ({"planted": {"zz": {"3": "1 kHz"}}}, "'3' is not a pair of qubits"),
         ({"planted": {"zz": {"0-1": 1, "1-0": 2}}}, "0-1 is given twice"),
+        ({"planted": {"t1": 40}}, "planted.t1: 40 is no lifetime of a qubit"),
+        ({"planted": {"readout": "2%"}}, "'2%' is no probability"),
+        ({"planted": {"jumps": [{"at": 1}]}}, "give one of the two"),
+        ({"planted": {"jumps": [{"at": 1, "quantity": "t1", "by": "5 us"}]}}, "write 'to' in place of 'by'"),
+        ({"planted": {"jumps": [{"at": 1, "quantity": "zz", "qubits": [1], "by": 1}]}}, "does not suit zz"),
+        ({"name": "ibm_fez", "wander": True}, "wanders by itself"),
         ({"planted": {"detunning": 1}}, "did you mean 'detuning'"),
         ({"name": "ibm_fez", "planted": {}}, "Nothing can be planted in the real device ibm_fez"),
         ({"name": "fake_manila", "planted": {"zz": {"0-2": 1}}}, "fake_manila has no coupled pair 0-2"),

@@ -17,6 +17,7 @@ from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
 from calib_hw.circuits.binding import TICK, evaluated, seconds_in
+from calib_hw.circuits.device.properties import planted_in
 from calib_hw.circuits.gate_angles import Placed, placed
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.data.arrays import Floats, Ints
@@ -174,9 +175,12 @@ def scheduled(circuit: QuantumCircuit, backend: BackendV2 | None) -> QuantumCirc
 
     A simulator lets a qubit decay in a delay, and nowhere else.
     Gaps before a qubit's first gate are left out, since |0⟩ does not decay, as are those after it is read.
+    The coherent errors of a `SimulatedDevice` are written in as gates.
     """
     if backend is None or not has_idle_decay(circuit):
         return circuit
+    if planted_in(backend).has_coherent:
+        return backend.with_errors(circuit)
     padded = circuit.copy_empty_like()
     timed = timeline(circuit, backend.target)
     for event, gaps in zip(timed, gaps_after(timed), strict=True):

@@ -8,18 +8,25 @@ from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Delay
+from qiskit.circuit import Delay, Gate
 from qiskit.circuit.library import get_standard_gate_name_mapping
-from qiskit.providers import BackendV2, QubitProperties
+from qiskit.providers import BackendV2
 from qiskit.quantum_info import Choi, Pauli, SuperOp, pauli_basis
-from qiskit.transpiler import InstructionProperties, Target
+from qiskit.transpiler import Target
 from qiskit_aer.noise import NoiseModel
-from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 
 from calib_hw.circuits.binding import seconds_in
-from calib_hw.circuits.device.properties import has_own_noise, is_noisy, lifetimes
+from calib_hw.circuits.device.properties import (
+    confusion_matrix,
+    gate_infidelity,
+    is_noisy,
+    lifetimes,
+    noise_source,
+    own_noise,
+)
 from calib_hw.circuits.operators.linear_steps import widen
 from calib_hw.data.arrays import Complexes, Floats
+from calib_hw.data.planted import NOTHING
 from calib_hw.errors import InputError
 
 STANDARD_GATES = get_standard_gate_name_mapping()
@@ -122,28 +129,36 @@ class Channels:
 
 
 class DeviceChannels(Channels):
-    """The channels of a simulator's own model, or of the errors that a device reports. No backend, no error.
+    """The channels of a simulator's own model, or of a device's reported and planted errors.
 
-    Aer takes seconds to model a whole chip, so a reported error is modelled only when it is asked for.
+    Aer takes seconds to model a whole chip, so an error is modelled only when it is asked for.
     """
 
     def __init__(self, backend: BackendV2 | None, qubits: Collection[int]) -> None:
-        model = backend.options.noise_model if backend and has_own_noise(backend) else None
+        model = own_noise(backend)
         delays = QuantumCircuit(max(qubits, default=0) + 1)
         for seconds in _TRIAL_DELAYS if model else ():
             delays.delay(seconds, list(qubits), "s")
         super().__init__(delays, model)
-        self._target = backend.target if backend and is_noisy(backend) and not model else None
-        errors = basic_device_readout_errors(target=self._target) if self._target else ()
-        self._readout |= {qubit: error.probabilities for (qubit,), error in errors}
+        is_reported = is_noisy(backend) and not model
+        self._target: Target | None
+        self._target, self._planted = noise_source(backend) if is_reported else (None, NOTHING)
 
     def after(self, name: str, qubits: tuple[int, ...]) -> Complexes | None:
         if not self._target:
             return super().after(name, qubits)
-        if not (reported := self._target[name].get(qubits) if name in self._target else None):
+        reported = self._target[name].get(qubits) if name in self._target else None
+        if not reported or name.startswith("measure"):
             return None
-        times = tuple(lifetimes(self._target, qubit) for qubit in qubits)
-        return _reported_noise(name, reported.duration, reported.error, times)
+        is_gate = isinstance(self._target.operation_from_name(name), Gate)
+        error = gate_infidelity(name, qubits, reported, self._planted) if is_gate else None
+        rates = tuple(decay_rates(*lifetimes(self._target, qubit, self._planted)) for qubit in qubits)
+        return _gate_noise(reported.duration or 0.0, error or 0.0, rates)
+
+    def readout(self, qubit: int) -> Floats:
+        if not self._target:
+            return super().readout(qubit)
+        return np.array(confusion_matrix(self._target, qubit, self._planted))
 
     def during(self, delay: Delay, qubit: int) -> Complexes | None:
         if not (self._target and (rates := self.rates(qubit))):
@@ -153,8 +168,7 @@ class DeviceChannels(Channels):
     def rates(self, qubit: int) -> tuple[float, float] | None:
         """1/T1 and 1/T2, per second. None if a delay does something other than relax the qubit to |0⟩."""
         if self._target:
-            decay, dephasing = (1 / (lifetime or np.inf) for lifetime in lifetimes(self._target, qubit))
-            return decay, max(dephasing, decay / 2)
+            return decay_rates(*lifetimes(self._target, qubit, self._planted))
         trials = (self.during(Delay(seconds, "s"), qubit) for seconds in _TRIAL_DELAYS)
         matrices = [np.eye(4) if matrix is None else matrix for matrix in trials]
         decay, dephasing = -np.log(np.abs(matrices[0].diagonal()[[3, 1]]).clip(1e-300, 1)) / _TRIAL_DELAYS[0]
@@ -205,15 +219,37 @@ def _relaxation(seconds: float, decay: float, dephasing: float) -> Complexes:
     return matrix
 
 
+def decay_rates(t1: float | None, t2: float | None) -> tuple[float, float]:
+    """1/T1 and 1/T2, per second, with T2 at most 2 T1. A lifetime that is not known is endless."""
+    decay = 1 / (t1 or np.inf)
+    return decay, max(1 / (t2 or np.inf), decay / 2)
+
+
+def coherence_limit(seconds: float, rates: Sequence[tuple[float, float]]) -> float:
+    """The average infidelity that qubits with these `decay_rates` get from waiting that long.
+
+    It is d (1 − F) / (d + 1) in d dimensions, with F = Π (1 + exp(−t/T1) + 2 exp(−t/T2)) / 4.
+    """
+    kept = np.exp(-seconds * np.array(rates))
+    dimension = 2 ** len(rates)
+    return dimension * float(1 - np.prod((1 + kept @ [1, 2]) / 4)) / (dimension + 1)
+
+
 @lru_cache(maxsize=4096)
-def _reported_noise(
-    name: str, duration: float | None, error: float | None, t1_and_t2: Sequence[tuple[float, float]]
-) -> Complexes | None:
-    """Aer's error for a gate that is reported so. It takes milliseconds, and every round asks again."""
-    qubits = tuple(range(len(t1_and_t2)))
-    target = Target(qubit_properties=[QubitProperties(*times) for times in t1_and_t2])
-    target.add_instruction(STANDARD_GATES[name], {qubits: InstructionProperties(duration, error)})
-    model = NoiseModel()
-    for *_, gate_error in basic_device_gate_errors(target=target):
-        model.add_quantum_error(gate_error, name, qubits)
-    return Channels(QuantumCircuit(), model).after(name, qubits)
+def _gate_noise(seconds: float, error: float, rates: tuple[tuple[float, float], ...]) -> Complexes | None:
+    """Aer's model of a gate: it depolarises and then relaxes, which together give the infidelity ``error``.
+
+    If relaxation alone has the infidelity r, the depolarising parameter is d (error − r) / (d (1 − r) − 1).
+    """
+    if not (seconds or error):
+        return None
+    width, dimension = len(rates), 2 ** len(rates)
+    noise = np.eye(4**width, dtype=complex)
+    for qubit, rate in enumerate(rates):
+        noise = widen(_relaxation(seconds, *rate), (qubit, width + qubit), 2 * width) @ noise
+    limit = coherence_limit(seconds, rates)
+    if (excess := min(error, dimension / (dimension + 1)) - limit) <= 0:
+        return noise
+    share = min(dimension * excess / (dimension * (1 - limit) - 1), dimension**2 / (dimension**2 - 1))
+    identity = np.eye(dimension).ravel()
+    return noise @ ((1 - share) * np.eye(4**width) + share * np.outer(identity, identity) / dimension)

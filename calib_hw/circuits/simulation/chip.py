@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import product
 
 import numpy as np
 import rustworkx
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
-from calib_hw.circuits.device.timeline import Timed, Wait, gaps_after, in_order, timeline
+from calib_hw.circuits.device.timeline import NO_WAIT, Timed, Wait, duration, gaps_after, in_order, timeline
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.operators.channels import DeviceChannels
 from calib_hw.circuits.operators.readout import OutcomeMap
@@ -29,6 +30,10 @@ from calib_hw.errors import InputError
 _WIDEST_CLUSTER, _WIDEST_BLOCK = 5, 3
 # Instructions that make no superposition. Phases mean nothing to qubits that meet only these.
 _CLASSICAL = frozenset({"x", "id", "rz", "cz", "delay", "measure", "reset"})
+# Every pattern of charge parities is simulated for up to this many qubits. Each one more doubles the time.
+_MOST_PARITIES = 3
+# Radians. A parity that turns its qubit by less than this in the whole circuit costs under 0.1% of contrast.
+_LEAST_PARITY_PHASE = 0.04
 
 
 class ChipSimulation:
@@ -38,6 +43,9 @@ class ChipSimulation:
     ZZ is planted, their neighbours with whatever gates join to those. Qubits further off are left out. That
     is exact unless a neighbour is rotated out of a superposition while the copy still waits. Copies are drawn
     independently of each other, as they are stored.
+
+    Charge parities are exact for up to three qubits of a copy. A wider one gets one random pattern of them in
+    half of its shots and the opposite in the rest, which is right for each qubit by itself.
 
     Args:
         example: The parameters' values at one point, by which to tell whether the simulation is `exact`.
@@ -51,6 +59,11 @@ class ChipSimulation:
         planted: Planted,
         example: Sequence[float],
     ) -> None:
+        if backend is not None or planted.has_incoherent:
+            # The device samples its circuits with this class, so it is imported late.
+            from calib_hw.circuits.device.simulated_device import SimulatedDevice
+
+            backend = SimulatedDevice.holding(planted, backend, circuit.num_qubits)
         self._chip_at = partial(_Chip, circuit, copies, backend, planted)
         self._chip = self._chip_at(np.array([example]))
         self.exact = all(copy.exact for copy in self._chip.copies)
@@ -67,8 +80,8 @@ class ChipSimulation:
     def seconds_per_shot(self, values: ArrayLike) -> float:
         """What shot-by-shot sampling costs here, for all copies, from a brief trial of one."""
         slow = [copy for copy in self._at(values).copies if not copy.exact]
-        _, simulation, own_values = slow[0].as_circuits[0]
-        return len(slow) * simulation.seconds_per_shot(own_values)
+        _, simulation, bound = slow[0].as_circuits[0]
+        return len(slow) * simulation.seconds_per_shot(bound)
 
     def _at(self, values: ArrayLike) -> _Chip:
         """Shards ask for the same points one after another, so the last answer is kept."""
@@ -101,18 +114,23 @@ class _Chip:
                 read[clbit // bits].update(each.step.qubits)
         self.channels = DeviceChannels(backend, self._joined)
         self.copies = [
-            _Copy(self, self._cluster(own), range(copy * bits, (copy + 1) * bits))
-            for copy, own in enumerate(read)
+            _Copy(self, qubits, range(copy * bits, (copy + 1) * bits)) for copy, qubits in enumerate(read)
         ]
 
     def steps_on(self, qubits: set[int]) -> list[Timed]:
         positions = {position for qubit in qubits for position in self._positions[qubit]}
         return [self.timed[position] for position in sorted(positions)]
 
-    def _cluster(self, own: set[int]) -> set[int]:
-        """The qubits to simulate for a copy that reads its ``own``."""
-        cluster = set().union(*(self._joined[qubit] for qubit in own))
-        if all(each.name in _CLASSICAL for each in self.steps_on(cluster)):
+    def joined_to(self, qubits: set[int]) -> set[int]:
+        return set().union(*(self._joined[qubit] for qubit in qubits))
+
+    def has_phases(self, qubits: set[int]) -> bool:
+        return not all(event.name in _CLASSICAL for event in self.steps_on(qubits))
+
+    def cluster(self, read: set[int]) -> set[int]:
+        """The qubits to simulate for a copy that reads these."""
+        cluster = self.joined_to(read)
+        if not self.has_phases(cluster):
             return cluster
         shifting = [
             pair for pair in self.planted.zz if cluster.intersection(pair) and self._idling >= set(pair)
@@ -145,8 +163,10 @@ class _Chip:
 class _Copy:
     """One copy's outcomes: from `DensityMatrices` where they serve, and else from a `Simulation`."""
 
-    def __init__(self, chip: _Chip, cluster: set[int], clbits: range) -> None:
+    def __init__(self, chip: _Chip, read: set[int], clbits: range) -> None:
+        cluster = chip.cluster(read)
         self._chip, self._qubits, self._clbits = chip, sorted(cluster), clbits
+        self._sensing = chip.joined_to(read)
         self._timed = chip.steps_on(cluster)
         self._written = WrittenBits((each.step for each in self._timed), clbits)
 
@@ -160,9 +180,12 @@ class _Copy:
         if self._is_dense:
             return self._written.tally(rng.multinomial(shots, self.probabilities))
         rows, tallies = [], []
-        for points, simulation, values in self.as_circuits:
+        shares = len(self._parities)
+        by_parity = rng.multinomial(shots, [1 / shares] * shares).T if shares > 1 else [shots]
+        for position, (points, simulation, values) in enumerate(self.as_circuits):
             rows.append(points)
-            tallies += simulation.sample(values, shots[points], np.random.SeedSequence(rng.integers(2**62)))
+            wanted = by_parity[position % shares][points]
+            tallies += simulation.sample(values, wanted, np.random.SeedSequence(rng.integers(2**62)))
         whole = Tally.stack(tallies).regroup(np.concatenate(rows), rows=len(shots))
         # Those bitstrings hold the bits of every copy, with the last bit on the left.
         first = self._chip.circuit.num_clbits - self._clbits.stop
@@ -173,9 +196,28 @@ class _Copy:
         """Shape (n, 2**written bits), from density matrices."""
         chip, read = self._chip, self._written.qubits
         wires, confusions = list(map(self._qubits.index, read)), list(map(chip.channels.confusion, read))
-        matrices = DensityMatrices(self._qubits, chip.channels, chip.planted)
+        populations = [
+            DensityMatrices(self._qubits, chip.channels, planted).populations(self._timed, chip.points)
+            for planted in self._parities
+        ]
         readout = OutcomeMap(len(self._qubits), wires, confusions, "bitstring")
-        return normalised(readout.forward(matrices.populations(self._timed, chip.points)))
+        return normalised(readout.forward(np.mean(populations, axis=0)))
+
+    @cached_property
+    def _parities(self) -> list[Planted]:
+        """The errors under each pattern of charge parities that is simulated, all with the same weight."""
+        planted = self._chip.planted
+        if not (planted.charge_parity and self._chip.has_phases(self._sensing)):
+            return [planted]
+        least = _LEAST_PARITY_PHASE / (2 * np.pi * max(duration(self._timed).max(), NO_WAIT))
+        qubits = [qubit for qubit in sorted(self._sensing) if planted.charge_parity.get((qubit,), 0) > least]
+        patterns = list(product((1, -1), repeat=min(len(qubits), _MOST_PARITIES)))
+        if len(qubits) > _MOST_PARITIES:
+            # The shifts change with every job, so that seeding by them gives each job its own pattern.
+            shifts = [round(planted.charge_parity[qubit,]) for qubit in qubits]
+            signs = np.random.default_rng(shifts).choice((1, -1), len(qubits))
+            patterns = [tuple(signs), tuple(-signs)]
+        return [planted.with_parities(dict(zip(qubits, pattern, strict=True))) for pattern in patterns]
 
     @cached_property
     def as_circuits(self) -> list[tuple[Ints, Simulation, Floats]]:
@@ -183,6 +225,7 @@ class _Copy:
 
         Returns:
             For each circuit, the positions of its points, its simulation, and its parameters' values there.
+            The patterns of charge parity follow one another for the same points.
         """
         chip, parts = self._chip, []
         # Repetitions that take no time still differ by their count.
@@ -192,9 +235,10 @@ class _Copy:
         )
         for points in (np.flatnonzero(timing == each) for each in np.unique(timing)):
             timed = [part for each in self._timed for part in each.written_out(points[0])]
-            circuit = planted_circuit(timed, chip.planted, chip.backend and chip.backend.target, chip.circuit)
-            values = np.array([[chip.points[point][each] for each in circuit.parameters] for point in points])
-            parts.append((points, Simulation(circuit, [self._qubits], chip.backend), values))
+            for planted in self._parities:
+                circuit = planted_circuit(timed, planted, chip.backend and chip.backend.target, chip.circuit)
+                values = [[chip.points[point][symbol] for symbol in circuit.parameters] for point in points]
+                parts.append((points, Simulation(circuit, [self._qubits], chip.backend), np.array(values)))
         return parts
 
     @cached_property
