@@ -148,7 +148,7 @@ class SimulatedDevice(AerSimulator):
         ]
         job_id = str(uuid4())
         facts = {"backend_name": self.name, "backend_version": "", "job_id": job_id, "success": True}
-        return BasicProviderJob(self, job_id, Result.from_dict(facts | {"results": results}))
+        return BasicProviderJob(self, job_id, Result.from_dict(facts | {"results": results, "metadata": {}}))
 
     def _experiment_result(
         self,
