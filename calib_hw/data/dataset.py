@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import compress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,7 @@ class Dataset:
                 For p unknowns it has shape (n, p).
             counts: An (n, D) array or data frame, n count dictionaries, or a ``PrimitiveResult``,
                 ``BitArray`` or ``Result`` of n parameter sets in all.
+                With ``shots``, it may be n counts or fractions of the outcome 1.
             repeat: A label for each vector. Each distinct label becomes a shard.
             circuit: A label for each vector, where the sensor has several circuits.
             names: Of the p unknowns, where there are several. ``unit`` and ``period`` may then be lists.
@@ -106,6 +108,13 @@ class Dataset:
             theta, sweep = points, sweep | {key: getattr(axes[0], key) for key in ("name", "unit", "period")}
         if counts is None:
             theta, counts = None, theta
+        elif outcomes is None and _is_one_number_a_setting(counts, theta):
+            counts = {"1": np.asarray(counts).tolist()}
+            if shots is None:
+                raise InputError(
+                    "There is one number for each setting; give shots=N if those are the counts or the "
+                    "fractions of the outcome 1, or else give a column for each outcome."
+                )
         columns = None if outcomes is None else [*map(str, outcomes)]
         hints = Hints(sweep.get("name"), sweep.get("unit"), columns, shots, pubs, register, names=names or ())
         vectors = as_vectors(counts, hints)
@@ -239,6 +248,13 @@ class Dataset:
             ("device", self.sweep.device or ""),
         ]
         return [fact for fact in facts if fact[1]]
+
+
+def _is_one_number_a_setting(counts: Any, theta: Any) -> bool:
+    is_flat = (
+        isinstance(counts, Sized) and not isinstance(counts, Mapping) and getattr(counts, "ndim", 1) == 1
+    )
+    return is_flat and len(counts) == np.size(theta) > 1 and all(isinstance(cell, Real) for cell in counts)
 
 
 def check_cells(shape: tuple[int, int, int]) -> None:

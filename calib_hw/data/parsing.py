@@ -3,8 +3,10 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from calib_hw.errors import InputError
@@ -29,6 +31,23 @@ def utc_time(given: datetime | str) -> datetime:
     except ValueError:
         raise InputError(f"{given!r:.42} is not a time; write it as 2027-01-31T22:00, in UTC.") from None
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def time_in(text: str) -> datetime | None:
+    """The time that a file gives as a date in ISO 8601, or in seconds since 1970. Other text gives None."""
+    if re.fullmatch(r"[1-3]\d{9}(\.\d*)?", text):  # from 2001 to 2096
+        return datetime.fromtimestamp(float(text), UTC)
+    with suppress(InputError, OverflowError):
+        return utc_time(text.removesuffix(" UTC")) if re.match(r"\d{4}-\d\d-\d\d", text) else None
+    return None
+
+
+def typed_path(given: str | Path, folder: str | Path) -> Path:
+    """A path within ``folder``, unless it is absolute or starts with ``~``."""
+    try:
+        return Path(folder) / Path(given).expanduser()
+    except RuntimeError:
+        raise InputError(f"{given} starts with a user who is not known here; write the whole path.") from None
 
 
 def positions_named(given: str | Iterable[int | str], labels: Sequence[str], noun: str) -> list[int]:

@@ -65,7 +65,13 @@ class AxisTable(JobTable):
     def values(self, unit: str, default_range: Range | None = None, default_points: int = 2) -> Floats:
         """In increasing order and in ``unit``. An end that is not given comes from ``default_range``."""
         if self.theta:
-            return np.unique([_in_unit(value, unit) for value in self.theta])
+            points = np.unique([_in_unit(value, unit) for value in self.theta])
+            if len(points) == 1:
+                raise InputError(
+                    f"Every value in 'theta' is {points[0]:g}; "
+                    "list different ones, or bind the parameter in the circuit."
+                )
+            return points
         low, high = default_range or (0.0, None)
         start = low if self.start is None else _in_unit(self.start, unit)
         stop = high if self.stop is None else _in_unit(self.stop, unit)

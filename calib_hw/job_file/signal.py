@@ -27,6 +27,8 @@ _WAIT_SECONDS = (1e-6, 0.1)
 _REPETITIONS = (4, 10_000)
 _RANGES = {"Hz": (1e3, 2e7), "rad": (1e-3, 0.7)}
 _PRECISIONS = (1e-12, 1e9)
+# Seconds between two readings. More than a month is a slip, and 10,000 of these still fit in a date.
+_LONGEST_PAUSE = 31 * 86_400
 
 
 class SignalTable(JobTable):
@@ -89,6 +91,10 @@ class SignalTable(JobTable):
     def _consistent(self) -> Self:
         if (self.every is None) != (self.readings is None):
             raise InputError('Tracking has two keys; give both, such as every = "10 min" and readings = 48.')
+        if self.every and self.every > _LONGEST_PAUSE:
+            raise InputError(
+                f"'every' is {self.every / 86_400:,.0f} days; give at most 31, and check its unit."
+            )
         if self.precision is not None and self.rounds == 1:
             raise InputError("One round cannot stop at a precision; give 'shots', or more 'rounds'.")
         self.limits()

@@ -14,6 +14,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from calib_hw.data.atomic_write import write_whole
+from calib_hw.report.style import add_missing_fonts
 from calib_hw.verdict import Verdict
 
 # The environment variable that leaves the figures and tables out of every report.
@@ -81,6 +82,8 @@ class Page:
         """The figures, to stand without the page's banners."""
         for figure in self.figures.values() if self.simulated else ():
             figure.text(0.005, 0.005, self.source_label, va="bottom", size=7, color="grey")
+        for figure in self.figures.values():
+            add_missing_fonts(figure)
         return self.figures
 
 
@@ -100,6 +103,7 @@ def write_page(page: Page, path: Path) -> None:
 
 def _data_url(figure: Figure) -> str:
     image = io.BytesIO()
+    add_missing_fonts(figure)
     with matplotlib.rc_context({"svg.hashsalt": "calib-hw"}):
         figure.savefig(image, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

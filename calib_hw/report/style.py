@@ -1,13 +1,19 @@
 """One look for every figure. The colours are Okabe and Ito's, which survive colour blindness."""
 
 import io
+import logging
+import warnings
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
+from matplotlib import get_cachedir
 from matplotlib.artist import Artist
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.legend import Legend
+from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullLocator
 
 from calib_hw.report.panel import Panel
@@ -15,6 +21,8 @@ from calib_hw.report.panel import Panel
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 GREY, BLACK = "#777777", "#222222"
 COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, BLACK, "#B8A100")
+
+log = logging.getLogger(__name__)
 
 
 class NotebookFigure(Figure):
@@ -27,6 +35,7 @@ class NotebookFigure(Figure):
         return self.legend(self.entries.values(), self.entries, **look)
 
     def _repr_png_(self) -> bytes:
+        add_missing_fonts(self)
         self.savefig(image := io.BytesIO(), format="png")
         return image.getvalue()
 
@@ -69,6 +78,39 @@ def _short(value: float) -> str:
         return f"{value:g}"
     digit, power = f"{value:.0e}".split("e")
     return f"{digit}e{int(power)}"
+
+
+def add_missing_fonts(figure: Figure) -> None:
+    """Give text that the default font cannot draw, such as Chinese, an installed font that can."""
+    for text in figure.findobj(Text):
+        if not text.get_text().isascii() and (font := _fallback_font(text.get_text())):
+            text.set_fontfamily([*text.get_fontfamily(), font])
+
+
+@cache
+def _fallback_font(text: str) -> str | None:
+    """None if the default font will do, or if no other will."""
+    default = get_font(findfont(FontProperties())).get_charmap()
+    if not (missing := {ord(letter) for letter in text if letter.isprintable()} - default.keys()):
+        return None
+    # The last resort is a font of boxes.
+    for font in fontManager.ttflist:
+        if not font.name.startswith("Last Resort") and missing <= get_font(font.fname).get_charmap().keys():
+            return font.name
+    _warn_of_boxes("".join(map(chr, sorted(missing))))
+    return None
+
+
+@cache
+def _warn_of_boxes(letters: str) -> None:
+    """Once, in place of Matplotlib's warning for each letter of each drawing."""
+    warnings.filterwarnings("ignore", "Glyph .* missing from")
+    log.warning(
+        "No installed font has the letters %s, so figures show boxes for them. Install one that does, such "
+        "as Noto Sans, and delete the font list in %s.",
+        letters,
+        get_cachedir(),
+    )
 
 
 def plain(text: str) -> str:

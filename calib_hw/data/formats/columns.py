@@ -38,7 +38,8 @@ COUNT = ("count", "counts", "occurrences", *FRACTION, *DOUBTFUL_COUNT)
 REPEAT = ("repeat", "repetition", "rep", "shard", "run", "trial")
 _ROW_NUMBER = ("index", "shot", "shot index", "shot number", "shot id")
 _BOOKKEEPING = (*_ROW_NUMBER, "id", "job", "job id", "timestamp", "date", "note", "notes", "comment")
-_TIME = ("time", "timestamp", "datetime", "date")
+TIME = ("timestamp", "timestamp utc", "datetime", "time", "date")
+QUBIT = "qubit"
 _PAIRS = "0 1, even odd, dark bright, ground rydberg, ground excited, down up, failures successes"
 # The outcome that the remaining shots had, where a table counts only one.
 OPPOSITE = {a: b for pair in _PAIRS.split(", ") for a, b in (pair.split(), pair.split()[::-1])}
@@ -95,13 +96,18 @@ def find_columns(table: Table, hints: Hints) -> Columns:
     ]
     counts = [count] if count else []
     if not outcome:
-        candidates = [name for name in free if name not in bookkeeping]
+        candidates = [name for name in free if name not in bookkeeping and key_of(name) != QUBIT]
         counts = _outcome_columns(table, candidates, bool(named), shots, hints)
     others = [name for name in free if name not in counts]
     varying = named or [name for name in others if _tells_vectors_apart(table, name, outcome)]
     numeric = (name for name in varying if name not in bookkeeping and table.is_numeric(name))
     swept = [*(varying if named else numeric)] if hints.settings else []
-    if len(swept) > 1 and not hints.names and not _form_a_grid(table, swept):
+    # Each qubit may have its own settings, so the qubits need form no grid with them.
+    qubit = [name for name in others if key_of(name) == QUBIT and len(table.texts[name]) > 1]
+    quantities = [name for name in swept if name not in qubit]
+    if qubit and quantities and not hints.names and table.is_numeric(qubit[0]):
+        swept = quantities + qubit
+    if len(quantities) > 1 and not hints.names and not _form_a_grid(table, quantities):
         raise InputError(
             f"The columns {', '.join(map(repr, swept[:8]))} all vary, and form no grid; "
             f"name those that were swept, as in --name '{swept[0]}' or --name '{swept[0]},{swept[1]}'."
@@ -118,7 +124,7 @@ def find_columns(table: Table, hints: Hints) -> Columns:
         others, bookkeeping, circuit = [*others, circuit], [*bookkeeping, circuit], None
         varying = varying or others[-1:]
     # Of the columns that could label the vectors, a time says most, even of a single vector.
-    times = [name for name in others if key_of(name) in _TIME and (name in varying or not varying)]
+    times = [name for name in others if key_of(name) in TIME and (name in varying or not varying)]
     label = None if swept else next(iter(times + varying), None)
     unread = [name for name in others if name not in (*swept, label)]
     harmless = bookkeeping if swept else [name for name in bookkeeping if key_of(name) in _ROW_NUMBER]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
@@ -18,6 +19,8 @@ from calib_hw.data.formats import table_checks
 from calib_hw.data.formats.columns import (
     FRACTION,
     OPPOSITE,
+    QUBIT,
+    TIME,
     Columns,
     as_label,
     find_columns,
@@ -26,6 +29,7 @@ from calib_hw.data.formats.columns import (
 )
 from calib_hw.data.formats.table import MAX_ROWS, Table, first_rows, numbered
 from calib_hw.data.formats.vectors import (
+    MAX_REPEATS,
     SWEEP_PREFIX,
     TIME_HEADING,
     Hints,
@@ -35,24 +39,35 @@ from calib_hw.data.formats.vectors import (
     tally_of,
     whole_counts,
 )
-from calib_hw.data.parsing import utc_time
+from calib_hw.data.parsing import time_in
 from calib_hw.data.swept_quantity import ANGLE_NAMES, for_each_unknown, radians_in, split_heading
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 
+# The fewest settings that make a sweep.
+_LEAST_SWEEP = 3
+
 
 def interpret(table: Table, hints: Hints) -> Vectors:
     """The count vectors in a table, in the order of their first rows."""
+    table = _with_numbered_qubits(table)
     sweep = _stated_sweep(table)
     axes = sweep.get("axes", [])
     stated_names = [axis["name"] for axis in axes] if hints.settings else []
     columns = find_columns(table, replace(hints, names=hints.names or stated_names))
     if columns.outcome:
         check_labels(len(outcomes := table.texts[columns.outcome]), max(map(len, outcomes)))
+    clock = _clock(table, columns) if hints.settings else None
+    if clock:
+        repeat = columns.repeat or (clock if _marks_repeats(table, clock, columns.swept) else None)
+        columns = replace(columns, repeat=repeat, unread=[name for name in columns.unread if name != clock])
     table_checks.refuse_stray_rows(table, columns)
     check_unknowns(len(columns.swept))
     if len(columns.swept) > 1:
         units = for_each_unknown(hints.unit, [split_heading(name)[0] for name in columns.swept], "unit")
+        units = [
+            None if key_of(name) == QUBIT else unit for name, unit in zip(columns.swept, units, strict=True)
+        ]
         stated = axes if len(axes) == len(units) and not hints.names else [{}] * len(units)
         quantities = [
             _quantity(name, None, *said) for name, *said in zip(columns.swept, units, stated, strict=True)
@@ -91,10 +106,10 @@ def interpret(table: Table, hints: Hints) -> Vectors:
         points = np.column_stack([values[table.codes(name)[first]] for name, values in settings.items()])
         vectors = replace(vectors, theta=as_theta(points))
     if not columns.repeat:
-        return vectors
+        return replace(vectors, times=_times(table, clock, None))
     labels = np.array([*map(as_label, table.texts[columns.repeat])], dtype=object)
     vectors = vectors.repeated(labels, table.codes(columns.repeat)[first])
-    return replace(vectors, times=_times(table, columns.repeat))
+    return replace(vectors, times=_times(table, clock, columns.repeat))
 
 
 def _groups(table: Table, columns: Columns, settings: dict[str, Floats]) -> Ints:
@@ -121,10 +136,8 @@ def _tally(table: Table, columns: Columns, vector: Ints, hints: Hints) -> Tally:
         labels, values = _with_remainder(table, columns.counts[0], shots)
     else:
         labels = [outcome_in(name) or name for name in columns.counts]
-        # A pivot table leaves a blank for zero. In a table that writes its zeros, a blank is a missing value.
-        writes_zeros = not columns.circuit and any("0" in table.texts[name] for name in columns.counts)
-        blank = np.nan if writes_zeros else 0
-        values = np.stack([table.counts(name, blank=blank) for name in columns.counts], axis=1)
+        values = np.stack([table.counts(name, blank=0) for name in columns.counts], axis=1)
+        table_checks.refuse_doubtful_blanks(table, columns, values.sum(axis=1), shots)
     if len({*labels}) < (width := len(labels)):
         raise InputError(
             f"Two columns hold the outcome {max(labels, key=labels.count)!r}; delete or rename one."
@@ -210,8 +223,45 @@ def _axes(text: str) -> list[dict[str, Any]]:
     return [vars(axis.over(axis.low, axis.high)) | {"name": str(axis.name)} for axis in axes]
 
 
-def _times(table: Table, repeat: str) -> dict[str, datetime]:
-    labels, first = table.texts[repeat], first_rows(table.codes(repeat))
-    names = [name for name in table.frame if name.lower() == TIME_HEADING]
-    pairs = (pair for name in names for pair in zip(labels, table.cells(name, first), strict=True))
-    return {as_label(label): utc_time(text) for label, text in pairs if text}
+def _with_numbered_qubits(table: Table) -> Table:
+    """With ``3`` for ``q3`` or ``Qubit 3``, in a column of qubits."""
+    numbered_qubits = {
+        name: [re.sub(r"(?i)^q(?:ubit)?[ _]?(?=\d+$)", "", text) for text in texts]
+        for name, texts in table.texts.items()
+        if key_of(name) == QUBIT
+    }
+    return replace(table, texts=table.texts | numbered_qubits) if numbered_qubits else table
+
+
+def _clock(table: Table, columns: Columns) -> str | None:
+    """The column that says when each row was taken, if any does."""
+    exported = [name for name in table.frame if name.lower() == TIME_HEADING]
+    unread = [name for name in (columns.label, *columns.unread) if name and time_in(table.texts[name][0])]
+    named = [name for key in TIME for name in unread if key_of(name) == key]
+    # Under another heading, a large number is no sign of a time.
+    dated = [name for name in unread if not table.is_numeric(name)]
+    return next(iter(exported + named + dated), None)
+
+
+def _marks_repeats(table: Table, clock: str, swept: list[str]) -> bool:
+    """Whether each time stands for a whole sweep, and the same settings were taken at several times."""
+    times = len(table.texts[clock])
+    if not swept or not 1 < times <= MAX_REPEATS:
+        return False
+    taken = table.frame[[clock, *swept]].drop_duplicates()
+    return len(taken) >= _LEAST_SWEEP * times and bool(taken.duplicated(swept).any())
+
+
+def _times(table: Table, clock: str | None, repeat: str | None) -> dict[str, datetime]:
+    """The time in the first row of each repeat, by its name. Under "", that of a table with no repeats."""
+    if not clock:
+        return {}
+    labels = table.texts[repeat] if repeat else [""]
+    rows = first_rows(table.codes(repeat)).tolist() if repeat else [0]
+    times = {}
+    for label, text in zip(labels, table.cells(clock, rows), strict=True):
+        if time := time_in(text):
+            times[as_label(label)] = time
+        elif text:
+            raise table.refusal(clock, text, "is not a time; write it as 2027-01-31T22:00, in UTC.")
+    return times

@@ -14,14 +14,17 @@ import numpy as np
 from scipy import sparse
 
 from calib_hw.data.arrays import Ints
-from calib_hw.data.formats.columns import has_role, outcome_in
+from calib_hw.data.formats.columns import FRACTION, OUTCOME, SHOTS, TIME, has_role, key_of, outcome_in
 from calib_hw.data.formats.qiskit_results import backend_result_counts, pub_tally, registers_of
 from calib_hw.data.formats.runtime_json import decode_result, is_runtime_result
 from calib_hw.data.formats.vectors import MAX_COUNT, Hints, Vectors, tally_of, whole_counts
 from calib_hw.data.outcomes import is_numeral, tidy_outcomes
-from calib_hw.data.parsing import angle_or_nan
+from calib_hw.data.parsing import angle_or_nan, time_in
 from calib_hw.data.tally import Readout, Tally, are_bitstrings
 from calib_hw.errors import InputError
+
+# Levels of objects within which records are looked for.
+_DEEPEST_WRAPPER = 3
 
 
 def as_vectors(counts: Any, hints: Hints) -> Vectors:
@@ -112,9 +115,11 @@ def _from_mapping(mapping: Mapping[Any, Any], hints: Hints) -> Vectors:
         raise InputError("This result holds quasi-probabilities, not counts; give the raw counts.")
     if isinstance(results := mapping.get("results"), list):
         if not any(isinstance(result, Mapping) and "data" in result for result in results):
-            return as_vectors(results, hints)
+            return _unwrapped(mapping, "results", hints)
         dictionaries, sweep = backend_result_counts(mapping, hints)
         return replace(_from_dictionaries(dictionaries, hints), sweep=sweep)
+    if (key := _wrapper_key(mapping, hints)) is not None:
+        return _unwrapped(mapping, key, hints)
     if any(str(key).lower() == "counts" and isinstance(value, Mapping) for key, value in mapping.items()):
         return _from_table([mapping], hints)
     if any(isinstance(value, list | np.ndarray) for value in mapping.values()):
@@ -128,6 +133,69 @@ def _from_mapping(mapping: Mapping[Any, Any], hints: Hints) -> Vectors:
         heading = "theta" if all(np.isfinite(angle_or_nan(str(key))) for key in mapping) else "label"
         return as_vectors([{heading: key, "counts": counts} for key, counts in mapping.items()], hints)
     return _from_dictionaries([mapping], hints)
+
+
+def _wrapper_key(mapping: Mapping[Any, Any], hints: Hints) -> Any:
+    """The one key under which all the records sit, if the mapping is no table itself."""
+    if "counts" in map(key_of, hints.rename([*map(str, mapping)])):
+        return None
+    keys = [key for key, value in mapping.items() if _holds_records(value, hints)]
+    if len(keys) > 1 and hints.from_file and not mapping.keys() & hints.circuits:
+        named = " and ".join(f"{key!r:.40}" for key in keys[:2])
+        raise InputError(f"Both {named} hold counts; save each in a file of its own.")
+    if len(keys) != 1 or keys[0] in hints.circuits:
+        return None
+    # Beside a list of as many settings, the records are one column of a table.
+    columns = (key for key, value in mapping.items() if isinstance(value, list) and key != keys[0])
+    if any(has_role(str(key), hints) and len(mapping[key]) == len(mapping[keys[0]]) for key in columns):
+        return None
+    return keys[0]
+
+
+def _holds_records(value: Any, hints: Hints, depth: int = _DEEPEST_WRAPPER) -> bool:
+    """Whether it lists records of counts, or is a table of them, perhaps within further wrappers."""
+
+    def names_counts(record: Any) -> bool:
+        keys = hints.rename([*map(str, record)]) if isinstance(record, Mapping) else []
+        return any(outcome_in(key) or key_of(key) in ("count", "counts", *OUTCOME, *FRACTION) for key in keys)
+
+    if isinstance(value, list):
+        return bool(value) and names_counts(value[0])
+    if not (isinstance(value, Mapping) and value and depth):
+        return False
+    if names_counts({key: column for key, column in value.items() if isinstance(column, list)}):
+        return True
+    if all(np.isfinite(angle_or_nan(str(key))) and names_counts(counts) for key, counts in value.items()):
+        return True
+    return any(_holds_records(inner, hints, depth - 1) for inner in value.values())
+
+
+def _unwrapped(mapping: Mapping[Any, Any], key: Any, hints: Hints) -> Vectors:
+    """The records under ``key``. Of the metadata beside them, the unit, the shots and the time are read."""
+    metadata = {str(name): value for name, value in mapping.items() if name != key}
+    for name, value in [*metadata.items()]:
+        if key_of(name) in ("metadata", "meta") and isinstance(value, Mapping):
+            metadata = {**value, **metadata}
+            del metadata[name]
+
+    def take(keys: Sequence[str], kind: type) -> Any:
+        names = (
+            name for name, value in metadata.items() if key_of(str(name)) in keys and type(value) is kind
+        )
+        return metadata.pop(next(names, ""), None)
+
+    unit = take(("unit", "units"), str)
+    hints = replace(hints, unit=hints.unit or unit)
+    try:
+        vectors = as_vectors(mapping[key], hints)
+    except InputError:
+        # Whole counts need no number of shots, and the metadata's may be that of all the points together.
+        if hints.shots or not (shots := take(SHOTS, int)):
+            raise
+        vectors = as_vectors(mapping[key], replace(hints, shots=shots))
+    time = time_in(take(TIME, str) or "")
+    times = {"": time, **vectors.times} if time else vectors.times
+    return replace(vectors, times=times, ignored=[*vectors.ignored, *map(str, metadata)])
 
 
 def _from_table(table: Any, hints: Hints) -> Vectors:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calib_hw.data.formats.columns import outcome_in
 from calib_hw.data.formats.table import Table, as_text, check_size, table_from
 from calib_hw.data.formats.vectors import Hints
 from calib_hw.errors import InputError
@@ -29,7 +30,13 @@ def table_of(source: Any, hints: Hints) -> Table:
         source = {key: lists.get(key, str(value)) for key, value in columns.items()}
         check_size(max(map(len, lists.values())), len(source))
     elif isinstance(source, list):
-        check_size(len(source), len({key for record in source for key in record}))
+        keys = dict.fromkeys(key for record in source for key in record)
+        check_size(len(source), len(keys))
+        # As in any count dictionary, an outcome that a record leaves out did not occur.
+        zeros = {key: 0 for key in keys if outcome_in(str(key)) == key or key in outcomes}
+        if len(zeros) > 1 and any(len(record) < len(keys) for record in source):
+            filled = [zeros | record if zeros.keys() & record else record for record in source]
+            source = [{key: record.get(key) for key in keys} for record in filled]
     frame = pd.DataFrame(source, dtype=None if hasattr(source, "columns") else object)
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)

@@ -6,13 +6,15 @@ import re
 
 import numpy as np
 
-from calib_hw.data.arrays import Ints
+from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.formats.columns import DOUBTFUL_COUNT, Columns, as_label, key_of
 from calib_hw.data.formats.table import Table, first_rows, numbered
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError
 
 _TOTALS = ("Total", "TOTAL", "total", "Sum", "shots")
+# Two rows that each lost a count may agree by chance, and three hardly will.
+_AGREEING_ROWS = 3
 
 
 def refuse_doubtful_counts(table: Table, columns: Columns, group: Ints) -> None:
@@ -80,6 +82,38 @@ def refuse_mixtures(table: Table, columns: Columns, group: Ints) -> None:
                 if name
                 else f"{rows} hold the same outcome; add a column 'theta', or choose one with --name."
             )
+
+
+def refuse_doubtful_blanks(
+    table: Table, columns: Columns, totals: Floats, shots: Floats | int | None
+) -> None:
+    """Refuse a blank in a wide table, unless it is certain to be zero, as a pivot table's is.
+
+    It is if its row's total is whole without it: equal to the shots, or to the totals of other rows.
+    """
+    if not any("" in table.texts[name] for name in columns.counts):
+        return
+    blank = np.column_stack([np.equal(table.texts[name], "")[table.codes(name)] for name in columns.counts])
+    if columns.circuit:
+        blank &= _outcomes_of_circuit(~blank, table.codes(columns.circuit))
+    if shots is None:
+        _, total, rows = np.unique(totals, return_inverse=True, return_counts=True)
+        is_whole = rows[total] >= np.clip(len(totals), 2, _AGREEING_ROWS)
+    else:
+        # Fractions and percentages are rounded. `whole_counts` checks their totals more closely.
+        is_whole = (totals == shots) | np.isclose(totals[:, None], [1, 100], rtol=0.02).any(axis=1)
+    if (doubtful := np.argwhere(blank & ~is_whole[:, None])).size:
+        row, column = doubtful[0]
+        raise InputError(
+            f"{table.place(row)}, column {columns.counts[column]!r}: an empty cell may be zero or a lost "
+            "count; write the number of shots, or 0, or delete the row."
+        )
+
+
+def _outcomes_of_circuit(filled: Bools, circuit: Ints) -> Bools:
+    """Which columns each row's circuit can fill: those of every circuit that shares an outcome with it."""
+    by_circuit = np.array([filled[circuit == code].any(axis=0) for code in range(circuit.max() + 1)])
+    return (by_circuit @ by_circuit.T @ by_circuit)[circuit]
 
 
 def refuse_cut_end(table: Table, outcome: str | None, tally: Tally, vector: Ints) -> None:

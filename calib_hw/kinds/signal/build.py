@@ -22,6 +22,7 @@ from calib_hw.circuits.digests import circuits_digest
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.signal_circuits import Sequencer, refuse_unless_phase, signal_circuits
 from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.parsing import typed_path
 from calib_hw.data.signal import Signal, Target, circuit_name, target_name
 from calib_hw.data.store.records import SIGNAL, Record
 from calib_hw.data.store.store import Store
@@ -74,7 +75,7 @@ class SignalPart(Part):
             return cls(job, table, None)
         process = table.quantity
         if isinstance(process, str | Path):
-            process = load_circuit(job.folder / Path(process).expanduser())
+            process = load_circuit(typed_path(process, job.folder))
         if process.layout:
             # A transpiled circuit is as wide as the device, and its layout says which qubits it is on.
             qubits = tuple(

@@ -104,7 +104,8 @@ class EarlierRuns:
         return None
 
     def _folders(self) -> list[Path]:
-        return [Path(name) for name in (self.listing and read_note(self.listing)) or ()]
+        names = self.listing and read_note(self.listing)
+        return [Path(name) for name in names if isinstance(name, str)] if isinstance(names, list) else []
 
 
 def lost_store_error(folder: Path) -> InputError:

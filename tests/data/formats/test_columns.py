@@ -107,7 +107,7 @@ def test_one_row_a_shot(read, header, index, hints):
     assert (found.theta.tolist(), found.tally.counts.toarray().tolist()) == ([*THETA], COUNTS)
 
 
-@pytest.mark.parametrize("heading", ["n", "shots", "frequency", "qubit"])
+@pytest.mark.parametrize("heading", ["n", "shots", "frequency", "atom"])
 @pytest.mark.parametrize("number", [lambda row: row, lambda row: row % SHOTS])
 def test_a_shots_number_is_never_taken_for_a_count(read, heading, number):
     with pytest.raises(InputError, match=f"{heading}=ignore"):

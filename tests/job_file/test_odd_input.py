@@ -1,0 +1,32 @@
+"""Slips that must be refused as the job is read, before any shot is taken."""
+
+import pytest
+
+from calib_hw import InputError, plan
+from calib_hw.job_file.grid import GridTable
+from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns
+
+
+def test_an_axis_of_equal_values_is_refused():
+    grid = GridTable.read({"axes": {"a": {"stop": 1, "points": 3}, "b": {"theta": [1, 1, 1]}}})
+    with pytest.raises(InputError, match=r"axes\.b: Every value in 'theta' is 1"):
+        grid.settings("sensor", None, {"a": "rad", "b": "rad"})
+
+
+@pytest.mark.parametrize(
+    ("job", "message"),
+    [
+        ({"signal": {"quantity": "t1", "every": "1e12 s", "readings": 6}}, "11,574,074 days"),
+        ({"signal": {"quantity": "~no_such_user/a.qasm"}}, "user who is not known"),
+    ],
+)
+def test_an_odd_value_is_refused_with_its_cause(job, message):
+    with pytest.raises(InputError, match=message):
+        plan(job)
+
+
+@pytest.mark.parametrize("listing", ["[1]", "7", '{"a": 1}'])
+def test_a_mistyped_list_of_earlier_runs_is_passed_over(tmp_path, listing):
+    (tmp_path / "folders.json").write_text(listing)
+    EarlierRuns("tag", tmp_path / "folders.json").add(tmp_path)
+    assert tmp_path.name in (tmp_path / "folders.json").read_text()
