@@ -1,12 +1,48 @@
-"""Ctrl-C during a long call of compiled code, in which Python cannot act on a signal."""
+"""Ctrl-C in compiled code, which may not let Python act on a signal, or may turn it into another error."""
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 # Set by the command line. A library must not end its caller's process, which may be a notebook.
 OWNS_PROCESS = threading.Event()
+# Set from a signal until the runner that it stops has ended.
+_INTERRUPTED = threading.Event()
+
+
+@contextmanager
+def stopped_by_signals() -> Iterator[None]:
+    """Within this, SIGTERM acts as Ctrl-C does, and either ends in `KeyboardInterrupt` wherever it lands."""
+    with ExitStack() as stack:
+        # An outer runner may have done this already.
+        if (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGTERM) is not _interrupt
+        ):
+            stack.callback(_INTERRUPTED.clear)
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _interrupt))
+            if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, _interrupt))
+            stack.enter_context(_repeating_lost_interrupts())
+        try:
+            yield
+        except Exception:
+            raise_if_interrupted()
+            raise
+
+
+def raise_if_interrupted() -> None:
+    """For code that handles an error, which may be what a library has made of a signal."""
+    if _INTERRUPTED.is_set():
+        raise KeyboardInterrupt from None
+
+
+def _interrupt(*_: object) -> None:
+    _INTERRUPTED.set()
+    raise KeyboardInterrupt
 
 
 @contextmanager
@@ -19,3 +55,25 @@ def ended_by_interrupt() -> Iterator[None]:
                     stack.callback(signal.signal, number, handler)
                     signal.signal(number, signal.SIG_DFL)
         yield
+
+
+@contextmanager
+def _repeating_lost_interrupts() -> Iterator[None]:
+    """Python drops an exception in a finaliser, so a signal that lands in one is sent again."""
+    usual, repeats = sys.unraisablehook, []
+
+    def hook(lost: Any) -> None:
+        if lost.exc_type is not KeyboardInterrupt:
+            usual(lost)
+            return
+        # A moment later, or it would land in this hook and be dropped too.
+        repeats.append(threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM]))
+        repeats[-1].start()
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+        for repeat in repeats:
+            repeat.cancel()

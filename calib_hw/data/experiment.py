@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 # Circuits whose names start so only check the others, as by calibrating the readout. They have little say
 # in a layout, and none in a run's identity.
 AUXILIARY = "check_"
-# The rounds of a search are numbered from 1, and the readings that then track a signal from this number.
-FIRST_READING = 101
 
 
 @dataclass(frozen=True)

@@ -13,23 +13,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from calib_hw.data.arrays import Ints
-from calib_hw.data.experiment import FIRST_READING, Experiment, Setting
-from calib_hw.data.store.records import LATER_SHOTS
+from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.signal import is_reading
+from calib_hw.data.store.records import LATER_SHOTS, READING_AFTER, TAGS, WAITING
 from calib_hw.data.store.store import Store
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.ibm.ledger import Ledger
-from calib_hw.jobs.shards import check_shard_count
+from calib_hw.jobs.shards import Stop, check_shard_count
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
     from qiskit_ibm_runtime import QiskitRuntimeService
 
     from calib_hw.job_file.backend import BackendTable
-    from calib_hw.jobs.ibm.budget import SharedBudget
+    from calib_hw.jobs.ibm.account import Account
     from calib_hw.jobs.ibm.dispatch import Dispatcher
 
 # Cron starts a command a little early or late, and that must not cost a reading.
-_EARLY_SECONDS, _EARLY_SHARE = 30.0, 0.1
+_EARLY_SECONDS = 30.0
+_EARLY_SHARE = 0.1  # of the time between readings, where that is less
+
+# Work that yields the seconds of each pause, and returns why it stopped short, if it did.
+Turns = Generator[float, None, Stop | None]
 
 log = logging.getLogger(__name__)
 
@@ -92,11 +97,12 @@ def collecting(
     backend: BackendV2 | None = None,
     *,
     rounds: Rounds | None = None,
+    account: Account | None = None,
     service: QiskitRuntimeService | None = None,
     wait: bool = True,
     buy: bool = True,
     progress: Callable[[int, int], None] | None = None,
-    shared: SharedBudget | None = None,
+    between_readings: Callable[[str], object] | None = None,
 ) -> Generator[float, None, Collection]:
     """Take the shots that the experiment wants and the store lacks. The caller holds the folder's `claim`.
 
@@ -108,54 +114,65 @@ def collecting(
     Args:
         backend: From `open_backend`, if it is open already. Otherwise it is opened only to take shots.
         rounds: What chooses the settings, if the experiment's own are not all.
+        account: That of the budget, which a device requires. The store has its run's tags.
         service: For an IBM device, in place of the saved account.
         wait: On a device, False submits what may be submitted, stores what has finished, and returns.
         buy: On a device, False only stores what has finished.
         progress: Called with the wanted shots that are stored, and all that are wanted, as shards land.
-        shared: The other runs that spend from the table's budget.
+        between_readings: Called before each wait for a reading, with a sentence on when that is due.
     """
+    start_collecting(store, experiment, rounds)
+    if table.simulated:
+        _simulate(store, experiment, table, backend, rounds, progress)
+        return Collection.of(store)
+    assert account is not None
+    ledger = Ledger(store)
 
-    # Each path is imported on demand: neither should wait for the other's libraries.
+    # Imported on demand: a call that has nothing to ask IBM should not wait for its client.
     @cache
     def dispatcher() -> Dispatcher:
         from calib_hw.jobs.ibm.dispatch import Dispatcher
 
-        return Dispatcher(store, experiment, table, backend, service, wait=wait, shared=shared)
+        return Dispatcher(ledger, account, experiment, table, backend, service, wait=wait)
 
-    def take_round() -> Generator[float, None, str]:
-        """Take the stored settings' missing shots. Returns why any may still be missing."""
-        missing, report = store.missing(), _announce_round(store, table, progress)
-        if table.simulated and missing.any():
-            from calib_hw.jobs.aer import simulate
+    def take_round(*, reconcile: bool = False) -> Turns:
+        """Take the stored settings' missing shots, and those of any jobs that the store lacks."""
+        report = _announce_round(store, table, progress)
+        lacks_jobs = account.lacking(store.require(TAGS).run, ledger.jobs)
+        if reconcile or lacks_jobs or ledger.reserved or store.missing().any():
+            return (yield from dispatcher().run(report, buy=buy, reconcile=reconcile))
+        return None
 
-            simulate(store, experiment, table, backend or open_backend(table), report)
-        elif missing.any() or Ledger(store).reserved:
-            return (yield from dispatcher().run(report, buy=buy))
-        return ""
+    def take_rounds(rounds: Rounds) -> Turns:
+        stop = yield from take_round()
+        while not store.missing().any():
+            last = max(store.rounds())
+            if not wait and store.read(READING_AFTER) == last and (stop := _not_due(ledger, rounds.every)):
+                return stop
+            settings, later = _choose_round(store, rounds)
+            if not (settings and buy):
+                _announce_round(store, table, progress)
+                return None
+            if is_reading(settings[0].round):
+                store.write(READING_AFTER, last)
+                if stop := (yield from _await_reading(ledger, rounds.every, wait, between_readings)):
+                    return stop
+            # A copy of the folder may have bought this round already. Then that is the round.
+            stop = yield from take_round(reconcile=True)
+            if max(store.rounds()) == last:
+                if stop:
+                    return stop
+                _order_round(store, settings, later)
+                stop = yield from take_round()
+        return stop
 
-    start_collecting(store, experiment, rounds)
-    if shared:
-        # No run of a study may buy until all of them know what they have spent.
-        dispatcher().catch_up()
-        yield 0
-    reason = yield from take_round()
-    if rounds is None:
-        return Collection.of(store, reason)
-    while not store.missing().any():
-        settings, later = rounds.choose(store)
-        store.write(LATER_SHOTS, later + sum(setting.shots for setting in settings))
-        if not (settings and buy):
-            # A search that has reached its precision needs none of the shots that were still expected.
-            _announce_round(store, table, progress)
-            return Collection.of(store)
-        must_be_due = settings[0].round >= FIRST_READING and not table.simulated
-        if must_be_due and (reason := (yield from _await_reading(store, rounds.every, wait))):
-            break
-        # A store that was restored from a copy may lack rounds that were bought. Those come first.
-        if table.simulated or not dispatcher().catch_up():
-            _order_round(store, settings, later)
-        reason = yield from take_round()
-    return Collection.of(store, reason)
+    with account.serving(ledger):
+        stop = yield from (take_rounds(rounds) if rounds else take_round())
+    collection = Collection.of(store, stop.reason if stop else "")
+    is_waiting = bool(stop and stop.passes and not collection.complete)
+    if is_waiting != bool(store.read(WAITING)):
+        store.write(WAITING, is_waiting)
+    return collection
 
 
 def start_collecting(store: Store, experiment: Experiment, rounds: Rounds | None) -> None:
@@ -173,18 +190,69 @@ def _order_round(store: Store, settings: Sequence[Setting], later: int) -> None:
         store.write(LATER_SHOTS, later)
 
 
-def _await_reading(store: Store, every: float, wait: bool) -> Generator[float, None, str]:
-    """Pause until ``every`` has passed since the last job was sent, or else say when that will be.
+def _choose_round(store: Store, rounds: Rounds) -> tuple[Sequence[Setting], int]:
+    """As `Rounds.choose`. A search that has reached its precision needs none of the shots still expected."""
+    settings, later = rounds.choose(store)
+    store.write(LATER_SHOTS, later + sum(setting.shots for setting in settings))
+    return settings, later
 
-    A reading that is late is taken at once, and those that were missed are not made up in a burst.
-    """
-    left = min(Ledger(store).jobs[-1].sent + every - time.time(), every)
-    due = f"The next reading is due at {datetime.fromtimestamp(time.time() + left, UTC):%H:%M:%S} UTC"
+
+def _simulate(
+    store: Store,
+    experiment: Experiment,
+    table: BackendTable,
+    backend: BackendV2 | None,
+    rounds: Rounds | None,
+    progress: Callable[[int, int], None] | None,
+) -> None:
+    """Every round in turn. A simulator waits for no reading."""
+    while True:
+        report = _announce_round(store, table, progress)
+        if store.missing().any():
+            from calib_hw.jobs.aer import simulate
+
+            backend = backend or open_backend(table)
+            simulate(store, experiment, table, backend, report)
+        if rounds is None:
+            return
+        settings, later = _choose_round(store, rounds)
+        if not settings:
+            _announce_round(store, table, progress)
+            return
+        _order_round(store, settings, later)
+
+
+def _await_reading(
+    ledger: Ledger, every: float, wait: bool, between_readings: Callable[[str], object] | None
+) -> Turns:
+    """Pause until the next reading is due, or else say when that will be."""
     if not wait:
-        return f"{due}; run again then." if left > min(_EARLY_SECONDS, _EARLY_SHARE * every) else ""
-    log.info("%s.", due)
-    yield max(left, 0)
-    return ""
+        return _not_due(ledger, every)
+    due = f"{_when_due(_seconds_until_due(ledger, every))}."
+    log.info("%s", due)
+    if between_readings:
+        between_readings(due)
+    yield max(_seconds_until_due(ledger, every), 0)
+    return None
+
+
+def _not_due(ledger: Ledger, every: float) -> Stop | None:
+    seconds = _seconds_until_due(ledger, every)
+    if seconds <= min(_EARLY_SECONDS, _EARLY_SHARE * every):
+        return None
+    return Stop(f"{_when_due(seconds)}; run again then.", passes=True)
+
+
+def _seconds_until_due(ledger: Ledger, every: float) -> float:
+    """A reading is due ``every`` after the last job was sent, and no later though the clock has gone back.
+
+    One that is late is taken at once, and those that were missed are not made up in a burst.
+    """
+    return min(ledger.jobs[-1].sent + every - time.time(), every)
+
+
+def _when_due(seconds: float) -> str:
+    return f"The next reading is due at {datetime.fromtimestamp(time.time() + seconds, UTC):%H:%M:%S} UTC"
 
 
 def _announce_round(

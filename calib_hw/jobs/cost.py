@@ -16,8 +16,10 @@ from calib_hw.data.experiment import Experiment, Setting, wanted_shots
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
+from calib_hw.jobs.ibm.account import Account
 from calib_hw.jobs.ibm.budget import LEAST_MARGIN, free_seconds
 from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
+from calib_hw.jobs.ibm.listing import Charge
 from calib_hw.jobs.shards import check_shard_count, simulated_shards
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ class PlannedShard:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ShardPlan:
     """The shards still to be taken.
 
     Attributes:
@@ -64,8 +66,13 @@ class Plan:
 
 
 def plan_shards(
-    experiment: Experiment, table: BackendTable, backend: BackendV2 | None, *, store: Store | None = None
-) -> Plan:
+    experiment: Experiment,
+    table: BackendTable,
+    backend: BackendV2 | None,
+    *,
+    store: Store | None = None,
+    account: Account | None = None,
+) -> ShardPlan:
     """The shards that `collect` would take. What a device would refuse is refused here too."""
     wanted = missing = wanted_shots(experiment.settings)
     jobs = []
@@ -80,11 +87,13 @@ def plan_shards(
         shards = [PlannedShard(int(shard.sum()), int(shard.max())) for shard in split]
         notes = _simulation_notes(experiment, table, backend, missing)
     else:
-        shards, notes = _device_plan(experiment, table, backend, missing, jobs)
-    return Plan(tuple(shards), int((wanted - missing).sum()), tuple(notes))
+        shards, notes = _device_plan(experiment, table, backend, missing, jobs, account)
+    return ShardPlan(tuple(shards), int((wanted - missing).sum()), tuple(notes))
 
 
-def with_device_cost(plan: Plan, experiment: Experiment, table: BackendTable, backend: BackendV2) -> Plan:
+def with_device_cost(
+    plan: ShardPlan, experiment: Experiment, table: BackendTable, backend: BackendV2
+) -> ShardPlan:
     """A fake device's plan, with what the real device would take, and what it would refuse."""
     try:
         shards = device_shards(experiment, table, backend)
@@ -115,16 +124,16 @@ def device_shards(
     @cache  # A forecast's readings are all alike.
     def of_round(settings: tuple[Setting, ...], is_first: bool) -> list[PlannedShard]:
         budget, left = budget_for(experiment, settings, table, backend), wanted_shots(settings)
-        own: list[PlannedShard] = []
+        planned: list[PlannedShard] = []
         while left.any():
-            quote = budget.quote(left, jobs, pilot=pilot and is_first and not own)
-            if is_first and not own:
+            quote = budget.quote(left, jobs, pilot=pilot and is_first and not planned)
+            if is_first and not planned:
                 order = replace(quote.order, left_out=left_out_now(experiment, backend))
                 check_payload(checked_program(experiment, settings, order, table, backend))
             shots = quote.order.delivers(len(settings))
-            own.append(PlannedShard(int(shots.sum()), int(shots.max()), math.ceil(quote.seconds)))
+            planned.append(PlannedShard(int(shots.sum()), int(shots.max()), math.ceil(quote.seconds)))
             left = np.maximum(left - shots, 0)
-        return own
+        return planned
 
     for settings in _by_round(
         experiment.settings, wanted_shots(experiment.settings) if missing is None else missing
@@ -135,8 +144,8 @@ def device_shards(
 
 def _by_round(settings: Sequence[Setting], missing: Ints) -> Iterator[tuple[Setting, ...]]:
     """The settings of each round in turn, wanting the ``missing`` shots, and no longer numbered."""
-    for _, own in groupby(zip(settings, missing.tolist(), strict=True), lambda pair: pair[0].round):
-        yield tuple(replace(setting, shots=shots, round=0) for setting, shots in own)
+    for _, pairs in groupby(zip(settings, missing.tolist(), strict=True), lambda pair: pair[0].round):
+        yield tuple(replace(setting, shots=shots, round=0) for setting, shots in pairs)
 
 
 def _simulation_notes(
@@ -157,7 +166,12 @@ def _simulation_notes(
 
 
 def _device_plan(
-    experiment: Experiment, table: BackendTable, backend: BackendV2, missing: Ints, jobs: list[DeviceJob]
+    experiment: Experiment,
+    table: BackendTable,
+    backend: BackendV2,
+    missing: Ints,
+    jobs: list[DeviceJob],
+    account: Account | None,
 ) -> tuple[list[PlannedShard], list[str]]:
     from calib_hw.jobs.ibm.spared_options import sparing
 
@@ -167,12 +181,16 @@ def _device_plan(
             f"The shots are taken without {left_off}, which would change what the circuit measures in its "
             "delays or its repeated gates. For an echo, write its pulses in the circuit."
         )
-    notes += budget_notes(shards, free_seconds(table.max_qpu_seconds or 0, jobs))
-    return shards, notes + instance_notes(shards, backend, table, jobs)
+    spending: list[DeviceJob | Charge] = [*jobs, *(account.beyond(jobs) if account else ())]
+    notes += budget_notes(shards, free_seconds(table.max_qpu_seconds or 0, spending))
+    return shards, notes + instance_notes(shards, backend, table, spending)
 
 
 def instance_notes(
-    shards: Sequence[PlannedShard], backend: BackendV2, table: BackendTable, jobs: Sequence[DeviceJob]
+    shards: Sequence[PlannedShard],
+    backend: BackendV2,
+    table: BackendTable,
+    jobs: Sequence[DeviceJob | Charge],
 ) -> list[str]:
     """A warning, if these jobs do not fit in the time that the instance has left beside the open ``jobs``."""
     from calib_hw.jobs.ibm.client import Service, instance_of, patiently

@@ -1,19 +1,16 @@
 """One writer at a time in a folder. A runner also has a log, and an orderly way to stop."""
 
 import logging
-import signal
-import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from calib_hw.errors import CalibError, IncompleteError, InputError
+from calib_hw.interrupts import stopped_by_signals
 
 LOG_NAME = "run.log"
 LOCK_NAME = "run.lock"
@@ -58,13 +55,10 @@ def locked(folder: str | Path, *, wait: float = _LOCK_WAIT_SECONDS) -> Iterator[
 @contextmanager
 def claim(folder: str | Path) -> Iterator[None]:
     """As `locked`, for a runner: what it does is logged, and a signal stops it with advice on resuming."""
-    with locked(folder), _logging_to(Path(folder, LOG_NAME)), ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGTERM, previous)
-            stack.enter_context(_repeating_lost_interrupts())
+    with locked(folder), _logging_to(Path(folder, LOG_NAME)):
         try:
-            yield
+            with stopped_by_signals():
+                yield
         except KeyboardInterrupt:
             log.info("Interrupted.")
             raise StoppedError(
@@ -74,28 +68,6 @@ def claim(folder: str | Path) -> Iterator[None]:
         except CalibError as error:
             log.info("Stopped: %s", error)
             raise
-
-
-@contextmanager
-def _repeating_lost_interrupts() -> Iterator[None]:
-    """Python drops an exception in a finaliser, so a signal that lands in one is sent again."""
-    usual, repeats = sys.unraisablehook, []
-
-    def hook(lost: Any) -> None:
-        if lost.exc_type is not KeyboardInterrupt:
-            usual(lost)
-            return
-        # A moment later, or it would land in this hook and be dropped too.
-        repeats.append(threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM]))
-        repeats[-1].start()
-
-    sys.unraisablehook = hook
-    try:
-        yield
-    finally:
-        sys.unraisablehook = usual
-        for repeat in repeats:
-            repeat.cancel()
 
 
 def is_claimed(folder: Path) -> bool:

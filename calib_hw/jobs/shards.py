@@ -70,6 +70,19 @@ class Order:
         return {name: rows[names == name] for name in dict.fromkeys(names.tolist())}
 
 
+@dataclass(frozen=True)
+class Stop:
+    """Why collecting stopped short.
+
+    Attributes:
+        reason: The cause and the remedy, as sentences.
+        passes: Whether time alone will cure it, so that the same command will then go on.
+    """
+
+    reason: str
+    passes: bool = False
+
+
 def simulated_shards(wanted: Ints, missing: Ints, shard_shots: int | None) -> Iterator[Ints]:
     """The shots for each setting, a shard at a time. The setting that misses most gets ``shard_shots``."""
     size = shard_shots or math.ceil(wanted.max(initial=1) / SIMULATED_SHARDS)

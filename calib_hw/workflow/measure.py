@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from math import ceil
@@ -26,7 +27,7 @@ from calib_hw.data.domain import Domain, as_theta, by_unknown
 from calib_hw.data.experiment import Setting
 from calib_hw.data.parsing import refuse_possible_degrees
 from calib_hw.data.store.loading import Origin, pooled_tally, sensor_circuit
-from calib_hw.data.store.records import JOB
+from calib_hw.data.store.records import JOB, UNREPORTED
 from calib_hw.data.store.store import Store
 from calib_hw.data.strict_json import to_json
 from calib_hw.data.swept_quantity import parse_grid, parse_tolerance
@@ -42,6 +43,8 @@ from calib_hw.workflow.run_folder.paths import SUMMARY
 # Of the calibration's shots. For 500,000 that adds about a tenth to the squared error of 1,000 shots.
 _UPDATE_SHARE = 0.05
 _LEAST_UPDATE_SHOTS = 100  # at each point, below which the test of the shape sees almost nothing
+
+log = logging.getLogger(__name__)
 
 
 def measure(
@@ -100,7 +103,7 @@ def measure(
     # An update starts from the run's own calibration, so that the errors of earlier ones do not add up.
     calibrations = {index: load_calibration(folder, copy=index, updated=not update) for index in copies}
     # Copies share their angles. The copy with the median range is not an odd one out.
-    typical = sorted(calibrations.values(), key=lambda each: np.sum(each.theta_range))[len(calibrations) // 2]
+    typical = sorted(calibrations.values(), key=lambda copy: np.sum(copy.theta_range))[len(calibrations) // 2]
     default_angles, usable_angles = (
         (update_angles, updatable_angles) if update else (deciding_angles, checkable_angles)
     )
@@ -121,15 +124,27 @@ def measure(
         backend=backend,
         wait=wait,
         new=new,
+        update=update,
         progress=progress,
     ) as (store, collection):
         checks, updates = {}, {}
-        for index, each in calibrations.items() if collection.complete else ():
+        left_out = {index: reason for shard in store.shards() for index, reason in shard.left_out.items()}
+        for index in sorted(left_out.keys() & calibrations.keys()):
+            if len(calibrations) == 1:
+                store.write(UNREPORTED, None)
+                raise InputError(
+                    f"Copy {index} was not measured. {left_out[index]} Measure it when it has recovered."
+                )
+            log.warning("Copy %d was not measured. %s", index, left_out[index])
+            del calibrations[index]
+        for index, calibration in calibrations.items() if collection.complete else ():
             theta, counts = _measured(store, index)
             if update:
-                updates[index] = update_calibration(each, theta, counts, copies=len(copies))
+                updates[index] = update_calibration(calibration, theta, counts, copies=len(copies))
             else:
-                checks[index] = check_calibration(each, theta, counts, tolerance=allowed, copies=len(copies))
+                checks[index] = check_calibration(
+                    calibration, theta, counts, tolerance=allowed, copies=len(copies)
+                )
         files = _save(updates, folder, date=store.folder.name)
         measured = Measured(store.folder, Origin.of(store), collection, checks, calibrations, updates, files)
         write_whole(store.folder / SUMMARY, to_json(measured.summary()) + "\n")

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 import calib_hw
-from tests.stand_in.fixtures import skip_study_drawing
+from tests.stand_in.fixtures import skip_drawing
 
 ROOT = Path(__file__).parents[2]
 SAVED = Path(__file__).with_name("examples")
@@ -71,7 +71,7 @@ def main():
     parser.add_argument("--quick", action="store_true", help="leave out the study")
     parser.add_argument("--save", action="store_true")
     options = parser.parse_args()
-    skip_study_drawing(pytest.MonkeyPatch())
+    skip_drawing(pytest.MonkeyPatch())
     sources, failed = examples(), False
     if options.quick:
         del sources["scaling"]

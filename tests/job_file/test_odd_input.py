@@ -4,7 +4,6 @@ import pytest
 
 from calib_hw import InputError, plan
 from calib_hw.job_file.grid import GridTable
-from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns
 
 
 def test_an_axis_of_equal_values_is_refused():
@@ -23,10 +22,3 @@ def test_an_axis_of_equal_values_is_refused():
 def test_an_odd_value_is_refused_with_its_cause(job, message):
     with pytest.raises(InputError, match=message):
         plan(job)
-
-
-@pytest.mark.parametrize("listing", ["[1]", "7", '{"a": 1}'])
-def test_a_mistyped_list_of_earlier_runs_is_passed_over(tmp_path, listing):
-    (tmp_path / "folders.json").write_text(listing)
-    EarlierRuns("tag", tmp_path / "folders.json").add(tmp_path)
-    assert tmp_path.name in (tmp_path / "folders.json").read_text()

@@ -14,10 +14,6 @@ def skip_drawing(patch):
     patch.setenv(VERDICT_ONLY, "1")
 
 
-def skip_study_drawing(patch):
-    skip_drawing(patch)
-
-
 @pytest.fixture
 def stand_in(tmp_path_factory):
     """A running `StandIn`, with the client redirected to it and an empty temporary home."""

@@ -5,9 +5,11 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
 from calib_hw.data.experiment import Experiment, Setting
+from calib_hw.data.store.records import TAGS, RunTags
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.collect import collect
+from calib_hw.jobs.ibm.account import Account, new_budget
 from calib_hw.jobs.lock import claim
 from tests.stand_in.fixtures import QUICK
 
@@ -41,7 +43,14 @@ def device_table(*, limits=(), **fields):
 def run(folder, experiment, table, service=None, **options):
     """One runner's life, as far as the counts."""
     with claim(folder), Store(folder, create=True) as store:
-        return collect(store, experiment, table, service=service, **options)
+        account = None
+        if not table.simulated:
+            if not store.read(TAGS):
+                store.write(
+                    TAGS, RunTags.of(new_budget(), "0", "calib-hw-experiment-known", "calib-hw-folder-known")
+                )
+            account = Account.saved_in(store.folder) or Account(store.folder, store.read(TAGS).budget)
+        return collect(store, experiment, table, account=account, service=service, **options)
 
 
 def stored_counts(folder, copy=0):

@@ -369,6 +369,7 @@ def describe(job):
         "backend": job.request["backend"],
         "program": {"id": job.request["program_id"]},
         "tags": job.request.get("tags", []),
+        "cost": job.request.get("cost", 10_800),
         "created": job.sent.isoformat(),
         "state": {"status": job.status, **reason},
     }

@@ -6,7 +6,7 @@ import pytest
 
 from calib_hw.job_file.job import read_job
 from calib_hw.job_file.study import read_study
-from calib_hw.workflow.run_folder.earlier_runs import EarlierRuns
+from calib_hw.workflow.run_folder.budgets import experiment_tag
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 
 JOBS = Path(__file__).parents[2] / "jobs"
@@ -34,10 +34,8 @@ DIGESTS = {
 
 
 @pytest.mark.parametrize("name", DIGESTS)
-def test_an_experiment_keeps_its_digest(name, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+def test_an_experiment_keeps_its_digest(name):
     file = JOBS / f"{name}.toml"
     study = read_study(file)
     job = study.jobs[0] if study else read_job(file)
-    with EarlierRuns.held(UncompiledExperiment.of(job)) as earlier:
-        assert earlier.tag == f"calib-hw-experiment-{DIGESTS[name]}"
+    assert experiment_tag(UncompiledExperiment.of(job)) == f"calib-hw-experiment-{DIGESTS[name]}"

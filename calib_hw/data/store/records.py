@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Generic, Literal, TypeVar
 
@@ -16,6 +16,11 @@ from calib_hw.data.signal import Signal
 
 T = TypeVar("T")
 Qubits = tuple[tuple[int, ...], ...]
+# How each of a job's tags at IBM begins.
+BUDGET_TAG = "calib-hw-budget-"
+RUN_TAG = "calib-hw-run-"
+EXPERIMENT_TAG = "calib-hw-experiment-"
+FOLDER_TAG = "calib-hw-folder-"
 
 
 @dataclass(frozen=True)
@@ -68,14 +73,52 @@ class RunTags:
     """The tags that every job of a run carries, by which IBM can be asked for them.
 
     Attributes:
-        run: Unique to the run.
+        run: Unique to the run. It is made from its budget's tag, and in a study from what the run varies.
         experiment: The same for all runs of the same circuits at the same points on the same device.
         folder: The last part of the folder's name, for a person to know it by.
+        budget: The same for all jobs that one ``max_qpu_seconds`` limits. Release 0.2.0 sent none.
     """
 
     run: str
     experiment: str
     folder: str
+    budget: str = ""
+
+    @classmethod
+    def of(cls, budget: str, name: str, experiment: str, folder: str) -> RunTags:
+        """Those of the run that has this ``name`` within its budget."""
+        return cls(f"{RUN_TAG}{budget.removeprefix(BUDGET_TAG)}-{name}", experiment, folder, budget)
+
+    @classmethod
+    def among(cls, tags: Sequence[str]) -> RunTags | None:
+        """From all of a job's tags. None if it has no run's."""
+        kinds = RUN_TAG, EXPERIMENT_TAG, FOLDER_TAG, BUDGET_TAG
+        run, *others = (next((tag for tag in tags if tag.startswith(kind)), "") for kind in kinds)
+        return cls(run, *others) if run else None
+
+    @property
+    def name(self) -> str:
+        """The run's name within its budget."""
+        return self.run.removeprefix(RUN_TAG).partition("-")[2]
+
+    @property
+    def folder_name(self) -> str:
+        return self.folder.removeprefix(FOLDER_TAG)
+
+    @property
+    def of_measurements(self) -> str:
+        """What stands for the run in the tags of all its measurements, each of which has its own budget."""
+        return f"{self.run}-measure"
+
+    @property
+    def predates_budgets(self) -> bool:
+        """Whether release 0.2.0 started the run, so that only the run's tag finds all of its jobs."""
+        return not self.name
+
+    @property
+    def first_budget(self) -> str:
+        """Its budget. A run that has none yet is given this one, so that all its copies get the same."""
+        return self.budget or BUDGET_TAG + self.run.removeprefix(RUN_TAG)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +182,10 @@ BATCH = Record("batch", str)
 TAGS = Record("tags", lambda fields: RunTags(**fields), asdict)
 # Shots were ordered, and the command has yet to give its result. To repeat it is then to resume it.
 UNREPORTED = Record("unreported", bool)
+# The last command stopped only to wait, as for a reading that is not yet due. `--new` then continues the run.
+WAITING = Record("waiting", bool)
+# The round after which the next is known to be a reading. Until that is due, nothing need be fitted.
+READING_AFTER = Record("reading_after", int)
 SIGNAL = Record("signal", Signal.from_json, asdict)
 # How many settings each round has, in the order of their positions.
 ROUNDS = Record("rounds", _round_sizes)

@@ -3,16 +3,13 @@
 Every job carries a ``max_execution_time``, and counts at that cap until the service has billed it. The caps
 of open jobs and the bills of finished ones never add up to more than the budget, and the caps never to more
 than the time that the instance has left.
-
-The runs that spend from one budget, as a study's do. A run that is alone shares it with none.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from calib_hw.data.arrays import Floats, Ints
@@ -23,12 +20,15 @@ from calib_hw.jobs.shards import Order, next_order
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
+    from calib_hw.jobs.ibm.listing import Charge
+
 # IBM's rule of thumb is 350 µs a shot at a repetition delay of 250 µs.
 _USUAL_REP_DELAY = 250e-6
 _SHOT_OVERHEAD = 100e-6
-# IBM's documented cost of starting a job, and its largest max_execution_time.
+# IBM's documented cost of starting a job.
 JOB_SECONDS = 2.0
-_MAX_CAP_SECONDS = 10_800
+# The largest max_execution_time that IBM takes.
+MAX_CAP_SECONDS = 10_800
 # A job that meets its cap is billed and delivers nothing, so a cap always exceeds the estimate. The
 # margins are a convention: no device has been timed.
 LEAST_MARGIN = 1.2
@@ -61,16 +61,12 @@ class Budget:
         wanted: Shots for each setting.
         shot_seconds: Nominal QPU time of one shot at each setting.
         most_executions: In one job.
-        other_jobs: Those of the other runs that share the table's budget.
-        other_shots: Those that the other runs have yet to order.
     """
 
     table: BackendTable
     wanted: Ints
     shot_seconds: Floats
     most_executions: int
-    other_jobs: Sequence[DeviceJob] = ()
-    other_shots: int = 0
 
     def quote(self, missing: Ints, jobs: Sequence[DeviceJob], *, pilot: bool) -> Quote:
         """The next job, as if money were no object."""
@@ -79,26 +75,38 @@ class Budget:
             executions = math.inf
         if pilot and missing.sum() > 2 * _PILOT_EXECUTIONS:
             executions = _PILOT_EXECUTIONS
-        longest = (_MAX_CAP_SECONDS - _SLACK_SECONDS) / _FULL_MARGIN
+        longest = (MAX_CAP_SECONDS - _SLACK_SECONDS) / _FULL_MARGIN
         return self._quote(missing, jobs, min(executions, self._executions_within(longest, missing, jobs)))
 
     def afford(
-        self, missing: Ints, jobs: Sequence[DeviceJob], left: float, *, pilot: bool, wait: bool
+        self,
+        missing: Ints,
+        jobs: Sequence[DeviceJob],
+        room: float,
+        *,
+        awaits_bills: bool,
+        other_shots: int,
+        pilot: bool,
+        wait: bool,
     ) -> Quote | None:
-        """The next job within the budget, or None if there is no room for one at present.
+        """The next job within ``room`` QPU seconds, or None if none fits at present.
 
         A runner that can ``wait`` does so for the bills, which free what was reserved, before it cuts a job.
+
+        Args:
+            jobs: The run's own so far.
+            other_shots: Those that the budget's other runs have yet to order.
         """
-        quote, spending = self.quote(missing, jobs, pilot=pilot), [*jobs, *self.other_jobs]
-        free = math.floor(free_seconds(self.table.max_qpu_seconds or 0, spending, left))
+        quote = self.quote(missing, jobs, pilot=pilot)
+        free = math.floor(room)
         if free < LEAST_MARGIN * quote.seconds:
-            if any(job.reserved for job in spending) and (wait or free < _LEAST_CUT_SECONDS):
+            if awaits_bills and (wait or free < _LEAST_CUT_SECONDS):
                 return None
             quote = self._quote(missing, jobs, self._executions_within(free / LEAST_MARGIN, missing, jobs))
             if free < LEAST_MARGIN * quote.seconds:
                 return None
         # Leave the later shards their share, so that all can wait in the queue together.
-        share = math.floor(free * quote.order.executions / (missing.sum() + self.other_shots))
+        share = math.floor(free * quote.order.executions / (missing.sum() + other_shots))
         least = math.ceil(LEAST_MARGIN * quote.seconds)
         cap = min(free, quote.cap, quote.cap if pilot else max(share, least))
         return Quote(quote.order, quote.nominal, quote.seconds, cap)
@@ -113,7 +121,7 @@ class Budget:
         )
         nominal = JOB_SECONDS + float(order.delivers(len(missing)) @ self.shot_seconds)
         seconds = nominal * _pace(jobs)
-        cap = min(_MAX_CAP_SECONDS, math.ceil(_FULL_MARGIN * seconds + _SLACK_SECONDS))
+        cap = min(MAX_CAP_SECONDS, math.ceil(_FULL_MARGIN * seconds + _SLACK_SECONDS))
         return Quote(order, nominal, seconds, cap)
 
     def _executions_within(self, seconds: float, missing: Ints, jobs: Sequence[DeviceJob]) -> float:
@@ -121,7 +129,7 @@ class Budget:
         return (seconds / _pace(jobs) - JOB_SECONDS) / mean_shot
 
 
-def free_seconds(budget: float, jobs: Sequence[DeviceJob], left: float = math.inf) -> float:
+def free_seconds(budget: float, jobs: Sequence[DeviceJob | Charge], left: float = math.inf) -> float:
     """QPU seconds that are neither billed nor reserved, where the instance has ``left``."""
     return min(budget - sum(job.seconds or 0 for job in jobs), left) - sum(job.reserved for job in jobs)
 
@@ -141,31 +149,3 @@ def _pace(jobs: Sequence[DeviceJob]) -> float:
     expected = sum(math.ceil(job.estimate) for job in billed)
     overall = sum(job.seconds or 0 for job in billed) / expected if billed else 1
     return max(1, overall, *(job.cap / job.estimate for job in jobs if job.state is State.OVERRAN))
-
-
-@dataclass
-class SharedBudget:
-    """What each run must know of the others. One runner serves them all in turn, so it is always current.
-
-    Attributes:
-        jobs: Those of every run that has spent from the budget, by its folder. The list of a run that is
-            being collected is its ledger's own.
-        wanted: The shots, in all, of each run that is still to be served.
-        active: The runs that are being served, and whose jobs are therefore worth waiting for.
-    """
-
-    jobs: dict[Path, list[DeviceJob]] = field(default_factory=dict)
-    wanted: dict[Path, int] = field(default_factory=dict)
-    active: set[Path] = field(default_factory=set)
-
-    def others(self, folder: Path, *, only_active: bool = False) -> list[DeviceJob]:
-        runs = (self.active if only_active else self.jobs.keys()) - {folder}
-        return [job for run in runs for job in self.jobs.get(run, ())]
-
-    def unsent_shots(self, folder: Path) -> int:
-        """Those that the other runs have yet to order."""
-        return sum(max(shots - self._ordered(run), 0) for run, shots in self.wanted.items() if run != folder)
-
-    def _ordered(self, folder: Path) -> int:
-        jobs = self.jobs.get(folder, ())
-        return sum(job.order.executions for job in jobs if job.open or job.state is State.STORED)

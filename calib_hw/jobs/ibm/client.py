@@ -7,7 +7,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
@@ -19,9 +19,12 @@ from qiskit_ibm_runtime.exceptions import IBMInputValueError
 from qiskit_ibm_runtime.ibm_backend import IBMRetiredBackend
 from qiskit_ibm_runtime.utils.backend_converter import convert_to_target
 
+from calib_hw.data.parsing import utc_time
 from calib_hw.errors import IncompleteError, InputError, suggest
 from calib_hw.job_file.backend import BackendTable, Limits
+from calib_hw.jobs.ibm.budget import MAX_CAP_SECONDS
 from calib_hw.jobs.ibm.ledger import DeviceJob
+from calib_hw.jobs.ibm.listing import Charge
 from calib_hw.jobs.ibm.transport import ServiceFault, Transport, guarded, scrub
 
 _SAVE = "QiskitRuntimeService.save_account(token=..., instance=...) from qiskit_ibm_runtime"
@@ -47,7 +50,12 @@ class Bill:
 
 @dataclass(frozen=True)
 class JobReport:
-    """What the service says of a job. ``status`` is in lower case, and may be a word that we do not know."""
+    """What the service says of a job. ``status`` is in lower case, and may be a word that we do not know.
+
+    Attributes:
+        cap: Its ``max_execution_time``, or the greatest that there is if the service does not say.
+        created: In seconds since the epoch.
+    """
 
     job_id: str
     status: str
@@ -55,13 +63,26 @@ class JobReport:
     reason: str
     device: str
     tags: tuple[str, ...]
+    cap: int
+    created: float | None
 
     @classmethod
     def of(cls, job: dict[str, Any], secret: str) -> Self:
         state = job["state"]
-        code, reason = state.get("reason_code") or state.get("reasonCode"), state.get("reason") or ""
-        status, tags = scrub(state["status"]).lower(), tuple(job.get("tags") or ())
-        return cls(job["id"], status, code and int(code), scrub(reason, secret), job["backend"], tags)
+        code = state.get("reason_code") or state.get("reasonCode")
+        reason = state.get("reason") or ""
+        status = scrub(state["status"]).lower()
+        tags = tuple(job.get("tags") or ())
+        cap = job.get("cost") or MAX_CAP_SECONDS
+        created = utc_time(job["created"]).timestamp() if job.get("created") else None
+        return cls(
+            job["id"], status, code and int(code), scrub(reason, secret), job["backend"], tags, cap, created
+        )
+
+    @property
+    def attempt_tag(self) -> str | None:
+        """The tag that is unique to the attempt that sent it."""
+        return next((tag for tag in self.tags if re.fullmatch("calib-hw-[0-9a-f]{32}", tag)), None)
 
     @property
     def fruitless(self) -> bool:
@@ -78,9 +99,9 @@ class Service:
     """
 
     def __init__(self, service: QiskitRuntimeService, instance: str | None, limits: Limits) -> None:
-        self._service = service
+        self.runtime = service
         self.instance = instance or service.active_instance()
-        self._deadline = limits.request_seconds
+        self.limits = limits
         self._secret = (service.active_account() or {}).get("token", "")
         try:
             self._client = service._get_api_client(instance)
@@ -90,21 +111,25 @@ class Service:
                 "set instance to it under [backend]."
             ) from None
 
+    def under(self, instance: str) -> Service:
+        """The same account's jobs under that instance."""
+        return self if instance == self.instance else Service(self.runtime, instance, self.limits)
+
     def guarded(self, doing: str) -> AbstractContextManager[Transport]:
-        return guarded(doing, deadline=self._deadline, secret=self._secret)
+        return guarded(doing, deadline=self.limits.request_seconds, secret=self._secret)
 
     def find(self, tag: str) -> list[JobReport]:
         """The jobs that carry a tag, oldest first."""
-        found: dict[str, dict[str, Any]] = {}
+        listed: dict[str, dict[str, Any]] = {}
         with self.guarded(f"search for the tag {tag}"):
             while True:
-                page = self._client.jobs_get(limit=_PAGE, skip=len(found), job_tags=[tag], descending=False)
-                if page["count"] and not (page["jobs"] or found):
+                page = self._client.jobs_get(limit=_PAGE, skip=len(listed), job_tags=[tag], descending=False)
+                if page["count"] and not (page["jobs"] or listed):
                     raise ServiceFault(f"IBM counts {page['count']} jobs with the tag {tag}, but lists none")
-                new = {job["id"]: job for job in page["jobs"] if job["id"] not in found}
-                found |= new
-                if not new or len(found) >= page["count"]:
-                    return [JobReport.of(job, self._secret) for job in found.values() if tag in job["tags"]]
+                new = {job["id"]: job for job in page["jobs"] if job["id"] not in listed}
+                listed |= new
+                if not new or len(listed) >= page["count"]:
+                    return [JobReport.of(job, self._secret) for job in listed.values() if tag in job["tags"]]
 
     def look(self, job_id: str) -> JobReport:
         with self.guarded(f"read the state of job {job_id}"):
@@ -113,7 +138,7 @@ class Service:
     def passthrough_data(self, job_id: str) -> Any:
         """What the job was sent with beside its circuits."""
         with self.guarded(f"read the input of job {job_id}"):
-            return self._service.job(job_id).inputs["quantum_program"].passthrough_data
+            return self.runtime.job(job_id).inputs["quantum_program"].passthrough_data
 
     def cause_of_failure(self, job_id: str) -> str:
         """A failed job's results hold its error, perhaps as the last line of a traceback."""
@@ -133,7 +158,7 @@ class Service:
         A job may be collected hours after it ran.
         """
         with self.guarded(f"read the device's calibration for job {job_id}") as transport:
-            if isinstance(backend := self._service.job(job_id).backend(), IBMRetiredBackend):
+            if isinstance(backend := self.runtime.job(job_id).backend(), IBMRetiredBackend):
                 raise transport.fault("the device may have been retired")
             properties = backend.properties(datetime=when)
             target = convert_to_target(backend.configuration(), properties)
@@ -165,15 +190,15 @@ class Service:
         with self.guarded("close the batch"):
             self._client.close_session(batch_id)
 
-    def seconds_left(self, jobs: Sequence[DeviceJob] = ()) -> float:
+    def seconds_left(self, jobs: Sequence[DeviceJob | Charge] = ()) -> float:
         """The instance's QPU time, which is infinite if it has no limit. The client submits regardless.
 
         A quota in resource units is converted at the dearest rate at which any of ``jobs`` was billed.
         """
         with self.guarded("read the instance's usage"):
-            if self._service.active_instance() != self.instance:
-                self._service.backends(instance=self.instance)  # The public way to make an instance active.
-            usage = self._service.usage()
+            if self.runtime.active_instance() != self.instance:
+                self.runtime.backends(instance=self.instance)  # The public way to make an instance active.
+            usage = self.runtime.usage()
         if usage.get("usage_limit_reached"):
             return 0
         if "usage_remaining_seconds" in usage:
@@ -213,6 +238,16 @@ def service_for(table: BackendTable, service: QiskitRuntimeService | None) -> Qi
     if not isinstance(table.name, str):
         return table.name.service
     return service or open_service(table.instance, table.limits)
+
+
+def billed_service(table: BackendTable, runtime: QiskitRuntimeService) -> Service:
+    """That of the instance which the table's jobs go to, or the active one if the device is gone."""
+    active = Service(runtime, None, table.limits)
+    if not isinstance(table.name, str):
+        return active.under(instance_of(table.name))
+    with suppress(InputError), active.guarded(f"open {table.device}") as transport:
+        return active.under(instance_of(_named(table, runtime, transport)))
+    return active
 
 
 def patiently(call: Callable[[], T], limits: Limits) -> T:
@@ -284,8 +319,8 @@ def load_device(table: BackendTable, service: QiskitRuntimeService) -> IBMBacken
 
 def _named(table: BackendTable, service: QiskitRuntimeService, transport: Transport) -> IBMBackend:
     try:
-        if found := service.backends(table.device, instance=table.instance):
-            return found[0]
+        if devices := service.backends(table.device, instance=table.instance):
+            return devices[0]
     except IBMInputValueError:
         raise InputError(f"The account has no instance {table.instance}; give one of yours.") from None
     # The client takes a failed request for an absent device.

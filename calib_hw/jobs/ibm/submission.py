@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import time
 import uuid
-from collections.abc import Sequence
 from dataclasses import astuple
 
 from qiskit_ibm_runtime import Batch, Executor, IBMBackend
@@ -17,13 +16,12 @@ from calib_hw.data.store.store import Store
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.budget import Quote
 from calib_hw.jobs.ibm.client import Service
-from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger, State
+from calib_hw.jobs.ibm.ledger import Ledger, State
 from calib_hw.jobs.ibm.limits import check_payload, checked_program
+from calib_hw.jobs.ibm.listing import Charge, note_job
 from calib_hw.jobs.ibm.manifest import Manifest
 from calib_hw.jobs.ibm.program import readable_qpy
 from calib_hw.jobs.ibm.transport import ServiceFault, logged
-
-_RATE_WINDOW_SECONDS = 61
 
 log = logging.getLogger(__name__)
 
@@ -38,25 +36,25 @@ class Submitter:
         table: BackendTable,
         backend: IBMBackend,
         service: Service,
-        other_jobs: Sequence[DeviceJob] = (),
     ) -> None:
-        self._ledger, self._experiment, self._table = ledger, experiment, table
-        self._backend, self._service, self._other_jobs = backend, service, other_jobs
+        self._ledger = ledger
+        self._experiment = experiment
+        self._table = table
+        self._backend = backend
+        self._service = service
         self._batch: Batch | None = None
 
     def submit(self, quote: Quote, *, attempt: int) -> None:
-        """Send the job, unless the device as it is at this moment could not run it."""
-        self._keep_to_rate()
-        store, tag = self._ledger.store, f"calib-hw-{uuid.uuid4().hex}"
+        """Send the job, unless the device could not run it."""
+        store = self._ledger.store
+        tag = f"calib-hw-{uuid.uuid4().hex}"
+        run_tags = store.require(TAGS)
         program = checked_program(self._experiment, store.settings(), quote.order, self._table, self._backend)
-        tags = ["calib-hw", tag]
-        if run_tags := store.read(TAGS):
-            program.passthrough_data |= Manifest.of(store, quote, tag).passthrough_data()
-            tags += astuple(run_tags)
+        program.passthrough_data |= Manifest.of(store, quote, tag).passthrough_data()
         check_payload(program)
         options = ExecutorOptions(
             max_execution_time=quote.cap,
-            environment={"job_tags": tags},
+            environment={"job_tags": ["calib-hw", tag, *astuple(run_tags)]},
             execution={"rep_delay": self._table.rep_delay},
         )
         executor = Executor(self._mode(is_retry=attempt > 1), options)
@@ -70,16 +68,19 @@ class Submitter:
             state=State.INTENDED,
             sent=time.time(),
         )
+        note_job(Charge.of_job(job, run_tags))
         try:
             with self._service.guarded("submit a job") as transport, readable_qpy():
                 job_id = executor.run(program).job_id()
         except ServiceFault as fault:
             unclear = transport.may_have_created_job
             self._ledger.update(job, state=State.INTENDED if unclear else State.VOID, reason=str(fault))
+            note_job(Charge.of_job(job, run_tags))
             if self._batch and not unclear and not self._takes_jobs(self._batch):
                 fault.transient = True  # The batch lapsed a moment ago, and the next job opens another.
             raise
         self._ledger.update(job, state=State.SUBMITTED, job_id=job_id, status="queued")
+        note_job(Charge.of_job(job, run_tags))
         log.info(
             "Submitted job %s: %s shots, about %.0f QPU seconds and at most %d.",
             job_id,
@@ -111,14 +112,6 @@ class Submitter:
         with self._service.guarded("read the state of the batch"):
             details = batch.details()
             return details["accepting_jobs"] and details["state"] != "closed"
-
-    def _keep_to_rate(self) -> None:
-        rate = self._table.limits.jobs_per_minute
-        times = sorted(job.sent for job in (*self._ledger.jobs, *self._other_jobs))
-        if len(times) >= rate and (wait := times[-rate] + _RATE_WINDOW_SECONDS - time.time()) > 0:
-            wait = min(wait, _RATE_WINDOW_SECONDS)  # It is longer only if the clock has gone back.
-            log.info("Waiting %.0f s, because IBM takes %d jobs a minute.", wait, rate)
-            time.sleep(wait)
 
 
 def close_batch(store: Store, service: Service) -> None:

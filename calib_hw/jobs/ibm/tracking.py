@@ -13,7 +13,8 @@ import numpy as np
 from qiskit_ibm_runtime import QiskitRuntimeService
 
 from calib_hw.data.formats.runtime_json import RuntimeResult, decode_result
-from calib_hw.data.store.records import HALT, RUNTIME
+from calib_hw.data.signal import is_reading
+from calib_hw.data.store.records import GAPS, HALT, RUNTIME
 from calib_hw.data.store.store import COPIES_LEFT_OUT
 from calib_hw.data.tally import Tally
 from calib_hw.job_file.backend import Limits
@@ -23,8 +24,9 @@ from calib_hw.jobs.ibm.transport import ServiceFault, logged
 from calib_hw.jobs.provenance import provenance
 from calib_hw.jobs.shards import Order
 
+# Failures in a row after which a person should look. Each may be billed.
 MAX_ATTEMPTS = 3
-_RAN_TOO_LONG = 1305
+_RAN_TOO_LONG = 1305  # IBM's reason code
 # An unloadable program, gates that the device lacks, clashing options, and the service's limits.
 _RECURRING = {1506, 1517, 1519, 1520, 1521, 1603, 5302}
 _DUPLICATE = "a duplicate"
@@ -42,23 +44,30 @@ class Tracker:
     """
 
     def __init__(self, ledger: Ledger, service: QiskitRuntimeService) -> None:
-        self._ledger, self._store, self._service = ledger, ledger.store, service
+        self._ledger = ledger
+        self._store = ledger.store
+        self._service = service
         runtime = self._store.require(RUNTIME)
-        self._limits, self._qubits = Limits(**runtime.limits), runtime.qubits
-        self._batch, self._left_off = runtime.mode == "batch", runtime.left_off
-        self.halt, self.doomed = "", False
+        self._limits = Limits(**runtime.limits)
+        self._qubits = runtime.qubits
+        self._batch = runtime.mode == "batch"
+        self._left_off = runtime.left_off
+        self.halt = ""
+        self.doomed = False
 
     def follow(self) -> list[ServiceFault]:
         """Move every job as far as it can go."""
-        return _each(self._advance, self._ledger.jobs)
+        faults = _each(self._advance, self._ledger.jobs)
+        self._give_up_past_rounds()
+        return faults
 
-    def cancel_all(self, *, only_queued: bool = False) -> list[ServiceFault]:
-        """Newest first, so that no cancellation lets the next job in the queue start."""
+    def at_ibm(self, *, only_queued: bool = False) -> list[DeviceJob]:
+        """The jobs that can be cancelled. The newest is first, so that no cancellation lets another start."""
         jobs = [job for job in reversed(self._ledger.jobs) if job.state in _AT_IBM]
-        return _each(self._cancel, [job for job in jobs if job.status == "queued" or not only_queued])
+        return [job for job in jobs if job.status == "queued" or not only_queued]
 
-    def cancel_surplus(self) -> list[ServiceFault]:
-        """Cancel queued duplicates, and queued jobs of which no shot is wanted any more."""
+    def surplus(self) -> list[DeviceJob]:
+        """Queued duplicates, and queued jobs of which no shot is wanted any more."""
         wanted = self._store.wanted()
         coming = [job for job in self._ledger.open if job.state is not State.CANCELLING]
         surplus = self._store.delivered() + ordered_shots(coming, len(wanted)) - wanted
@@ -69,7 +78,10 @@ class Tracker:
                 if job.reason == _DUPLICATE or (shots <= np.maximum(surplus, 0)).all():
                     needless.append(job)
                     surplus -= shots
-        return _each(self._cancel, needless)
+        return needless
+
+    def cancel(self, jobs: list[DeviceJob]) -> list[ServiceFault]:
+        return _each(self._cancel, jobs)
 
     def _cancel(self, job: DeviceJob) -> None:
         self._ledger.update(job, state=State.CANCELLING)
@@ -102,13 +114,13 @@ class Tracker:
             # Nobody saw when the request went out, so the wait for a listing starts here.
             self._ledger.update(job, reason="its runner was stopped while sending it")
         age, late = job.age, job.state is State.UNLISTED
-        if found := [listed.job_id for listed in self._service_of(job).find(job.tag)]:
+        if job_ids := [listed.job_id for listed in self._service_of(job).find(job.tag)]:
             with self._store.transaction():
                 adopted = {"state": State.SUBMITTED, "reason": _DUPLICATE if late else ""}
-                self._ledger.update(job, job_id=found[0], **adopted)
-                for twin in found[1:]:
+                self._ledger.update(job, job_id=job_ids[0], **adopted)
+                for twin in job_ids[1:]:
                     self._ledger.add(**vars(job) | {"job_id": twin, "reason": _DUPLICATE})
-            log.info("Found %s by the tag %s.", " and ".join(found), job.tag)
+            log.info("Found %s by the tag %s.", " and ".join(job_ids), job.tag)
         elif late:
             if age > self._limits.doubt_seconds:
                 self._ledger.update(job, state=State.VOID)
@@ -158,9 +170,12 @@ class Tracker:
         elif remote.status == "cancelled" and not self._batch:
             # A batch cancels its queued jobs when it expires. Otherwise somebody meant this.
             state = State.CANCELLED
-            self.halt = (
-                f"Job {job.job_id} was cancelled at IBM ({reason}); run again to order its shots anew."
-            )
+            cause = f"Job {job.job_id} was cancelled at IBM ({reason})"
+            if is_reading(number := self._store.settings()[job.order.positions[0]].round):
+                # Its moment has passed, and the next reading takes its place.
+                self._leave_gap(number, f"{cause}.")
+            else:
+                self.halt = f"{cause}; run again to order its shots anew."
         else:
             state = State.FAILED
         self._ledger.update(job, state=state, reason=reason)
@@ -175,6 +190,19 @@ class Tracker:
             self.halt = (
                 f"Job {job.job_id} failed at attempt {job.attempt} ({reason}); run again to try once more."
             )
+
+    def _give_up_past_rounds(self) -> None:
+        """A round is ordered only after the one before it. So one that lacks shots then was given up."""
+        lacking = self._ledger.unordered()
+        for number, positions in list(self._store.rounds().items())[:-1]:
+            if lacking[positions.start : positions.stop].any():
+                self._leave_gap(number, "Its job delivered nothing.")
+
+    def _leave_gap(self, number: int, reason: str) -> None:
+        with self._store.transaction():
+            self._store.give_up(self._store.rounds()[number])
+            self._store.write(GAPS, self._store.gaps() | {number: reason})
+        log.warning("%s That leaves a gap, and the run goes on.", reason)
 
     def _keep(self, job: DeviceJob) -> None:
         try:

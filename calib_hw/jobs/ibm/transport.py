@@ -18,6 +18,7 @@ from requests import PreparedRequest, RequestException, Response, Session
 from requests.adapters import BaseAdapter, HTTPAdapter
 
 from calib_hw.errors import InputError
+from calib_hw.interrupts import raise_if_interrupted
 
 _TOKEN = re.compile(r"eyJ[\w.=-]+|(?<=Bearer )\S+|(?<=apikey )\S+")
 _MAX_MESSAGE = 300
@@ -59,7 +60,9 @@ class Transport(HTTPAdapter):
 
     def __init__(self, doing: str, deadline: float, secret: str) -> None:
         super().__init__(max_retries=0)
-        self._doing, self._deadline, self._secret = doing, deadline, secret
+        self._doing = doing
+        self._deadline = deadline
+        self._secret = secret
         self._token_outage = False
         self.status: int | None = None
         self.failure = ""
@@ -120,6 +123,7 @@ def guarded(doing: str, *, deadline: float, secret: str = "") -> Iterator[Transp
         raise
     # An answer of the wrong shape surfaces from the client as one of the last four.
     except (QiskitError, RequestException, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise_if_interrupted()
         raise transport.fault(f"{type(error).__name__}: {error}") from None
     finally:
         _transport.reset(outer)

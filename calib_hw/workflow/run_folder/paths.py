@@ -1,6 +1,5 @@
 """Which folder a run uses. A job's series is its own folder, then the dated ones that ``--new`` starts."""
 
-import json
 import logging
 import re
 from dataclasses import asdict
@@ -8,17 +7,20 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from calib_hw.data.atomic_write import write_whole
+from calib_hw.data.notes import read_note, write_note
 from calib_hw.data.store.database import FILE_NAME, EmptyStoreError
-from calib_hw.data.store.records import UNREPORTED, RunTags
+from calib_hw.data.store.records import UNREPORTED, WAITING, RunTags
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.jobs.collect import Collection
 from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.lock import LOG_NAME
 
-REPORT, SUMMARY, STUDY = "report.html", "summary.json", "study.json"
-_TAGS_FILE, _SEQUENCE_FILE = "tags.json", "sequence.json"
+REPORT = "report.html"
+SUMMARY = "summary.json"
+STUDY = "study.json"
+_TAGS_FILE = "tags.json"
+_SEQUENCE_FILE = "sequence.json"
 _STAMP = "%Y-%m-%dT%H%M%SZ"
 _DATED = r"\d{4}-\d\d-\d\dT\d{6}Z"
 
@@ -36,6 +38,20 @@ def is_study(folder: Path) -> bool:
 def run_folders(folder: Path) -> list[Path]:
     """The folders within this one that hold a store, as a study's runs do."""
     return sorted(filter(has_store, folder.glob("*/")))
+
+
+def runs_in(folder: Path, *, only_wanted: bool = False) -> list[Path]:
+    """The folder itself, or those of a study's runs, whether or not they have started.
+
+    Unless ``only_wanted``, they include those whose values the study's job file lists no more.
+    """
+    if not is_study(folder):
+        return [folder]
+    wanted = [folder / name for name in _study_note(folder).get("runs", ())]
+    if only_wanted:
+        return wanted
+    others = [run for run in sorted(folder.glob("*/")) if has_store(run) or (run / _TAGS_FILE).exists()]
+    return list(dict.fromkeys([*wanted, *others]))
 
 
 def refuse_study(out: Path) -> None:
@@ -66,21 +82,19 @@ def was_used(folder: Path) -> bool:
     return reported or (folder / _TAGS_FILE).exists() or is_study(folder) or is_started(folder)
 
 
-def is_in_flight(folder: Path) -> bool:
-    """Whether its run has jobs open, or was stopped before it could report on shots that it had ordered."""
-    if is_study(folder):
-        return _study_note(folder).get("unreported") or any(map(is_in_flight, run_folders(folder)))
-    if not is_started(folder):
-        return False
-    with Store(folder) as store:
-        return bool(Ledger(store).open or store.read(UNREPORTED))
-
-
-def may_follow(last: Path) -> bool:
-    """Whether ``--new`` may start a run or a study after the one in ``last``. If not, it says why."""
-    if in_flight := is_in_flight(last):
-        log.warning("%s is still under way, so this continues it. Start the new run once it has ended.", last)
-    return not in_flight
+def folder_to_run(last: Path, *, new: bool) -> Path:
+    """``last``, or with ``new`` a dated folder beside it, unless its run or study is still under way."""
+    if not new:
+        return last
+    if _study_note(last).get("unreported") or any(map(_is_under_way, runs_in(last, only_wanted=True))):
+        log.warning(
+            "%s is still under way, so this continues it. Start the new run once it has ended, or end it "
+            "with 'calib-hw cancel'.",
+            last,
+        )
+        return last
+    base = _base("", last)
+    return dated_folder(base.parent, f"{base.name}-")
 
 
 def saved_tags(folder: Path) -> RunTags | None:
@@ -93,19 +107,6 @@ def save_tags(folder: Path, tags: RunTags) -> None:
     write_note(folder / _TAGS_FILE, asdict(tags))
 
 
-def read_note(path: Path) -> Any:
-    """The value in a small JSON file beside a store. None if it is absent or spoilt, as by a failed copy."""
-    try:
-        return json.loads(path.read_bytes()) if path.exists() else None
-    except ValueError:
-        log.warning("%s is not readable, and is passed over.", path)
-        return None
-
-
-def write_note(path: Path, value: Any) -> None:
-    write_whole(path, json.dumps(value, indent=2) + "\n")
-
-
 def current_folder(name: str, out: str | Path | None) -> Path:
     """The folder that a run continues: the newest of its series.
 
@@ -113,19 +114,14 @@ def current_folder(name: str, out: str | Path | None) -> Path:
     is named and holds a store yields only to a newer one that is unfinished, and never if it is dated.
     """
     base = _base(name, out)
-    newest = next(filter(was_used, reversed(series(base.parent, f"{base.name}-"))), None)
+    newest = next(filter(was_used, reversed(dated_runs(base.parent, f"{base.name}-"))), None)
     if out is None:
         return newest or base
     named = Path(out)
-    if newest is None or re.search(f"-{_DATED}$", named.name) or (was_used(named) and _is_complete(newest)):
+    if newest is None or re.search(f"-{_DATED}$", named.name):
         return named
-    return newest
-
-
-def next_folder(name: str, out: str | Path | None) -> Path:
-    """A dated folder beside the job's own."""
-    base = _base(name, out)
-    return dated_folder(base.parent, f"{base.name}-")
+    is_finished = all(map(_is_complete, runs_in(newest, only_wanted=True)))
+    return named if is_finished and was_used(named) else newest
 
 
 def dated_folder(parent: Path, prefix: str = "") -> Path:
@@ -148,7 +144,7 @@ def random_stream(folder: Path) -> int:
     return int(f"{time:%Y%m%d%H%M%S}") if time else 0
 
 
-def series(parent: Path, prefix: str) -> list[Path]:
+def dated_runs(parent: Path, prefix: str) -> list[Path]:
     """The dated folders in the order in which they were started, whatever the clock said at the time."""
     dated = re.compile(re.escape(prefix) + _DATED)
     folders = [folder for folder in parent.glob("*Z") if dated.fullmatch(folder.name)]
@@ -157,7 +153,7 @@ def series(parent: Path, prefix: str) -> list[Path]:
 
 def join_series(folder: Path) -> None:
     """Make a dated folder the last of its series."""
-    others = series(folder.parent, re.sub(f"{_DATED}$", "", folder.name))
+    others = dated_runs(folder.parent, re.sub(f"{_DATED}$", "", folder.name))
     write_note(folder / _SEQUENCE_FILE, 1 + max(map(_sequence, others)))
 
 
@@ -173,12 +169,18 @@ def _study_note(folder: Path) -> dict[str, Any]:
     return read_note(folder / STUDY) or {}
 
 
-def _is_complete(folder: Path) -> bool:
-    if is_study(folder):
-        return all(_is_complete(folder / name) for name in _study_note(folder).get("runs", ()))
-    if not is_started(folder):
+def _is_under_way(run: Path) -> bool:
+    """Whether it has jobs open, or waits to go on, or was stopped before it could report on its shots."""
+    if not is_started(run):
         return False
-    with Store(folder) as store:
+    with Store(run) as store:
+        return bool(Ledger(store).open or store.read(WAITING) or store.read(UNREPORTED))
+
+
+def _is_complete(run: Path) -> bool:
+    if not is_started(run):
+        return False
+    with Store(run) as store:
         return not store.read(UNREPORTED) and Collection.of(store).complete
 
 

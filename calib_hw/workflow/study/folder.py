@@ -1,33 +1,29 @@
-"""A study's folder: one run folder for each combination, and a note of what belongs to the study.
-
-How one run of a study ended. A run that fails does not stop the others.
-"""
+"""A study's folder: a run folder for each combination, a note of what it holds, and how its runs ended."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
-from calib_hw.data.store.store import Store
+from calib_hw.data.notes import read_note, write_note
 from calib_hw.errors import CalibError, IncompleteError, InputError
-from calib_hw.jobs.ibm.ledger import DeviceJob, Ledger
+from calib_hw.interrupts import raise_if_interrupted
+from calib_hw.job_file.quantities import Unit, parse_quantity
 from calib_hw.jobs.lock import StoppedError
-from calib_hw.workflow.run_folder.paths import (
-    STUDY,
-    has_store,
-    is_started,
-    read_note,
-    run_folders,
-    write_note,
-)
+from calib_hw.workflow.run_folder.budgets import Runs, digest_of
+from calib_hw.workflow.run_folder.paths import STUDY, has_store, run_folders
 
-if TYPE_CHECKING:
-    from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
+T = TypeVar("T")
+# Of a run's name in its tag, which IBM limits to 86 characters. No two of 1,000 runs will share 64 bits.
+_NAME_DIGITS = 16
 
-Runs = Mapping[Path, "UncompiledExperiment"]
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -36,7 +32,6 @@ class StudyNote:
 
     Attributes:
         runs: The names of the combinations, as the job file last gave them.
-        on_device: Every run that was ever started on a device. Their stores hold what has been spent.
         failed: Why each run failed, when it was last tried.
         unreported: Whether the last command has yet to give its result. To repeat it is then to resume it.
     """
@@ -44,23 +39,18 @@ class StudyNote:
     keys: list[str] = field(default_factory=list)
     runs: list[str] = field(default_factory=list)
     max_qpu_seconds: float | None = None
-    on_device: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
     unreported: bool = False
 
     @classmethod
     def read(cls, folder: Path) -> StudyNote:
-        return cls(**read_note(folder / STUDY) or {})
+        saved = read_note(folder / STUDY) or {}
+        return cls(**{entry.name: saved[entry.name] for entry in fields(cls) if entry.name in saved})
 
     @classmethod
     def update(cls, folder: Path, **changes: Any) -> None:
         """The caller holds the folder's lock."""
         write_note(folder / STUDY, asdict(replace(cls.read(folder), **changes)))
-
-
-def note_on_device(run: Path) -> None:
-    """Before the run's first job is sent."""
-    StudyNote.update(run.parent, on_device=sorted({*StudyNote.read(run.parent).on_device, run.name}))
 
 
 def check_continues(folder: Path, keys: tuple[str, ...]) -> None:
@@ -74,24 +64,35 @@ def check_continues(folder: Path, keys: tuple[str, ...]) -> None:
         )
 
 
-def device_jobs(folder: Path) -> dict[Path, list[DeviceJob]]:
-    """All that the study has sent, by run. Without a run's store, what is left of the budget is unknown."""
-    for name in StudyNote.read(folder).on_device:
-        if not is_started(folder / name):
-            raise InputError(
-                f"{folder / name} has held a run, but its store is empty or gone, so what the study has "
-                "spent is unknown and nothing was bought. Restore it from a copy, or fetch it with --rebuild."
-            )
-    jobs = {}
-    for run in filter(is_started, run_folders(folder)):
-        with Store(run) as store:
-            jobs[run] = Ledger(store).jobs
-    return jobs
+def content_names(runs: Runs, keys: Sequence[str]) -> dict[Path, str]:
+    """Each run's name within the study's budget, from what it measures and the values that it was given.
+
+    Another spelling of a value, or another place for a circuit's file, gives the same name.
+    """
+    names: dict[Path, str] = {}
+    seen: Counter[str] = Counter()
+    for run, uncompiled in runs.items():
+        tables, identity = uncompiled.job.stored().tables, uncompiled.identity
+        unfixed = [key.split(".") for key in sorted(keys) if ".".join(key.split(".")[:2]) not in identity]
+        content = digest_of([identity, [_meaning(reduce(_entry, path, tables)) for path in unfixed]])
+        # Values that mean the same were listed for the sake of a repeat.
+        names[run] = digest_of([content, seen[content]])[:_NAME_DIGITS]
+        seen[content] += 1
+    return names
 
 
-T = TypeVar("T")
+def _entry(table: Any, key: str) -> Any:
+    return table.get(key) if isinstance(table, Mapping) else table
 
-log = logging.getLogger(__name__)
+
+def _meaning(value: Any) -> Any:
+    """A value as one of its spellings, such as that of "0.1 ms" and "100us"."""
+    if isinstance(value, list):
+        return [_meaning(item) for item in value]
+    for unit in get_args(Unit):
+        with suppress(InputError):
+            return f"{parse_quantity(value, unit):.12g}"
+    return value
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,7 @@ def attempted(folder: Path, work: Callable[..., T], *arguments: Any, **options: 
     except (CalibError, OSError) as error:
         return Outcome(folder, "failed", str(error))
     except Exception as error:
+        raise_if_interrupted()
         # Even a fault of the program's own must not cost the other runs their night.
         log.exception("%s failed unexpectedly.", folder.name)
         return Outcome(folder, "failed", f"It failed unexpectedly ({error!r}).")

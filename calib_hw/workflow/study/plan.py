@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,18 +14,21 @@ from calib_hw.job_file.study import Study
 from calib_hw.jobs.backends import open_backend
 from calib_hw.jobs.cost import budget_notes, instance_notes
 from calib_hw.jobs.ibm.budget import free_seconds
-from calib_hw.wording import aligned, counted, listed
-from calib_hw.workflow.plan import Forecast, forecast_of
+from calib_hw.verdict import Shown, Table, Verdict
+from calib_hw.wording import counted, listed
+from calib_hw.workflow.run_folder.budgets import account_in, tags_of
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
+from calib_hw.workflow.run_folder.forecast import Forecast, forecast_of
 from calib_hw.workflow.run_folder.paths import current_folder
-from calib_hw.workflow.study.folder import check_continues, device_jobs
+from calib_hw.workflow.study.folder import check_continues, content_names
+from calib_hw.workflow.study.on_device import earlier_folders
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import QiskitRuntimeService
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StudyForecast:
+class StudyForecast(Shown):
     """The cost of a study.
 
     Attributes:
@@ -52,50 +56,57 @@ class StudyForecast:
         runs = {name: run.summary() for name, run in self.runs.items()}
         return vars(self) | {"shots": self.shots, "qpu_seconds": self.qpu_seconds, "runs": runs}
 
-    def __repr__(self) -> str:
-        return "\n".join(self._lines())
-
-    def _lines(self) -> Iterator[str]:
+    @property
+    def findings(self) -> Verdict:
         simulated = sum(run.simulated for run in self.runs.values())
-        how_many = "all" if simulated == len(self.runs) else f"{simulated:,} of them"
-        yield f"A study of {counted(len(self.runs), 'run')}{f', {how_many} simulated' * bool(simulated)}."
-        rows = [
-            [
-                name,
-                f"{max(size.two_qubit_depth for size in run.circuits.values()):,}",
-                f"{run.plan.shots:,}",
-                f"{run.plan.qpu_seconds:,.1f}" if run.plan.qpu_seconds else "",
-            ]
-            for name, run in self.runs.items()
-        ]
-        yield from aligned([["run", "two-qubit depth", "shots to take", "QPU seconds"], *rows], left=[0])
+        headline = f"A study of {counted(len(self.runs), 'run')}"
         if simulated == len(self.runs):
-            yield f"To simulate: {self.shots:,} shots."
+            headline += ", all simulated"
+            notes = [f"To simulate: {self.shots:,} shots."]
         else:
+            if simulated:
+                headline += f", {simulated:,} of them simulated"
             paid = sum(run.plan.qpu_seconds for run in self.runs.values() if not run.simulated)
-            yield f"To take: {self.shots:,} shots, for about {paid:,.0f} QPU seconds."
+            notes = [f"To take: {self.shots:,} shots, for about {paid:,.0f} QPU seconds."]
         if any(run.plan.on_device for run in self.runs.values()):
             budget = f", of a budget of {self.max_qpu_seconds:g}" if self.max_qpu_seconds else ""
-            yield f"Real devices would take about {self.qpu_seconds:,.0f} QPU seconds in all{budget}."
-        yield from self.notes
-        yield from (f"The run {name} would fail: {reason}" for name, reason in self.refused.items())
+            notes.append(f"Real devices would take about {self.qpu_seconds:,.0f} QPU seconds in all{budget}.")
+        notes += self.notes
+        notes += [f"The run {name} would fail: {reason}" for name, reason in self.refused.items()]
+        rows = [["run", "two-qubit depth", "shots to take", "QPU seconds"]]
+        for name, run in self.runs.items():
+            depth = max(size.two_qubit_depth for size in run.circuits.values())
+            seconds = f"{run.plan.qpu_seconds:,.0f}" if run.plan.qpu_seconds else ""
+            rows.append([name, f"{depth:,}", f"{run.plan.shots:,}", seconds])
+        return Verdict(f"{headline}.", notes=tuple(notes), tables=(Table("", rows, left=[0]),))
 
 
 def plan_study(study: Study, out: str | Path | None, service: QiskitRuntimeService | None) -> StudyForecast:
-    folder, budget = current_folder(study.name, out), study.max_qpu_seconds
+    folder = current_folder(study.name, out)
     check_continues(folder, study.keys)
-    runs, refused, device = {}, {}, None
+    built: dict[Path, UncompiledExperiment] = {}
+    refused: dict[str, str] = {}
     for job in study.jobs:
         # The budget is weighed once, against all runs together.
         table = job.tables.backend.model_copy(update={"max_qpu_seconds": math.inf})
-        alone = replace(job, tables=job.tables.model_copy(update={"backend": table}))
-        try:
-            uncompiled, backend = UncompiledExperiment.of(alone), open_backend(table, service=service)
-            runs[job.name] = forecast_of(uncompiled, folder / job.name, backend, cost_only=True)
-        except InputError as error:
-            refused[job.name] = str(error)
-        else:
-            device = device if table.simulated else (backend, table)
+        with _noting(refused, job.name):
+            alone = replace(job, tables=job.tables.model_copy(update={"backend": table}))
+            built[folder / job.name] = UncompiledExperiment.of(alone)
+    spending, respelled = [], {}
+    if account := account_in(folder):
+        on_device = {path: run for path, run in built.items() if not run.job.tables.backend.simulated}
+        respelled = earlier_folders(
+            account, tags_of(account, on_device, content_names(on_device, study.keys))
+        )
+        spending = account.beyond()
+    runs, device = {}, None
+    for path, uncompiled in built.items():
+        table = uncompiled.job.tables.backend
+        with _noting(refused, path.name):
+            backend = open_backend(table, service=service)
+            runs[path.name] = forecast_of(uncompiled, respelled.get(path, path), backend, cost_only=True)
+            if not table.simulated:
+                device = backend, table
     if not runs:
         raise InputError("No run of the study can start. {}: {}".format(*next(iter(refused.items()))))
     names_by_note: dict[str, list[str]] = {}
@@ -103,12 +114,20 @@ def plan_study(study: Study, out: str | Path | None, service: QiskitRuntimeServi
         for note in run.plan.notes:
             names_by_note.setdefault(note, []).append(name)
     notes = [f"{listed(names, 3)}: {note}" for note, names in names_by_note.items()]
-    jobs = [job for own in device_jobs(folder).values() for job in own]
     # Rehearsals count against the budget only where nothing else does.
-    shards = [shard for run in runs.values() if not run.simulated for shard in run.plan.shards]
     if device:
-        notes += instance_notes(shards, *device, jobs)
+        shards = [shard for run in runs.values() if not run.simulated for shard in run.plan.shards]
+        notes += instance_notes(shards, *device, spending)
     else:
         shards = [shard for run in runs.values() for shard in run.plan.on_device]
-    notes += budget_notes(shards, free_seconds(budget or math.inf, jobs))
-    return StudyForecast(folder, runs, refused, budget, tuple(notes))
+    notes += budget_notes(shards, free_seconds(study.max_qpu_seconds or math.inf, spending))
+    return StudyForecast(folder, runs, refused, study.max_qpu_seconds, tuple(notes))
+
+
+@contextmanager
+def _noting(refused: dict[str, str], name: str) -> Iterator[None]:
+    """One run's refusal does not keep the others from being planned."""
+    try:
+        yield
+    except InputError as error:
+        refused[name] = str(error)

@@ -4,98 +4,106 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from calib_hw.data.notes import read_note
+from calib_hw.data.store.records import RunTags
 from calib_hw.data.store.store import Store
 from calib_hw.errors import CalibError, InputError
 from calib_hw.job_file.job import Job
 from calib_hw.job_file.study import Study
 from calib_hw.jobs.collect import Collection
+from calib_hw.jobs.ibm.account import Account
+from calib_hw.jobs.ibm.connections import Connections
 from calib_hw.jobs.ibm.ledger import Ledger
+from calib_hw.jobs.ibm.listing import sole_buyer
 from calib_hw.jobs.lock import claim
 from calib_hw.parallel import spread
-from calib_hw.workflow.run import analysed, check_rebuild, run_one
+from calib_hw.workflow.run_folder.budgets import Runs, account_in, keep, open_account, tags_of
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from calib_hw.workflow.run_folder.keep_replayed import analysed_tables
+from calib_hw.workflow.run_folder.one_run import RunOptions, analysed, run_one
+from calib_hw.workflow.run_folder.open_jobs import cancel_unwanted
 from calib_hw.workflow.run_folder.paths import (
     STUDY,
     SUMMARY,
     current_folder,
+    folder_to_run,
     is_started,
     join_series,
-    may_follow,
-    next_folder,
-    read_note,
-    run_folders,
 )
 from calib_hw.workflow.series.saved_run import SavedRun
-from calib_hw.workflow.study.folder import (
-    Outcome,
-    Runs,
-    StudyNote,
-    attempted,
-    check_continues,
-    note_on_device,
-)
+from calib_hw.workflow.study.folder import Outcome, StudyNote, attempted, check_continues, content_names
+from calib_hw.workflow.study.on_device import collect_together, rename_respelled
 from calib_hw.workflow.study.result import StudyResult
-
-if TYPE_CHECKING:
-    from qiskit_ibm_runtime import QiskitRuntimeService
 
 log = logging.getLogger(__name__)
 
 
-def run_study(
-    study: Study,
-    out: str | Path | None,
-    *,
-    service: QiskitRuntimeService | None,
-    wait: bool,
-    new: bool,
-    rebuild: bool,
-    progress: Callable[[int, int], None] | None,
-) -> StudyResult:
-    """The arguments are those of `run`."""
-    if rebuild:
-        check_rebuild(new=new, simulated=all(job.tables.backend.simulated for job in study.jobs))
-    last = current_folder(study.name, out)
-    check_continues(last, study.keys)
-    new = new and may_follow(last)
-    folder = next_folder(study.name, out) if new else last
-    runs, outcomes = _prepared(study, folder, check_stores=not rebuild)
-    tally = _Tally(runs, progress)
-    left = {path: each for path, each in runs.items() if path not in outcomes}
-    if on_device := {path: each for path, each in left.items() if not each.job.tables.backend.simulated}:
-        from calib_hw.workflow.study.on_device import accounts, collect_together, refuse_bought
-
-        services = accounts(on_device, service)
-        if out is None and not (new or rebuild or run_folders(folder)):
-            refuse_bought(on_device, services)
-    with claim(folder), _under_way(study, folder):
-        if new:
-            join_series(folder)
-            log.warning("Started %s. To resume it, run the job without --new.", folder)
-        if on_device and rebuild:
-            for path, each in on_device.items():
-                outcomes[path] = attempted(path, _rebuilt, each.job, path, services[path])
-        elif on_device:
-            ended = collect_together(
-                on_device, services, study=folder, previous=last, wait=wait, progress=tally
-            )
-            outcomes |= {outcome.folder: outcome for outcome in ended}
-        unfinished = {
-            path: each.job
-            for path, each in left.items()
-            if path not in on_device or (not rebuild and _awaits_analysis(outcomes[path]))
-        }
+def run_study(study: Study, out: str | Path | None, options: RunOptions) -> StudyResult:
+    """As `run`."""
+    simulated = all(job.tables.backend.simulated for job in study.jobs)
+    options.check(simulated=simulated)
+    with ExitStack() as held:
+        with nullcontext() if simulated else sole_buyer():
+            last = current_folder(study.name, out)
+            check_continues(last, study.keys)
+            folder = folder_to_run(last, new=options.new)
+            runs, outcomes = _prepared(study, folder, check_stores=not options.rebuild)
+            on_device = {path: run for path, run in runs.items() if not run.job.tables.backend.simulated}
+            account: Account | None
+            if on_device:
+                on_purpose = out is not None or folder != last
+                account = open_account(
+                    folder, on_device, options.connections, on_purpose=on_purpose, rebuild=options.rebuild
+                )
+            else:
+                account = account_in(folder)
+            held.enter_context(claim(folder))
+            held.enter_context(_under_way(study, folder))
+            if folder != last:
+                join_series(folder)
+                log.warning("Started %s. To resume it, run the job without --new.", folder)
+            if account:
+                tags = tags_of(account, on_device, content_names(on_device, study.keys))
+                rename_respelled(account, tags)
+                keep(account, tags)
+        tally = _Tally(runs, options.progress)
+        unfinished = {path: run.job for path, run in runs.items() if path not in outcomes}
+        if account:
+            to_collect = _to_collect(on_device, outcomes, account, tags)
+            if not options.rebuild:
+                wanted = {tags[path].run for path in tags}
+                cancel_unwanted(
+                    account, wanted, [folder / job.name for job in study.jobs], options.connections
+                )
+            for run in to_collect.values():
+                options.connections.runtime(run.job.tables.backend)  # A wrong account is one error, not many.
+            for outcome in collect_together(to_collect, account, tags, options, last=last, progress=tally):
+                outcomes[outcome.folder] = outcome
+                unfinished[outcome.folder] = runs[outcome.folder].job
+                if not _awaits_analysis(outcome):
+                    del unfinished[outcome.folder]
+            account.save()
         reasons = [outcomes[path].reason if path in on_device else "" for path in unfinished]
         for outcome in _finished(unfinished, reasons):
             outcomes[outcome.folder] = outcome
             tally.update(outcome.folder)
         return StudyResult.written(study, folder, tuple(outcomes[folder / job.name] for job in study.jobs))
+
+
+def _to_collect(
+    on_device: Runs, outcomes: Mapping[Path, Outcome], account: Account, tags: Mapping[Path, RunTags]
+) -> Runs:
+    """A run that is done is served too, if the account has a job of it that is not settled."""
+    unsettled = {charge.tags.run for charge in account.beyond() if charge.reserved}
+    return {
+        path: run
+        for path, run in on_device.items()
+        if path not in outcomes or (outcomes[path].state == "complete" and tags[path].run in unsettled)
+    }
 
 
 @contextmanager
@@ -124,7 +132,7 @@ def _prepared(study: Study, folder: Path, *, check_stores: bool) -> tuple[Runs, 
     for job in study.jobs:
         if outcome := attempted(path := folder / job.name, prepare, job, path):
             outcomes[path] = outcome
-    if sum(each.state == "failed" for each in outcomes.values()) == len(study.jobs):
+    if sum(outcome.state == "failed" for outcome in outcomes.values()) == len(study.jobs):
         first = next(iter(outcomes.values()))
         raise InputError(f"No run of the study can start. {first.folder.name}: {first.reason}")
     return runs, outcomes
@@ -167,7 +175,7 @@ def _finish(job: Job, folder: Path, reason: str) -> Outcome | None:
 
     def work() -> Outcome:
         if job.tables.backend.simulated:
-            run_one(job, folder)
+            run_one(UncompiledExperiment.of(job), folder, RunOptions(Connections()))
         else:
             with claim(folder), Store(folder) as store:
                 analysed(store, reason)
@@ -176,12 +184,6 @@ def _finish(job: Job, folder: Path, reason: str) -> Outcome | None:
     outcome = attempted(folder, work)
     # A run that lacks shots is still to be continued, whatever its analysis made of those that it has.
     return Outcome(folder, "partial", reason) if reason else outcome
-
-
-def _rebuilt(job: Job, folder: Path, service: QiskitRuntimeService) -> Outcome:
-    result = run_one(job, folder, service=service, wait=False, rebuild=True)
-    note_on_device(folder)
-    return Outcome(folder, "complete" if result.complete else "partial", result.collection.reason)
 
 
 class _Tally:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from calib_hw.jobs.ibm.account import Account
 from calib_hw.jobs.lock import is_claimed
+from calib_hw.verdict import Table, Verdict
 from calib_hw.wording import counted
-from calib_hw.workflow.run_folder.paths import is_started, run_folders
-from calib_hw.workflow.status import Status, status
+from calib_hw.workflow.run_folder.paths import is_started, runs_in
+from calib_hw.workflow.run_folder.status import Status, job_table, run_status, totals
 from calib_hw.workflow.study.folder import StudyNote
-
-_SUMS = ("delivered", "wanted", "shards", "open_jobs", "qpu_seconds", "reserved_qpu_seconds")
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,17 +28,15 @@ class StudyStatus(Status):
     runs: Mapping[str, Status | None] = field(default_factory=dict)
     failed: Mapping[str, str] = field(default_factory=dict)
 
-    _WORD_COLUMNS = (0, 1)
-
     @property
-    def _shots(self) -> str:
-        return f"{self.delivered:,} shots in {counted(len(self.runs), 'run')}"
-
-    def _table(self) -> list[list[str]]:
-        return [["Run", "State", "Shots", "Open jobs", "QPU s"], *map(self._row, self.runs)]
-
-    def _remarks(self) -> Iterator[str]:
-        return (f"Failed, {name}: {reason}" for name, reason in self.failed.items())
+    def findings(self) -> Verdict:
+        rows = [["Run", "State", "Shots", "Open jobs", "QPU s"], *map(self._row, self.runs)]
+        tables = [Table(" ".join(self.spending), rows, left=(0, 1))]
+        if unheld := [job for job in self.jobs if not job.shots]:
+            tables.append(job_table("These jobs count against the budget too.", unheld))
+        notes = (*self.caveats, *(f"Failed, {name}: {reason}" for name, reason in self.failed.items()))
+        shots = f"{self.delivered:,} shots in {counted(len(self.runs), 'run')}"
+        return Verdict(f"{self.folder}: {self.state}, {shots}.", notes=notes, tables=tuple(tables))
 
     def _row(self, name: str) -> list[str]:
         if not (run := self.runs[name]):
@@ -56,16 +54,26 @@ class StudyStatus(Status):
 def study_status(folder: Path) -> StudyStatus:
     """Runs whose values the job file lists no more are shown too, since they spent from the same budget."""
     note = StudyNote.read(folder)
-    names = dict.fromkeys([*note.runs, *(run.name for run in run_folders(folder))])
-    runs = {name: status(folder / name) if is_started(folder / name) else None for name in names}
+    runs = {
+        run.name: run_status(run, with_account=False) if is_started(run) else None for run in runs_in(folder)
+    }
     started = [run for run in runs.values() if run]
-    sums: dict[str, Any] = {name: sum(getattr(run, name) for run in started) for name in _SUMS}
+    account = Account.saved_in(folder)
+    held = {job.tag for run in started for job in run.jobs}
+    sums: dict[str, Any] = totals(
+        [job for job in (account.beyond() if account else ()) if job.tag not in held]
+    )
+    for name, unheld in sums.items():
+        sums[name] = sum((getattr(run, name) for run in started), start=unheld)
+    uses_device = account or any(run.max_qpu_seconds for run in started)
     return StudyStatus(
         folder=folder,
         complete=not note.failed and all((run := runs[name]) and run.complete for name in note.runs),
         running=is_claimed(folder),
-        max_qpu_seconds=note.max_qpu_seconds if note.on_device else None,
-        jobs=tuple(job for run in started for job in run.jobs),
+        delivered=sum(run.delivered for run in started),
+        wanted=sum(run.wanted for run in started),
+        shards=sum(run.shards for run in started),
+        max_qpu_seconds=note.max_qpu_seconds if uses_device else None,
         measurements=(),
         runs=runs,
         failed=note.failed,

@@ -187,7 +187,7 @@ def test_cron_does_not_repeat_a_failure_that_would_recur(stand_in, go):
 def test_a_refusal_stops_the_run_at_once(stand_in, go, check_exactly_once, status):
     stand_in.faults["submit"].extend([None, Fault(status, body="not allowed")])
     assert f"Could not submit a job (HTTP {status}: not allowed)" in go().reason
-    assert "search" not in stand_in.requests
+    assert stand_in.requests.count("submit") == 2
     check_exactly_once(go())
 
 
@@ -359,7 +359,7 @@ def test_fewer_shots_cancel_the_queued_jobs_that_are_not_needed(stand_in, go, ch
 
 
 def test_the_submission_rate_is_kept(stand_in, go, tmp_path, monkeypatch):
-    monkeypatch.setattr("calib_hw.jobs.ibm.submission._RATE_WINDOW_SECONDS", 0.6)
+    monkeypatch.setattr("calib_hw.jobs.ibm.purchase._RATE_WINDOW_SECONDS", 0.6)
     go(pilot=False, limits={"jobs_per_minute": 2})
     first, _, third = ledger_of(tmp_path).jobs
     assert third.sent - first.sent >= 0.6

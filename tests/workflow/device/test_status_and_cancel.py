@@ -33,7 +33,7 @@ def test_status_shows_jobs_and_seconds_without_asking_ibm(stand_in, submit, tmp_
     text, _, document = capsys.readouterr().out.partition("{")
     lines = text.splitlines()
     assert lines[0] == f"{tmp_path}: incomplete, 300 of 900 shots in 1 shard."
-    assert lines[1] == "QPU seconds: 3.0 billed and 30 reserved, of 1000."
+    assert lines[1] == "QPU seconds: 3.0 billed and 30 reserved, of 1000. Resource units billed: 0.05."
     assert lines[3].split()[:4] == ["job-0", "stored", "300", "3.0"]
     assert [job["state"] for job in json.loads("{" + document)["jobs"]] == ["stored", "queued", "queued"]
     assert not stand_in.requests

@@ -8,7 +8,7 @@ import pytest
 
 import calib_hw
 from tests.stand_in import runner
-from tests.stand_in.fixtures import QUICK, skip_study_drawing
+from tests.stand_in.fixtures import QUICK, skip_drawing
 
 SHOTS = 3 * 6 * 200
 
@@ -29,7 +29,7 @@ TIGHT = job(max_qpu_seconds=10) | {"grid": {"points": 6, "shots": 450}}
 
 @pytest.fixture(autouse=True)
 def undrawn(monkeypatch):
-    skip_study_drawing(monkeypatch)
+    skip_drawing(monkeypatch)
 
 
 def test_a_night_under_cron(stand_in, tmp_path):
@@ -100,12 +100,10 @@ def test_nothing_is_bought_again_from_another_directory_or_for_a_lost_run(stand_
     service = stand_in.service()
     first = calib_hw.run(job(), tmp_path / "study", service=service)
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(calib_hw.InputError, match="give the study's folder with --out"):
+    with pytest.raises(calib_hw.InputError, match=f"If that is this study, give --out {first.folder}"):
         calib_hw.run(job(), service=service)
     shutil.rmtree(first.runs[1].folder)
-    with pytest.raises(calib_hw.InputError, match="what the study has spent is unknown"):
-        calib_hw.run(job(), first.folder, service=service)
-    rebuilt = calib_hw.run(job(), first.folder, service=service, rebuild=True)
+    rebuilt = calib_hw.run(job(), first.folder, service=service)
     assert rebuilt.complete and len(stand_in.jobs) == 3
     assert rebuilt.status.qpu_seconds == pytest.approx(first.status.qpu_seconds)
 
@@ -146,9 +144,8 @@ def test_runs_of_one_experiment_are_each_rebuilt_from_their_own_jobs(stand_in, t
 def test_a_refusal_does_not_block_the_next_new_study(stand_in, tmp_path):
     service, one = stand_in.service(), job() | {"study": {"sensor.qubits": [1]}}
     first = calib_hw.run(one, tmp_path / "study", service=service)
-    shutil.rmtree(first.runs[0].folder)
-    with pytest.raises(calib_hw.InputError, match="what the study has spent is unknown"):
-        calib_hw.run(one, first.folder, service=service)
+    (first.runs[0].folder / "counts.sqlite").unlink()
+    assert "its store is empty or gone" in calib_hw.run(one, first.folder, service=service).runs[0].reason
     assert calib_hw.run(one, first.folder, service=service, new=True).folder != first.folder
 
 

@@ -13,7 +13,7 @@ from qiskit.circuit import Parameter, QuantumCircuit
 import calib_hw
 from calib_hw.cli import main
 from calib_hw.workflow.study import run as study_run
-from tests.stand_in.fixtures import skip_drawing, skip_study_drawing
+from tests.stand_in.fixtures import skip_drawing
 
 STUDY = """
 [study]
@@ -30,7 +30,7 @@ SMALL = {"sensor": {"probe": "qubit"}, "grid": {"points": 6, "shots": 50}, "esti
 
 @pytest.fixture(autouse=True)
 def undrawn(monkeypatch):
-    skip_study_drawing(monkeypatch)
+    skip_drawing(monkeypatch)
 
 
 @pytest.fixture(scope="module")

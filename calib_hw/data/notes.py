@@ -1,0 +1,23 @@
+"""Small JSON files beside a store."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+from calib_hw.data.atomic_write import write_whole
+
+log = logging.getLogger(__name__)
+
+
+def read_note(path: Path) -> Any:
+    """The value in the file. None if it is absent or spoilt, as by a failed copy."""
+    try:
+        return json.loads(path.read_bytes()) if path.exists() else None
+    except ValueError:
+        log.warning("%s is not readable, and is passed over.", path)
+        return None
+
+
+def write_note(path: Path, value: Any) -> None:
+    write_whole(path, json.dumps(value, indent=2) + "\n")
