@@ -254,5 +254,5 @@ class Analysis(ABC):
         """Write the kind's `Kind.files`."""
 
     def beside(self, others: Mapping[str, Any]) -> Self:
-        """The analysis as it stands beside the `fields` of the run's other analyses."""
+        """With what it borrows from the `fields` of the run's other analyses, such as a certificate."""
         return self

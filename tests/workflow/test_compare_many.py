@@ -3,6 +3,7 @@
 import json
 import shutil
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -99,6 +100,7 @@ def test_spoilt_folders_are_listed_and_stop_nothing(nights, tmp_path, capsys):
     (folders[0] / "calibration.json").write_text("{")
     (folders[1] / "summary.json").write_text("[]")
     (folders[2] / "summary.json").unlink()
+    edit_summary(folders[5], lambda summary: summary["provenance"].pop("job"))
     (folders[3] / "counts.sqlite").write_bytes(b"no database" * 99)
     with Store(folders[4]) as store:
         store.want([*store.settings(), Setting("sensor", (0.123,), 100)])
@@ -106,10 +108,10 @@ def test_spoilt_folders_are_listed_and_stop_nothing(nights, tmp_path, capsys):
     assert main(["compare", *names, "--out", str(tmp_path / "out"), "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     reasons = {each["folder"]: each["reason"] for each in found["skipped"]}
-    words = ("damaged", "damaged", "analysis failed", "damaged", "partial", "not exist")
-    for name, word in zip([*names[:5], names[-2]], words, strict=True):
+    words = ("damaged", "damaged", "analysis failed", "damaged", "partial", "damaged", "not exist")
+    for name, word in zip([*names[:6], names[-2]], words, strict=True):
         assert word in reasons.pop(name)
-    assert (reasons, found["trends"][0]["readings"]) == ({}, 5)
+    assert (reasons, found["trends"][0]["readings"]) == ({}, 4)
     assert "&lt;absent&gt;" in (tmp_path / "out" / "comparison.html").read_text()
     with pytest.raises(calib_hw.InputError, match="No folder can be compared"):
         calib_hw.compare(folders[1:5])
@@ -137,16 +139,17 @@ def test_the_bound_counts_the_dips_of_the_information(sizes, tmp_path):
     assert (bounds.value - fisher.mean() ** -0.5 > 3 * bounds.stderr).all()
 
 
-def test_a_summary_without_values_is_analysed_once_and_left_as_it_is(sizes, tmp_path, monkeypatch):
-    older = [shutil.copytree(folder, tmp_path / folder.name) for folder in sizes]
-    for folder in older:
-        edit_summary(folder, lambda summary: summary.pop("values"))
-    before = (older[0] / "summary.json").read_bytes()
-    expected = calib_hw.compare(sizes, against="name").table.drop(columns="folder")
-    assert calib_hw.compare(older, against="name").table.drop(columns="folder").equals(expected)
-    monkeypatch.setattr("calib_hw.workflow.series.saved_run.analyse_store", None)
-    assert calib_hw.compare(older, against="name").table.drop(columns="folder").equals(expected)
-    assert (older[0] / "summary.json").read_bytes() == before
+def test_summaries_of_format_2_give_the_values_that_they_gave(tmp_path):
+    """One rests on a prior that it does not record. The other has a device's detuning, in the old sign."""
+    stored = Path(__file__).parents[1] / "formats/v2"
+    for name in ("stand_in", "stand_in_detuning"):
+        shutil.copytree(stored / name, tmp_path / name)
+        shutil.copytree(stored / "results" / name, tmp_path / name, dirs_exist_ok=True)
+    values = calib_hw.compare(tmp_path, against="name").table.set_index("quantity").value
+    released = {"Fisher information": 0.834975, "Cramér-Rao bound": 1.067376, "sensitivity": 2.488899}
+    released |= {"MSE/CRB": 5.448706, "gain over the SQL": -7.920145, "detuning": -19800.59}
+    assert values.to_dict() == pytest.approx(released, rel=1e-5)
+    assert calib_hw.replay(tmp_path / "stand_in_detuning").values[0].value == pytest.approx(-19800, abs=100)
 
 
 def test_each_other_thing_that_varies_is_a_series(sizes, tmp_path):

@@ -55,33 +55,31 @@ class FisherPart(Part):
 
     job: Job
     table: FisherTable
-    planned: tuple[dict[str, QuantumCircuit], tuple[Setting, ...], Recipe]
+    recipe: Recipe
+    named_circuits: dict[str, QuantumCircuit]
+    wanted: tuple[Setting, ...]
 
     @classmethod
     def of(cls, job: Job, table: FisherTable) -> Self:
         if len(job.sensors) > 1:
             raise InputError("[fisher] measures one circuit; give it a job of its own for each of them.")
         backend = job.tables.backend
-        planned = plan_measurement(
+        circuits, settings, recipe = plan_measurement(
             job.sensors[SENSOR],
             table,
             seed=backend.seed,
             noisy=backend.device != "aer",
             exact_angle=_is_angle_exact(job.tables),
         )
-        return cls(job, table, planned)
+        return cls(job, table, recipe, circuits, settings)
 
     @property
     def circuits(self) -> dict[str, QuantumCircuit]:
-        return self.planned[0]
+        return self.named_circuits
 
     @property
     def settings(self) -> tuple[Setting, ...]:
-        return self.planned[1]
-
-    @property
-    def recipe(self) -> Recipe:
-        return self.planned[2]
+        return self.wanted
 
     def needs_backend(self, store: Store) -> bool:
         """Whether the exact values at this point have yet to be computed."""

@@ -43,8 +43,13 @@ class Description:
     sweep: str = ""
     networks: Sequence[Sequence[int]] = ()
 
+    def __post_init__(self) -> None:
+        # The paragraph goes through the topics, so a sentence under any other would be lost without a word.
+        assert {*self.sentences, *self.particulars} <= set(TOPICS)
+
     def __add__(self, other: Description) -> Description:
         return Description(
+            # Both name the same probe, and one of them may say more about it.
             max(self.probe, other.probe, key=len),
             _by_topic(self.sentences, other.sentences),
             _by_topic(self.particulars, other.particulars),

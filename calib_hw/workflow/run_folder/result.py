@@ -196,7 +196,7 @@ class Result(Shown):
         if self.assessment is not None:
             return self.assessment
         if self.complete:
-            remedy = f"read .{', .'.join(self._fields)}, which is what was analysed"
+            remedy = f"read .{' or .'.join([*self._fields, 'values'])}, or replay its sweep with a method"
         else:
             remedy = "it is partial, so run it again"
         raise InputError(f"{self.folder} has no calibration; {remedy}.")

@@ -58,9 +58,12 @@ def against_job(
         }
         for run, values in plain.items()
     }
-    missing = (v for run in readings for v in run.of_copy(copy) if not (v.ok or v.qubits))
-    reasons = {value.quantity: value.reason for value in missing}
-    notes = [f"Not every run has a {quantity}. {reason}" for quantity, reason in reasons.items()]
+    lacking: dict[tuple[str, str], list[str]] = {}
+    for run in readings:
+        for value in run.of_copy(copy):
+            if not (value.ok or value.qubits):
+                lacking.setdefault((value.quantity, value.reason), []).append(run.folder.name)
+    notes = [f"{listed(names, 3)}: no {quantity}. {reason}" for (quantity, reason), names in lacking.items()]
     headline = f"{counted(len(readings), 'run')} against {' and '.join(keys)}."
     sections = partial(_sections, table, keys, further, described, limits=limits)
     findings = _verdict(headline, table, keys, notes)

@@ -161,7 +161,7 @@ def _caveats(runs: Sequence[SavedRun], history: History) -> Iterator[str]:
 
 def _sections(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[SavedCheck]) -> Iterator[Section]:
     text = [
-        "Error bars are one standard error of row run alone. A trend must also stand out from a random walk "
+        "Error bars are one standard error of each run alone. A trend must also stand out from a random walk "
         f"and from scatter between runs. All quantities share a false-alarm rate of {TREND_LEVEL:.0%}."
     ]
     if table.quantity.str.startswith("offset").any():

@@ -3,38 +3,45 @@
 from __future__ import annotations
 
 import json
-import logging
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from math import isfinite
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
 
 from calib_hw.calibration.saved_file import calibration_file
-from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.experiment import CircuitSize
 from calib_hw.data.parsing import dotted
 from calib_hw.data.signal import target_name
-from calib_hw.data.store.loading import Origin, Selection
+from calib_hw.data.store.loading import Origin
 from calib_hw.data.store.store import Store
-from calib_hw.data.strict_json import to_json
 from calib_hw.errors import CalibError, InputError
-from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.jobs.collect import Collection
-from calib_hw.kinds.base import Request
 from calib_hw.report.methods.paragraph import Description, RunFacts
 from calib_hw.report.provenance import Provenance
 from calib_hw.values import Value
-from calib_hw.workflow.replay import analyse_store
-from calib_hw.workflow.run_folder.paths import SUMMARY, has_store, read_note, run_folders
+from calib_hw.workflow.run_folder.paths import SUMMARY, has_store, run_folders
+from calib_hw.workflow.series.older_summary import older_values
 
-# Beside a summary.json that has no values of its own.
-_CACHED_VALUES = "values.json"
 
-log = logging.getLogger(__name__)
+class _Provenance(BaseModel):
+    job: dict[str, Any]
+    qubits: list[int]
+    shots: int
+    first_time: datetime | None
+    last_time: datetime | None
+
+
+class _Summary(BaseModel):
+    """What every summary.json has had. A file that lacks any of it is damaged."""
+
+    shots: Collection
+    shown_copy: int = Field(alias="copy")
+    provenance: _Provenance
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +72,22 @@ class SavedRun:
         if not shots.complete:
             stored = shots.wanted - shots.missing
             raise InputError(f"It is partial, with {stored:,} of {shots.wanted:,} shots.")
-        summary = _summary(folder)
-        if summary is None or summary["shots"]["delivered"] != shots.delivered:
+        try:
+            return cls._parsed(folder, origin, shots.delivered)
+        except (json.JSONDecodeError, UnicodeDecodeError, ValidationError):
+            raise InputError(f"Its {SUMMARY} is damaged; 'replay' makes it again.") from None
+
+    @classmethod
+    def _parsed(cls, folder: Path, origin: Origin, delivered: int) -> SavedRun:
+        summary = json.loads((folder / SUMMARY).read_bytes()) if (folder / SUMMARY).is_file() else None
+        if summary is None or _Summary.model_validate(summary).shots.delivered != delivered:
             raise InputError("Its analysis failed or has not run; 'replay' makes it, or says why it cannot.")
-        rows = summary["values"] if "values" in summary else _values_anew(folder, summary)
+        values = (
+            map(Value.from_row, summary["values"]) if "values" in summary else older_values(folder, summary)
+        )
         provenance = summary["provenance"]
         job = _job_keys(provenance, origin) | {"name": folder.resolve().name}
-        return cls(folder, origin, summary, tuple(map(Value.from_row, rows)), job, _midway(provenance))
+        return cls(folder, origin, summary, tuple(values), job, _midway(provenance))
 
     @property
     def shown_copy(self) -> int:
@@ -131,42 +147,6 @@ def skipping(folder: Path, skipped: dict[Path, str]) -> Iterator[None]:
         yield
     except (CalibError, OSError) as error:
         skipped[folder] = str(error)
-
-
-def _summary(folder: Path) -> dict[str, Any] | None:
-    if not (folder / SUMMARY).is_file():
-        return None
-    with suppress(json.JSONDecodeError, UnicodeDecodeError):
-        summary = json.loads((folder / SUMMARY).read_bytes())
-        if isinstance(summary, dict) and summary.keys() >= {"shots", "copy", "provenance"}:
-            return summary
-    raise InputError(f"Its {SUMMARY} is damaged; 'replay' makes it again.")
-
-
-def _values_anew(folder: Path, summary: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """From the shards and the options that the summary records. The run's own files are left as they are."""
-    if (cached := read_note(folder / _CACHED_VALUES)) is not None:
-        return cached
-    from calib_hw.models.fitting import fit
-
-    log.info("%s has no list of values, so its counts are analysed once more.", folder / SUMMARY)
-    provenance = summary["provenance"]
-    # Any other option may have been a Python object, of which the summary has only the name.
-    estimator = {
-        key: provenance["analysis"][key] for key in provenance["analysis"].keys() & {"theta_range", "seed"}
-    }
-    if (method := provenance["analysis"].get("method")) in get_args(
-        EstimatorTable.model_fields["method"].annotation
-    ):
-        estimator["method"] = method
-    model = (summary.get("fit") or {}).get("model")
-    request = Request(summary["copy"] or None, estimator or None, model and partial(fit, model=model))
-    with Store(folder) as store:
-        result = analyse_store(store, selection=Selection(provenance["shards"]), request=request)
-    text = to_json([value.row() for value in result.values])
-    with suppress(OSError, InputError):  # An archive may be read-only.
-        write_whole(folder / _CACHED_VALUES, text + "\n")
-    return json.loads(text)
 
 
 def _job_keys(provenance: Mapping[str, Any], origin: Origin) -> dict[str, Any]:

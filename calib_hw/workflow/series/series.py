@@ -33,6 +33,7 @@ class Series(Shown):
         table: A row for each folder and quantity: ``folder``, ``time``, the keys that vary, ``qubits``,
             ``quantity``, ``value``, ``stderr`` and ``unit``.
         skipped: Why each folder that is partial, failed or damaged was left out.
+        answer: What `findings` gives.
         trends: Against time, a row for each quantity: ``qubits``, ``quantity``, ``unit``, ``readings``,
             ``slope`` and ``stderr`` (per day), ``p_value`` and ``significant``.
         checks: Against time, what `measure` found in the folders.
@@ -44,7 +45,7 @@ class Series(Shown):
     table: pd.DataFrame
     skipped: Mapping[Path, str]
     origins: Sequence[Origin]
-    verdict: Verdict
+    answer: Verdict
     sections: Callable[[], Iterable[Section]]
     trends: pd.DataFrame = field(default_factory=pd.DataFrame)
     checks: Sequence[SavedCheck] = ()
@@ -53,7 +54,7 @@ class Series(Shown):
 
     @property
     def findings(self) -> Verdict:
-        return self.verdict
+        return self.answer
 
     @property
     def banners(self) -> tuple[str, ...]:
