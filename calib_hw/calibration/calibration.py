@@ -17,6 +17,7 @@ from calib_hw.calibration.estimators.methods import NetworkFallsShort, check_opt
 from calib_hw.calibration.inference.identifiable_range import fit_on_domain
 from calib_hw.calibration.inference.intervals import ErrorBars, Estimate, count_columns
 from calib_hw.calibration.inference.priors import prior_on
+from calib_hw.calibration.inference.shard_wander import fit_shard_wander
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.fitting import response_from_json
 from calib_hw.calibration.saved_file import reading_fields, write_fields
@@ -24,6 +25,7 @@ from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Axis, Domain, Range, Sweep
 from calib_hw.errors import InputError
+from calib_hw.likelihood.wander import Wander
 from calib_hw.wording import between
 
 
@@ -57,6 +59,16 @@ class Calibration:
     def theta_range(self) -> Range:
         """(low, high), or for several unknowns a tuple of those."""
         return self.domain.ranges
+
+    @property
+    def wander(self) -> Wander | None:
+        """The wander that estimates allow for. None if the sensor is taken to be steady."""
+        return self.estimator.wander
+
+    @property
+    def corrects_wander(self) -> bool:
+        """Whether estimates are corrected for it. With too few outcomes, it only widens their intervals."""
+        return self.estimator.likelihood_.corrects
 
     @property
     def outcomes(self) -> tuple[str, ...]:
@@ -110,16 +122,19 @@ class Calibration:
             f"{error:.3g}/√ν {axis.unit}".rstrip() + (f" for {axis.name}" if len(axes) > 1 else "")
             for error, axis in zip(errors, axes, strict=True)
         )
-        verdict = (
+        verdict: tuple[str, ...] = (
             f"Calibration ({self.method}{simulated}) of {' and '.join(map(_described, axes))}.",
             f"The response is {self.response.description}.",
             f"By its median Fisher information, ν shots give an error of {' and '.join(best)} at best.",
         )
+        if self.wander:
+            allowance = "Estimates are corrected" if self.corrects_wander else "Intervals allow"
+            verdict += (f"{allowance} for the wander of readout and gate errors.",)
         return "\n".join((*verdict, *self.notes))
 
     @cached_property
     def _error_bars(self) -> ErrorBars:
-        return ErrorBars(self.response, self.domain, self.sweep, self.estimator.prior)
+        return ErrorBars(self.response, self.domain, self.sweep, self.estimator.prior, self.wander)
 
 
 def calibrate(
@@ -129,6 +144,7 @@ def calibrate(
     seed: int = 0,
     *,
     prior: Any = None,
+    wander: bool | None = None,
     **options: Any,
 ) -> Calibration:
     """Fit the response of a sweep, and train an estimator of θ on it.
@@ -142,6 +158,8 @@ def calibrate(
             is the widest on which θ is identifiable. The response is fitted to every point either way.
         seed: For training.
         prior: A `Prior` on θ, or one for each unknown. "mle" takes none.
+        wander: Whether readout and gate errors may move after the calibration. Each estimate then infers how
+            far from its own counts. By default they may, unless the counts are simulated.
         options: Further parameters of the method's estimator.
 
     Raises:
@@ -157,13 +175,16 @@ def calibrate(
         )
     else:
         method, options = "regressor", {"regressor": method}
+    expected = expected_wander(wander, data.sweep)
     response, domain = fit_on_domain(data, theta_range, prior)
+    if expected:
+        response, expected = fit_shard_wander(data, response, domain, expected)
     notes = write_notes(data, response, domain, named=theta_range is not None)
     measured = data.measured()
 
     def fitted(method: str, **options: Any) -> Calibration:
         estimator = estimator_class(method)(
-            response=response, theta_range=domain, prior=prior, seed=seed, **options
+            response=response, theta_range=domain, prior=prior, wander=expected, seed=seed, **options
         )
         estimator.fit(measured.counts, measured.theta)
         return Calibration(estimator, method, data.sweep, notes + estimator.notes())
@@ -177,6 +198,15 @@ def calibrate(
             f"The estimate is the likelihood's own peak and not a network's, because {shortfall.cause}.",
         )
         return fitted("mle" if prior is None else "map")
+
+
+def expected_wander(wander: bool | None, sweep: Sweep) -> Wander | None:
+    """What the option ``wander`` means for this sweep."""
+    if wander is None:
+        wander = sweep.source != "simulated"
+    if not isinstance(wander, bool | np.bool_):
+        raise InputError(f"The option 'wander' cannot be {wander!r:.60}; give True or False.")
+    return Wander(sweep.readout) if wander else None
 
 
 def _described(axis: Axis) -> str:

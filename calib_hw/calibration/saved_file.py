@@ -11,7 +11,7 @@ from typing import Any
 from calib_hw.data.atomic_write import replacing
 from calib_hw.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "calibration.json"
 ANY_DATE = "????-??-??T??????Z"
 
@@ -58,8 +58,10 @@ def reading_fields(path: str | Path) -> Iterator[dict[str, Any]]:
     source = in_use(_file(path)) if Path(path).is_dir() else Path(path)
     try:
         fields = json.loads(source.read_bytes())
-        if (version := fields["format"]) in (1, FORMAT):
-            yield _from_format_1(fields) if version == 1 else fields
+        if (version := fields["format"]) in range(1, FORMAT + 1):
+            for migrate in (_from_format_1, _from_format_2)[version - 1 :]:
+                fields = migrate(fields)
+            yield fields
             return
     except OSError as error:
         raise InputError(
@@ -85,6 +87,12 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
             "sides": [1],
             "experts": [expert | {"squared_errors": [[1 + expert["misfit"]], [1]]}],
         }
+    return fields
+
+
+def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 takes every sensor to be steady."""
+    fields["estimator"]["wander"] = None
     return fields
 
 

@@ -23,6 +23,7 @@ from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Domain, Range
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
+from calib_hw.likelihood.wander import Wander
 
 _REHEARSALS = 3  # calibrations that are averaged. Each costs a whole fit.
 _POINTS_A_TERM = 3  # the spare points test the form, and measure the scatter
@@ -58,6 +59,7 @@ def forecast(
     *,
     theta_range: Domain | Range,
     period: Periods = None,
+    wander: Wander | None = None,
     seed: int = 0,
 ) -> tuple[Accuracy, ...]:
     """The accuracy to expect of a calibration, at each ν of `SHOTS`. Empty if it would find no response.
@@ -68,13 +70,14 @@ def forecast(
         shots: At each point for each circuit, or one number for all.
         theta_range: The range of the estimates, or their domain.
         period: What the fit will be told of the response's period, or of each unknown's.
+        wander: What the sensor is expected to have done by the time of an estimate. By default, nothing.
         seed: For the rehearsals.
     """
     rng = np.random.default_rng(seed)
     variance, _ = _rehearse(response, np.asarray(theta, dtype=float), shots, theta_range, period, rng)
     if not np.isfinite(variance).all():
         return ()
-    return tuple(_accuracy(response, theta_range, nu, variance, rng) for nu in SHOTS)
+    return tuple(_accuracy(response, theta_range, nu, variance, wander, rng) for nu in SHOTS)
 
 
 def plan_purchase(
@@ -84,6 +87,7 @@ def plan_purchase(
     estimate_shots: int,
     theta_range: Domain | Range,
     period: float | None = None,
+    wander: Wander | None = None,
     least_points: int = _LEAST_POINTS,
     seed: int = 0,
 ) -> GridAdvice:
@@ -102,7 +106,7 @@ def plan_purchase(
     angles = angles_across(theta_range)
     central = middle(angles, theta_range)
     one_shot = 1 / response.fisher(angles)[central]
-    floor = _accuracy(response, theta_range, estimate_shots, np.zeros(len(angles)), rng).rms_error
+    floor = _accuracy(response, theta_range, estimate_shots, np.zeros(len(angles)), wander, rng).rms_error
     least = ceil(one_shot.mean() / precision**2)
     target = f"a precision of {precision:.3g} from {estimate_shots:,} shots"
     if (allowance := precision**2 - floor**2) > 0:
@@ -124,11 +128,17 @@ def plan_purchase(
                 return GridAdvice(points, shots, least, statement)
             total = points * shots * min(1.1 * needed, 10)
             points = max(ceil(_POINTS_A_TERM * terms), points if attempt else least_points)
-    statement = (
-        f"No calibration gives {target}: shot noise alone leaves {floor:.3g}. Take about "
-        f"{_round_up(2 * max(least, estimate_shots)):,} shots for each estimate."
-    )
-    return GridAdvice(None, None, least, statement)
+    more = _round_up(2 * max(least, estimate_shots))
+    cause = "shot noise alone leaves"
+    remedy = f"Take about {more:,} shots for each estimate."
+    if wander:
+        cause = "shot noise and wander leave"
+        if _accuracy(response, theta_range, more, np.zeros(len(angles)), wander, rng).rms_error > precision:
+            remedy = (
+                f"Even {more:,} shots for each estimate would not do, so estimate right after "
+                "calibrating, with wander = false."
+            )
+    return GridAdvice(None, None, least, f"No calibration gives {target}: {cause} {floor:.3g}. {remedy}")
 
 
 def _rehearse(
@@ -160,10 +170,12 @@ def _accuracy(
     theta_range: Domain | Range,
     shots: int,
     variance: Floats,
+    wander: Wander | None,
     rng: np.random.Generator,
 ) -> Accuracy:
-    trials = Trials.draw(response, theta_range, shots=shots, rng=rng)
-    return trials.accuracy("mle", Likelihood(response, theta_range).peak, variance=variance)
+    likelihood = Likelihood(response, theta_range, wander=wander)
+    trials = Trials.draw(response, theta_range, shots=shots, rng=rng, wander=likelihood.wander)
+    return trials.accuracy("mle", likelihood.peak, variance=variance)
 
 
 def _round_up(shots: float) -> int:

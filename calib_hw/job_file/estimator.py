@@ -74,6 +74,8 @@ class EstimatorTable(JobTable):
     range: Ranges | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     prior: Priors | None = None
+    wander: bool | None = None
+    shots: ShotCount | None = None
     vector_shots: ShotCount | None = None
     vectors: int | None = None
     bootstrap: bool | None = None
@@ -88,12 +90,14 @@ class EstimatorTable(JobTable):
         for low, high in self.range.values() if isinstance(self.range, dict) else filter(None, [self.range]):
             if low >= high:
                 raise InputError(f"The range runs from {low:g} to {high:g}; put the low end first.")
-        of_method = self.model_dump(exclude={"method", "range", "seed", "prior"}, exclude_none=True)
+        of_method = self.model_dump(
+            exclude={"method", "range", "seed", "prior", "wander", "shots"}, exclude_none=True
+        )
         check_options(self.method, self.options()["prior"], of_method)
         return self
 
     def options(self) -> dict[str, Any]:
-        """Keywords for `calibrate`."""
+        """Keywords for `calibrate`, and the ``shots`` at which its accuracy is judged."""
         prior: Prior | dict[str, Prior] | None
         if isinstance(self.prior, dict):
             prior = {name: table.build() for name, table in self.prior.items()}

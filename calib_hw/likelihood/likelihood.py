@@ -6,6 +6,9 @@ for the counts n_co of outcome o of circuit c. Each circuit's shots are taken as
 in any way. The `weights` w_c temper the likelihood, which is how the calibration's own error and
 overdispersion widen an error bar. They do not move the peak of a sensor that has one circuit.
 
+With `Wander`, the counts are first `steadied`: the change of readout and gate errors that they show is taken
+out of them, and what they cannot show tempers the likelihood further.
+
 θ has shape (n,) for one unknown, and (n, p) for several. Counts have shape (n, D), circuit after circuit.
 """
 
@@ -20,8 +23,9 @@ import numpy as np
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import Domain, Range
 from calib_hw.likelihood.line_search import LineSearch
-from calib_hw.likelihood.model import CircuitResponse, Density, Model
+from calib_hw.likelihood.model import CircuitResponse, Density, Model, blocks
 from calib_hw.likelihood.scoring import FisherScoring
+from calib_hw.likelihood.wander import Steadied, Wander, WanderModel
 from calib_hw.values import Z_95
 
 # The fall of the log-likelihood that bounds a 95% interval: χ²₁/2.
@@ -32,8 +36,9 @@ _DROP_AT_ZERO = 2.5
 _DROP_AT_END = 3.0
 # A search stops within a share of a standard error, which this many shots make negligible.
 _MANY_SHOTS = 1e8
-# The numbers in one working array, which keeps it to 16 MB.
-_BLOCK_CELLS = 2_000_000
+# Wander is inferred to first order about an estimate, and again if the peak is then this many variances off.
+_FAR = 4.0
+_MOST_PASSES = 3  # of that. Each leaves the square of the last one's error.
 
 
 class SensorResponse(Protocol):
@@ -42,18 +47,67 @@ class SensorResponse(Protocol):
 
 
 class Likelihood:
-    """The likelihood of counts under a response, times a prior if one is given, on one domain."""
+    """The likelihood of counts under a response, times a prior if one is given, on one domain.
+
+    Attributes:
+        wander: None for a sensor that is taken to be steady.
+    """
 
     def __init__(
-        self, response: SensorResponse, domain: Domain | Range, prior: Density | None = None
+        self,
+        response: SensorResponse,
+        domain: Domain | Range,
+        prior: Density | None = None,
+        wander: Wander | None = None,
     ) -> None:
         self.model = Model(tuple(response.circuits.values()), Domain.of(domain), prior)
+        self.wander = None if wander is None else WanderModel(self.model, wander)
 
-    def peak(self, counts: Floats | Ints) -> Floats:
+    @property
+    def corrects(self) -> bool:
+        """Whether wander moves the peak. Otherwise it can only widen the interval."""
+        return self.wander is not None and self.wander.shows
+
+    def peak(self, counts: Floats | Ints | Steadied) -> Floats:
         """The most likely θ for each row of counts."""
+        if isinstance(counts, Steadied) or self.corrects:
+            counts = self.steadied(counts).counts
+        return self.steady_peak(counts)
+
+    def steady_peak(self, counts: Floats | Ints) -> Floats:
+        """The same if the sensor is taken to be as it was calibrated."""
         return np.concatenate(
             [self._search.peak(self._balanced(counts[rows])) for rows in self._blocks(counts)]
         )
+
+    def steadied(self, counts: Floats | Ints | Steadied, near: Floats | None = None) -> Steadied:
+        """The counts without their wander. The other methods take these in place of counts, to save work.
+
+        Args:
+            near: An estimate for each row, which saves a search unless it is far off.
+        """
+        if isinstance(counts, Steadied):
+            return counts
+        if (wander := self.wander) is None:
+            return Steadied.unchanged(counts, len(self.model.domain))
+        steadied = Steadied.unchanged(counts.astype(float), len(self.model.domain))
+
+        def undo(rows: Ints, theta: Floats) -> Ints:
+            """Steady these rows about θ, and return those for which it was too far from the peak."""
+            for block in blocks(len(rows), counts.shape[1] * wander.rates):
+                chosen = counts[rows[block]]
+                weights = self.weights(self.model.by_circuit(chosen), theta[block])
+                steadied[rows[block]] = wander.undo(chosen, weights, theta[block])
+            return rows[steadied.step[rows] > _FAR]
+
+        rows = np.arange(len(counts))
+        if near is not None:
+            rows = undo(rows, near)
+            steadied.counts[rows] = counts[rows]
+        for _ in range(_MOST_PASSES):
+            if len(rows):
+                rows = undo(rows, self.steady_peak(steadied.counts[rows]))
+        return steadied
 
     def mean_peak(self, probabilities: Floats) -> Floats:
         """The θ at which estimates settle as shots from these probabilities (n, D) grow many."""
@@ -82,7 +136,7 @@ class Likelihood:
         together = moves.sum(axis=1) ** 2 - (moves**2).sum(axis=1)
         return weights / (1 + together / ((weights * shots * fisher).sum(axis=1) + 1e-300))[:, None]
 
-    def interval(self, counts: Ints, near: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+    def interval(self, counts: Ints | Steadied, near: Floats | None = None) -> tuple[Floats, Floats, Floats]:
         """For one unknown: the tempered likelihood's peak, and the ends of its 95% likelihood-ratio interval.
 
         The interval spans every θ that passes, gaps included. On a circle its ends may pass the domain's.
@@ -91,34 +145,39 @@ class Likelihood:
             near: An estimate for each row, at which the weights are taken. By default, or if it
                 is far off, they are taken at the peak.
         """
-        shots = self.model.by_circuit(counts)
-        weights = self.weights(shots, self.peak(counts) if near is None else near)
+        steadied = self.steadied(counts, near)
+        values = steadied.counts
+        shots = self.model.by_circuit(values)
+        weights = self.weights(shots, self.peak(steadied) if near is None else near)
         worth = (weights * shots).sum(axis=1) + 1e-300
-        drops = np.empty((3, len(counts)))
-        saturated = self.model.by_circuit((counts == 0) & self._line.leading) > 0
+        drops = np.empty((3, len(values)))
+        saturated = self.model.by_circuit((values == 0) & self._line.leading) > 0
         drops[0] = np.where((saturated | (shots == 0)).all(axis=1), _DROP_AT_ZERO, _DROP)
         for row, end in enumerate(self.model.domain.axes[0].range, start=1):
             worth_at_end = (self.weights(shots, np.array([end])) * shots).sum(axis=1) + 1e-300
             drops[row] = _DROP_AT_END * worth / worth_at_end
-        tempered = counts * self.model.by_outcome(weights)
-        parts = [self._line.interval(tempered[rows], *drops[:, rows]) for rows in self._blocks(counts)]
+        tempered = values * self.model.by_outcome(weights / (1 + steadied.inflation[:, None]))
+        parts = [self._line.interval(tempered[rows], *drops[:, rows]) for rows in self._blocks(values)]
         peak, low, high = np.concatenate(parts, axis=1)
         if near is not None:
             far = np.abs(self.model.domain.difference(near, peak)) > high - low
             if far.any():
-                peak[far], low[far], high[far] = self.interval(counts[far])
+                peak[far], low[far], high[far] = self.interval(steadied[far])
         return peak, low, high
 
-    def covariance(self, counts: Ints, theta: Floats) -> Floats:
+    def covariance(self, counts: Ints | Steadied, theta: Floats) -> Floats:
         """For several unknowns: (Σ_c w_c ν_c F_c(θ))⁻¹ at the peak θ, shape (n, p, p).
 
         A prior's information is added, and no standard error exceeds its unknown's range. Where a second peak
-        is about as likely, the covariance reaches out to it.
+        is about as likely, the covariance reaches out to it. That of any wander is added.
         """
-        tempered = self._tempered(counts, theta)
-        return np.concatenate(
-            [self._scoring.covariance(tempered[rows], theta[rows]) for rows in self._blocks(counts)]
-        )
+        steadied = self.steadied(counts, theta)
+        tempered = self._tempered(steadied.counts, theta)
+        parts = [
+            self._scoring.covariance(tempered[rows], theta[rows], steadied.covariance[rows])
+            for rows in self._blocks(tempered)
+        ]
+        return np.concatenate(parts)
 
     @cached_property
     def _line(self) -> LineSearch:
@@ -142,9 +201,3 @@ class Likelihood:
 
     def _blocks(self, counts: Floats | Ints) -> Iterator[slice]:
         return blocks(len(counts), counts.shape[1], self._search.cost)
-
-
-def blocks(rows: int, outcomes: int, nodes: int = 64) -> Iterator[slice]:
-    """Runs of rows that are small enough to work on at once, with a number for each outcome and node."""
-    size = max(_BLOCK_CELLS // (outcomes + nodes), 1)
-    return (slice(start, start + size) for start in range(0, rows, size))

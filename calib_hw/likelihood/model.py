@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -11,6 +12,8 @@ import numpy as np
 
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import Domain
+
+_BLOCK_CELLS = 2_000_000  # the numbers in one working array, which keeps it to 16 MB
 
 
 class CircuitResponse(Protocol):
@@ -79,3 +82,9 @@ class Model:
         probabilities, scores = self.with_scores(theta)
         fisher = self.by_circuit(probabilities * (scores**2 @ self.domain.width**2))
         return np.array([variance, np.maximum(excess - variance, 0), fisher])
+
+
+def blocks(rows: int, outcomes: int, nodes: int = 64) -> Iterator[slice]:
+    """Runs of rows that are small enough to work on at once, with a number for each outcome and node."""
+    size = max(_BLOCK_CELLS // (outcomes + nodes), 1)
+    return (slice(start, start + size) for start in range(0, rows, size))

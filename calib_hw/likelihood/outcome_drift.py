@@ -28,13 +28,23 @@ class OutcomeDrift:
     depolarising. The readout error is the mean of P(1|0) and P(0|1), and the asymmetry is their difference.
     With two outcomes a readout error is itself a loss of contrast, and only the asymmetry is kept apart.
 
+    Args:
+        alike: Whether all bits share their rates, as they must in an excitation number.
+
     Attributes:
         kinds: What each rate is.
+        bits_a_rate: How many bits one rate of readout error stands for.
     """
 
-    def __init__(self, outcomes: Sequence[str], readout: Readout, mean: Floats) -> None:
+    def __init__(
+        self, outcomes: Sequence[str], readout: Readout, mean: Floats, *, alike: bool = False
+    ) -> None:
         flips, random = bit_flips(outcomes, readout)
         many = len(outcomes) > 2
+        self.bits_a_rate = max(map(int, outcomes)) if many and readout == "excitation" else 1
+        if alike and len(flips) > 1:
+            self.bits_a_rate = len(flips)
+            flips = [tuple(sum(generators) for generators in zip(*flips, strict=True))]
         self._targets = np.array([mean, random] if many else [mean])
         errors = [up + down for up, down in flips if many]
         self._generators = errors + [(up - down) / 2 for up, down in flips]

@@ -9,6 +9,8 @@ The algebra is done with each unknown in units of its range, so that the unknown
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.ndimage import maximum_filter
 from scipy.special import chdtri
@@ -54,12 +56,19 @@ class FisherScoring:
         theta[rows[leads > 0]] = rivals[leads > 0]
         return theta
 
-    def covariance(self, counts: Floats, theta: Floats) -> Floats:
+    def covariance(self, counts: Floats, theta: Floats, wander: Floats) -> Floats:
+        """``wander`` (n, p, p) is added, as far as the peak follows the counts and not a prior."""
         width = self._domain.width
         information = _expansion(self._model, counts, theta)[2] - (UNIFORM_INFORMATION - 1) * np.eye(
             len(width)
         )
-        covariance = np.linalg.inv(information) * np.outer(width, width)
+        covariance = np.linalg.inv(information)
+        wander = wander / np.outer(width, width)
+        if self._model.prior is not None and wander.any():
+            of_counts = _expansion(replace(self._model, prior=None), counts, theta)[2]
+            gain = covariance @ (of_counts - UNIFORM_INFORMATION * np.eye(len(width)))
+            wander = gain @ wander @ gain.mT
+        covariance = (covariance + wander) * np.outer(width, width)
         rows, rivals, leads = self._rivals(counts, theta)
         near = leads > -chdtri(len(width), 0.05) / 2
         gaps = self._domain.difference(rivals[near], theta[rows[near]])

@@ -100,7 +100,7 @@ def assess(kind: Kind, *, calibrations: int, seed: int = 0) -> Floats:
         curve, grid = kind(rng)
         try:
             calibration = calibrate(
-                Dataset.from_counts(grid, rng.multinomial(5000, curve(grid)), unit=""), "mle"
+                Dataset.from_counts(grid, rng.multinomial(5000, curve(grid)), unit=""), "mle", wander=False
             )
         except InputError:
             continue

@@ -49,7 +49,7 @@ class HardSweep:
         counts = np.vstack([self.draw(self.theta, self.shots, rng) for _ in range(self.repeats)])
         repeat = np.repeat(range(self.repeats), len(self.theta))
         data = Dataset.from_counts(np.tile(self.theta, self.repeats), counts, repeat=repeat, **self.sweep)
-        return calibrate(data, "mle", self.theta_range)
+        return calibrate(data, "mle", self.theta_range, wander=False)
 
     def assess(self, *, calibrations: int, seed: int = 0) -> Floats:
         """For each calibration: MSE/CRB, the shares covered and flagged, and whether it is too coarse."""

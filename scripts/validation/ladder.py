@@ -58,7 +58,7 @@ class KnownCircuits:
         curves = {name: shaken(curve) for name, curve in self.curves.items()}
         last, shots = [*curves][-1], 60_000 // len(curves)
         for _ in range(calibrations):
-            calibration = calibrate(KnownCircuits(curves).sweep_counts(seed=rng), "mle")
+            calibration = calibrate(KnownCircuits(curves).sweep_counts(seed=rng), "mle", wander=False)
             theta = rng.uniform(0, TURN, 1000)
             sound = {name: rng.multinomial(shots, curve(theta)) for name, curve in curves.items()}
             shifted = sound | {last: rng.multinomial(shots, curves[last](theta + 0.1))}
@@ -83,7 +83,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parser.parse_args(argv)
     sensor, rng = ladder(8, options.device), np.random.default_rng(options.seed)
     seeds = range(options.seed, options.seed + (3 if options.quick else 10))
-    calibrations = [calibrate(sensor.sweep_counts(seed=seed), seed=seed) for seed in seeds]
+    calibrations = [calibrate(sensor.sweep_counts(seed=seed), seed=seed, wander=False) for seed in seeds]
     cases = [(f"{shots:,} each", [shots] * 8, np.pi) for shots in (30, 100, 1000)] + [
         ("100 each, within 0.05 rad of 0 = 2π", [100] * 8, 0.05),
         ("30 each, and 1,000 for GHZ 8", [30] * 6 + [1000] * 2, np.pi),

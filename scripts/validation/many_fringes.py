@@ -51,7 +51,7 @@ def error_ratios(curve: Curve, stop: float, *, seed: int, trials: int = 20_000) 
     grid = np.linspace(0, stop, max(50, 3 * curve(grid).shape[1] // 2))
     data = Dataset.from_counts(grid, rng.multinomial(10_000, curve(grid)), period=2 * np.pi)
     started = time.process_time()
-    calibration = calibrate(data, seed=seed)
+    calibration = calibrate(data, seed=seed, wander=False)
     seconds = time.process_time() - started
     mle = MaximumLikelihood(response=calibration.response, theta_range=calibration.domain)
     mle.fit(data.counts, data.theta)

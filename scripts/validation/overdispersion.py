@@ -68,7 +68,10 @@ class Device:
                 repeat=np.repeat(range(self.shards), 50),
                 period=2 * PI,
             )
-            calibration, theta = calibrate(data, "mle", (0, end)), rng.uniform(0.15 * end, 0.85 * end, 200)
+            calibration, theta = (
+                calibrate(data, "mle", (0, end), wander=False),
+                rng.uniform(0.15 * end, 0.85 * end, 200),
+            )
             found = [calibration.estimate(draw(theta, shots, 1, rng.normal(size=200))) for shots in SHOTS]
             truth = fisher(curve, theta)
             widths = [
@@ -127,7 +130,9 @@ def ramsey(shards: int, *, calibrations: int, seed: int = 0) -> Floats:
         )
         for start in (0, PI):
             truth = start + rng.uniform(0.25, 0.75, 300) * PI / 7
-            found = calibrate(data, "mle", (start, start + PI / 7)).estimate(draw(truth, 10_000, 300))
+            found = calibrate(data, "mle", (start, start + PI / 7), wander=False).estimate(
+                draw(truth, 10_000, 300)
+            )
             ratio = np.sqrt(np.mean(found.stderr**2) / np.mean((found.theta - truth) ** 2))
             rows.append([np.mean((found.low <= truth) & (truth <= found.high)), ratio])
     return np.reshape(rows, (calibrations, 2, 2)).mean(axis=0)

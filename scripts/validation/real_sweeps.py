@@ -18,6 +18,12 @@ from scripts.validation.limits import SKIPPED, Limits, print_header, print_row, 
 
 BELL_RANGE, RABI_RANGE = (0.10, 3.24), (1.17, 2.31)
 DATA = Path(__file__).parents[3] / "shared" / "data"
+# The sweeps that have repeats, each with a range that it identifies.
+REPEATED = {
+    "ibm-bell-ramsey/counts.csv": BELL_RANGE,
+    "ibm-ghz3-bell-job/counts-bell.csv": (0.0, 1.5),
+    "quera-blockade-rabi/counts.csv": RABI_RANGE,
+}
 FOLDERS = ("ibm-bell-ramsey", "ibm-ghz3-bell-job", "ibm-quito-10shot", "quera-blockade-rabi")
 
 
@@ -50,13 +56,28 @@ def leave_one_repeat_out(
     rows = []
     for held, counts in enumerate(data.shard_counts):
         others = [shard for shard in range(len(data.shard_counts)) if shard != held]
-        calibration = calibrate(data.select_shards(others), method, theta_range)
+        calibration = calibrate(data.select_shards(others), method, theta_range, wander=False)
         low, high = calibration.theta_range
         inside = (data.theta >= low) & (data.theta <= high) & counts.any(axis=1)
         estimate, theta = calibration.estimate(counts[inside]), data.theta[inside]
         covered = (estimate.low <= theta) & (theta <= estimate.high)
         rows.append([covered, estimate.high - estimate.low, estimate.flagged])
     return tuple(np.hstack(rows).mean(axis=1))
+
+
+def later_repeats(
+    data: Dataset, method: str, theta_range: tuple[float, float], *, wander: bool
+) -> np.ndarray:
+    """The errors, coverage, flags and widths (4, n) of the later repeats' rows in the middle four fifths of
+    the range, by a calibration on the earlier half."""
+    order = np.argsort(np.array(data.shard_labels).astype(int))
+    early, late = np.array_split(order, 2)
+    calibration = calibrate(data.select_shards(early), method, theta_range, wander=wander)
+    central = np.abs(data.theta - np.mean(theta_range)) < 0.4 * np.ptp(theta_range)
+    repeat, point = np.nonzero(data.shard_counts[late].any(axis=2) & central)
+    estimate, theta = calibration.estimate(data.shard_counts[late[repeat], point]), data.theta[point]
+    covered = (estimate.low <= theta) & (theta <= estimate.high)
+    return np.array([estimate.theta - theta, covered, estimate.flagged, estimate.high - estimate.low])
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -93,6 +114,22 @@ def main(argv: Sequence[str] | None = None) -> int:
             print_row(name, chosen, f"{covered:.1%}", f"{width:.3f}", f"{flagged:.1%}")
             limits.at_least(f"{name}, range {chosen}: covered", covered, 0.9)
             limits.at_most(f"{name}, range {chosen}: flagged", flagged, 0.02)
+
+    print_header("Later repeats of", "Wander", "Rows", "RMS error", "Covered", "Mean width", "Flagged")
+    for name, theta_range in REPEATED.items():
+        for wander in (False, True):
+            errors, covered, flagged, widths = later_repeats(sweeps[name], method, theta_range, wander=wander)
+            error, width = f"{np.sqrt(np.mean(errors**2)):.4f}", f"{widths.mean():.3f}"
+            print_row(
+                name,
+                "on" if wander else "off",
+                len(errors),
+                error,
+                f"{covered.mean():.0%}",
+                width,
+                f"{flagged.mean():.0%}",
+            )
+        limits.share_at_least(f"{name}: later repeats covered", int(covered.sum()), len(covered), 0.9)
     bell = sweeps["ibm-bell-ramsey/counts.csv"]
     on_grid, off_grid = (bell_errors(bell, method, leave_angle_out=out) for out in (False, True))
     print(

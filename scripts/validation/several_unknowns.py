@@ -108,7 +108,7 @@ def assess(sensor: KnownSurface, method: str, seed: int) -> tuple[Floats, Floats
     """One calibration's `score` at each of `SHOTS`. Then whether it is a network, and its CPU seconds to
     calibrate and to estimate 20,000 times."""
     started = time.process_time()
-    calibration = calibrate(sensor.sweep_counts(seed=seed), method, seed=seed)
+    calibration = calibrate(sensor.sweep_counts(seed=seed), method, seed=seed, wander=False)
     calibrating = time.process_time() - started
     scores = [sensor.score(calibration, shots=nu, trials=6000, seed=[seed, nu]) for nu in SHOTS]
     counts = sensor.draw(sensor.domain.centres([20] * len(sensor.domain)), shots=1000, seed=seed)

@@ -60,7 +60,9 @@ class Case:
         return Dataset.from_counts(theta, counts, repeat=repeat, **sweep)
 
     def assessed(self, rng: np.random.Generator, method: str = "mle") -> Assessment:
-        return assess(data := self.counts(rng), calibrate(data, method), seed=int(rng.integers(2**31)))
+        return assess(
+            data := self.counts(rng), calibrate(data, method, wander=False), seed=int(rng.integers(2**31))
+        )
 
 
 def twin_fock(qubits: int, flips: float) -> Curve:
@@ -174,7 +176,7 @@ def coverage(case: Case, *, runs: int, seed: int, method: str = "mle") -> dict[s
 def best_of(case: Case, copies: int, rng: np.random.Generator) -> Assessment:
     """The copy that a run would report on."""
     datasets = [case.counts(rng) for _ in range(copies)]
-    best = ranked(calibrate_copies(datasets, [()] * copies, {"method": "mle"}))[0]
+    best = ranked(calibrate_copies(datasets, [()] * copies, {"method": "mle", "wander": False}))[0]
     return assess(datasets[best.index], best.calibration, seed=int(rng.integers(2**31)), copies=copies)
 
 

@@ -31,7 +31,7 @@ def pair():
 
 @pytest.fixture(scope="module")
 def ladder():
-    return calibrate(LADDER.sweep_counts(seed=0))
+    return calibrate(LADDER.sweep_counts(seed=0), wander=False)
 
 
 def test_two_quadratures_give_the_arctangent_all_round_the_circle(pair):

@@ -27,5 +27,5 @@ def test_figures_are_one_call_away_in_a_notebook():
     ones = np.random.default_rng(1).binomial(500, np.sin(theta / 2) ** 2)
     data = calib_hw.Dataset.from_counts(theta, np.c_[500 - ones, ones])
     figures = calib_hw.figures(data, calib_hw.calibrate(data, "mle"))
-    assert list(figures) == ["response", "fisher", "accuracy_by_angle", "accuracy_by_shots"]
+    assert list(figures) == ["response", "fisher", "error_by_shots", "accuracy_by_angle", "accuracy_by_shots"]
     assert figures["fisher"]._repr_png_().startswith(b"\x89PNG")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ from calib_hw.calibration.accuracy.tested_points import (
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.domain import Domain, Range
+from calib_hw.likelihood.wander import WanderModel
 from calib_hw.values import Z_95
 
 Predict = Callable[[Ints], Floats]
@@ -32,7 +33,7 @@ class Accuracy:
     """How one estimator of p unknowns does with ν shots for each estimate, shared among any circuits.
 
     Attributes:
-        estimator: The calibration's method, "mle" or "ideal".
+        estimator: The calibration's method, "mle", "steady" or "ideal".
         shots: ν.
         measured: True if from held-out shots. False if predicted from the fitted response.
         estimates: How many estimates the score rests on.
@@ -74,6 +75,23 @@ class Accuracy:
         """The longer side of its 95% interval, which is the lower one, over 1.96."""
         least = np.sqrt(np.maximum(self.mse - Z_95 * self.mse_stderr, 0))
         return ((np.sqrt(self.mse) - least) / Z_95).squeeze()[()]
+
+
+def useful_shots(predictions: Sequence[Accuracy], weight: Floats) -> float | None:
+    """The ν from which more shots help little, or None if that lies beyond these predictions, in rising ν.
+
+    It is where the weighted mean square error a/ν + b has its two terms equal, and so falls as 1/√ν.
+    """
+    shots = np.log([prediction.shots for prediction in predictions])
+    errors = np.log([weight @ prediction.mse + 1e-300 for prediction in predictions])
+    falls, between = -np.diff(errors) / np.diff(shots), (shots[1:] + shots[:-1]) / 2
+    # With few shots the range limits the error, which then falls slowly too.
+    steepest = int(falls.argmax())
+    slow = steepest + np.flatnonzero(falls[steepest:] < 0.5)
+    if not len(slow):
+        return None
+    last_two = [slow[0], max(slow[0] - 1, steepest)]
+    return float(np.exp(np.interp(0.5, falls[last_two], between[last_two])))
 
 
 def touches_zero(response: BaseResponse, theta: Floats) -> Bools:
@@ -121,16 +139,28 @@ class Trials:
 
     @classmethod
     def draw(
-        cls, response: BaseResponse, domain: Domain | Range, *, shots: int, rng: np.random.Generator
+        cls,
+        response: BaseResponse,
+        domain: Domain | Range,
+        *,
+        shots: int,
+        rng: np.random.Generator,
+        wander: WanderModel | None = None,
     ) -> Trials:
+        """With ``wander``, each trial finds the sensor in another state."""
         domain, theta = Domain.of(domain), angles_across(domain)
         response, by_circuit = split_shots(response, shots)
         size = len(theta), vectors_to_test(len(response.outcomes)) // len(theta)
-        parts = zip(by_circuit, response.circuits.values(), strict=True)
-        counts = np.dstack(
-            [rng.multinomial(taken, part.probabilities(theta)[:, None], size) for taken, part in parts]
-        )
-        scores = counts @ response.scores(theta).reshape(len(theta), -1, len(domain))
+        calibrated = response.circuit_probabilities(theta)[:, None]
+        true = calibrated
+        if wander:
+            repeated = np.repeat(calibrated[:, 0], size[1], axis=0)
+            true = wander.draw(repeated, wander.draw_scales(len(repeated), rng), rng).reshape(*size, -1)
+        parts = list(zip(by_circuit, response.columns, strict=True))
+        counts = np.dstack([rng.multinomial(taken, true[..., columns], size) for taken, columns in parts])
+        # The ideal estimator knows the wander, so that its errors stay those of the bound.
+        moved = np.dstack([taken * (true - calibrated)[..., columns] for taken, columns in parts])
+        scores = (counts - moved) @ response.scores(theta).reshape(len(theta), -1, len(domain))
         ideal = scores @ np.linalg.inv(shots * information(response, theta))
         return cls(response, domain, theta, shots, counts.reshape(-1, counts.shape[-1]), ideal)
 

@@ -43,6 +43,16 @@ def write_notes(data: Dataset, response: BaseResponse, domain: Domain, *, named:
     return tuple(notes)
 
 
+def on_hidden_wander(name: str) -> str:
+    """What helps a sensor whose outcomes are too few to tell wander from the unknowns called ``name``."""
+    return (
+        f"These outcomes are too few to tell a change of readout or gate errors from a change of {name}, so "
+        "the intervals are widened for it. They are narrowest where the outcomes are about equally likely. A "
+        "probe with more outcomes, such as twin_fock, corrects for such changes. If you will estimate right "
+        "after calibrating, set wander = false under [estimator]."
+    )
+
+
 def _on_box(response: BaseResponse, domain: Domain, named: bool) -> Iterator[str]:
     pairs = zip(domain.axes, response.domain.axes, strict=True)
     if not named and (cut := [axis for axis, swept in pairs if axis.width < 0.999 * swept.width]):

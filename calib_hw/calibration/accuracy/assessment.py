@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from calib_hw.calibration.accuracy.accuracy import Accuracy
+from calib_hw.calibration.accuracy.accuracy import SHOTS, Accuracy, useful_shots
 from calib_hw.calibration.accuracy.advice import regime_advice
 from calib_hw.calibration.accuracy.blind_spots import blind_spots
 from calib_hw.calibration.accuracy.compare_estimators import EstimatorComparison, evaluate
@@ -45,6 +45,14 @@ class Assessment:
     certificate: Certificate | None
     advice: tuple[str, ...]
 
+    @property
+    def useful_shots(self) -> float | None:
+        """The shots of an estimate beyond which more help little. None if a million still help."""
+        predictions = [
+            result for result in self.evaluation.later(self.calibration.method) if result.shots in SHOTS
+        ]
+        return useful_shots(predictions, self.calibration.domain.width**-2)
+
     def summary(self) -> dict[str, Any]:
         """For scripts. docs/reference/stored-formats.md lists the fields."""
         sweep = self.data.sweep
@@ -62,6 +70,9 @@ class Assessment:
             "mse_over_crb": _scores(self.evaluation.headline),
             "weighted_error": asdict(self.weighted_error),
             "accuracy": [_scores(result) for result in self.evaluation.results],
+            "wander": self.calibration.wander is not None,
+            "accuracy_after_wander": [_scores(result) for result in self.evaluation.wandering],
+            "useful_shots": self.useful_shots,
             "certificate": self.certificate and asdict(self.certificate),
             "drift": self.drift.summary(),
             "response": self.calibration.response.description,
@@ -78,10 +89,12 @@ def assess(
     seed: int = 0,
     copies: int = 1,
     bounds: QuantumBounds | None = None,
+    shots: int | None = None,
 ) -> Assessment:
     """Test a calibration on the dataset that it was made from, as one chosen from this many ``copies``.
 
-    ``bounds`` are those of the noiseless circuit, where it is known and has several unknowns.
+    ``bounds`` are those of the noiseless circuit, where it is known and has several unknowns. ``shots``
+    is the ν at which to judge it.
     """
     options = calibration.estimator.get_params()
     single = len(calibration.domain) == 1
@@ -97,7 +110,7 @@ def assess(
             vector_shots=options.get("vector_shots"),
         )
     sensitivity = Sensitivity.of(calibration, copies=copies)
-    evaluation = evaluate(data, calibration, seed=seed)
+    evaluation = evaluate(data, calibration, seed=seed, shots=shots)
     return Assessment(
         data=data,
         calibration=calibration,

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 
@@ -30,14 +31,17 @@ from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Domain
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
+from calib_hw.likelihood.wander import WanderModel
 from calib_hw.wording import region
 
+STEADY = "steady"
 # A mean square error from n estimates has the relative error √(2/n). With these it is a third.
 LEAST_ESTIMATES = 20
 _PLENTY = 200  # and with these a tenth
 # A worse prediction is kept within this many standard errors of a measurement. That is fewer than 1.96, so
 # that the 95% interval also holds a truth a little beyond the prediction.
 _REACH = 1.5
+_MOST_SHOTS = 10**9  # of an estimate, which is days of a device's time
 ON_PREDICTING = (
     "Predictions come from counts drawn from the fitted response between the points, with its own variance "
     "and any scatter beyond shot noise added."
@@ -55,6 +59,8 @@ class EstimatorComparison:
         held_out: What each half of the cross-fit was, in words. None if nothing could be measured.
         headline: The chosen estimator's result to quote.
         tested: The calibration's domain, or the part of it that a prior believes in.
+        wandering: Where the calibration allows for wander, the same predictions for a sensor that has
+            wandered: of the chosen estimator, and of "steady", the likelihood that ignores wander.
     """
 
     estimators: tuple[str, ...]
@@ -62,6 +68,7 @@ class EstimatorComparison:
     held_out: str | None
     headline: Accuracy
     tested: Domain
+    wandering: tuple[Accuracy, ...] = ()
 
     def series(self, estimator: str, *, measured: bool, shots: int | None = None) -> tuple[Accuracy, ...]:
         """One estimator's measurements or predictions, by increasing ν. There may be no measurements.
@@ -71,8 +78,19 @@ class EstimatorComparison:
         chosen = (r for r in self.results if r.estimator == estimator and r.measured == measured)
         return tuple(r for r in chosen if shots in (None, r.shots))
 
+    @property
+    def shots(self) -> list[int]:
+        """Every ν that was tried, in rising order."""
+        return sorted({result.shots for result in self.results})
+
+    def later(self, estimator: str) -> tuple[Accuracy, ...]:
+        """One estimator's predictions for later use, by increasing ν: after wander, if any is expected."""
+        if not self.wandering:
+            return self.series(estimator, measured=False)
+        return tuple(result for result in self.wandering if result.estimator == estimator)
+
     def at(self, estimator: str, shots: int) -> Accuracy:
-        """The measurement at one of `SHOTS` if there is one, or else the prediction."""
+        """The measurement at one of the ν that were tried if there is one, or else the prediction."""
         measured, predicted = (self.series(estimator, measured=flag, shots=shots) for flag in (True, False))
         return (measured or predicted)[0]
 
@@ -96,23 +114,42 @@ class EstimatorComparison:
         )
 
 
-def evaluate(data: Dataset, calibration: Calibration, *, seed: int = 0) -> EstimatorComparison:
-    """Compare a calibration's estimator with the MLE and the ideal model, on the data it was made from."""
+def evaluate(
+    data: Dataset, calibration: Calibration, *, seed: int = 0, shots: int | None = None
+) -> EstimatorComparison:
+    """Compare a calibration's estimator with the MLE and the ideal model, on the data it was made from.
+
+    Args:
+        shots: The ν of the headline, which is tried beside `SHOTS`. By default it suits the counts.
+    """
+    least = 10 * len(calibration.response.circuits)
+    if shots is not None and not (isinstance(shots, Integral) and least <= shots <= _MOST_SHOTS):
+        raise InputError(
+            f"An estimate cannot be judged at {shots!r} shots; give a whole number from "
+            f"{least} to {_MOST_SHOTS:,}."
+        )
+    tried = sorted({*SHOTS, shots or SHOTS[0]})
     rng = np.random.default_rng(seed)
     ideal = _ideal_estimator(data, calibration.domain)
     estimators = _with_references(calibration.method, calibration.estimator) | ideal
     tested = tested_domain(calibration)
-    predicted = tuple(_predict(calibration.response, tested, estimators, rng))
+    predicted = tuple(_predict(calibration.response, tested, estimators, tried, rng))
     held_out, halves = halve(data, rng)
     expected = {(result.estimator, result.shots): result for result in predicted}
-    measured = tuple(_measure(calibration, tested, halves, ideal, rng))
+    measured = tuple(_measure(calibration, tested, halves, ideal, tried, rng))
     chosen = [result for result in measured + predicted if result.estimator == calibration.method]
-    headline = _headline(chosen, calibration.response, tested)
+    headline = _headline(chosen, calibration.response, tested, shots)
     measured = tuple(_widened(result, expected[result.estimator, result.shots]) for result in measured)
     headline = _widened(headline, expected[headline.estimator, headline.shots])
-    return EstimatorComparison(
-        tuple(estimators), measured + predicted, held_out if measured else None, headline, tested
-    )
+    wandering: tuple[Accuracy, ...] = ()
+    if wander := (likelihood := calibration.estimator.likelihood_).wander:
+        rivals: dict[str, Predict] = {
+            calibration.method: calibration.estimator.predict,
+            STEADY: likelihood.steady_peak,
+        }
+        wandering = tuple(_predict(calibration.response, tested, rivals, tried, rng, wander))
+    held = held_out if measured else None
+    return EstimatorComparison(tuple(estimators), measured + predicted, held, headline, tested, wandering)
 
 
 def tested_domain(calibration: Calibration) -> Domain:
@@ -128,15 +165,16 @@ def tested_domain(calibration: Calibration) -> Domain:
     return Domain(tuple(axes))
 
 
-def _headline(results: list[Accuracy], response: BaseResponse, tested: Domain) -> Accuracy:
-    """The result at 1,000 shots or failing that 100, measured if possible, and never a flattering one."""
+def _headline(results: list[Accuracy], response: BaseResponse, tested: Domain, shots: int | None) -> Accuracy:
+    """The result at ``shots``, else 1,000, else 100. It is measured if possible, and never flatters."""
     measured, predicted = ({r.shots: r for r in results if r.measured == flag} for flag in (True, False))
     # Where a standard error is not small against the range, the range lets any estimator beat the CRB.
     bounds = np.median(variance_bounds(response, angles_across(tested)), axis=0)
     # With under about thirty shots for each circuit, rare leaps to another fringe are most of the error.
     least = max((bounds / (tested.width / 10) ** 2).max(), 30 * len(response.circuits))
-    fair = [shots for shots in SHOTS[1:] if shots >= least] or [SHOTS[-1]]
-    shots = 1_000 if 1_000 in fair and 1_000 in measured and measured[1_000].estimates >= _PLENTY else fair[0]
+    fair = [nu for nu in SHOTS[1:] if nu >= least] or [SHOTS[-1]]
+    plenty = 1_000 in fair and 1_000 in measured and measured[1_000].estimates >= _PLENTY
+    shots = shots or (1_000 if plenty else fair[0])
     # Held-out shots lie on the grid, and cannot show an estimator that is wrong between its points.
     on_grid, between = measured.get(shots, predicted[shots]), predicted[shots]
     margin = 3 * np.hypot(on_grid.score_stderr, between.score_stderr)
@@ -157,7 +195,10 @@ def _widened(measured: Accuracy, predicted: Accuracy) -> Accuracy:
 
 
 def _with_references(method: str, estimator: Estimator) -> dict[str, Predict]:
-    return {method: estimator.predict, "mle": Likelihood(estimator.response_, estimator.domain_).peak}
+    return {
+        method: estimator.predict,
+        "mle": Likelihood(estimator.response_, estimator.domain_, wander=estimator.wander).peak,
+    }
 
 
 def _ideal_estimator(data: Dataset, domain: Domain) -> dict[str, Predict]:
@@ -184,10 +225,18 @@ def _ideal_estimator(data: Dataset, domain: Domain) -> dict[str, Predict]:
 
 
 def _predict(
-    response: BaseResponse, tested: Domain, estimators: dict[str, Predict], rng: np.random.Generator
+    response: BaseResponse,
+    tested: Domain,
+    estimators: dict[str, Predict],
+    tried: list[int],
+    rng: np.random.Generator,
+    wander: WanderModel | None = None,
 ) -> Iterator[Accuracy]:
-    for shots in SHOTS:
-        trials = Trials.draw(response, tested, shots=shots, rng=rng)
+    seed = rng.integers(2**32) if wander else None
+    for shots in tried:
+        # Every ν meets the same states of the sensor, so that chance does not bend the curve against ν.
+        drawing = np.random.default_rng(seed) if wander else rng
+        trials = Trials.draw(response, tested, shots=shots, rng=drawing, wander=wander)
         variance = trials.response.calibration_variance(trials.theta)
         for name, predict in estimators.items():
             # The ideal model has no calibration to be wrong: its errors show as bias in the draws.
@@ -199,10 +248,11 @@ def _measure(
     theta_range: Domain,
     halves: tuple[Dataset, ...],
     ideal: dict[str, Predict],
+    tried: list[int],
     rng: np.random.Generator,
 ) -> Iterator[Accuracy]:
     tests = {}
-    for shots in SHOTS:
+    for shots in tried:
         cuts = [
             held_out_vectors(half, calibration.response, theta_range, shots=shots, rng=rng) for half in halves
         ]

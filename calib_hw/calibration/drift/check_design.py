@@ -19,6 +19,8 @@ from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import Domain, as_theta, by_unknown
 from calib_hw.errors import InputError
+from calib_hw.likelihood.likelihood import Likelihood
+from calib_hw.likelihood.wander import Steadied
 from calib_hw.values import Z_95
 from calib_hw.wording import place, position, region
 
@@ -27,6 +29,9 @@ _ANGLES = 5  # three fix a parabola, and two are left to contradict it
 # The default tolerance leaves room for the confidence limit, and for all but this tail of a sound sensor's
 # noise. That makes five standard errors for one sensor.
 _TOLERATED_TAIL = 0.001
+# It also leaves room for this many standard deviations of any wander that the outcomes cannot show. A larger
+# bias then nearly always fails the check, and few checks fall between holding and failing.
+_TOLERATED_WANDER = 2.5
 # It is at most this share of the range. Half the contrast biases the ends of the middle by 0.15 or more.
 _TOLERATED_SHARE = 0.1
 # A convention: points with less `least_exposure` than this say too little of some circuit to clear it.
@@ -125,10 +130,32 @@ def choose_tolerance(calibration: Calibration, tolerance: Any, *, copies: int = 
     theta = deciding_angles(calibration)
     response = calibration.response.split(dict.fromkeys(calibration.response.circuits, 1.0))
     errors = standard_errors(response, theta, DEFAULT_SHOTS)
+    of_wander = errors * np.sqrt(wander_inflation(calibration, response, theta, DEFAULT_SHOTS))[:, None]
+    if calibration.corrects_wander:
+        errors, of_wander = np.hypot(errors, of_wander), np.zeros_like(errors)
     _, stderr = fit_bias(domain, theta, np.zeros_like(errors), errors)
     sigmas = Z_95 - ndtri(_TOLERATED_TAIL / copies / len(domain))
-    least = np.minimum(sigmas * stderr.max(axis=0), _TOLERATED_SHARE * domain.width)
+    least = sigmas * stderr.max(axis=0) + _TOLERATED_WANDER * of_wander.max(axis=0)
+    least = np.minimum(least, _TOLERATED_SHARE * domain.width)
     return np.array([float(f"{bias:.2g}") for bias in least])
+
+
+def steadied_at(calibration: Calibration, known: Floats, counts: Ints | Floats) -> Steadied:
+    """Counts (n, D) without their wander, at ``known`` points, which may lie anywhere on the sweep."""
+    covered = calibration.response.domain
+    likelihood = Likelihood(
+        calibration.response, calibration.domain.over(covered.low, covered.high), wander=calibration.wander
+    )
+    if likelihood.wander is None:
+        return likelihood.steadied(counts)
+    return likelihood.wander.undo(
+        counts, likelihood.weights(likelihood.model.by_circuit(counts), known), known
+    )
+
+
+def wander_inflation(calibration: Calibration, response: BaseResponse, theta: Floats, shots: int) -> Floats:
+    """The `Steadied.inflation` of a sound sensor, whose ``shots`` are split as in ``response``."""
+    return steadied_at(calibration, theta, shots * response.probabilities(theta)).inflation
 
 
 def standard_errors(response: BaseResponse, theta: Floats, shots: Ints | int) -> Floats:

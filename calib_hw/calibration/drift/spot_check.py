@@ -2,6 +2,7 @@
 
 It fails if the counts contradict it. It holds only if they also exclude a bias above a tolerance, all over
 the middle of the range. Anything else is inconclusive: at one angle, a dead sensor can look like a sound one.
+Wander that the calibration allows for does not contradict it.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from calib_hw.calibration.drift.check_design import (
     fit_bias,
     least_exposure,
     standard_errors,
+    steadied_at,
 )
 from calib_hw.calibration.inference.intervals import Estimate, count_columns, misfit_p_value
 from calib_hw.calibration.response.base import BaseResponse
@@ -32,6 +34,7 @@ from calib_hw.data.arrays import Bools, Floats, Ints
 from calib_hw.data.domain import Domain
 from calib_hw.errors import InputError
 from calib_hw.likelihood.likelihood import Likelihood
+from calib_hw.likelihood.wander import Steadied
 from calib_hw.values import Z_95
 from calib_hw.wording import chance, counted, listed, place, region, with_unit
 
@@ -95,12 +98,20 @@ def check_calibration(
     by_circuit = np.array([matrix[:, columns].sum() + 1e-9 for columns in calibration.response.columns])
     response = calibration.response.split(dict(zip(calibration.response.circuits, by_circuit, strict=True)))
     shots = np.maximum(matrix.sum(axis=1), 1)
-    peak = _peaks(calibration, known, matrix)
+    steadied = steadied_at(calibration, known, matrix)
+    if tolerance is not None and not calibration.corrects_wander:
+        # Such wander stays in the estimates, so it counts against a tolerance that the user has set.
+        steadied = Steadied.unchanged(matrix, len(domain))
+    peak = _peaks(calibration, known, steadied.counts)
     estimate = calibration.estimate(counts)
     bias = domain.difference(peak, known).reshape(len(known), -1)
     stderr = standard_errors(response, known, shots)
-    roots, p_value = _significance(response, known, peak, matrix, unseen)
-    errors = np.sign(bias[:, 0]) * roots if len(domain) == 1 else bias / stderr
+    with_wander = stderr * np.sqrt(1 + steadied.inflation)[:, None]
+    roots, p_value = _significance(response, known, peak, steadied, unseen)
+    errors = np.sign(bias[:, 0]) * roots if len(domain) == 1 else bias / with_wander
+    # A correction makes the bias that is measured noisier. Wander that is not corrected is part of that bias.
+    if calibration.corrects_wander:
+        stderr = with_wander
 
     # An end of the range stops an estimate, and so hides a bias.
     usable = _inside(known, domain) & _inside(peak, domain)
@@ -121,7 +132,7 @@ def check_calibration(
         check = replace(check, outcome="inconclusive", angles_to_add=tuple(lacking.tolist()))
     sentences = list(_sentences(check, domain, few=shots.min() < DEFAULT_SHOTS))
     strays = np.abs(domain.difference(estimate.theta, peak)).reshape(bias.shape)
-    if (strays > 2 * standard_errors(response, peak, shots))[usable].any():
+    if (strays > 2 * np.maximum(standard_errors(response, peak, shots), stderr))[usable].any():
         sentences.append(
             f"That tests the response. At these shots '{calibration.method}' adds an error of its own, "
             "which 'mle' would not."
@@ -145,7 +156,7 @@ def _inside(theta: Floats, domain: Domain) -> Bools:
     return np.all((points > domain.low) & (points < domain.high) | domain.circular, axis=1)
 
 
-def _peaks(calibration: Calibration, known: Floats, counts: Ints) -> Floats:
+def _peaks(calibration: Calibration, known: Floats, counts: Ints | Floats) -> Floats:
     """The most likely θ for each row: in the domain, or near the known point where that is outside it."""
     response, domain = calibration.response, calibration.domain
     peak, points = Likelihood(response, domain).peak(counts), known.reshape(len(known), -1)
@@ -157,21 +168,24 @@ def _peaks(calibration: Calibration, known: Floats, counts: Ints) -> Floats:
 
 
 def _significance(
-    response: BaseResponse, known: Floats, peak: Floats, counts: Ints, unseen: Ints
+    response: BaseResponse, known: Floats, peak: Floats, steadied: Steadied, unseen: Ints
 ) -> tuple[Floats, float]:
     """√G at each point and `Check.p_value`, for G = 2 Σ n log(P(peak) / P(known)) / (1 + ν excess variance).
 
-    Up to three tests share the level: of any misfit, of the largest G, and of their sum.
+    Wander raises that divisor by its inflation. Up to three tests share the level: of any misfit,
+    of the largest G, and of their sum.
     """
+    counts = steadied.counts
     logs = np.log(response.circuit_probabilities(peak) / response.circuit_probabilities(known))
     ratios, unknowns = np.maximum(2 * (counts * logs).sum(axis=1), 0), len(response.domain)
     inflation = counts.sum(axis=1) * response.excess_variance(known)
+    inflation += (1 + inflation) * steadied.inflation
     tempered = ratios / (1 + inflation)
     # With two outcomes the misfit at the known angle is G itself, made safe for small counts. With more, the
     # misfit is taken at the peak, so that jitter in θ, which G allows for, does not count as misfit.
     several = len(response.outcomes) > 2
     if several:
-        misfits = misfit_p_value(response, counts, unseen, peak, fitted=unknowns)
+        misfits = misfit_p_value(response, counts, unseen, peak, fitted=unknowns, surprise=steadied.surprise)
     else:
         misfits = misfit_p_value(response, counts, unseen, known, fitted=0)
         # The misfit allows only for the mean overdispersion, and G for all that moves θ at this point.

@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 
 from calib_hw.calibration.accuracy.tested_points import middle_domain, variance_bounds
 from calib_hw.calibration.calibration import Calibration
-from calib_hw.calibration.drift.check_design import checkable_angles
+from calib_hw.calibration.drift.check_design import checkable_angles, wander_inflation
 from calib_hw.calibration.drift.drift_fit import DriftFit, DriftModel
 from calib_hw.calibration.drift.response_changes import BaselineCalibration
 from calib_hw.calibration.drift.shift_and_contrast import fit_shift_and_contrast
@@ -123,7 +123,9 @@ def update_calibration(calibration: Calibration, theta: ArrayLike, counts: Any, 
 
     prior, sweep = calibration.estimator.prior, calibration.sweep
     shots = int(matrix.sum())
-    estimator = MaximumLikelihood(response=fit.response(), theta_range=fit.moved(domain), prior=prior)
+    estimator = MaximumLikelihood(
+        response=fit.response(), theta_range=fit.moved(domain), prior=prior, wander=calibration.wander
+    )
     if sweep.mirror is not None:
         sweep = replace(sweep, mirror=fit.unshifted(np.array([sweep.mirror])).item())
     note = f"Its offset, scale, contrast and readout were updated from {shots:,} shots."
@@ -195,4 +197,5 @@ def _long_error(calibration: Calibration) -> str:
     """Of each unknown, as a root mean square over the middle of the range."""
     response, theta = calibration.response, middle_domain(calibration.domain).spread(41)
     variances = variance_bounds(response, theta).T * (1 / _LONG_ESTIMATE + response.excess_variance(theta))
+    variances *= 1 + wander_inflation(calibration, response, theta, _LONG_ESTIMATE)
     return listed(map(with_unit, map(two_digits, np.sqrt(variances.mean(axis=1))), calibration.domain.axes))

@@ -13,21 +13,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from calib_hw.calibration.inference.identifiable_range import choose_domain, fit_on_domain
 from calib_hw.calibration.inference.intervals import count_columns
-from calib_hw.calibration.inference.priors import JointPrior, Prior, prior_from_json, prior_on
+from calib_hw.calibration.inference.priors import JointPrior, Prior, marginals, prior_from_json, prior_on
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Domain
 from calib_hw.likelihood.likelihood import Likelihood
+from calib_hw.likelihood.wander import Wander
 
-_SHARED = ("response", "theta_range", "prior", "seed")
+_SHARED = ("response", "theta_range", "prior", "wander", "seed")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(RegressorMixin, BaseEstimator):
     """A scikit-learn regressor from count vectors to θ.
 
-    A subclass adds its own parameters as fields, and supplies `_predict`. If it learns
+    A subclass adds its own parameters as fields, and supplies `_predict` and `description`. If it learns
     anything beyond the response, it supplies `_train`, `_state` and `_restore` too.
 
     Args:
@@ -35,6 +36,7 @@ class Estimator(RegressorMixin, BaseEstimator):
         theta_range: The range of the estimates, or one for each unknown. By default it is the widest on which
             the response identifies them.
         prior: What is believed about θ beforehand.
+        wander: How the sensor's errors move after its calibration. By default it is taken to be steady.
         seed: For whatever is random in training.
 
     Attributes:
@@ -46,6 +48,7 @@ class Estimator(RegressorMixin, BaseEstimator):
     response: BaseResponse | None = None
     theta_range: Any = None
     prior: Prior | JointPrior | None = None
+    wander: Wander | None = None
     seed: int = 0
 
     def fit(self, counts: Any, theta: ArrayLike) -> Self:
@@ -73,12 +76,22 @@ class Estimator(RegressorMixin, BaseEstimator):
 
     @cached_property
     def likelihood_(self) -> Likelihood:
-        """On the response and the domain in use, with the prior."""
-        return Likelihood(self.response_, self.domain_, prior_on(self.prior, self.domain_.names))
+        """On the response and the domain in use, with the prior and the wander."""
+        return Likelihood(self.response_, self.domain_, prior_on(self.prior, self.domain_.names), self.wander)
 
     def notes(self) -> tuple[str, ...]:
         """Caveats about the training, in plain sentences."""
         return ()
+
+    def description(self) -> str:
+        """What completes "The estimator is ..." in a paper's methods."""
+        raise NotImplementedError
+
+    @property
+    def has_prior(self) -> bool:
+        """Whether it has one that is not flat."""
+        priors = marginals(prior_on(self.prior, self.domain_.names), len(self.domain_))
+        return any(prior.kind != "flat" for prior in priors)
 
     def to_json(self) -> dict[str, Any]:
         """All that `from_json` needs beside the response."""
@@ -86,6 +99,7 @@ class Estimator(RegressorMixin, BaseEstimator):
             "parameters": self._options() | {"seed": self.seed},
             "domain": [asdict(axis) for axis in self.domain_.axes],
             "prior": self.prior and self.prior.to_json(),
+            "wander": self.wander and asdict(self.wander),
             "state": self._state(),
         }
 
@@ -94,7 +108,10 @@ class Estimator(RegressorMixin, BaseEstimator):
         """The fitted estimator that `to_json` described."""
         domain = Domain.from_json(fields["domain"])
         prior = prior_from_json(fields["prior"])
-        estimator = cls(response=response, theta_range=domain, prior=prior, **fields["parameters"])
+        wander = fields["wander"] and Wander.from_json(fields["wander"])
+        estimator = cls(
+            response=response, theta_range=domain, prior=prior, wander=wander, **fields["parameters"]
+        )
         estimator._adopt(response, domain)
         estimator._restore(fields["state"])
         return estimator
@@ -127,6 +144,9 @@ class Estimator(RegressorMixin, BaseEstimator):
 
 class MaximumLikelihood(Estimator):
     """The θ under which the counts are most likely (``mle``), or most probable given a prior (``map``)."""
+
+    def description(self) -> str:
+        return f"the maximum of the {'posterior' if self.has_prior else 'likelihood'} under that response"
 
     def _predict(self, counts: Ints) -> Floats:
         return self.likelihood_.peak(counts)

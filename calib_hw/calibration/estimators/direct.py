@@ -83,6 +83,18 @@ class DirectNetwork(Estimator):
         check_is_fitted(self)
         return self._each(self._matrix(counts))
 
+    def description(self) -> str:
+        networks = "a neural network"
+        if self.models > 1:
+            networks = f"the mean of an ensemble of {self.models} neural networks"
+        source = "resampled with replacement (a bootstrap)" if self.bootstrap else "cut without replacement"
+        epochs = max(len(model.costs) for model in self.models_)
+        return (
+            f"{networks} with ReLU units, trained by Adam for up to {epochs:,} epochs in batches of "
+            f"{self.batch_size:,}, on {self.vectors_:,} frequency vectors of m = {self.vector_shots_:,} "
+            f"shots, each {source} from the counts at one point and labelled with that point"
+        )
+
     def notes(self) -> tuple[str, ...]:
         cost = float(np.mean([model.cost for model in self.models_]))
         layers = " × ".join(map(str, self.network_.hidden_layer_sizes))

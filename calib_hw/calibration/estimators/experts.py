@@ -15,13 +15,15 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import ThreadpoolController
 
 from calib_hw.calibration.estimators.base import Estimator
-from calib_hw.calibration.estimators.features import Features
+from calib_hw.calibration.estimators.features import Features, steady_features
 from calib_hw.calibration.estimators.levenberg_marquardt import pseudo_huber
-from calib_hw.calibration.estimators.training_set import TrainingSet
+from calib_hw.calibration.estimators.training_set import TrainingSet, draw_training_set
 from calib_hw.calibration.estimators.weights import predict, weights_to_json, with_weights
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import Domain
+from calib_hw.likelihood.likelihood import Likelihood
+from calib_hw.likelihood.model import blocks
 
 # The longest axis that one network serves, as a Fisher distance ∫√F dθ.
 _LONGEST_AXIS = 8.0
@@ -91,7 +93,7 @@ class Expert:
 
     @classmethod
     def judged(cls, network: Any, drawn: TrainingSet, cell: Domain) -> Expert:
-        estimates = np.clip(network.predict(drawn.inputs), cell.low, cell.high)
+        estimates = np.clip(drawn.origins + network.predict(drawn.inputs), cell.low, cell.high)
         residuals = ((estimates - drawn.labels) / drawn.tolerances)[drawn.shots >= _JUDGED_FROM_SHOTS]
         return cls(network, drawn.features, pseudo_huber(residuals), drawn.squared_errors(estimates))
 
@@ -139,6 +141,25 @@ class MixtureOfExperts(Estimator):
         """An `MLPRegressor` of the kind that `_expert` trains, to hold saved weights."""
         raise NotImplementedError
 
+    @property
+    def _on_draws(self) -> str:
+        """What it was trained on, for `description`."""
+        label = "maximum a posteriori" if self.has_prior else "maximum-likelihood"
+        if not self.likelihood_.corrects:
+            return f"on count vectors drawn from that response, each labelled with its {label} estimate"
+        return (
+            "to correct the steady likelihood's maximum, on count vectors drawn from that response with "
+            f"random changes of readout and gate errors, each labelled with the {label} estimate that "
+            "allows for them"
+        )
+
+    def _draw(self, cell: Domain, draws: int, rng: np.random.Generator) -> TrainingSet:
+        likelihood = self.likelihood_
+        if likelihood.wander and not likelihood.corrects:
+            # Wander that no count shows would teach nothing, and would only loosen the tolerances.
+            likelihood = Likelihood(self.response_, self.domain_, likelihood.model.prior)
+        return draw_training_set(self.response_, likelihood, cell, draws=draws, rng=rng)
+
     def _train(self, counts: Ints, theta: Floats) -> None:
         rng = np.random.default_rng(self.seed)
         self.cells_ = Cells.cut(self.response_, self.domain_)
@@ -149,6 +170,8 @@ class MixtureOfExperts(Estimator):
                 self.experts_.append(self._expert(cell, rng))
 
     def _predict(self, counts: Ints) -> Floats:
+        if self.likelihood_.corrects:
+            return np.concatenate([self._corrected(counts[rows]) for rows in blocks(*counts.shape)])
         if len(self.experts_) == 1:
             return predict(self.network_, self.features_, counts)
         theta = self.likelihood_.nearest_node(counts)
@@ -157,6 +180,16 @@ class MixtureOfExperts(Estimator):
             if (rows := chosen == index).any():
                 estimates = predict(expert.network, expert.features, counts[rows])
                 theta[rows] = np.clip(estimates, cell.low, cell.high)
+        return theta
+
+    def _corrected(self, counts: Ints) -> Floats:
+        """The steady likelihood's peak, plus the correction that the expert of its cell has learnt."""
+        theta = self.likelihood_.steady_peak(counts)
+        chosen = self.cells_.index(theta)
+        for index, (expert, cell) in enumerate(zip(self.experts_, self.cells_.padded, strict=True)):
+            if (rows := chosen == index).any():
+                steady = steady_features(self.likelihood_, counts[rows], theta[rows], cell)
+                theta[rows] += expert.network.predict(np.hstack([expert.features(counts[rows]), steady]))
         return theta
 
     def _state(self) -> dict[str, Any]:

@@ -10,6 +10,8 @@ import numpy as np
 
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.domain import Domain
+from calib_hw.likelihood.likelihood import Likelihood
 
 # The most pools and contrasts over a whole range. More would slow training, and add little information.
 _MOST_FEATURES = (12, 12)
@@ -25,7 +27,7 @@ class Features:
 
     They are the square roots of the frequencies pooled over outcomes that respond alike, which stay
     informative where a probability touches zero; then linear contrasts of the frequencies, which keep what
-    pooling loses; then, for a network with a prior, the logarithm of the number of shots.
+    pooling loses; then, given a prior or wander, the logarithm of the number of shots.
 
     Attributes:
         groups: The pool that each outcome joins, shape (D,).
@@ -78,6 +80,22 @@ class Features:
     def from_json(cls, fields: dict[str, Any]) -> Features:
         shots = fields["shots"]
         return cls(np.array(fields["groups"]), np.array(fields["contrasts"]), shots and tuple(shots))
+
+
+def steady_features(likelihood: Likelihood, counts: Ints, peaks: Floats, cell: Domain) -> Floats:
+    """What a regressor is also told under wander, shape (n, p + 1).
+
+    They are the ``peaks`` of the steady likelihood, from the middle of the cell, and log(1 + χ² / freedom) of
+    the counts about them. A small network cannot work that out for itself, since at 100,000 shots it rests on
+    the third decimal of the frequencies.
+    """
+    model = likelihood.model
+    shots = model.by_circuit(counts)
+    squares = (np.sqrt(counts) - np.sqrt(model.by_outcome(shots) * model.probabilities(peaks))) ** 2
+    chi_square = 4 * (model.by_circuit(squares) * likelihood.weights(shots, peaks)).sum(axis=1)
+    freedom = max(counts.shape[1] - shots.shape[1] - len(cell), 1)
+    position = model.domain.difference(peaks, cell.low + cell.width / 2)
+    return np.column_stack([position, np.log1p(chi_square / freedom)])
 
 
 def _group_alike(probabilities: Floats, most: int) -> Ints:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from calib_hw.calibration.inference.priors import Prior
 from calib_hw.errors import InputError, suggest
@@ -14,13 +14,29 @@ if TYPE_CHECKING:
     from calib_hw.calibration.estimators.base import Estimator
 
 _COUNTS = ("vector_shots", "vectors", "batch_size", "epochs", "models")
-# Each method's module, class and options. They are imported on demand, as scikit-learn is slow to import.
-_METHODS = {
-    "mlp": ("mlp", "Network", ("layers",)),
-    "direct": ("direct", "DirectNetwork", ("layers", "bootstrap", "stop_early", *_COUNTS)),
-    "regressor": ("regressor", "Regressor", ("regressor",)),
-    "mle": ("base", "MaximumLikelihood", ()),
-    "map": ("base", "MaximumLikelihood", ()),
+
+
+class Method(NamedTuple):
+    """An estimator's class is imported on demand, as scikit-learn is slow to import.
+
+    Attributes:
+        noun: What a verdict calls it.
+    """
+
+    module: str
+    class_name: str
+    noun: str
+    options: tuple[str, ...] = ()
+
+
+METHODS = {
+    "mlp": Method("mlp", "Network", "network", ("layers",)),
+    "direct": Method(
+        "direct", "DirectNetwork", "direct network", ("layers", "bootstrap", "stop_early", *_COUNTS)
+    ),
+    "regressor": Method("regressor", "Regressor", "regressor", ("regressor",)),
+    "mle": Method("base", "MaximumLikelihood", "MLE"),
+    "map": Method("base", "MaximumLikelihood", "MAP estimator"),
 }
 
 
@@ -35,23 +51,23 @@ class NetworkFallsShort(InputError):
 
 
 def estimator_class(method: str) -> type[Estimator]:
-    module, name, _ = _METHODS[method]
+    module, name, *_ = METHODS[method]
     return getattr(import_module(f"calib_hw.calibration.estimators.{module}"), name)
 
 
 def check_options(method: str, prior: object, options: Mapping[str, Any]) -> None:
     """Refuse a method that does not exist, or a prior or an option that it cannot use."""
-    if method not in (named := [name for name in _METHODS if name != "regressor"]):
+    if method not in (named := [name for name in METHODS if name != "regressor"]):
         raise InputError(f"There is no method '{method}'; {suggest(str(method), named)}")
     if method == "map" and prior is None:
         raise InputError("The method 'map' needs a prior; add one, or use 'mle'.")
     if method == "mle" and prior not in (None, Prior()):
         raise InputError("The method 'mle' takes no prior; remove it, or use 'map'.")
-    known = _METHODS["direct"][2]
+    known = METHODS["direct"].options
     for name, value in options.items():
         if name not in known:
             raise InputError(f"The method '{method}' has no option '{name}'; {suggest(name, known)}")
-        if name not in _METHODS[method][2]:
+        if name not in METHODS[method].options:
             raise InputError(
                 f"'{name}' is an option of the method 'direct', not of '{method}'; remove it, or change "
                 "the method."

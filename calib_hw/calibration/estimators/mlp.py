@@ -11,7 +11,6 @@ import numpy as np
 from calib_hw.calibration.estimators.experts import Expert, MixtureOfExperts, error_ratio
 from calib_hw.calibration.estimators.levenberg_marquardt import LevenbergMarquardtRegressor
 from calib_hw.calibration.estimators.methods import NetworkFallsShort, check_options
-from calib_hw.calibration.estimators.training_set import draw_training_set
 from calib_hw.data.domain import Domain
 from calib_hw.errors import InputError
 
@@ -22,6 +21,9 @@ MOST_CELLS = 20  # more would take over five seconds to train, and could only ma
 # The network passes its check up to this ratio of its mean square error to the MLE's. The promise is 1.1, and
 # the gap allows for the check's own noise. `scripts/validate networks` measures what is kept.
 MOST_ERROR_RATIO = 1.06
+# Under wander the draws are harder than a device's jobs, and the worst of twice as many bands counts. So the
+# limit is the promise itself. `scripts/validate wander` measures what is kept.
+_MOST_UNDER_WANDER = 1.1
 _ACCEPTABLE_MISFIT = 0.03  # in variances of an estimate: above it, a larger size is tried
 _MANY_OUTCOMES = 25  # which is the most features
 # With more outcomes, what the features lose keeps the loss above about 0.01 variances. Training that aims
@@ -32,6 +34,8 @@ _LOOSE_TOL = 0.02
 @dataclass(eq=False, repr=False, kw_only=True)
 class Network(MixtureOfExperts):
     """The ``mlp`` method. An estimate is ``network_.predict(features_(counts))``, held within the range.
+
+    Under wander the network corrects the peak of the steady likelihood instead.
 
     The network learns from draws between the grid points and over five decades of shots, so the grid does
     not limit the shots of an estimate as it does for `DirectNetwork`.
@@ -44,16 +48,26 @@ class Network(MixtureOfExperts):
     layers: Sequence[int] | None = None
     strict: bool = False
 
+    def description(self) -> str:
+        return (
+            "a neural network (a multilayer perceptron), trained by the Levenberg-Marquardt method "
+            f"{self._on_draws}"
+        )
+
     def notes(self) -> tuple[str, ...]:
-        if self.error_ratio_ <= MOST_ERROR_RATIO:
+        if self.error_ratio_ <= self._most_ratio:
             return ()
         return (
             f"The network strays from the likelihood's peak: its mean square error is up to "
             f"{self.error_ratio_:.2f} times the MLE's. Larger layers, a narrower range or 'mle' avoids that.",
         )
 
+    @property
+    def _most_ratio(self) -> float:
+        return _MOST_UNDER_WANDER if self.likelihood_.corrects else MOST_ERROR_RATIO
+
     def _unfitted(self) -> LevenbergMarquardtRegressor:
-        network = LevenbergMarquardtRegressor(censored=True, random_state=self.seed)
+        network = LevenbergMarquardtRegressor(censored=not self.likelihood_.corrects, random_state=self.seed)
         return network.set_params(tol=_LOOSE_TOL) if self.n_features_in_ > _MANY_OUTCOMES else network
 
     def _expert(self, cell: Domain, rng: np.random.Generator) -> Expert:
@@ -65,24 +79,29 @@ class Network(MixtureOfExperts):
         if strict and cells > max(MOST_CELLS / len(cell) ** 2, 1):
             raise NetworkFallsShort(f"the response is so intricate that it would take {cells} networks")
         # The check is of all cells together. One cell's own figure is noisier, and so has more slack.
-        allowed = 1 + (MOST_ERROR_RATIO - 1) * np.sqrt(cells)
+        allowed = 1 + (self._most_ratio - 1) * np.sqrt(cells)
         tried = []
         for layers in self._sizes():
             draws = _draws(layers, self.n_features_in_, cells)
-            drawn = draw_training_set(self.response_, self.likelihood_, cell, draws=draws, rng=rng)
+            drawn = self._draw(cell, draws, rng)
             network = self._unfitted().set_params(hidden_layer_sizes=layers)
-            network.fit(drawn.inputs, drawn.labels, drawn.tolerances**-2)
+            network.fit(drawn.inputs, drawn.labels - drawn.origins, drawn.tolerances**-2)
             tried.append(expert := Expert.judged(network, drawn, cell))
-            if expert.misfit <= _ACCEPTABLE_MISFIT and error_ratio([expert]) <= allowed:
+            # No network follows the label through every stretched draw, so there only its errors count.
+            follows = self.likelihood_.corrects or expert.misfit <= _ACCEPTABLE_MISFIT
+            if follows and error_ratio([expert]) <= allowed:
                 break
         best = min(tried, key=lambda expert: (error_ratio([expert]) > allowed, expert.misfit))
         ratio = error_ratio(so_far := [*self.experts_, best])
-        if strict and ratio > 1 + (MOST_ERROR_RATIO - 1) * cells / len(so_far):
+        if strict and ratio > 1 + (self._most_ratio - 1) * cells / len(so_far):
             raise NetworkFallsShort(f"the network's mean square error was up to {ratio:.2f} times as large")
         return best
 
     def _sizes(self) -> Sequence[Sequence[int]]:
         if self.layers is None:
+            if self.likelihood_.corrects:
+                # A correction that fails does so by a bad start, which a second try mends at less cost.
+                return [LAYERS[1]] * 2
             if len(self.cells_) > 1 and len(self.domain_) == 1:
                 return LAYERS[:2]
             return LAYERS if self.n_features_in_ == 2 else LAYERS[1:]

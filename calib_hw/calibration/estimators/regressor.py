@@ -15,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
 from calib_hw.calibration.estimators.experts import Expert, MixtureOfExperts
-from calib_hw.calibration.estimators.training_set import draw_training_set
 from calib_hw.calibration.estimators.weights import with_weights
 from calib_hw.data.domain import Domain
 from calib_hw.errors import InputError
@@ -32,6 +31,9 @@ class Regressor(MixtureOfExperts):
     """
 
     regressor: Any = None
+
+    def description(self) -> str:
+        return f"a scikit-learn regressor, trained by its own fit {self._on_draws}"
 
     def notes(self) -> tuple[str, ...]:
         return (
@@ -61,7 +63,7 @@ class Regressor(MixtureOfExperts):
         return regressor
 
     def _expert(self, cell: Domain, rng: np.random.Generator) -> Expert:
-        drawn = draw_training_set(self.response_, self.likelihood_, cell, draws=DRAWS, rng=rng)
+        drawn = self._draw(cell, DRAWS, rng)
         learner = self._unfitted()
         if (
             len(cell) > 1
@@ -73,7 +75,7 @@ class Regressor(MixtureOfExperts):
             make_pipeline(StandardScaler(), learner), transformer=StandardScaler()
         )
         try:
-            fitted = scaled.fit(drawn.inputs, drawn.labels)
+            fitted = scaled.fit(drawn.inputs, drawn.labels - drawn.origins)
         except ValueError as error:
             raise InputError(
                 f"The regressor refused to be fitted; change its options. It said: {error}"

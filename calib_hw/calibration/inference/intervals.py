@@ -21,8 +21,9 @@ from calib_hw.data.domain import Domain, Sweep
 from calib_hw.data.formats.objects import count_matrix
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, naming, suggest
-from calib_hw.likelihood.likelihood import Likelihood, blocks
-from calib_hw.likelihood.model import Density
+from calib_hw.likelihood.likelihood import Likelihood
+from calib_hw.likelihood.model import Density, blocks
+from calib_hw.likelihood.wander import Steadied, Wander
 from calib_hw.notebook import MOST_ROWS, as_html
 from calib_hw.values import Z_95
 
@@ -41,7 +42,7 @@ class Estimate:
 
     Attributes:
         theta: The estimate, inside the calibrated range.
-        stderr: Its standard error, from shot noise, the calibration's own error and overdispersion together.
+        stderr: Its standard error, from shot noise, the calibration's own error, overdispersion and wander.
         low: The lower end of the 95% interval. On a circle it may pass the range's, so that low ≤ theta.
         high: The upper end.
         truncated: Whether an end of the range cuts the interval short, so that θ may lie beyond that end.
@@ -99,9 +100,16 @@ class ErrorBars:
     says what is known of a nuisance.
     """
 
-    def __init__(self, response: BaseResponse, domain: Domain, sweep: Sweep, prior: Density | None) -> None:
+    def __init__(
+        self,
+        response: BaseResponse,
+        domain: Domain,
+        sweep: Sweep,
+        prior: Density | None,
+        wander: Wander | None,
+    ) -> None:
         self._response, self._domain = response, domain
-        self._likelihood = Likelihood(response, domain, prior if len(domain) > 1 else None)
+        self._likelihood = Likelihood(response, domain, prior if len(domain) > 1 else None, wander)
         on_a_line = len(domain) == 1 and not domain.circular[0]
         self._folds = find_branches(response, domain.ranges) if on_a_line else []
         self._aliases = partial(find_aliases, response, sweep) if on_a_line else None
@@ -115,7 +123,8 @@ class ErrorBars:
         spread = self._interval if unknowns == 1 else self._ellipse
         for rows in blocks(*counts.shape):
             theta[rows] = predict(counts[rows])
-            peak, below, above, variance = spread(counts[rows], theta[rows])
+            steadied = self._likelihood.steadied(counts[rows], theta[rows])
+            peak, below, above, variance = spread(steadied, theta[rows])
             # An estimator that strays from the peak, as 'direct' does between its points, errs by that too.
             stray = domain.difference(theta[rows], peak)
             low[rows] = theta[rows] - np.maximum(below + stray, 0)
@@ -125,7 +134,9 @@ class ErrorBars:
                 variance.reshape(-1, unknowns, unknowns) + stray[:, :, None] * stray[:, None, :]
             )
             free = ((peak > domain.low) & (peak < domain.high)).reshape(-1, unknowns).sum(axis=1)
-            p_value[rows] = misfit_p_value(self._response, counts[rows], unseen[rows], peak, fitted=free)
+            p_value[rows] = misfit_p_value(
+                self._response, steadied.counts, unseen[rows], peak, fitted=free, surprise=steadied.surprise
+            )
         # Rounding must not hide an interval that reaches an end.
         first, last = (domain.low + 1e-12 * domain.width, domain.high - 1e-12 * domain.width)
         cut_below, cut_above = (low <= first) & ~domain.circular, (high >= last) & ~domain.circular
@@ -137,7 +148,7 @@ class ErrorBars:
             theta, stderr, low, high, truncated, covariance, flagged, p_value, self._aliases, domain.names
         )
 
-    def _interval(self, counts: Ints, theta: Floats) -> tuple[Floats, ...]:
+    def _interval(self, counts: Steadied, theta: Floats) -> tuple[Floats, ...]:
         """For one unknown: the peak, the interval's reach below and above it, and a variance."""
         first, last = self._domain.ranges
         peak, low, high = self._likelihood.interval(counts, theta)
@@ -152,7 +163,7 @@ class ErrorBars:
         half = np.where(cut, np.maximum(peak - low, high - peak), (high - low) / 2)
         return peak, peak - low, high - peak, (half / Z_95) ** 2
 
-    def _ellipse(self, counts: Ints, theta: Floats) -> tuple[Floats, ...]:
+    def _ellipse(self, counts: Steadied, theta: Floats) -> tuple[Floats, ...]:
         """The same for several unknowns, where each reaches 1.96 of its standard errors to either side."""
         peak = self._likelihood.peak(counts)
         covariance = self._likelihood.covariance(counts, peak)
@@ -198,7 +209,13 @@ def count_columns(counts: Any, response: BaseResponse, readout: Readout) -> tupl
 
 
 def misfit_p_value(
-    response: BaseResponse, counts: Ints | Floats, unseen: Ints, theta: Floats, *, fitted: Ints | Bools | int
+    response: BaseResponse,
+    counts: Ints | Floats,
+    unseen: Ints,
+    theta: Floats,
+    *,
+    fitted: Ints | Bools | int,
+    surprise: Floats | float = 0.0,
 ) -> Floats:
     """The chance that sound counts stray this far from the response at θ, shape (n,).
 
@@ -212,6 +229,7 @@ def misfit_p_value(
         unseen: Each row's shots on outcomes that the calibration never saw.
         theta: The point to test each row at.
         fitted: How many unknowns were fitted to the row. Each takes a degree of freedom.
+        surprise: What the wander that was taken out of the counts adds to their deviance.
     """
     deviance, mean, variance, allowed, shots = np.zeros((5, len(counts)))
     tempers = []
@@ -237,7 +255,7 @@ def misfit_p_value(
         allowed += (taken + unseen) * circuit.unseen
         shots += taken
     surplus = 2 * (xlogy(unseen, unseen / (allowed + 1e-300)) - unseen + allowed) * (unseen > allowed)
-    deviance += surplus * np.min(tempers, axis=0)
+    deviance += surplus * np.min(tempers, axis=0) + surprise
     # With no freedom left, as for two outcomes, only counts beyond the response's reach have any deviance.
     mean = np.maximum(mean - fitted, 1)
     stretch = np.clip((variance - 2 * fitted) / (2 * mean), 1, None)

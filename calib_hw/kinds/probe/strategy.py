@@ -128,7 +128,8 @@ class ProbeStrategy:
         sweep = self.rounds[0].sweep(self._probe, with_process=True)
         reference = self.rounds[0].sweep(self._probe, with_process=False)
         try:
-            calibration = calibrate(sweep, "mle")
+            # A reading's error is derived from those of the steady likelihood.
+            calibration = calibrate(sweep, "mle", wander=False)
             response = fit_response(reference)
         except InputError:
             return None

@@ -1,16 +1,19 @@
-"""Figures of the estimators: bias and MSE/CRB, against θ and against the shots ν of one estimate."""
+"""Figures of the estimators: error, bias and MSE/CRB, against θ and against the shots ν of one estimate."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from calib_hw.calibration.accuracy.accuracy import SHOTS, Accuracy
+from calib_hw.calibration.accuracy.accuracy import Accuracy
 from calib_hw.calibration.accuracy.assessment import Assessment
+from calib_hw.calibration.accuracy.compare_estimators import STEADY
+from calib_hw.calibration.accuracy.information_and_gain import sensitivity_bound, sql_per_shot
 from calib_hw.calibration.accuracy.tested_points import middle
 from calib_hw.kinds.sweep.sensor_figures import axis_label, theta_label
 from calib_hw.kinds.sweep.verdict import estimator_name
-from calib_hw.report.style import BLUE, GREY, ORANGE, PURPLE, add_legend, new_figure, plain_log_ticks
+from calib_hw.report.style import BLACK, BLUE, GREY, ORANGE, PURPLE, add_legend, new_figure, plain_log_ticks
 
 
 def against_theta(assessment: Assessment) -> Figure:
@@ -21,20 +24,62 @@ def against_theta(assessment: Assessment) -> Figure:
     for name, style in _styles(assessment).items():
         predicted, measured = (evaluation.series(name, measured=flag, shots=shots) for flag in (False, True))
         if name == "ideal":
-            # Its error swings with each fringe, between the angles predicted, so no line may join them.
+            # Its error swings with result fringe, between the angles predicted, so no line may join them.
             predicted = () if measured else predicted
             style["line"] |= {"dashes": (), "linewidth": 0, "marker": "x"}
-        for axes, field in ((left, "bias"), (right, "ratio"))[name == "ideal" :]:
-            for each in predicted:
-                axes.line(each.theta, getattr(each, field), **style["line"])
-            for each in measured:
-                stderr = getattr(each, f"{field}_stderr")
-                axes.dots(each.theta, getattr(each, field), stderr, **style["dot"])
+        panels = [(right, "ratio")] if name == "ideal" else [(left, "bias"), (right, "ratio")]
+        for axes, field in panels:
+            for result in predicted:
+                axes.line(result.theta, getattr(result, field), **style["line"])
+            for result in measured:
+                stderr = getattr(result, f"{field}_stderr")
+                axes.dots(result.theta, getattr(result, field), stderr, **style["dot"])
     left.rule("y", 0, color=GREY, linewidth=0.8)
     left.set(xlabel=theta_label(sweep), ylabel=axis_label("Bias", sweep))
     right.set(xlabel=theta_label(sweep))
     _finish_ratio(right)
     add_legend(figure, columns=3)
+    return figure
+
+
+def error_against_shots(assessment: Assessment) -> Figure:
+    """The root mean square error beside its bounds, as in Fig. 13 of Nolan et al.
+
+    Several unknowns each count in units of the width of their sweep.
+    """
+    figure, axes = new_figure()
+    evaluation, calibration = assessment.evaluation, assessment.calibration
+    several = len(calibration.domain) > 1
+    weight = assessment.data.domain.width**-2 if several else np.ones(1)
+    shots = np.array(evaluation.shots)
+    method, name = calibration.method, estimator_name(calibration.method)
+
+    def draw(results: Sequence[Accuracy], label: str, **look: Any) -> None:
+        axes.line(shots, [np.sqrt(weight @ result.mse) for result in results], label=label, **look)
+
+    if evaluation.wandering:
+        draw(evaluation.later(STEADY), f"{estimator_name(STEADY)}, after wander", color=ORANGE, linewidth=3.6)
+        draw(evaluation.later(method), f"{name}, after wander", color=BLUE, linewidth=1.6)
+        draw(evaluation.series(method, measured=False), f"{name}, as calibrated", color=BLUE, dashes=(1, 1.5))
+    else:
+        if method != "mle":
+            draw(evaluation.later("mle"), estimator_name("mle"), color=ORANGE, linewidth=3.6)
+        draw(evaluation.later(method), name, color=BLUE, linewidth=1.6)
+    if measured := evaluation.series(method, measured=True):
+        errors = np.sqrt([weight @ result.mse for result in measured])
+        stderrs = [weight @ result.mse_stderr for result in measured] / (2 * errors + 1e-300)
+        taken = [result.shots for result in measured]
+        axes.dots(taken, errors, stderrs, label=f"{name}, on held-out shots", color=BLUE, markersize=4)
+
+    bound = np.sqrt(assessment.weighted_error.classical) if several else sensitivity_bound(calibration)[0]
+    axes.line(shots, bound / np.sqrt(shots), "--", label="Cramér-Rao bound", color=BLACK, linewidth=1)
+    if sql := sql_per_shot(calibration):
+        axes.line(shots, (sql * shots) ** -0.5, "-.", label="standard quantum limit", color=GREY, linewidth=1)
+    label = "RMS error / width of the sweep" if several else axis_label("RMS error", assessment.data.sweep)
+    axes.set(xscale="log", yscale="log", xlabel="Shots for one estimate, ν", ylabel=label)
+    plain_log_ticks(axes.xaxis)
+    plain_log_ticks(axes.yaxis)
+    add_legend(figure, columns=2)
     return figure
 
 
@@ -45,13 +90,15 @@ def against_shots(assessment: Assessment) -> Figure:
     weight = assessment.data.domain.width**-2
     for name, style in _styles(assessment).items():
         predicted, measured = (evaluation.series(name, measured=flag) for flag in (False, True))
-        values = [weight @ each.mse if several else _rms_bias(assessment, each) for each in predicted]
-        left.line(SHOTS, values, **style["line"])
-        right.line(SHOTS, [each.score for each in predicted], **style["line"])
+        values = [weight @ result.mse if several else _rms_bias(assessment, result) for result in predicted]
+        left.line(evaluation.shots, values, **style["line"])
+        right.line(evaluation.shots, [result.score for result in predicted], **style["line"])
         if measured:
-            dots = [(each.shots, each.score, each.score_stderr) for each in measured]
+            dots = [(result.shots, result.score, result.score_stderr) for result in measured]
             right.dots(*np.transpose(dots), **style["dot"])
-    bounds, shots, reference = assessment.weighted_error, np.array(SHOTS), {"color": GREY, "linewidth": 1}
+    bounds = assessment.weighted_error
+    shots = np.array(evaluation.shots)
+    reference = {"color": GREY, "linewidth": 1}
     if several:
         left.line(shots, bounds.classical / shots, "--", label="CRB", **reference)
         if least := bounds.holevo or bounds.quantum:

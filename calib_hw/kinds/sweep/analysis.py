@@ -35,7 +35,7 @@ from calib_hw.wording import sensor_name
 
 def analyse_sweep(store: Store, run: Run, request: Request) -> Iterator[Analysis]:
     """A fit is made in place of the calibration, or before it if the request names an estimator too."""
-    options = _options(run.provenance.job.get("estimator", {}), request.estimator or {})
+    options = _options(run.provenance.job, request.estimator or {})
     # A snapshot keeps a runner from writing, so it ends before the training begins.
     with store.snapshot():
         points = [len(rows) for rows, _ in circuit_rows(store).values()]
@@ -88,13 +88,14 @@ class CalibrationAnalysis(Analysis):
             """A saved calibration travels without its report, so it carries the report's caveats."""
             return replace(calibration, notes=(*calibration.notes, *run.caveats))
 
+        fitting = {name: value for name, value in options.items() if name != "shots"}
         copies: tuple[SensorCopy, ...] = ()
         if len(datasets) == 1:
-            calibration = noted(calibrate(datasets[0], **options))
+            calibration = noted(calibrate(datasets[0], **fitting))
         else:
             copies = tuple(
                 replace(copy, calibration=copy.calibration and noted(copy.calibration))
-                for copy in calibrate_copies(datasets, qubits, options)
+                for copy in calibrate_copies(datasets, qubits, fitting)
             )
             shown = ranked(copies)[0] if show_best else copies[run.copy]
             if shown.error:
@@ -103,7 +104,14 @@ class CalibrationAnalysis(Analysis):
             calibration = shown.calibration
             run = replace(run, copy=shown.index)
         data = datasets[run.copy]
-        assessment = assess(data, calibration, seed=options["seed"], copies=len(datasets), bounds=bounds)
+        assessment = assess(
+            data,
+            calibration,
+            seed=options["seed"],
+            copies=len(datasets),
+            bounds=bounds,
+            shots=options.get("shots"),
+        )
         provenance = replace(run.provenance, qubits=qubits[run.copy], analysis=_as_recorded(options))
         return cls(replace(run, provenance=provenance), assessment, copies)
 
@@ -216,12 +224,16 @@ def _accuracy(assessment: Assessment) -> Iterator[Value]:
         yield Value.without_error(ENTANGLED, assessment.certificate.depth)
 
 
-def _options(table: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _options(job: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """The job's options under the given ones. Another method leaves behind those that it has no use for."""
-    options = EstimatorTable.read(table).options()
+    options = EstimatorTable.read(job.get("estimator", {})).options()
+    if job.get("backend", {}).get("wander"):
+        options.setdefault("wander", True)
     if given.get("method", options["method"]) != options["method"]:
-        kept = ("theta_range", "seed") if given["method"] == "mle" else ("theta_range", "seed", "prior")
-        options = {name: options[name] for name in kept}
+        kept = ["theta_range", "seed", "wander", "shots"]
+        if given["method"] != "mle":
+            kept.append("prior")
+        options = {name: options[name] for name in kept if name in options}
     return {**options, **given}
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from calib_hw.calibration.accuracy.accuracy import Accuracy
-from calib_hw.calibration.accuracy.advice import regime_advice
+from calib_hw.calibration.accuracy.advice import on_hidden_wander, regime_advice
+from calib_hw.calibration.calibration import expected_wander
 from calib_hw.calibration.inference.priors import marginals, prior_on
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.shot_planning import forecast, plan_purchase
@@ -17,6 +18,7 @@ from calib_hw.data.domain import Domain, Sweep, as_theta
 from calib_hw.data.experiment import Setting, wanted_shots
 from calib_hw.job_file.estimator import EstimatorTable
 from calib_hw.kinds.base import PrecisionTarget, Prediction
+from calib_hw.likelihood.likelihood import Likelihood
 from calib_hw.verdict import Table, Verdict
 from calib_hw.wording import heading, with_unit
 
@@ -40,7 +42,8 @@ def predict_accuracy(
     """``grid`` has the settings of one of the sensor's circuits, which all share their points."""
     theta, shots = as_theta(np.array([setting.values for setting in grid])), wanted_shots(grid)
     periods = [axis.period for axis in sweep.axes] or sweep.period
-    accuracy = forecast(response, theta, shots, theta_range=domain, period=periods)
+    wander = expected_wander(estimator.wander, sweep)
+    accuracy = forecast(response, theta, shots, theta_range=domain, period=periods, wander=wander)
     has_several_circuits = len(response.circuits) > 1
 
     options = estimator.options()
@@ -58,6 +61,8 @@ def predict_accuracy(
             prior=prior,
             vector_shots=options.get("vector_shots"),
         )
+    if wander and not Likelihood(response, domain, wander=wander).corrects:
+        advice.append(on_hidden_wander(" or ".join(domain.names)))
     if not accuracy:
         advice.append("These shots are too few to show the response; raise 'shots' under [grid].")
 
@@ -65,9 +70,12 @@ def predict_accuracy(
     tables, notes = [], list(advice)
     if accuracy:
         tables.append(_accuracy_table(accuracy, domain))
-        notes.insert(
-            0, "This assumes no scatter beyond shot noise. A run allows for any that it cannot rule out."
-        )
+        assumed = "This assumes no scatter beyond shot noise. A run allows for any that it cannot rule out."
+        if wander:
+            assumed = (
+                "This is for later use, when readout and gate errors have wandered as they do in a week."
+            )
+        notes.insert(0, assumed)
     if has_several_circuits and len(domain) == 1:
         fields["shares"] = tuple(share_among_circuits(response, domain, _SHARED_SHOTS))
         tables.append(_shares_table(fields["shares"], domain))
@@ -75,7 +83,7 @@ def predict_accuracy(
         # A ladder's fringes are too fast for as few points as it has terms, so it keeps the job's.
         least = {"least_points": len(grid)} if has_several_circuits else {}
         fields["purchase"] = plan_purchase(
-            response, **vars(target), theta_range=domain, period=sweep.period, **least
+            response, **vars(target), theta_range=domain, period=sweep.period, wander=wander, **least
         )
         notes.append(fields["purchase"].statement)
     return Prediction(Verdict("", notes=tuple(notes), tables=tuple(tables)), fields)

@@ -32,15 +32,6 @@ _READOUTS = {
     "parity": "the parity",
     "bitstring": "the bitstring",
 }
-_ON_DRAWS = "on count vectors drawn from that response, each labelled with its {} estimate"
-_ESTIMATORS = {
-    "mlp": "a neural network (a multilayer perceptron), trained by the Levenberg-Marquardt method "
-    f"{_ON_DRAWS}",
-    "direct": "a neural network (a multilayer perceptron), trained on frequencies cut from the counts",
-    "regressor": f"a scikit-learn regressor, trained by its own fit {_ON_DRAWS}",
-    "mle": "the maximum of the likelihood under that response",
-    "map": "the maximum of the posterior under that response",
-}
 
 
 def calibration_description(run: Run, assessment: Assessment, copies: int) -> Description:
@@ -80,9 +71,8 @@ def _on_calibration(assessment: Assessment) -> Sentences:
         f"over the outcomes {MEYER.inline}.",
     )
     priors = marginals(calibration.estimator.prior, len(calibration.domain))
-    has_prior = any(each.kind != "flat" for each in priors)
-    labels = "maximum a posteriori" if has_prior else "maximum-likelihood"
-    estimator = f"The estimator is {_ESTIMATORS[calibration.method].format(labels)}."
+    has_prior = calibration.estimator.has_prior
+    estimator = f"The estimator is {calibration.estimator.description()}."
     if has_prior:
         estimator += f" The prior is {', and '.join(map(_prior, priors, sweep.names))}."
     yield "estimator", estimator
@@ -90,7 +80,7 @@ def _on_calibration(assessment: Assessment) -> Sentences:
     yield (
         "intervals",
         f"Estimates have 95% {intervals}, widened for the calibration's own uncertainty and for scatter "
-        "beyond shot noise; ± is one standard error.",
+        f"beyond shot noise; ± is one standard error.{_on_wander(calibration)}",
     )
     where = f"the middle three fifths of the {'prior' if has_prior else 'range'}"
     if assessment.evaluation.tested.circular.all():
@@ -104,6 +94,18 @@ def _on_calibration(assessment: Assessment) -> Sentences:
     if not several:
         yield "sensitivity", SENSITIVITY_AND_BOUND
     yield "testing", _on_testing(assessment)[0]
+
+
+def _on_wander(calibration: Calibration) -> str:
+    if not calibration.wander:
+        return ""
+    treatment = "only widen the intervals, since the outcomes cannot tell them from the unknowns"
+    if calibration.corrects_wander:
+        treatment = "are inferred from each estimate's own counts, and their uncertainty widens its interval"
+    return (
+        " Changes of readout and gate errors since the calibration are nuisance parameters, taken to first "
+        f"order, whose prior is a mixture of normal distributions; they {treatment}."
+    )
 
 
 def _on_testing(assessment: Assessment) -> tuple[str, str]:
@@ -132,7 +134,9 @@ def _on_limit(assessment: Assessment, sensor: Mapping[str, Any]) -> Sentences:
     if allowance.factor is None:
         yield "gain", "No gain over the SQL is claimed, because the true angle was not bounded."
     else:
-        lowered = f", lowered on the assumption that {symbols(allowance.reason)}" * (allowance.factor < 1)
+        lowered = (
+            f", lowered on the assumption that {symbols(allowance.reason)}" if allowance.factor < 1 else ""
+        )
         yield "gain", f"{GAIN}{lowered}."
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.figure import Figure
 
-from calib_hw.calibration.accuracy.accuracy import SHOTS
 from calib_hw.calibration.accuracy.assessment import Assessment, assess
 from calib_hw.calibration.accuracy.information_and_gain import sql_per_shot
 from calib_hw.calibration.accuracy.tested_points import dispersion
@@ -48,13 +47,14 @@ def _curve_sections(assessment: Assessment) -> Iterator[Section]:
     circuits = data.by_circuit().values()
     if len(circuits) > sensor_figures.MAX_PANELS:
         caption += f" The first {sensor_figures.MAX_PANELS} circuits are drawn."
-    if (outcomes := max(len(own.outcomes) for own in circuits)) > sensor_figures.MAX_CURVES:
+    if (outcomes := max(len(circuit.outcomes) for circuit in circuits)) > sensor_figures.MAX_CURVES:
         caption += f" The {sensor_figures.MAX_CURVES} commonest of {outcomes:,} outcomes are drawn."
-    if (pooled := max(sensor_figures.points_in_a_dot(own.measured()) for own in circuits)) > 1:
+    if (pooled := max(sensor_figures.points_in_a_dot(circuit.measured()) for circuit in circuits)) > 1:
         caption += f" Each dot pools {pooled} neighbouring points."
     yield Section("Response", [caption], {"response": sensor_figures.response_figure(data, calibration)})
     fisher = sensor_figures.fisher_figure(assessment)
     yield Section("Fisher information", list(_on_fisher(assessment)), {"fisher": fisher})
+    yield _error_section(assessment)
     caption = (
         f"{_DOTS_AND_LINES} The upper figure is at ν = {evaluation.headline.shots:,}; the lower one and the "
         "table average the middle of the range, or the whole of a circle. An end of the range limits the "
@@ -78,6 +78,7 @@ def _surface_sections(assessment: Assessment) -> Iterator[Section]:
     if others := calibration.domain.names[2:]:
         caption += f" The fit is drawn at the centre of {listed(others)}, and the points at all values."
     yield Section("Response", [caption], {"response": surface_figures.response_maps(data, calibration)})
+    yield _error_section(assessment)
     shots = surface_figures.drawn_as_ellipses(assessment).shots
     caption = (
         f"Each ellipse is predicted to hold 95% of the estimates from ν = {shots:,} shots. {_DOTS_AND_LINES} "
@@ -91,6 +92,22 @@ def _surface_sections(assessment: Assessment) -> Iterator[Section]:
     yield _bounds_section(assessment)
 
 
+def _error_section(assessment: Assessment) -> Section:
+    text = [
+        "The error of an estimate from ν shots, over the middle of the range. Lines are predicted, and dots "
+        "are measured on held-out shots."
+    ]
+    if assessment.evaluation.wandering:
+        text.append(
+            "The curves after wander are for later use, when readout and gate errors have changed as those "
+            "of IBM's devices do within a week. They come from the model of wander, and not from these "
+            "counts. The steady likelihood takes the sensor to be as it was calibrated."
+        )
+    return Section(
+        "Error against shots", text, {"error_by_shots": accuracy_figures.error_against_shots(assessment)}
+    )
+
+
 def _on_fit(calibration: Calibration) -> str:
     return (
         f"{calibration.response.description}. Its chi-square per degree of freedom is "
@@ -99,39 +116,47 @@ def _on_fit(calibration: Calibration) -> str:
 
 
 def _bounds_section(assessment: Assessment) -> Section:
-    found, measured = assessment.weighted_error, assessment.evaluation.headline.measured
+    weighted, measured = assessment.weighted_error, assessment.evaluation.headline.measured
     bounds = (
-        ("Cramér-Rao bound", found.classical, "The least for unbiased estimates, with this readout."),
-        ("Holevo bound", found.holevo, "The least with any readout of the noiseless probe."),
-        ("Quantum Cramér-Rao bound", found.quantum, "Lower still if the unknowns need different readouts."),
+        ("Cramér-Rao bound", weighted.classical, "The least for unbiased estimates, with this readout."),
+        ("Holevo bound", weighted.holevo, "The least with any readout of the noiseless probe."),
+        (
+            "Quantum Cramér-Rao bound",
+            weighted.quantum,
+            "Lower still if the unknowns need different readouts.",
+        ),
         (
             "Van Trees bound",
-            found.van_trees,
+            weighted.van_trees,
             "The least for any estimates, as a mean over the whole prior. It takes the prior to fade "
             "before the ends of the range.",
         ),
     )
     basis = "Measured on held-out shots." if measured else "Predicted."
-    rows = [("Achieved", with_error(found.achieved, found.stderr), basis)]
+    rows = [("Achieved", with_error(weighted.achieved, weighted.stderr), basis)]
     rows += [(name, f"{value:.3g}", meaning) for name, value, meaning in bounds if value]
     text = (
         "The weighted error is ν times the sum, over the unknowns, of the mean square error over the squared "
-        f"width of the sweep. Here ν = {found.shots:,}."
+        f"width of the sweep. Here ν = {weighted.shots:,}."
     )
-    return Section("Bounds", [text, *[found.note] * bool(found.note)], tables=[PageTable((), rows, "bounds")])
+    return Section(
+        "Bounds", [text, weighted.note] if weighted.note else [text], tables=[PageTable((), rows, "bounds")]
+    )
 
 
 def _on_fisher(assessment: Assessment) -> Iterator[str]:
-    found, sweep, gain = assessment.sensitivity, assessment.data.sweep, assessment.gain
+    information, sweep, gain = assessment.sensitivity, assessment.data.sweep, assessment.gain
     width = np.ptp(assessment.calibration.theta_range)
-    peak = f"{with_error(found.peak, found.peak_stderr)} {fisher_unit(sweep)}".rstrip()
-    dips = f", except near {listed(position(dip, width) for dip in found.dips)}" * bool(found.dips)
+    peak = f"{with_error(information.peak, information.peak_stderr)} {fisher_unit(sweep)}".rstrip()
+    dips = ""
+    if information.dips:
+        dips = f", except near {listed(position(dip, width) for dip in information.dips)}"
     yield (
-        f"F peaks at {peak}, near {sweep.name} = {position(found.best_theta, width)}. It is at least half "
-        f"of that from {with_unit(between(*found.good_range, width), sweep)}{dips}."
+        f"F peaks at {peak}, near {sweep.name} = {position(information.best_theta, width)}. It is at "
+        f"least half of that from {with_unit(between(*information.good_range, width), sweep)}{dips}."
     )
     if gain and gain.ranges:
-        ranges = listed((between(*each, width) for each in gain.ranges), 40)
+        ranges = listed((between(*ends, width) for ends in gain.ranges), 40)
         yield f"With 95% confidence it beats the SQL from {with_unit(ranges, sweep)}."
     if sql_per_shot(assessment.calibration) and not gain:
         yield f"A curve above the SQL shows no gain here: {angle_allowance(sweep).reason}."
@@ -159,6 +184,7 @@ def _terms(sweep: Sweep) -> list[tuple[str, str]]:
         ("Held-out shots", "Shots that were left out of a calibration, and then used to test it."),
         ("Standard quantum limit, SQL", "The largest F that the same qubits can reach without entanglement."),
         ("Gain", "1/(ν x SQL) over the MSE, in decibels: 3 dB halves the shots that a precision takes."),
+        ("Wander", "The change of a device's readout and gate errors from one job to another."),
         ("Shard", "A part of the run that was taken in one go, such as one job on a device."),
     ]
 
@@ -166,7 +192,7 @@ def _terms(sweep: Sweep) -> list[tuple[str, str]]:
 def _comparison(assessment: Assessment) -> PageTable:
     evaluation, axes = assessment.evaluation, assessment.calibration.domain.axes
     rows = []
-    for shots in SHOTS:
+    for shots in evaluation.shots:
         results = [evaluation.at(name, shots) for name in evaluation.estimators]
         basis = f"measured, {results[0].estimates:,} estimates" if results[0].measured else "predicted"
         scores = [

@@ -5,23 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from calib_hw.calibration.accuracy.accuracy import SHOTS, Accuracy
+from calib_hw.calibration.accuracy.advice import on_hidden_wander
 from calib_hw.calibration.accuracy.assessment import Assessment
+from calib_hw.calibration.accuracy.compare_estimators import STEADY
 from calib_hw.calibration.accuracy.information_and_gain import sql_per_shot
 from calib_hw.calibration.accuracy.tested_points import middle_domain
+from calib_hw.calibration.estimators.methods import METHODS
 from calib_hw.data.domain import Sweep
 from calib_hw.fisher.measured.certificate import angle_allowance
-from calib_hw.likelihood.likelihood import Z_95
+from calib_hw.values import Z_95
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import between, listed, two_digits, with_error, with_unit
 
-_ESTIMATORS = {"mlp": "network", "direct": "direct network", "mle": "MLE", "map": "MAP estimator"}
-_ESTIMATORS |= {"ideal": "ideal model"}
-# The MSE/CRB from which the verdict warns that more shots buy less than they should. It is a convention.
-_WASTEFUL = 1.5
+_REFERENCES = {"ideal": "ideal model", STEADY: "steady likelihood"}
 
 
 def estimator_name(method: str) -> str:
-    return _ESTIMATORS.get(method, method)
+    return _REFERENCES.get(method) or METHODS[method].noun
 
 
 def fisher_unit(sweep: Sweep) -> str:
@@ -48,10 +48,11 @@ def _headline(assessment: Assessment, probe: str) -> str:
                 "which is no better than a guess."
             )
     *others, last = (
-        f"{axis.name}{' anywhere on the circle' * axis.circular} to {amount}"
+        f"{axis.name} anywhere on the circle to {amount}" if axis.circular else f"{axis.name} to {amount}"
         for axis, amount in zip(domain.axes, amounts, strict=True)
     )
-    reads = f"{probe} reads {', '.join(others)}{' and ' * bool(others)}{last} from {result.shots:,} shots"
+    readings = f"{', '.join(others)} and {last}" if others else last
+    reads = f"{probe} reads {readings} from {result.shots:,} shots"
     if gain is None:
         return f"{reads}."
     if gain.significant:
@@ -77,9 +78,11 @@ def _on_precision(assessment: Assessment) -> Iterator[Row]:
         quantity = f"Error in {axis.name}" if len(domain) > 1 else f"Error from {result.shots:,} shots"
         meaning = f"root mean square of the {estimator_name(result.estimator)}, {basis}"
         yield Row(quantity, with_unit(figure(error, stderr), axis), meaning)
+    if assessment.evaluation.wandering:
+        yield _on_wander(assessment)
     if len(domain) == 1:
-        found = assessment.sensitivity
-        fisher = with_error(found.mean, found.stderr, fisher_unit(assessment.data.sweep))
+        information = assessment.sensitivity
+        fisher = with_error(information.mean, information.stderr, fisher_unit(assessment.data.sweep))
         yield Row("Fisher information F", fisher, "per shot; the Cramér-Rao bound is 1/(shots x F)")
     else:
         weighted = assessment.weighted_error
@@ -93,6 +96,21 @@ def _on_precision(assessment: Assessment) -> Iterator[Row]:
         elif quantum := weighted.quantum:
             yield Row("Quantum bound", f"{quantum:.3g}", "no readout of the noiseless probe does better")
     yield Row("Squared error / bound", figure(result.score, result.score_stderr), _against_the_bound(result))
+
+
+def _on_wander(assessment: Assessment) -> Row:
+    evaluation, axes = assessment.evaluation, assessment.calibration.domain.axes
+
+    def errors(estimator: str) -> str:
+        [result] = (
+            result for result in evaluation.later(estimator) if result.shots == evaluation.headline.shots
+        )
+        return listed(map(with_unit, map(two_digits, np.ravel(result.rms_error)), axes))
+
+    meaning = "predicted for a week's changes of the device"
+    if assessment.calibration.corrects_wander:
+        meaning = f"predicted for a later week; uncorrected, {errors(STEADY)}"
+    return Row("Error after wander", f"about {errors(evaluation.headline.estimator)}", meaning)
 
 
 def _against_the_bound(result: Accuracy) -> str:
@@ -109,8 +127,10 @@ def _on_gain(assessment: Assessment) -> Iterator[Row]:
         limit = f"the standard quantum limit (SQL) is F = {sql:.4g}"
         yield Row("Gain over the SQL", with_error(*gain.decibels, "dB"), limit)
         width = np.ptp(assessment.calibration.theta_range)
-        ranges = [with_unit(between(*each, width), sweep) for each in gain.ranges]
-        others = f"and {listed(ranges[1:], 1)}, " * bool(ranges[1:]) + "with 95% confidence"
+        ranges = [with_unit(between(*ends, width), sweep) for ends in gain.ranges]
+        others = "with 95% confidence"
+        if len(ranges) > 1:
+            others = f"and {listed(ranges[1:], 1)}, {others}"
         yield Row("SQL beaten", *((ranges[0], others) if ranges else ("not shown", "anywhere in the range")))
         if sweep.circuit_sql:
             # π/N is the least error that N uses of a qubit allow, for a phase that may be anywhere.
@@ -118,8 +138,11 @@ def _on_gain(assessment: Assessment) -> Iterator[Row]:
             meaning = f"that limit is π/N, for the N = {uses:,.0f} qubits used in all"
             yield Row("Error / Heisenberg limit", two_digits(error * uses / np.pi), meaning)
     if certificate and certificate.depth and certificate.sql > 1:
-        depth = f"{certificate.depth} of {certificate.sql:g} qubits" if certificate.beats_sql else "not shown"
-        yield Row("Entangled", depth, "at least, with 95% confidence" * certificate.beats_sql)
+        if certificate.beats_sql:
+            depth = f"{certificate.depth} of {certificate.sql:g} qubits"
+            yield Row("Entangled", depth, "at least, with 95% confidence")
+        else:
+            yield Row("Entangled", "not shown")
 
 
 def _on_claims(assessment: Assessment) -> Iterator[str]:
@@ -137,17 +160,20 @@ def _on_claims(assessment: Assessment) -> Iterator[str]:
 
 
 def _notes(assessment: Assessment) -> Iterator[str]:
-    evaluation = assessment.evaluation
-    if len(assessment.calibration.domain) == 1:
+    calibration = assessment.calibration
+    if len(calibration.domain) == 1:
         yield from _on_claims(assessment)
-    for each in evaluation.series(evaluation.headline.estimator, measured=False):
-        if evaluation.headline.shots < each.shots < SHOTS[-1] and each.score > _WASTEFUL:
-            score = two_digits(each.score)
-            yield (
-                f"At {each.shots:,} shots, the squared error may reach {score} times the bound, allowing for "
-                "any scatter beyond shot noise that these counts cannot rule out."
-            )
-            break
+    if useful := assessment.useful_shots:
+        # The crossing is interpolated between decades, so one digit is all that it has.
+        limit = f"More than about {float(f'{useful:.0e}'):,.0f} shots an estimate will help little"
+        if calibration.wander:
+            yield f"{limit}, because of the device's wander and the calibration's own error."
+        else:
+            yield f"{limit}, unless you calibrate with more shots too."
+    else:
+        yield f"An estimate can usefully take {SHOTS[-1] // 10:,} shots or more."
+    if calibration.wander and not calibration.corrects_wander:
+        yield on_hidden_wander(" or ".join(calibration.domain.names))
     if assessment.drift.detected:
         yield assessment.drift.statement
-    yield from assessment.calibration.notes
+    yield from calibration.notes

@@ -42,7 +42,8 @@ def test_a_phase_that_wanders_between_shards_widens_the_intervals():
     rng, theta = np.random.default_rng(0), np.linspace(0, np.pi, 20)
     offsets = np.repeat(rng.normal(0, 0.02, 30), 20)
     counts = rng.multinomial(500, fringe(np.tile(theta, 30) + offsets))
-    calibration = calibrate(Dataset.from_counts(np.tile(theta, 30), counts, repeat=offsets), "mle")
+    data = Dataset.from_counts(np.tile(theta, 30), counts, repeat=offsets)
+    calibration = calibrate(data, "mle", wander=False)
     assert calibration.estimate([[10**6, 10**6]]).stderr == pytest.approx(offsets.std(), rel=0.3)
     assert "more than shot noise" in calibration.notes[-1]
 
