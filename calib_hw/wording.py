@@ -9,7 +9,7 @@ import numpy as np
 from calib_hw.data.domain import Axis, Domain, Sweep
 from calib_hw.data.parsing import as_keyword
 
-PROBE_NAMES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "dicke": "Dicke"}
+PROBE_NAMES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "ghz_reversed": "reversed GHZ", "dicke": "Dicke"}
 
 
 class Amount(str):

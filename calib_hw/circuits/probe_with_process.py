@@ -9,7 +9,7 @@ from qiskit.transpiler import Target
 from calib_hw.circuits.binding import repeated
 from calib_hw.circuits.device.timeline import Wait, duration, in_order, timeline
 from calib_hw.circuits.lowering import to_plain_gates
-from calib_hw.circuits.sensors import Sensor
+from calib_hw.circuits.sensors import REVERSED, Sensor
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.circuits.stages import join_stages, split_stages
 from calib_hw.errors import InputError
@@ -69,7 +69,7 @@ def senses_as_ghz(sensor: Sensor) -> bool:
     A phase on qubit q alone moves the estimate of θ by the weight Σ ∂_q P ∂_θ P / P over Σ (∂_θ P)² / P.
     """
     if sensor.theta_range:  # The built-in probes are the same on all their qubits.
-        return sensor.name == "ghz" or sensor.circuit.num_qubits == 1
+        return sensor.name in ("ghz", REVERSED) or sensor.circuit.num_qubits == 1
     qubits = sensor.circuit.num_qubits
     angles = ParameterVector("angle", qubits)
     circuit = sensor.circuit.copy_empty_like()

@@ -17,6 +17,7 @@ from calib_hw.circuits.active_qubits import without_idle_qubits
 from calib_hw.circuits.binding import needs_binding
 from calib_hw.circuits.circuit_files import load_circuit
 from calib_hw.circuits.dicke import dicke_state, twin_fock_state
+from calib_hw.circuits.ghz_tree import grown_and_undone, line_tree
 from calib_hw.circuits.lowering import to_plain_gates
 from calib_hw.circuits.simulation.spectrum import constant_rate, spectrum
 from calib_hw.circuits.size_limits import check_circuit
@@ -25,7 +26,8 @@ from calib_hw.data.parsing import as_keyword
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest
 
-PROBES = ("qubit", "dicke", "twin_fock", "ghz")
+REVERSED = "ghz_reversed"
+PROBES = ("qubit", "dicke", "twin_fock", "ghz", REVERSED)
 # A built-in sensor of several circuits, which `ghz_ladder` builds.
 LADDER = "ghz_ladder"
 MAX_PROBE_QUBITS = 200
@@ -63,6 +65,7 @@ def build_sensor(
     excitations: int | None = None,
     readout: Readout | None = None,
     sql: float | None = None,
+    tree: Sequence[int] | None = None,
 ) -> Sensor:
     """A built-in sensor, or one made from the user's circuit.
 
@@ -73,13 +76,26 @@ def build_sensor(
         excitations: For ``dicke``.
         readout: In place of the probe's own.
         sql: Declares the standard quantum limit of a circuit for which it cannot be proved.
+        tree: For ``ghz_reversed``, in place of ``qubits``: each qubit's parent, after −1 for the root. By
+            default it is a line. A job chooses the tree for its device.
     """
     name = probe_name(probe)
     if name == LADDER:
         raise InputError(f"{LADDER} has several circuits; give it as a job's only probe, or call ghz_ladder.")
     if excitations is not None and name != "dicke":
         raise InputError('Only probe = "dicke" takes excitations; remove that key, or change the probe.')
-    sensor = _built_in(name, qubits, excitations) if name else _from_circuit(probe, qubits)
+    if tree is not None and name != REVERSED:
+        raise InputError(f'Only probe = "{REVERSED}" takes a tree; leave it out, or change the probe.')
+    if tree is not None:
+        sensor = reversed_ghz(tree)
+    else:
+        sensor = _built_in(name, qubits, excitations) if name else _from_circuit(probe, qubits)
+    if readout == "flags" and not any(
+        sensor.circuit.clbits[0] in step.clbits for step in sensor.circuit.data
+    ):
+        raise InputError(
+            f"The readout 'flags' keeps bit 0, which {sensor.name} never writes; measure into it."
+        )
     if sql is not None and sensor.sql is not None and abs(sql - sensor.sql) > 1e-6 * sql:
         raise InputError(
             f"The encoding of {sensor.name} has an SQL of {sensor.sql:g}, not {sql:g}; remove sql."
@@ -108,6 +124,21 @@ def ghz_state(qubits: int) -> QuantumCircuit:
     for qubit in range(middle, 0, -1):
         circuit.cx(qubit, qubit - 1)
     return circuit
+
+
+def reversed_ghz(tree: Sequence[int]) -> Sensor:
+    """A GHZ state that grows along the tree, turns about z, and is undone. The root has P(0) = cos²(Nθ/2)."""
+    qubits = len(tree)
+    if list(tree[:1]) != [-1] or not all(0 <= tree[qubit] < qubit for qubit in range(1, qubits)):
+        raise InputError(f"{list(tree)} is no tree; give -1, and then for each qubit an earlier one.")
+    preparation, undone = grown_and_undone(tree)
+    encoding = QuantumCircuit(qubits)
+    encoding.rz(Parameter("theta"), range(qubits))
+    measurement = QuantumCircuit(qubits, qubits).compose(undone)
+    measurement.measure(range(qubits), range(qubits))
+    circuit = join_stages(preparation, encoding, measurement)
+    circuit.name = REVERSED
+    return Sensor(REVERSED, circuit, "flags", (0.0, pi / qubits), 2 * pi, float(qubits), collective=True)
 
 
 def ghz_ladder(qubits: int) -> dict[str, Sensor]:
@@ -166,6 +197,8 @@ def _built_in(name: str, qubits: int | None, excitations: int | None) -> Sensor:
         qubits = 1
     if not 1 <= qubits <= MAX_PROBE_QUBITS:
         raise InputError(f"A probe cannot have {qubits} qubits; choose 1 to {MAX_PROBE_QUBITS}.")
+    if name == REVERSED:
+        return reversed_ghz(line_tree(qubits))
     theta = Parameter("theta")
     encoding, measurement = QuantumCircuit(qubits), QuantumCircuit(qubits, qubits)
     readout: Readout

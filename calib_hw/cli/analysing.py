@@ -125,7 +125,9 @@ def import_(
     unit: Annotated[
         str | None, option("The unit of the settings and the period, such as deg.", "TEXT")
     ] = None,
-    readout: Annotated[str | None, option("bitstring (the default), excitation or parity.", "WORD")] = None,
+    readout: Annotated[
+        str | None, option("bitstring (the default), excitation, parity or flags.", "WORD")
+    ] = None,
     period: Annotated[str | None, option("The response's period, where it is known.", "VALUE")] = None,
     sql: Annotated[float | None, option("Fisher information per shot at the SQL.", "NUMBER")] = None,
     angle_tolerance: Annotated[

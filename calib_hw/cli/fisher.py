@@ -28,7 +28,7 @@ def fisher(
         str | None, option("A fake device to compile for and take the noise of.", "fake_torino")
     ] = None,
     readout: Annotated[
-        Literal["bitstring", "excitation", "parity"] | None,
+        Literal["bitstring", "excitation", "parity", "flags"] | None,
         typer.Option(
             help="What is told apart; by default bitstrings, or the probe's own.", case_sensitive=False
         ),

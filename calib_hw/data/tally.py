@@ -13,8 +13,11 @@ from scipy import sparse
 from calib_hw.data.arrays import Ints
 from calib_hw.errors import InputError
 
-Readout = Literal["bitstring", "excitation", "parity"]
+Readout = Literal["bitstring", "excitation", "parity", "flags"]
 READOUTS: tuple[Readout, ...] = get_args(Readout)
+# The readout "flags" keeps bit 0, and counts the other bits that read 1. Shots with this many or more are
+# merged: they hold almost no information, and each further outcome is one more curve to fit.
+MOST_FLAGS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +74,7 @@ class Tally:
         return Tally(np.array(list(position)), self.counts @ _routing(column, len(position)))
 
     def reduce(self, readout: Readout) -> Tally:
-        """Merge bitstrings by excitation number or by parity."""
+        """Merge bitstrings by excitation number, by parity, or by bit 0 and the number of flags."""
         if readout == "bitstring":
             return self
         outcomes, column = reduce_outcomes(self.outcomes, readout)
@@ -87,15 +90,15 @@ class Tally:
 def reduce_outcomes(bitstrings: NDArray[np.str_], readout: Readout) -> tuple[NDArray[np.str_], Ints]:
     """The labels that a readout tells apart, and which of them each bitstring counts as.
 
-    Excitation numbers are labelled "0" to "n" for n bits, and parities "even" and "odd". Outcomes that
-    already have such labels keep them.
+    Outcomes that already have the readout's `outcome_labels` keep them.
     """
     if readout == "bitstring":
         return bitstrings, np.arange(len(bitstrings))
     ones, lengths = np.strings.count(bitstrings, "1"), np.strings.str_len(bitstrings)
     if (other := ones + np.strings.count(bitstrings, "0") != lengths).any():
-        if readout == "parity" and np.isin(bitstrings, ["even", "odd"]).all():
-            return np.array(["even", "odd"]), (bitstrings == "odd").astype(np.int64)
+        words = outcome_labels(MOST_FLAGS + 1, readout)
+        if readout != "excitation" and np.isin(bitstrings, words).all():
+            return words, (bitstrings[:, None] == words).argmax(axis=1)
         if readout == "excitation" and np.strings.isdecimal(bitstrings).all() and lengths.max() <= 3:
             numbers = bitstrings.astype(np.int64)
             return np.array([str(number) for number in range(numbers.max() + 1)]), numbers
@@ -103,9 +106,33 @@ def reduce_outcomes(bitstrings: NDArray[np.str_], readout: Readout) -> tuple[NDA
             f"The outcome '{bitstrings[other][0]}' is not a bitstring, so it has no {readout}; "
             "give bitstrings, or use the readout 'bitstring' to keep outcomes as they are."
         )
+    if readout == "flags":
+        ones = 2 * ones - np.strings.endswith(bitstrings, "1")
+    return outcome_labels(lengths.max(initial=0), readout), outcome_numbers(ones, readout)
+
+
+def outcome_labels(bits: int, readout: Readout) -> NDArray[np.str_]:
+    """Those of a readout that merges bitstrings, in the order of their `outcome_numbers`."""
     if readout == "parity":
-        return np.array(["even", "odd"]), ones % 2
-    return np.array([str(number) for number in range(lengths.max(initial=0) + 1)]), ones
+        return np.array(["even", "odd"])
+    if readout == "excitation":
+        return np.array([str(number) for number in range(bits + 1)])
+    flags = ["0 flags", "1 flag", *(f"{n} flags" for n in range(2, MOST_FLAGS)), f"{MOST_FLAGS}+ flags"]
+    return np.array([f"{bit} with {raised}" for raised in flags[:bits] for bit in (0, 1)])
+
+
+def bit_weights(bits: int, readout: Readout) -> list[int]:
+    """What each bit adds, if it reads 1, to the sum from which `outcome_numbers` follow. Bit 0 is first."""
+    if readout == "bitstring":
+        return [1 << bit for bit in range(bits)]
+    return [2 if bit and readout == "flags" else 1 for bit in range(bits)]
+
+
+def outcome_numbers(sums: Ints, readout: Readout) -> Ints:
+    """The outcome for each sum of `bit_weights`. The outcomes of parts of a bitstring add up likewise."""
+    if readout == "flags":
+        return np.minimum(sums, 2 * MOST_FLAGS + sums % 2)
+    return sums % 2 if readout == "parity" else sums
 
 
 def are_bitstrings(labels: NDArray[np.str_]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -67,17 +67,29 @@ class Tables(JobTable):
 
 @dataclass(frozen=True)
 class Job:
-    """A job's tables, its name, and the folder that its paths are relative to."""
+    """A job's tables, its name, and the folder that its paths are relative to.
+
+    Attributes:
+        tree: Of a probe that grows on the chip, once that has been chosen.
+    """
 
     name: str
     folder: Path
     tables: Tables
+    tree: tuple[int, ...] | None = None
 
     @cached_property
     def sensors(self) -> dict[str, Sensor]:
         """Each circuit of the ``[sensor]`` by its name. There are none without that table."""
         table, sweep = self.tables.sensor, self.tables.sweep
-        return table.build(self.folder, one_unknown=bool(sweep and not sweep.axes)) if table else {}
+        if table is None:
+            return {}
+        return table.build(self.folder, one_unknown=bool(sweep and not sweep.axes), tree=self.tree)
+
+    def with_keys(self, table: str, **keys: Any) -> Job:
+        """The job with other values in one of its tables. They are not checked."""
+        changed = getattr(self.tables, table).model_copy(update=keys)
+        return replace(self, tables=self.tables.model_copy(update={table: changed}))
 
     def stored(self) -> StoredJob:
         """The name and the keys that were given, with a circuit or a backend object replaced by its name."""

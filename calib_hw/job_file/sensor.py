@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from calib_hw.circuits.sensors import Sensor
 
 MAX_COPIES = 1000
+# Until a device has chosen the "best" size, a job is checked on a probe of this many qubits.
+_TRIAL_SIZE = 2
 
 
 class SensorTable(JobTable):
@@ -27,7 +30,7 @@ class SensorTable(JobTable):
     Attributes:
         probe: A built-in probe's name, the path of a circuit file, or from Python a ``QuantumCircuit``.
             Several circuits are a list of those, or a table of them by name.
-        qubits: The size of a built-in probe.
+        qubits: The size of a built-in probe, or for ``ghz_reversed`` "best": that with the greatest gain.
         excitations: For the Dicke probe.
         readout: How bitstrings are merged into outcomes, in place of the probe's own way.
         sql: The standard quantum limit of a circuit for which it cannot be proved.
@@ -37,7 +40,7 @@ class SensorTable(JobTable):
     """
 
     probe: Any
-    qubits: Annotated[int, Field(gt=0)] | None = None
+    qubits: int | Literal["best"] | None = None
     excitations: Annotated[int, Field(ge=0)] | None = None
     readout: Readout | None = None
     sql: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
@@ -55,6 +58,15 @@ class SensorTable(JobTable):
                 )
         return probe
 
+    @field_validator("qubits", mode="before")
+    @classmethod
+    def _number_or_best(cls, qubits: Any) -> Any:
+        if str(qubits).lower() == "best":
+            return "best"
+        if qubits is not None and not re.fullmatch(r"0*[1-9]\d{0,8}(\.0)?", str(qubits)):
+            raise ValueError(f'{qubits!r:.40} is not a number of qubits; give 1 or more, or "best".')
+        return qubits and int(float(qubits))
+
     @field_validator("copies", mode="before")
     @classmethod
     def _number_or_all(cls, copies: Any) -> Any:
@@ -71,10 +83,20 @@ class SensorTable(JobTable):
 
         return probe_name(self.probe)
 
-    def build(self, folder: str | Path = ".", *, one_unknown: bool = False) -> dict[str, Sensor]:
+    @property
+    def grows_on_chip(self) -> bool:
+        """Whether the circuit follows a tree that is chosen for the device."""
+        from calib_hw.circuits.sensors import REVERSED
+
+        return self.built_in == REVERSED
+
+    def build(
+        self, folder: str | Path = ".", *, one_unknown: bool = False, tree: Sequence[int] | None = None
+    ) -> dict[str, Sensor]:
         """The sensor's circuits by name. Paths are relative to ``folder``, which holds the job file.
 
         If the job sweeps only ``one_unknown``, circuits that name their parameters differently are refused.
+        ``tree`` is the one that was chosen, if the probe `grows_on_chip`.
         """
         from calib_hw.circuits.sensors import (
             LADDER,
@@ -85,17 +107,29 @@ class SensorTable(JobTable):
             sharing_unknowns,
         )
 
+        if self.qubits == "best" and not (self.grows_on_chip and self.copies == 1):
+            raise InputError(
+                'qubits = "best" is for one copy of probe = "ghz_reversed"; give a number, or compare sizes '
+                "in a [study]."
+            )
+        size = _TRIAL_SIZE if self.qubits == "best" else self.qubits
+
         def built(probe: Any) -> Sensor:
             if isinstance(probe, str | Path) and not probe_name(probe):
                 probe = Path(folder) / Path(probe).expanduser()
             return build_sensor(
-                probe, qubits=self.qubits, excitations=self.excitations, readout=self.readout, sql=self.sql
+                probe,
+                qubits=size,
+                excitations=self.excitations,
+                readout=self.readout,
+                sql=self.sql,
+                tree=tree,
             )
 
         if self.built_in == LADDER:
-            if self.qubits is None or self.excitations is not None or self.sql is not None:
+            if size is None or self.excitations is not None or self.sql is not None:
                 raise InputError(f"{LADDER} takes its size, such as qubits = 8, and no excitations or sql.")
-            rungs = ghz_ladder(self.qubits).items()
+            rungs = ghz_ladder(size).items()
             return {name: replace(rung, readout=self.readout or rung.readout) for name, rung in rungs}
         if isinstance(self.probe, Mapping):
             sensors = {str(name): built(probe) for name, probe in self.probe.items()}

@@ -181,7 +181,7 @@ def _place(
     load = load_of(circuits)
     width = len(load.pulses)
     if qubits:
-        _check_chosen(qubits, chip, backend)
+        check_chosen(qubits, chip, backend)
         if len(qubits) % width == 0 and copies in ("all", len(qubits) // width) and not spacing:
             given = np.reshape(qubits, (-1, width))
             first, second = np.nonzero(load.gates)
@@ -210,7 +210,7 @@ def _place(
     return circuits, sites
 
 
-def _check_chosen(qubits: Sequence[int], chip: Chip, backend: BackendV2) -> None:
+def check_chosen(qubits: Sequence[int], chip: Chip, backend: BackendV2) -> None:
     for qubit in qubits:
         if not 0 <= qubit < backend.num_qubits:
             raise InputError(

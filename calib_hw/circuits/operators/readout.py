@@ -8,15 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from calib_hw.data.arrays import Floats
-from calib_hw.data.tally import READOUTS, Readout, reduce_outcomes
+from calib_hw.data.tally import READOUTS, Readout, bit_weights, outcome_numbers
 from calib_hw.errors import InputError, suggest
 
 
 class OutcomeMap:
     """The linear map of a measurement: keep the measured wires, misread them, merge by the readout.
 
-    Outcomes are numbered by the measured bits (the first is the least significant), by excitation number,
-    or by parity.
+    Outcomes are numbered by the measured bits (the first is the least significant), or by the
+    `outcome_numbers` of a readout that merges them.
 
     Args:
         wires: How many wires the state has.
@@ -38,8 +38,11 @@ class OutcomeMap:
             self._merge(np.asarray(spelt), 2 ** len(sources))
         self._maps += [(bit, flips) for bit, flips in enumerate(confusions) if flips[0, 1] or flips[1, 0]]
         if readout != "bitstring":
-            labels, by_ones = merged_by_ones(len(sources), readout)
-            self._merge(by_ones[np.bitwise_count(np.arange(self.size))], len(labels))
+            sums = np.zeros(1, dtype=np.int64)
+            for weight in bit_weights(len(sources), readout):
+                sums = np.concatenate([sums, sums + weight])
+            numbers = outcome_numbers(sums, readout)
+            self._merge(numbers, int(numbers.max()) + 1)
 
     def _merge(self, outcome: np.ndarray, outcomes: int) -> None:
         entries = (np.ones(len(outcome)), outcome, np.arange(len(outcome) + 1))
@@ -59,11 +62,6 @@ class OutcomeMap:
         for stage in reversed(self._maps):
             row = _on_bit(row, stage[0], stage[1].T) if isinstance(stage, tuple) else row @ stage.T
         return row[0]
-
-
-def merged_by_ones(bits: int, readout: Readout) -> tuple[np.ndarray, np.ndarray]:
-    """The outcomes of a merging readout, and the one that a bitstring with 0, 1, 2, ... ones counts as."""
-    return reduce_outcomes(np.array([("1" * ones).zfill(bits) for ones in range(bits + 1)]), readout)
 
 
 def _on_bit(rows: Floats, bit: int, confusion: Floats) -> Floats:

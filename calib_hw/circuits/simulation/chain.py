@@ -1,99 +1,36 @@
-"""A wide but shallow `TensorNetwork`, contracted into a `MatrixProduct` with one site for each qubit:
+"""A wide but shallow `TensorNetwork`, contracted into a `MatrixProduct` with one site for each qubit.
 
-    P(s₁, ..., s_N) = A₁[s₁] A₂[s₂] ··· A_N[s_N].
-
-The size of the matrices, the bond dimension, is set by the gates that cross each cut of the chain, and not by
-the number of qubits. A CZ gate multiplies it by 4, or by 5 with a device's noise.
+The sites form a chain, which may branch. The size of their tensors, the bond dimension, is set by the gates
+that cross each link, and not by the number of qubits. A CZ gate multiplies it by 4, or by 5 with a device's
+noise.
 """
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
-from math import prod
+from math import isqrt, prod
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from opt_einsum import contract
+from opt_einsum import contract_expression, get_symbol
+from opt_einsum.contract import ContractExpression
 from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree, reverse_cuthill_mckee
 
+from calib_hw.circuits.simulation.matrix_product import BATCH_ENTRIES, MatrixProduct
 from calib_hw.circuits.simulation.tensor_network import GROUND, Block, TensorNetwork
-from calib_hw.data.arrays import Floats, Ints
+from calib_hw.data.arrays import Floats
 from calib_hw.data.tally import Readout
 
-# Numbers that are worked on at a time (32 MB).
-BATCH_ENTRIES = 2**22
 # Singular values of a transfer matrix are of order 1, so one below this is rounding error.
 _NO_WEIGHT = 1e-13
 # The names of two axes of a tensor.
 _POINT = "point"
 _OUTCOME = "outcome"
 
-
-@dataclass(frozen=True, eq=False)
-class MatrixProduct:
-    """The distribution at one point.
-
-    Attributes:
-        sites: Each A has shape (left bond, 2, right bond). A qubit that is not read has 1 in place of the 2.
-        positions: For each bit of the outcome, the least significant first: how many bits precede its site.
-    """
-
-    sites: Sequence[Floats]
-    positions: Sequence[int]
-
-    def probabilities(self, readout: Readout) -> Floats:
-        """Of the outcomes, which are numbered by their bits, by excitation number, or by parity."""
-        bits = len(self.positions)
-        # A row for each value that the readout can have on the sites so far.
-        left: Floats = np.eye({"bitstring": 1, "excitation": bits + 1, "parity": 2}[readout], 1)
-        for site in self.sites:
-            if readout == "bitstring":
-                left = (left @ site.reshape(len(site), -1)).reshape(-1, site.shape[-1])
-            else:
-                left = left @ site[:, 0] + np.roll(left @ site[:, 1:].sum(axis=1), 1, axis=0)
-        if readout == "bitstring":
-            left = left.reshape((2,) * bits).transpose(self.positions[::-1])
-        return left.ravel()
-
-    def draw(self, shots: int, rng: np.random.Generator) -> Iterator[tuple[NDArray[np.uint8], Ints]]:
-        """In batches: a row of bits for each distinct bitstring, the least significant first, and its count.
-
-        The shots that agree so far are split binomially by the next bit's conditional probability. So the
-        draw is exact, and its cost grows with the fewer of the shots and the outcomes.
-        """
-        # Each site's right bond, with the outcomes of all later sites summed over.
-        rest = [np.ones(1)]
-        for site in reversed(self.sites[1:]):
-            rest.append(site.sum(axis=1) @ rest[-1])
-        most = BATCH_ENTRIES // max(len(self.sites), *map(len, rest))
-        for taken in range(0, shots, most):
-            yield self._batch(min(most, shots - taken), rest[::-1], rng)
-
-    def _batch(
-        self, shots: int, rest: list[Floats], rng: np.random.Generator
-    ) -> tuple[NDArray[np.uint8], Ints]:
-        left, counts, history = np.ones((1, 1)), np.array([shots]), []
-        for site, right in zip(self.sites, rest, strict=True):
-            if site.shape[1] == 1:
-                left = left @ site[:, 0]
-                continue
-            chances = left @ (site @ right)
-            # Rounding must not decide a draw, or seeded draws would not repeat.
-            one = (chances[:, 1] / (chances[:, 0] + chances[:, 1])).round(10).clip(0, 1)
-            ones = rng.binomial(counts, one)
-            split = np.column_stack([counts - ones, ones]).ravel()
-            history.append(kept := np.flatnonzero(split))
-            branches = (left @ site.reshape(len(site), -1)).reshape(len(split), -1)
-            left, counts = branches.take(kept, axis=0) / chances.take(kept)[:, None], split[kept]
-        # Branch 2i + s continued row i with the bit s, so the bits are read off backwards.
-        bits, rows = np.empty((len(history), len(counts)), dtype=np.uint8), np.arange(len(counts))
-        for position, kept in reversed(list(enumerate(history))):
-            branch = kept[rows]
-            rows, bits[position] = branch >> 1, branch & 1
-        return bits[list(self.positions)].T, counts
+# The indices that pass along one link, with their dimensions.
+Link = dict[Hashable, int]
 
 
 class _Tensor(NamedTuple):
@@ -104,22 +41,41 @@ class _Tensor(NamedTuple):
     site: int
 
 
+class _Arrangement(NamedTuple):
+    """The qubit of each site, the site of each wire of each block, and each site's parent (the root's is -1).
+
+    The sites are numbered depth first.
+    """
+
+    order: list[int]
+    places: list[list[int]]
+    parents: Sequence[int]
+
+    @property
+    def children(self) -> list[list[int]]:
+        children: list[list[int]] = [[] for _ in self.parents]
+        for site, parent in enumerate(self.parents[1:], 1):
+            children[parent].append(site)
+        return children
+
+
 class Chain:
-    """A network's qubits in a row, in the narrower of two arrangements.
+    """A network's qubits in a row or a tree, in the narrowest of three arrangements.
 
     Attributes:
-        bond: The largest bond dimension. Memory grows as its square, and so does the time of a shot.
+        bond: The largest bond dimension. Memory grows as its square, and so does the time of a shot. A site
+            with branches counts as the square matrix of its size.
     """
 
     def __init__(self, network: TensorNetwork) -> None:
         self._network = network
         blocks, effects = network.at(None)
-        options = [arrange(blocks, list(effects)) for arrange in (_along_couplings, _along_time)]
-        bonds = [max(map(_size, _cuts(_tensors(blocks, effects, *option)))) for option in options]
+        options = [arrange(blocks, list(effects)) for arrange in (_along_couplings, _along_time, _along_tree)]
+        shapes = [_site_shapes(_tensors(blocks, effects, option), option) for option in options]
+        bonds = [max(max(*shape, isqrt(prod(shape))) for shape in option) for option in shapes]
         self.bond = min(bonds)
-        self._order, self._places = options[bonds.index(self.bond)]
-        read = [qubit for qubit in self._order if qubit in network.measured]
-        self._positions = [read.index(qubit) for qubit in network.measured]
+        self._arrangement = options[bonds.index(self.bond)]
+        self._entries = sum(map(prod, shapes[bonds.index(self.bond)]))
 
     def probabilities(self, values: Floats, readout: Readout) -> Floats:
         """Shape (n, outcomes) for values of shape (n, parameters)."""
@@ -127,33 +83,41 @@ class Chain:
 
     def products(self, values: Floats) -> Iterator[MatrixProduct]:
         """The distribution at each point."""
-        step = max(1, BATCH_ENTRIES // (len(self._order) * self.bond**2))
+        children = self._arrangement.children
+        read = [self._arrangement.order.index(qubit) for qubit in self._network.measured]
+        step = max(1, BATCH_ENTRIES // self._entries)
         for start in range(0, len(values), step):
             points = values[start : start + step]
-            tensors = _tensors(*self._network.at(points), self._order, self._places)
-            cuts = _cuts(tensors)
+            tensors = _tensors(*self._network.at(points), self._arrangement)
+            links = _links(tensors, self._arrangement.parents)
             by_site = defaultdict(list)
             for tensor in tensors:
                 by_site[tensor.site].append(tensor)
-            sites = [_site(by_site[j], cuts[j], cuts[j + 1], len(points)) for j in range(len(self._order))]
-            yield from (MatrixProduct(point, self._positions) for point in zip(*sites, strict=True))
+            sites = [
+                _site(by_site[site], [links[end] for end in (site, *below)], len(points))
+                for site, below in enumerate(children)
+            ]
+            yield from (MatrixProduct(point, children, read) for point in zip(*sites, strict=True))
 
 
-def _along_couplings(blocks: Sequence[Block], qubits: list[int]) -> tuple[list[int], list[list[int]]]:
-    """The qubits in order, and the site of each wire of each block. A qubit keeps its half of each gate.
-
-    This suits a few layers of gates on a line or a ring.
-    """
-    coupled = np.zeros((len(qubits), len(qubits)), dtype=bool)
+def _gates_between(blocks: Sequence[Block], qubits: list[int]) -> sparse.csr_array:
+    """How many blocks join each two of the qubits."""
+    gates = np.zeros((len(qubits), len(qubits)))
     for block in blocks:
         ends = [qubits.index(wire) for wire in block.wires]
-        coupled[ends, ends[::-1]] = len(ends) > 1
-    order = [qubits[node] for node in reverse_cuthill_mckee(sparse.csr_array(coupled), symmetric_mode=True)]
-    return order, [[order.index(wire) for wire in block.wires] for block in blocks]
+        gates[ends, ends[::-1]] += len(ends) > 1
+    return sparse.csr_array(gates)
 
 
-def _along_time(blocks: Sequence[Block], qubits: list[int]) -> tuple[list[int], list[list[int]]]:
-    """As `_along_couplings`, with the qubits in the order in which their gates end.
+def _along_couplings(blocks: Sequence[Block], qubits: list[int]) -> _Arrangement:
+    """A row in which a qubit keeps its half of each gate. This suits a few layers on a line or a ring."""
+    order = [qubits[node] for node in reverse_cuthill_mckee(_gates_between(blocks, qubits), True)]
+    places = [[order.index(wire) for wire in block.wires] for block in blocks]
+    return _Arrangement(order, places, range(-1, len(order) - 1))
+
+
+def _along_time(blocks: Sequence[Block], qubits: list[int]) -> _Arrangement:
+    """A row of the qubits in the order in which their gates end.
 
     A whole gate goes to the site of the first qubit in that order whose outcome it affects.
     This suits a circuit that works on few qubits at a time, as when one qubit entangles each of the others.
@@ -164,12 +128,27 @@ def _along_time(blocks: Sequence[Block], qubits: list[int]) -> tuple[list[int], 
     for block in reversed(blocks):
         places.append([min(first_affected[wire] for wire in block.wires)] * len(block.wires))
         first_affected.update(zip(block.wires, places[-1], strict=True))
-    return order, places[::-1]
+    return _Arrangement(order, places[::-1], range(-1, len(order) - 1))
 
 
-def _tensors(
-    blocks: Sequence[Block], effects: dict[int, Floats], order: list[int], places: list[list[int]]
-) -> list[_Tensor]:
+def _along_tree(blocks: Sequence[Block], qubits: list[int]) -> _Arrangement:
+    """As `_along_couplings`, on the tree of the busiest couplers. This suits a state that grows as a tree."""
+    row = _along_couplings(blocks, qubits).order
+    # Half a gate between neighbours in the row joins the parts that no gate does.
+    tree = minimum_spanning_tree(-_gates_between(blocks, row) - sparse.eye_array(len(row), k=1) / 2)
+    nodes, parent_of = breadth_first_order(tree, 0, directed=False)
+    branches: dict[int, list[list[int]]] = defaultdict(list)
+    for node in reversed(nodes.tolist()):
+        depth_first = sum(sorted(branches.pop(node, []), key=len), [node])
+        branches[parent_of[node]].append(depth_first)
+    order = [row[node] for node in depth_first]
+    places = [[order.index(wire) for wire in block.wires] for block in blocks]
+    return _Arrangement(
+        order, places, [-1, *(depth_first.index(parent_of[node]) for node in depth_first[1:])]
+    )
+
+
+def _tensors(blocks: Sequence[Block], effects: dict[int, Floats], arrangement: _Arrangement) -> list[_Tensor]:
     """The network as tensors: each qubit's ground state, the halves of its gates, and last its effect."""
     tensors: list[_Tensor] = []
     fresh, wire_index = count(), dict[int, int]()
@@ -181,12 +160,12 @@ def _tensors(
             tensors.append(_Tensor(GROUND, (wire_index[qubit],), site))
         tensors.append(_Tensor(array, (_POINT, *indices, wire_index[qubit])[-array.ndim :], site))
 
-    for block, sites in zip(blocks, places, strict=True):
+    for block, sites in zip(blocks, arrangement.places, strict=True):
         bond = next(fresh)
         for qubit, half, site in zip(block.wires, _halves(block), sites, strict=True):
             extend(qubit, half, (bond, after := next(fresh)), site)
             wire_index[qubit] = after
-    for site, qubit in enumerate(order):
+    for site, qubit in enumerate(arrangement.order):
         extend(qubit, effects[qubit], (_OUTCOME,), site)
     return tensors
 
@@ -203,31 +182,48 @@ def _halves(block: Block) -> list[Floats]:
     return [half[..., :terms, :].reshape(*points, terms, 4, 4) for half in halves]
 
 
-def _cuts(tensors: Sequence[_Tensor]) -> list[dict[Hashable, int]]:
-    """The indices that pass before each site, and after the last, with their dimensions."""
-    cuts: list[dict[Hashable, int]] = [{} for _ in range(tensors[-1].site + 2)]
+def _links(tensors: Sequence[_Tensor], parents: Sequence[int]) -> list[Link]:
+    """The link from each site to its parent. An index follows the one path between its two tensors."""
+    links: list[Link] = [{} for _ in parents]
     seen_at: dict[Hashable, int] = {}
     for array, indices, site in tensors:
         for index, size in zip(indices, array.shape, strict=True):
-            if index not in (_POINT, _OUTCOME):
-                low, high = sorted((seen_at.setdefault(index, site), site))
-                for cut in cuts[low + 1 : high + 1]:
-                    cut[index] = size
-    return cuts
+            if index in (_POINT, _OUTCOME):
+                continue
+            earlier, later = sorted((seen_at.setdefault(index, site), site))
+            while earlier != later:
+                links[later][index] = size
+                earlier, later = sorted((earlier, parents[later]))
+    return links
 
 
-def _size(cut: dict[Hashable, int]) -> int:
-    return prod(cut.values())
+def _site_shapes(tensors: Sequence[_Tensor], arrangement: _Arrangement) -> list[list[int]]:
+    """The dimensions of each site's bonds."""
+    bonds = [prod(link.values()) for link in _links(tensors, arrangement.parents)]
+    return [[bonds[end] for end in (site, *below)] for site, below in enumerate(arrangement.children)]
 
 
-def _site(
-    tensors: list[_Tensor], left: dict[Hashable, int], right: dict[Hashable, int], points: int
-) -> Floats:
-    """Shape (points, left bond, outcomes, right bond)."""
-    operands = [(np.ones(points), [_POINT]), *((array, indices) for array, indices, _ in tensors)]
-    # An index that only passes this site is carried across by an identity.
-    operands += [(np.eye(size), [index, (index,)]) for index, size in left.items() if index in right]
-    kept = [_POINT, *left, _OUTCOME, *((index,) if index in left else index for index in right)]
-    flat = [part for array, indices in operands for part in (array, [*map(str, indices)])]
-    site = contract(*flat, [*map(str, kept)], optimize="greedy")
-    return site.reshape(points, _size(left), -1, _size(right))
+def _site(tensors: list[_Tensor], links: list[Link], points: int) -> Floats:
+    """Shape (points, bond to the parent, outcomes, *bonds to the children), for the links in that order."""
+    operands = [(np.ones(points), (_POINT,)), *((array, indices) for array, indices, _ in tensors)]
+    kept: list[Hashable] = [_POINT]
+    for link in links:
+        for index, size in link.items():
+            if index in kept:
+                # An index that only passes this site is carried across by an identity.
+                operands.append((np.eye(size), (index, (index,))))
+            kept.append((index,) if index in kept else index)
+    kept.insert(1 + len(links[0]), _OUTCOME)
+    symbols: dict[Hashable, str] = defaultdict(lambda: get_symbol(len(symbols)))
+    inputs = ",".join("".join(symbols[index] for index in indices) for _, indices in operands)
+    output = "".join(symbols[index] for index in kept)
+    arrays = [array for array, _ in operands]
+    site = _contraction(f"{inputs}->{output}", *(array.shape for array in arrays))(*arrays)
+    above, *below = (prod(link.values()) for link in links)
+    return site.reshape(points, above, -1, *below)
+
+
+@lru_cache(maxsize=256)
+def _contraction(subscripts: str, *shapes: tuple[int, ...]) -> ContractExpression:
+    """Most sites are alike, and finding the order of a contraction takes longer than making it."""
+    return contract_expression(subscripts, *shapes, optimize="greedy")

@@ -19,7 +19,9 @@ from calib_hw.circuits.device.timeline import scheduled
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.operators.channels import DeviceChannels
 from calib_hw.circuits.simulation.aer_state import AerState
-from calib_hw.circuits.simulation.chain import Chain, MatrixProduct
+from calib_hw.circuits.simulation.chain import Chain
+from calib_hw.circuits.simulation.matrix_product import MatrixProduct
+from calib_hw.circuits.simulation.mean_field import with_mean_field_zz
 from calib_hw.circuits.simulation.tensor_network import TensorNetwork
 from calib_hw.circuits.size_limits import walk
 from calib_hw.data.arrays import Floats
@@ -29,6 +31,8 @@ MAX_MIXED_QUBITS = 12
 MAX_PURE_QUBITS = 22
 # Four noisy CZ gates across any cut of a chain.
 MAX_BOND = 5**4
+# Three of them, or a fork in a tree that is grown and undone. Beyond this, planted ZZ is simplified.
+_QUICK_BOND = 5**3
 # Aer is the quickest for a state of up to this many numbers: 14 qubits, or 7 with noise.
 _SMALL_STATE = 2**14
 # A chain is the quicker where the state has this many times the numbers of one of its matrices.
@@ -56,6 +60,12 @@ def exact_method(
         build = partial(_network, measured=measured, channels=channels, backend=backend)
         network, swept = build(unswept), needs_binding(circuit)
         chain = _SweptChain(network, circuit, build) if swept else Chain(network)
+        if (
+            chain.bond > _QUICK_BOND
+            and not swept
+            and (simpler := with_mean_field_zz(scheduled(circuit, backend)))
+        ):
+            return exact_method(simpler, measured, backend)
         if chain.bond <= MAX_BOND and (not fits or _CHAIN_PAYS * chain.bond**2 <= size):
             return chain
         if mixed and fits and not swept:

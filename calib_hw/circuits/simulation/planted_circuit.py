@@ -16,7 +16,7 @@ from calib_hw.data.arrays import Complexes
 from calib_hw.data.planted import Planted, Site
 
 # Aer finds a gate's errors by its label, so gates with this one get none.
-_LABEL = "planted"
+PLANTED_LABEL = "planted"
 # Radians of ZZ phase in one slice of a wait. What a neighbour's decay adds is then right to φ²/12 = 2%.
 _SLICE = 0.5
 # The projector on a control in |1⟩ and a target in |−⟩, which is the state whose sign a CX flips.
@@ -77,7 +77,7 @@ def planted_circuit(
                 )
             on = [wires[qubit] for qubit in step.qubits]
             if (error := gate_error(step, planted)) is not None:
-                result.append(UnitaryGate(error, _LABEL), on)
+                result.append(UnitaryGate(error, PLANTED_LABEL), on)
             if event.name != "delay":
                 result.append(operation, on, step.instruction.clbits, copy=False)
     pending.write(wires)
@@ -114,7 +114,9 @@ class _PendingWaits:
             seconds, wire = self._alone.pop(qubit), [self._wires[qubit]]
             self._circuit.append(Delay(seconds, "s"), wire)
             if detuning := self._planted.value("detuning", [qubit]):
-                self._circuit.append(RZGate(2 * pi * detuning * seconds, label=_LABEL), wire)
+                self._circuit.append(RZGate(2 * pi * detuning * seconds, label=PLANTED_LABEL), wire)
         for pair in pairs:
             phase = -2 * pi * self._planted.zz[pair] * self._together.pop(pair)
-            self._circuit.append(CPhaseGate(phase, label=_LABEL), [self._wires[qubit] for qubit in pair])
+            self._circuit.append(
+                CPhaseGate(phase, label=PLANTED_LABEL), [self._wires[qubit] for qubit in pair]
+            )

@@ -14,12 +14,11 @@ from calib_hw.circuits.active_qubits import active_qubits, only_on
 from calib_hw.circuits.binding import bind
 from calib_hw.circuits.device.properties import device_noise, has_own_noise
 from calib_hw.circuits.device.timeline import scheduled
-from calib_hw.circuits.operators.readout import merged_by_ones
 from calib_hw.circuits.simulation.aer_state import run_aer
 from calib_hw.circuits.simulation.distribution import Distribution
 from calib_hw.circuits.simulation.spectrum import spectrum
 from calib_hw.data.arrays import Floats, Ints
-from calib_hw.data.tally import Readout, Tally
+from calib_hw.data.tally import Readout, Tally, outcome_labels
 from calib_hw.errors import InputError
 
 MAX_SIMULATED_QUBITS = 28
@@ -64,7 +63,7 @@ class Simulation:
         if readout == "bitstring":
             return tuple(distribution.written.bitstrings(np.arange(table.shape[1])).tolist()), table
         # Bits that are never written add excitation numbers that never occur.
-        labels, _ = merged_by_ones(self.bits, readout)
+        labels = outcome_labels(self.bits, readout)
         return tuple(labels.tolist()), np.pad(table, [(0, 0), (0, len(labels) - table.shape[1])])
 
     def sample(self, values: ArrayLike, shots: ArrayLike, seed: np.random.SeedSequence) -> list[Tally]:

@@ -20,7 +20,7 @@ from calib_hw.data.formats.runtime_json import decode_result, is_runtime_result
 from calib_hw.data.formats.vectors import MAX_COUNT, Hints, Vectors, tally_of, whole_counts
 from calib_hw.data.outcomes import is_numeral, tidy_outcomes
 from calib_hw.data.parsing import angle_or_nan, time_in
-from calib_hw.data.tally import Readout, Tally, are_bitstrings
+from calib_hw.data.tally import MOST_FLAGS, Readout, Tally, are_bitstrings, outcome_labels
 from calib_hw.errors import InputError
 
 # Levels of objects within which records are looked for.
@@ -85,8 +85,8 @@ def _in_terms_of(tally: Tally, outcomes: Sequence[str], readout: Readout) -> Tal
     stated = bits if decimal and any(label.strip("01") for label in tally.outcomes.tolist()) else None
     tally = tidy_outcomes(tally, bits=stated, least_bits=bits or 1)
     labels, binary = {*tally.outcomes.tolist()}, are_bitstrings(tally.outcomes)
-    if readout == "parity":
-        readable = binary or labels <= {"even", "odd"}
+    if readout in ("parity", "flags"):
+        readable = binary or labels <= {*outcome_labels(MOST_FLAGS + 1, readout)}
     else:
         readable = (binary and len(tally.outcomes[0]) == bits) if bits else bool(labels & {*outcomes})
     if not readable:

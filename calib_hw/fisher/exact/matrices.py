@@ -58,7 +58,7 @@ def classical_fisher(
 
     Args:
         noise: A ``NoiseModel``, a backend or the name of a fake device; see `CircuitModel`.
-        readout: Whether bitstrings are told apart, or only their "excitation" number or "parity".
+        readout: Whether bitstrings are told apart, or merged by "excitation", "parity" or "flags".
     """
     model = as_model(circuit, noise)
     points, shape = model.points(values)
@@ -96,7 +96,8 @@ def outcome_derivatives(
 ) -> tuple[Floats, Floats]:
     """Outcome probabilities (..., K) and their derivatives (..., p, K), measured as in `classical_fisher`.
 
-    An outcome's index is the number that its bits spell, its excitation number, or its parity.
+    An outcome's index is the number that its bits spell, its excitation number, its parity, or for
+    "flags" bit 0 plus twice the number of flags.
     """
     model = as_model(circuit, noise)
     points, shape = model.points(values)

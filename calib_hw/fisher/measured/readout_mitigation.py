@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from calib_hw.data.arrays import Bools, Floats, Ints, Seed
 from calib_hw.data.resampling import deal
-from calib_hw.data.tally import Readout, Tally
+from calib_hw.data.tally import Readout, Tally, bit_weights, outcome_labels, outcome_numbers
 
 # A margin: undoing a readout of less contrast, 1 − e₀ − e₁, would multiply the variance by over 16.
 _LEAST_CONTRAST = 0.25
@@ -94,13 +94,13 @@ def unfolding(true_bits: Floats, outcomes: NDArray[np.str_], readout: Readout) -
 
     With the readout "bitstring", the true outcomes are the ``outcomes`` that were seen.
     """
-    if readout == "parity":
-        return (1 + np.outer(np.prod(1 - 2 * true_bits, axis=1), [1, -1])) / 2
-    if readout == "excitation":
-        # The coefficients of Π (1 − b + b·t), by powers of t.
-        weights = np.ones((len(outcomes), 1))
-        for bit in true_bits.T[..., None]:
-            weights = np.pad((1 - bit) * weights, ((0, 0), (0, 1))) + np.pad(bit * weights, ((0, 0), (1, 0)))
+    if readout != "bitstring":
+        # Each bit leaves a shot's outcome as it is with the weight 1 − b, and moves it on with the weight b.
+        size = len(outcome_labels(true_bits.shape[1], readout))
+        weights = np.tile(np.eye(1, size), (len(outcomes), 1))
+        for bit, step in zip(true_bits.T[..., None], bit_weights(true_bits.shape[1], readout), strict=True):
+            moves = outcome_numbers(np.arange(size) + step, readout)[:, None] == np.arange(size)
+            weights = (1 - bit) * weights + bit * weights @ moves
         return weights
     weights = np.ones((len(outcomes), len(outcomes)))
     for bit, wanted in zip(true_bits.T[..., None], bits_of(outcomes).T, strict=True):

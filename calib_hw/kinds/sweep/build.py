@@ -25,6 +25,7 @@ from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.data.store.loading import sensor_circuit, stored_name
 from calib_hw.data.store.records import IDEAL_RESPONSE, QUANTUM_BOUNDS, SWEEP, Record
 from calib_hw.data.store.store import Store
+from calib_hw.data.tally import outcome_labels
 from calib_hw.errors import InputError
 from calib_hw.job_file.grid import DEFAULT_POINTS, MIN_POINTS
 from calib_hw.job_file.job import Job
@@ -151,7 +152,9 @@ class SweepPart(Part):
         outcomes = 0
         for sensor in self.sensors.values():
             bits = len({bit for instruction in sensor.circuit.data for bit in instruction.clbits})
-            outcomes += {"bitstring": 2**bits, "excitation": bits + 1, "parity": 2}[sensor.readout]
+            outcomes += (
+                2**bits if sensor.readout == "bitstring" else len(outcome_labels(bits, sensor.readout))
+            )
         shots = sum(setting.shots for setting in self.settings)
         check_sweep_size(len(self.settings) // len(self.sensors), min(outcomes, shots))
 

@@ -30,6 +30,8 @@ Sentences = Iterator[tuple[str, str]]
 _READOUTS = {
     "excitation": "the number of excited qubits",
     "parity": "the parity",
+    "flags": "the first qubit's bit together with the number of other qubits that read 1, and no shot is "
+    "discarded",
     "bitstring": "the bitstring",
 }
 

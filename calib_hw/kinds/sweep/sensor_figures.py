@@ -24,7 +24,7 @@ _LEAST_MARKERS, _MAX_MARKERS, _DOT_SHOTS = 20, 300, 100
 _MARKERS = "ox+s^vD*"
 # Curves that swing by less than this share of the axis would look flat, so their means are taken off.
 _WEAK = 0.25
-_OUTCOME_TITLES = {"excitation": "{} excited", "parity": "{}", "bitstring": "{}"}
+_OUTCOME_TITLES = {"excitation": "{} excited", "parity": "{}", "flags": "{}", "bitstring": "{}"}
 
 
 def theta_label(sweep: Sweep | Axis) -> str:

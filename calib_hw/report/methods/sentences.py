@@ -37,6 +37,9 @@ _PROBES = {
     f"{_ABOUT_Y}.",
     "ghz": "The GHZ probe is the N-qubit state (|0…0⟩ + |1…1⟩)/√2; θ rotates every qubit about the z axis, "
     "and each is measured along x.",
+    "ghz_reversed": "The reversed GHZ probe is the N-qubit state (|0…0⟩ + |1…1⟩)/√2, grown along a tree of "
+    "couplers; every qubit is flipped, as an echo, and rotated by θ about the z axis, and the preparation is "
+    "then undone, which leaves the phase on the root and the other qubits as flags of errors.",
     "ghz_ladder": "The probe is a ladder of GHZ states of 1, 2, 4, … qubits, each measured in two "
     "quadratures, and θ rotates every qubit about the z axis.",
 }
@@ -45,9 +48,19 @@ _PLANTED = {
     "zz": "a ZZ shift of {} Hz",
     "sx_angle": "an sx angle error of {} rad",
     "cz_phase": "a CZ phase error of {} rad",
+    "t1": "a T1 of {} s",
+    "t2": "a T2 of {} s",
+    "readout": "a readout error of {}",
+    "sx_error": "an sx error of {}",
+    "cz_error": "a CZ error of {}",
+    "seed": "drawn with the seed {}",
     "drift": "a drift of {} Hz an hour",
     "random_walk": "a random walk of {} Hz RMS in an hour",
 }
+_WANDER = (
+    "The simulated device had its reported ZZ, and its frequencies, lifetimes, gates and readout wandered "
+    "from job to job."
+)
 _TWIRLED = {"gates": "gate", "measure": "measurement", True: "gate and measurement"}
 
 
@@ -69,6 +82,8 @@ def on_collection(origin: Origin, provenance: Provenance, *, is_partial: bool) -
     elif planted := backend.get("planted"):
         given = "; ".join(_planted(name, value) for name, value in planted.items() if value)
         sentences["options"] = f"The simulation included planted errors ({given or 'all zero'})."
+    if backend.get("wander"):
+        sentences["options"] = f"{sentences.get('options', '')} {_WANDER}".lstrip()
     if is_partial:
         sentences["selection"] = "The analysis used only a part of the shots that the job asked for."
     return Description(sentences=sentences)
@@ -85,7 +100,8 @@ def programmed_sensor(origin: Origin, provenance: Provenance) -> Description:
 
 def _planted(name: str, value: Any) -> str:
     if name == "jumps":
-        return f"{counted(len(value), 'jump')} of the detuning"
+        quantities = dict.fromkeys(jump.get("quantity", "the detuning") for jump in value)
+        return f"{counted(len(value), 'jump')} of {' and '.join(quantities)}"
     words = _PLANTED.get(name, f"{name} of {{}}")
     values = [*value.values()] if isinstance(value, Mapping) else [value]
     ends = dict.fromkeys(end(values) * (3600 if name == "drift" else 1) for end in (min, max))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
+from calib_hw.circuits.circuit_files import read_qpy
 from calib_hw.circuits.device.compilation import circuit_sizes
 from calib_hw.circuits.device.properties import chip_layout
 from calib_hw.data.experiment import Experiment, Setting, without_auxiliary
@@ -19,14 +21,19 @@ from calib_hw.job_file.job import Job
 from calib_hw.jobs.collect import Rounds, start_collecting
 from calib_hw.jobs.stored_experiment import keep_experiment, refuse_older_simulation
 from calib_hw.kinds import KINDS
-from calib_hw.kinds.base import Part
+from calib_hw.kinds.base import Part, PrecisionTarget, Prediction
+from calib_hw.workflow.run_folder.grown_probe import chosen_tree, gain_by_size, keep_tree, kept_tree, on_tree
 from calib_hw.workflow.run_folder.identity import identity, refuse_change
 from calib_hw.workflow.run_folder.paths import is_started
 
 
 @dataclass(frozen=True, eq=False)
 class UncompiledExperiment:
-    """A job's parts, before a device is involved."""
+    """A job's parts, before a device is involved.
+
+    A probe that grows on the chip stands here as a line, by which the job is checked and known. Whatever has
+    a device or compiled circuits uses the parts on the real tree.
+    """
 
     job: Job
     parts: tuple[Part, ...]
@@ -57,11 +64,42 @@ class UncompiledExperiment:
             return None
         with Store(folder) as store:
             refuse_change(store.read(IDENTITY), self.identity, folder)
-            return self.lead.resumed(store, self.settings)
+            grown = self._grown(read_qpy(qpy, store.path) for qpy in store.circuits().values())
+            return grown.lead.resumed(store, grown.settings)
 
     def compiled(self, backend: BackendV2 | None) -> Experiment:
         """The experiment of a new run."""
-        return self.lead.compiled(self.circuits, self.settings, backend)
+        if not (tree := chosen_tree(self.job, backend)):
+            return self.lead.compiled(self.circuits, self.settings, backend)
+        grown = self.of(on_tree(self.job, tree))
+        # Copies, and circuits that hold the probe twice, take the tree's shape to wherever they fit.
+        is_alone = self.job.tables.sensor and self.job.tables.sensor.copies == 1
+        if is_alone and all(circuit.num_qubits == len(tree.qubits) for circuit in grown.circuits.values()):
+            grown = self.of(grown.job.with_keys("backend", qubits=tree.qubits))
+        experiment = grown.lead.compiled(grown.circuits, grown.settings, backend)
+        keep_tree(tree, experiment.circuits.values())
+        return experiment
+
+    def predict(
+        self,
+        experiment: Experiment,
+        backend: BackendV2 | None,
+        stored: tuple[Setting, ...],
+        target: PrecisionTarget | None,
+    ) -> Prediction:
+        """As `Part.predict`, after the gain of each size if the size was chosen."""
+        circuits = experiment.circuits.values()
+        prediction = self._grown(circuits).lead.predict(experiment, backend, stored, target)
+        if not ((tree := kept_tree(circuits)) and tree.gains):
+            return prediction
+        findings = replace(prediction.findings, tables=(gain_by_size(tree), *prediction.findings.tables))
+        return replace(prediction, findings=findings, fields={**prediction.fields, "gains": dict(tree.gains)})
+
+    def _grown(self, compiled: Iterable[QuantumCircuit]) -> UncompiledExperiment:
+        """On the tree that these circuits were compiled for, if there is one."""
+        sensor = self.job.tables.sensor
+        tree = kept_tree(compiled) if sensor and sensor.grows_on_chip else None
+        return self.of(on_tree(self.job, tree)) if tree else self
 
     def rounds(self, experiment: Experiment) -> Rounds | None:
         return self.lead.rounds(experiment)
@@ -72,8 +110,9 @@ class UncompiledExperiment:
 
     def record(self, store: Store, experiment: Experiment, backend: BackendV2 | None, stream: int) -> None:
         """Store all that a resume and an analysis need, so that neither depends on the job file."""
-        records: dict[Record, Any] = {JOB: self.job.stored(), CIRCUIT_SIZES: circuit_sizes(experiment)}
-        for part in self.parts:
+        grown = self._grown(experiment.circuits.values())
+        records: dict[Record, Any] = {JOB: grown.job.stored(), CIRCUIT_SIZES: circuit_sizes(experiment)}
+        for part in grown.parts:
             records |= part.records(store, experiment, backend)
         if backend is not None and len(experiment.qubits) > 1:
             records[CHIP] = chip_layout(backend)

@@ -73,6 +73,11 @@ class Forecast(Shown):
         """What a target precision takes, if one was given."""
         return self.prediction.fields.get("purchase")
 
+    @property
+    def gains(self) -> dict[int, float]:
+        """For ``qubits = "best"``, the simulated F/N at the steepest angle of each size that was tried."""
+        return self.prediction.fields.get("gains", {})
+
     def summary(self) -> dict[str, Any]:
         names = ("folder", "device", "simulated", "settings", "qubits", "circuits")
         summary = {name: getattr(self, name) for name in (*names, "signal", "domain", "shares", "purchase")}
@@ -130,9 +135,7 @@ def forecast_of(
     prediction = Prediction()
     with Store(folder) if begun else nullcontext() as store:
         if not cost_only or uncompiled.rounds(experiment):
-            prediction = uncompiled.lead.predict(
-                experiment, backend, store.settings() if store else (), target
-            )
+            prediction = uncompiled.predict(experiment, backend, store.settings() if store else (), target)
         experiment = replace(experiment, settings=prediction.settings or experiment.settings)
         shards = plan_shards(
             experiment, table, backend, store=store, account=None if table.simulated else account_in(folder)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from calib_hw.circuits.device.properties import device_errors, has_own_noise
+from calib_hw.circuits.device.properties import device_errors, edits, has_own_noise
 from calib_hw.circuits.digests import DIGEST, circuits_digest, digest
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
@@ -30,6 +30,9 @@ def identity(job: Job, parts: Iterable[Part], circuits: Iterable[str]) -> dict[s
             sensors[name].circuit for name in sorted(sensors)
         )
         fields["sensor.qubits"] = max(sensor.circuit.num_qubits for sensor in sensors.values())
+        if table.qubits == "best":
+            # The best size changes with the device's errors, and a run keeps the one that it began with.
+            fields["sensor.qubits"] = table.qubits
         fields |= {f"sensor.{key}": getattr(table, key) for key in ("excitations", "copies", "spacing")}
     for part in parts:
         fields |= part.identity()
@@ -45,8 +48,8 @@ def refuse_change(stored: Mapping[str, Any] | None, wanted: Mapping[str, Any], f
     """Name the first of the stored fields that differs."""
     if stored is None:
         raise InputError(f"{folder} holds imported counts, which no job continues; give another --out.")
-    # Only some runs have the last three fields.
-    for field in (*stored, "sensor.probe", "signal.quantity", "backend.planted"):
+    # Only some runs have the last four fields.
+    for field in (*stored, "sensor.probe", "signal.quantity", "backend.planted", "backend.wander"):
         if wanted.get(field) != (before := stored.get(field)):
             change = f"was {json.dumps(before)} and is now {json.dumps(wanted.get(field))}"
             raise InputError(
@@ -56,10 +59,12 @@ def refuse_change(stored: Mapping[str, Any] | None, wanted: Mapping[str, Any], f
 
 
 def _noise_digest(table: BackendTable) -> str | None:
-    """A simulator that a user built is known by its noise, as its name says nothing of it."""
+    """A simulator that a user built or edited is known by its noise, as its name does not tell that."""
     backend = table.name
-    if isinstance(backend, str) or not table.simulated or table.device.startswith("fake_"):
+    if isinstance(backend, str) or not table.simulated:
         return None
+    if table.device.startswith("fake_"):
+        return digest(edited) if (edited := edits(backend)) else None
     if not has_own_noise(backend):
         return digest(device_errors(backend.target, range(backend.num_qubits)))
     errors = backend.options.noise_model.to_dict(serializable=True)["errors"]
