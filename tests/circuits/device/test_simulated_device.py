@@ -6,11 +6,13 @@ import pytest
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Parameter
 from qiskit.primitives import BackendSamplerV2
+from qiskit.providers import QubitProperties
 from qiskit.quantum_info import SuperOp
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 from qiskit_aer.noise.device import basic_device_gate_errors
 from qiskit_ibm_runtime import SamplerV2
+from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
 from calib_hw.circuits import fake_device
 from calib_hw.circuits.device.properties import lifetimes
@@ -200,6 +202,15 @@ def test_the_object_is_the_same_experiment_as_its_keys():
     assert open_backend(BackendTable.read({"name": device, "seed": 5})).planted == device.planted
     with pytest.raises(InputError, match="was given other errors"):
         BackendTable.read({"name": device, "planted": {"zz": 1}})
+
+
+@pytest.mark.parametrize("load", [FakeManilaV2, lambda: fake_device("fake_manila")])
+def test_an_edited_snapshot_is_another_experiment_and_leaves_the_named_one_alone(load):
+    device, by_name = load(), identity({"name": "fake_manila"})
+    assert identity({"name": device}) == by_name
+    device.target.qubit_properties = [QubitProperties(t1=20e-6, t2=20e-6)] * 5
+    assert identity({"name": device}) != by_name
+    assert lifetimes(fake_device("fake_manila").target, 0)[0] > 100e-6
 
 
 def test_a_hand_made_noise_model_keeps_its_noise_beside_planted_angles():
