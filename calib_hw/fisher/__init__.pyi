@@ -6,7 +6,7 @@ from .applications.engineered_likelihood import EngineeredLikelihood as Engineer
 from .applications.engineered_likelihood import estimate_expectation as estimate_expectation
 from .applications.engineered_likelihood import tune_angles as tune_angles
 from .applications.engineered_likelihood import tune_likelihood as tune_likelihood
-from .applications.natural_gradient import expectation as expectation
+from .applications.expectation import expectation as expectation
 from .applications.natural_gradient import natural_gradient as natural_gradient
 from .bounds import CramerRao as CramerRao
 from .bounds import cramer_rao as cramer_rao

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
-from qiskit.quantum_info import PauliList, SparsePauliOp
-from scipy import sparse
 from scipy.optimize import OptimizeResult, approx_fprime
 
 from calib_hw.circuits.gate_angles import layers_of
 from calib_hw.circuits.operators.linear_steps import Fixed, Step
 from calib_hw.circuits.operators.propagation import Propagator
-from calib_hw.data.arrays import Complexes, Floats, Seed
+from calib_hw.data.arrays import Floats, Seed
 from calib_hw.errors import InputError, suggest
 from calib_hw.fisher.exact.circuit_model import CircuitModel, Noise
 from calib_hw.fisher.exact.matrices import circuit_state, quantum_fisher
@@ -29,6 +27,17 @@ METRICS = ("exact", "block_diagonal", "spsa")
 _SPSA_SAMPLES = 16
 # ε, whose bias is of order ε². Exact overlaps have no shot noise that would call for a larger one.
 _SPSA_STEP = 0.01
+# Radians. Over such steps a smooth cost's fourth differences are at most a millionth of its first.
+_TEST_STEP = 1e-3
+# Radians, for a noisy cost. It takes 1% off the slope of a rotation, and a narrower one magnifies the noise.
+_WIDE_STEP = 0.25
+# Beside eigenvalues of order 1, so that it slows only the directions that hardly change the state.
+_DAMPING = 0.01
+# In those directions a noisy gradient moves θ by step · σ / damping. With 0.01, a two-qubit search from 100
+# shots never settled, and with this it did.
+_NOISY_DAMPING = 0.1
+# Radians. A noisier cost gets as much more damping as keeps that move to this.
+_LARGEST_KICK = 0.05
 
 
 def natural_gradient(
@@ -40,7 +49,7 @@ def natural_gradient(
     metric: str | Metric = "exact",
     noise: Noise = None,
     step: float = 0.05,
-    damping: float = 0.01,
+    damping: float | None = None,
     maxiter: int = 1000,
     tol: float = 1e-5,
     seed: Seed = 0,
@@ -59,14 +68,16 @@ def natural_gradient(
             a running mean of estimates from fidelities (Eq. 38 to 40); or your own function of θ.
         noise: The noise under which the metric is taken.
         step: η. For an energy, keep it below 4 / (highest − lowest eigenvalue).
-        damping: Added to F's eigenvalues. With 0, the pseudo-inverse is used.
+        damping: Added to F's eigenvalues. With 0, the pseudo-inverse is used. By default it is 0.01, and for
+            a noisy cost 0.1 or more.
         tol: The search ends once no entry of the gradient is larger.
-        jac: The cost's gradient. Without it, finite differences are used, which suit only an exact cost.
+        jac: The cost's gradient. Without it, finite differences are used, with a wide step if the cost is
+            noisy.
         hess: Unused, like ``hessp``; SciPy passes them to every method.
     """
     if bounds is not None or constraints:
         raise InputError("Natural gradient descent takes no bounds or constraints; leave them out.")
-    if not (step > 0 and damping >= 0):
+    if not (step > 0 and (damping is None or damping >= 0)):
         raise InputError(f"The step is {step} and the damping {damping}; give a step > 0 and a damping ≥ 0.")
     metric_at = metric if callable(metric) else _metric(metric, circuit, noise, seed)
     x = np.array(x0, dtype=float)
@@ -76,9 +87,13 @@ def natural_gradient(
         result.nfev += 1
         return float(np.asarray(fun(point, *args)).item())
 
+    scatter = _noise_of(x, cost) if jac is None or damping is None else None
+    differences = approx_fprime if scatter is None else _wide_differences
+    if damping is None:
+        damping = _DAMPING if scatter is None else max(_NOISY_DAMPING, step * scatter / _LARGEST_KICK)
     while True:
         result.update(x=x, fun=cost(x), njev=result.njev + 1)
-        result.jac = np.asarray(jac(x, *args), dtype=float) if jac else approx_fprime(x, cost)
+        result.jac = np.asarray(jac(x, *args), dtype=float) if jac else differences(x, cost)
         if ending := _ending(result, callback, tol, maxiter):
             result.status, result.message = ending
             result.success = result.status == 0
@@ -89,6 +104,23 @@ def natural_gradient(
         sizes[sizes <= 1e-10 * sizes.max()] = np.inf
         x = x - step * basis @ (result.jac @ basis / sizes)
         result.nit += 1
+
+
+def _noise_of(x: Floats, cost: Callable[[Floats], float]) -> float | None:
+    """The standard deviation σ of a noisy cost, or None for a smooth one.
+
+    Along a short line the fourth differences of a smooth cost vanish, and those of noise have the variance
+    70σ². Comparing two calls at one point would miss a cost whose shots have a fixed seed.
+    """
+    direction = np.sqrt(np.arange(2, len(x) + 2) / (len(x) + 1))
+    costs = [cost(x + _TEST_STEP * position * direction) for position in range(8)]
+    noise = float(np.sqrt(np.mean(np.diff(costs, 4) ** 2) / 70))
+    return None if noise < _TEST_STEP * np.abs(np.diff(costs)).max() else noise
+
+
+def _wide_differences(x: Floats, cost: Callable[[Floats], float]) -> Floats:
+    shifts = _WIDE_STEP * np.eye(len(x))
+    return np.array([cost(x + shift) - cost(x - shift) for shift in shifts]) / (2 * _WIDE_STEP)
 
 
 def _ending(
@@ -172,36 +204,3 @@ def _smoothed_spsa(model: CircuitModel, seed: Seed) -> Metric:
         return total / steps
 
     return metric
-
-
-def expectation(
-    circuit: QuantumCircuit, observable: SparsePauliOp
-) -> Callable[[ArrayLike], tuple[float, Floats]]:
-    """A cost for ``minimize(..., jac=True)``: the exact mean of an observable, and its gradient."""
-    if not isinstance(observable, SparsePauliOp) or observable.num_qubits != circuit.num_qubits:
-        raise InputError(
-            f"The observable must be a SparsePauliOp on the circuit's {circuit.num_qubits} qubits."
-        )
-    if np.abs(observable.simplify().coeffs.imag).max() > 1e-12:
-        raise InputError("The observable is not Hermitian; give it real coefficients.")
-    model = CircuitModel(circuit)
-    # Qubits left out of the state stay in |0⟩, where Z is 1 and X and Y are 0.
-    x, z, kept = observable.paulis.x, observable.paulis.z, list(model.qubits)
-    seen = x.sum(axis=1) == x[:, kept].sum(axis=1)
-    reduced = SparsePauliOp(PauliList.from_symplectic(z[:, kept], x[:, kept]), observable.coeffs * seen)
-    records = sparse.eye_array(model.dimension >> len(kept))
-    matrix = sparse.kron(records, reduced.to_matrix(sparse=True), format="csr")
-    flat = matrix.T.toarray().ravel() if model.mixed else np.empty(0, dtype=complex)
-
-    def covector(state: Complexes) -> Complexes:
-        return flat if model.mixed else (matrix @ state).conj()
-
-    def cost(values: ArrayLike) -> tuple[float, Floats]:
-        points, _ = model.points(values)
-        if len(points) > 1:
-            raise InputError(f"The cost was asked for {len(points)} points at once; give one.")
-        value, gradient = model.propagator.gradient(*model.angle_map.evaluate(points), covector)
-        # A vector enters its mean twice, and a density matrix once.
-        return float(value.real), gradient.real * (1 if model.mixed else 2)
-
-    return cost

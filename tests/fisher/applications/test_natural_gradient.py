@@ -4,10 +4,11 @@ from numpy.testing import assert_allclose
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import PauliEvolutionGate, efficient_su2, real_amplitudes
-from qiskit.quantum_info import DensityMatrix, SparsePauliOp
+from qiskit.quantum_info import DensityMatrix, SparsePauliOp, Statevector
 from scipy.optimize import approx_fprime, minimize
 
 from calib_hw import InputError
+from calib_hw.circuits import fake_device
 from calib_hw.circuits.gate_angles import separate_angles
 from calib_hw.fisher import expectation, natural_gradient, quantum_fisher
 
@@ -126,3 +127,42 @@ def test_bad_options_are_refused():
         minimize(sum, [0], method=natural_gradient)
     with pytest.raises(InputError, match="no bounds"):
         minimize(sum, [0], method=natural_gradient, bounds=[(0, 1)])
+
+
+def test_the_parameter_shift_gives_the_exact_gradient_for_shared_and_curved_angles():
+    circuit = QuantumCircuit(3)
+    circuit.ry(a, [0, 1])
+    circuit.crx(a * b, 0, 2)
+    circuit.rzz(2 * b, 1, 2)
+    circuit.rx(b, 1)
+    observable = SparsePauliOp(["III", "ZYI", "YIX", "IZZ", "XXY"], [3, -1, 0.7, 0.5, 0.4])
+    value, gradient = expectation(circuit, observable, shots=10**7)([0.7, 1.1])
+    assert_allclose([value, *gradient], np.hstack(expectation(circuit, observable)([0.7, 1.1])), atol=4e-3)
+
+
+def test_shots_have_the_errors_of_their_device():
+    circuit = QuantumCircuit(1)
+    circuit.ry(a, 0)
+    device = fake_device("fake_manila", planted={"readout": 0.1})
+    value, gradient = expectation(circuit, SparsePauliOp("Z"), backend=device, shots=10**6)([1.0])
+    assert_allclose([value, *gradient], [0.8 * np.cos(1), -0.8 * np.sin(1)], atol=0.005)
+    with pytest.raises(InputError, match="queue"):
+        expectation(circuit, SparsePauliOp("Z"), backend="ibm_fez")
+
+
+@pytest.mark.parametrize("kind", ["parameter shift", "fresh shots", "seeded shots"])
+def test_a_cost_from_shots_reaches_the_ground_state(kind):
+    energies, states = np.linalg.eigh(HAMILTONIAN.to_matrix())
+    fresh = np.random.default_rng(0)
+
+    def own_cost(x):
+        chances = np.abs(Statevector(ANSATZ.assign_parameters(x)).data @ states.conj()) ** 2
+        rng = fresh if kind == "fresh shots" else np.random.default_rng(0)
+        return rng.multinomial(2000, chances / chances.sum()) @ energies / 2000
+
+    has_gradient = kind == "parameter shift"
+    cost = expectation(ANSATZ, HAMILTONIAN, shots=100) if has_gradient else own_cost
+    options = {"circuit": ANSATZ, "step": 0.2, "maxiter": 30}
+    result = minimize(cost, START, jac=has_gradient, method=natural_gradient, options=options)
+    assert expectation(ANSATZ, HAMILTONIAN)(result.x)[0] == pytest.approx(energies[0], abs=0.02)
+    assert np.abs(result.x - START).max() < 2 * np.pi
