@@ -10,6 +10,7 @@ from .errors import CalibError as CalibError
 from .errors import IncompleteError as IncompleteError
 from .errors import InputError as InputError
 from .kinds.sweep.page import figures as figures
+from .models.by_qubit import QubitFits as QubitFits
 from .models.fitting import fit as fit
 from .models.result import Fit as Fit
 from .parallel import on_cluster as on_cluster

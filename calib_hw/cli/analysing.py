@@ -82,7 +82,7 @@ def replay(
     if figures:
         result.save_figures(figures)
     emit_result(result, as_json)
-    if result.fit and not any(each.ok for each in result.fit.leading.values()):
+    if (fitted := result.fits or result.fit) and not fitted.has_usable_value:
         raise typer.Exit(1)
 
 

@@ -122,6 +122,8 @@ class BackendTable(JobTable):
     @classmethod
     def _name_or_backend(cls, name: Any) -> Any:
         if isinstance(name, str):
+            if not name.strip():
+                raise ValueError("The name is empty; give 'aer', a fake_* name or an ibm_* name.")
             return name.strip().lower()
         from qiskit.providers import BackendV2
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from calib_hw.data.store.store import Store
     from calib_hw.job_file.job import Job
     from calib_hw.jobs.collect import Collection, Rounds
+    from calib_hw.models.by_qubit import QubitFits
     from calib_hw.models.result import Fit
     from calib_hw.report.methods.paragraph import Description
     from calib_hw.report.page import Section
@@ -179,7 +180,7 @@ class Request:
 
     copy: int | None = None
     estimator: Mapping[str, Any] | None = None
-    fit: Callable[[Dataset], Fit] | None = None
+    fit: Callable[[Dataset], Fit | QubitFits] | None = None
 
 
 @dataclass(frozen=True)

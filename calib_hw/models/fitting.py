@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Range
 from calib_hw.data.swept_quantity import parse_settings
 from calib_hw.errors import InputError, naming, suggest
+from calib_hw.models.by_qubit import QubitFits, sweeps_by_qubit
 from calib_hw.models.checks import warning_for_parameter, warnings_for_fit
 from calib_hw.models.curve import Curve
 from calib_hw.models.formulas import MODELS, Ranges, from_function
@@ -41,8 +43,10 @@ def fit(
     bounds: Mapping[str, Any] | None = None,
     phases: Mapping[str, float | str] | None = None,
     outcome: str | None = None,
-) -> Fit:
+) -> Fit | QubitFits:
     """Fit a physical model to the counts of a sweep, by maximum likelihood and with no starting values.
+
+    Counts with a column of qubits give a fit for each qubit. So do joint counts, if no ``outcome`` is given.
 
     Args:
         model: "ramsey", "rabi", "t1", "resonance", "ladder" or "chevron". Or a function that gives the
@@ -56,6 +60,8 @@ def fit(
         raise InputError(
             f"A fit takes a Dataset, not a {type(data).__name__}; use load or Dataset.from_counts."
         )
+    if sweeps := sweeps_by_qubit(data, by_bit=outcome is None):
+        return QubitFits.of(sweeps, partial(fit, model=model, bounds=bounds, phases=phases, outcome=outcome))
     given = {name: _range(name, value) for name, value in (bounds or {}).items()}
     name = model.lower() if isinstance(model, str) else getattr(model, "__name__", "<").partition("<")[0]
     return fit_model(_curve(Points.of(data, outcome, phases), model, given), name or "custom", given)
@@ -113,7 +119,7 @@ def _curve(points: Points, model: str | Callable[..., Any], bounds: Ranges) -> C
     else:
         physical = MODELS[name](points)
     if np.ptp(points.phases) and not physical.phased:
-        raise InputError("This model has no analysis phase; fit each of data.by_circuit() alone.")
+        raise InputError("This model has no analysis phase, to tell circuits apart; fit each circuit alone.")
     for name, (low, _) in bounds.items():
         if name not in physical.unknowns:
             raise InputError(f"The model has no parameter '{name}'; {suggest(name, physical.unknowns)}")

@@ -17,6 +17,7 @@ from calib_hw.verdict import Row, Shown, Verdict
 from calib_hw.wording import with_error
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 _COLUMNS = ("value", "stderr", "low", "high", "unit", "ok", "doubt", "reason", "widening")
@@ -65,6 +66,10 @@ class Fit(Shown):
         return not self.reason
 
     @property
+    def has_usable_value(self) -> bool:
+        return any(value.ok for value in self.leading.values())
+
+    @property
     def reason(self) -> str:
         return " ".join(dict.fromkeys(value.reason for value in self.leading.values() if value.reason))
 
@@ -96,6 +101,12 @@ class Fit(Shown):
         from pandas import DataFrame
 
         return DataFrame.from_dict(self._records(), orient="index").rename_axis("parameter")
+
+    def plot(self) -> Figure:
+        """The counts, the fit and the residuals, as a Matplotlib figure. It shows by itself in a notebook."""
+        from calib_hw.report.fit_figures import fit_figure
+
+        return fit_figure(self)
 
     def summary(self) -> dict[str, Any]:
         """What summary.json holds of it."""

@@ -88,8 +88,10 @@ def against_key(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
     return figure
 
 
-def over_time(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[tuple[datetime, str]]) -> Figure:
-    """A panel for each quantity, with a line for each trend that is seen, and one for the ``checks``."""
+def over_time(
+    table: pd.DataFrame, trends: pd.DataFrame, jumps: pd.DataFrame, checks: Sequence[tuple[datetime, str]]
+) -> Figure:
+    """A panel for each quantity, with a line for each trend and jump, and one for the ``checks``."""
     quantities = table.groupby(["quantity", "unit"], sort=False)
     heights = [2.0] * len(quantities)
     if checks:
@@ -111,6 +113,8 @@ def over_time(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[tuple[
                 ends = series.time.iloc[[0, -1]]
                 line = series.value.mean() + slope * ((ends - series.time.mean()) / pd.Timedelta(days=1))
                 axes.line(ends, line, color=colour, linewidth=1, label=f"_trend of {label.lstrip('_')}")
+        for time in jumps.time[jumps.quantity == quantity]:
+            axes.rule("x", time, color=RED, linestyle=":", linewidth=1, label="jump")
         axes.set_ylabel(plain(fill(label_of(quantity, unit), _LABEL_WIDTH)))
     last = panels.flat[-1]
     if checks:
@@ -125,6 +129,32 @@ def over_time(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[tuple[
     last.set_xlabel("Time (UTC)")
     if any(axes.get_legend_handles_labels()[0] for axes in panels.flat):
         add_legend(figure)
+    return figure
+
+
+def allan_figure(allan: pd.DataFrame) -> Figure:
+    """A panel for each quantity. Of many qubits, it shows those that move most."""
+    quantities = allan.groupby(["quantity", "unit"], sort=False)
+    figure, panels = new_figure(
+        rows=len(quantities), height=1 + 2 * len(quantities), sharex=True, squeeze=False
+    )
+    excess = (allan.deviation / allan.shot_noise).groupby(allan.qubits, sort=False).max()
+    shown = excess.index[excess.rank(method="first", ascending=False) <= len(COLOURS)]
+    for axes, ((quantity, unit), rows) in zip(panels.flat, quantities, strict=True):
+        for colour, qubits in zip(COLOURS, shown, strict=False):
+            series = rows[rows.qubits == qubits]
+            hours = series.tau / 3600
+            label = plain(f"qubit {qubits}" if qubits else "readings")
+            axes.dots(hours, series.deviation, series.stderr, linestyle="-", color=colour, label=label)
+            axes.line(
+                hours, series.shot_noise, "--", color=colour, linewidth=1, label="from the errors alone"
+            )
+        title = label_of(f"Allan deviation of {quantity}", unit)
+        axes.set(xscale="log", yscale="log", ylabel=plain(fill(title, _LABEL_WIDTH)))
+        plain_log_ticks(axes.yaxis)
+    axes.set_xlabel("Averaging time τ (h)")
+    plain_log_ticks(axes.xaxis)
+    add_legend(figure)
     return figure
 
 
@@ -162,7 +192,9 @@ def _draw_chip(axes: Panel, rows: pd.DataFrame, label: str) -> None:
     """A map with a row for each qubit or pair, and a column for each run. Failed readings are blank."""
     rows = rows.assign(time=rows.groupby("folder").time.transform("min"))
     grid = rows.pivot_table("value", "qubits", "time", sort=False).sort_index(axis=1)
-    grid = grid.sort_index(key=lambda names: names.str.split("-").map(lambda pair: tuple(map(int, pair))))
+    grid = grid.sort_index(
+        key=lambda names: names.str.findall(r"\d+").map(lambda numbers: (*map(int, numbers),))
+    )
     change = grid.sub(grid.median(axis=1), axis=0)
     reach = np.nanquantile(change.abs(), 0.995) or 1
     drawn = axes.colour_map(

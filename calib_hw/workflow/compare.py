@@ -16,7 +16,7 @@ from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
 from calib_hw.verdict import Shown, Verdict
 from calib_hw.workflow.estimate import load_calibration
-from calib_hw.workflow.run_folder.paths import has_store, run_folders
+from calib_hw.workflow.run_folder.paths import SUMMARY, has_store, read_note, run_folders
 
 if TYPE_CHECKING:
     from calib_hw.workflow.series.series import Series
@@ -58,8 +58,8 @@ def compare(
 ) -> Compared | Series:
     """Compare run folders, given one by one or as a list. A folder of run folders stands for them all.
 
-    Two sweeps are tested for a change, shot by shot, unless ``against`` is given. Any other folders give a
-    `Series`, from the results that each run saved.
+    Two sweeps are tested for a change, shot by shot, unless both were fitted or ``against`` is given. Any
+    other folders give a `Series`, from the results that each run saved.
 
     Args:
         copy: Which copy of the sensor, where several ran.
@@ -69,9 +69,12 @@ def compare(
     """
     given = [earlier] if isinstance(earlier, str | Path) else earlier
     folders = [Path(folder) for folder in (*given, later, *more) if folder is not None]
-    if len(folders) == 2 and not against and not any(map(_is_no_sweep, folders)):
+    is_pair = len(folders) == 2 and not against and not any(map(_is_no_sweep, folders))
+    if is_pair and not all(map(_is_fitted, folders)):
         return _compare_two(folders[0], folders[1], copy)
     series = _series(folders, against, copy)
+    if is_pair:
+        series = series.with_changes()
     return series.written(Path(out)) if out else series
 
 
@@ -81,6 +84,14 @@ def _is_no_sweep(folder: Path) -> bool:
         return bool(run_folders(folder))
     with Store(folder) as store:
         return not any(sensor_circuit(setting.circuit) for setting in store.settings())
+
+
+def _is_fitted(folder: Path) -> bool:
+    """Whether its last analysis was the fit of a physical model, and no calibration."""
+    summary = read_note(folder / SUMMARY)
+    if not isinstance(summary, dict) or summary.get("calibration"):
+        return False
+    return bool(summary.get("fit") or summary.get("fits"))
 
 
 def _series(folders: list[Path], against: str | Sequence[str] | None, copy: int | None) -> Series:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import SENSOR, Axis, Sweep
+from calib_hw.data.formats.columns import QUBIT, key_of
 from calib_hw.data.formats.duplicate_shots import repeated_rows
 from calib_hw.data.formats.files import JobDescriptionError, read_file, read_json
 from calib_hw.data.formats.merge import Merge, Source
@@ -75,7 +76,10 @@ class Imported(Shown):
 
     @property
     def closing(self) -> tuple[str, ...]:
-        return (f"Next: calib-hw replay {shlex.quote(self.folder.as_posix())}",) if self.points > 1 else ()
+        command = f"Next: calib-hw replay {shlex.quote(self.folder.as_posix())}"
+        if QUBIT in map(key_of, self.sweep.names):
+            return (f"{command} --fit MODEL",)
+        return (command,) if self.points > 1 else ()
 
 
 def import_counts(

@@ -16,6 +16,7 @@ def test_an_axis_of_equal_values_is_refused():
     ("job", "message"),
     [
         ({"signal": {"quantity": "t1", "every": "1e12 s", "readings": 6}}, "11,574,074 days"),
+        ({"sensor": {"probe": "qubit"}, "backend": {"name": " "}}, "name is empty"),
         ({"signal": {"quantity": "~no_such_user/a.qasm"}}, "user who is not known"),
     ],
 )

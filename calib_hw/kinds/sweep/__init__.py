@@ -19,6 +19,7 @@ class SweepKind(Kind):
     options = ("copy", "estimator", "fit")
     blank_summary: ClassVar[Mapping[str, Any]] = {
         "fit": None,
+        "fits": None,
         "calibration": None,
         "copies": [],
         "tied_with_best": [],

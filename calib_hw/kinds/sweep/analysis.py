@@ -45,7 +45,8 @@ def analyse_sweep(store: Store, run: Run, request: Request) -> Iterator[Analysis
         datasets = [_chosen(read_dataset(store, copy=copy), run) for copy in range(count_copies(store))]
         qubits, bounds = store.read(QUBITS) or ((),), store.read(QUANTUM_BOUNDS)
     if request.fit:
-        yield FitAnalysis(run, request.fit(datasets[run.copy]))
+        copies = dict(enumerate(datasets)) if request.copy is None else {run.copy: datasets[run.copy]}
+        yield FitAnalysis.of(run, request.fit, copies, qubits)
         if not request.estimator:
             return
     show_best = request.copy is None and not request.fit

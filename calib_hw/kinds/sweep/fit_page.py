@@ -1,53 +1,99 @@
 """A physical model's fit to a sweep, as a run shows it."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from textwrap import fill
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
+from calib_hw.data.dataset import Dataset
+from calib_hw.data.store.records import Qubits
+from calib_hw.errors import InputError
 from calib_hw.kinds.base import Analysis, Run
-from calib_hw.kinds.sweep.sensor_figures import axis_label
+from calib_hw.models.by_qubit import QubitFits
 from calib_hw.models.result import Fit
 from calib_hw.report.methods.paragraph import Description
 from calib_hw.report.methods.sentences import programmed_sensor
 from calib_hw.report.page import PageTable, Section
-from calib_hw.report.style import COLOURS, GREY, RED, add_legend, new_figure, plain
 from calib_hw.values import Value
 from calib_hw.verdict import Verdict
-from calib_hw.wording import between
+from calib_hw.wording import between, counted
 
-_MOST_VECTOR_POINTS = 1000  # more are drawn as an image, which keeps the page small
+# Whose counts a report draws. Each figure takes about half a second, and a chip has over a hundred qubits.
+_MOST_DRAWN = 6
+
+Fitter = Callable[[Dataset], Fit | QubitFits]
 
 
 @dataclass(frozen=True, eq=False)
 class FitAnalysis(Analysis):
+    """Each fit is to all the chosen shards together.
+
+    Attributes:
+        fit: Of the copy that is shown, unless its counts are of several qubits.
+        fits: Of every qubit or copy, where there are several.
+        readings: The leading values of each repeat, where imported counts have repeats at several times.
+    """
+
     run: Run
-    fit: Fit
+    fit: Fit | None
+    fits: QubitFits | None
+    readings: Sequence[Value]
+
+    @classmethod
+    def of(cls, run: Run, fitter: Fitter, copies: Mapping[int, Dataset], qubits: Qubits) -> FitAnalysis:
+        if len(copies) > 1:
+            names = {copy: "-".join(map(str, qubits[copy])) for copy in copies}
+            fits = QubitFits.of({names[copy]: data for copy, data in copies.items()}, fitter)
+            return cls(run, fits.get(names[run.copy]), fits, ())
+        [data] = copies.values()
+        result = fitter(data)
+        # The shards of a job are one measurement, which is split only to average over drift.
+        readings = [] if run.provenance.job else [*_readings(data, fitter)]
+        if isinstance(result, Fit):
+            return cls(run, result, None, readings)
+        return cls(run, None, result, readings)
 
     @property
     def fields(self) -> Mapping[str, Any]:
-        return {"fit": self.fit}
+        return {"fit": self.fit, "fits": self.fits}
 
     @property
     def findings(self) -> Verdict:
-        return self.fit.findings
+        verdict = self._whole.findings
+        if not self.readings:
+            return verdict
+        repeats = counted(len({value.time for value in self.readings}), "repeat")
+        note = (
+            f"Each of the {repeats} was also fitted alone. 'compare' on this folder sets them against time."
+        )
+        return replace(verdict, notes=(*verdict.notes, note))
 
-    def values(self) -> Iterator[Value]:
-        for name, fitted in self.fit.parameters.items():
-            numbers = fitted.value, fitted.stderr, fitted.low, fitted.high
-            yield Value(*numbers, fitted.unit, fitted.reason, fitted.widening, quantity=f"fitted {name}")
+    def values(self) -> Sequence[Value]:
+        return self.readings or [*_leading(self._whole)]
 
     def summary(self) -> dict[str, Any]:
-        return {"fit": self.fit.summary()}
+        return {name: fit and fit.summary() for name, fit in self.fields.items()}
 
     def sections(self) -> Iterator[Section]:
-        yield fit_section(self.fit)
+        if isinstance(whole := self._whole, Fit):
+            yield _fit_section(whole, f"The {whole.model} fit", "fit")
+            return
+        header, *rows = whole.rows
+        tables = [PageTable(header, rows, name="fits")]
+        if whole.reasons:
+            tables.append(PageTable(["Qubit", "Why not to use it"], [*whole.reasons.items()]))
+        text = [f"The counts of {_MOST_DRAWN} qubits follow, with those that are not ok first."]
+        is_cut = len(whole) > _MOST_DRAWN
+        yield Section(f"The {whole.first.model} fits", text if is_cut else [], {"fits": whole.plot()}, tables)
+        for name in sorted(whole, key=lambda name: is_cut and whole[name].ok)[:_MOST_DRAWN]:
+            yield _fit_section(whole[name], f"Qubit {name}", f"fit_{name.replace(' ', '_')}")
 
     def description(self) -> Description:
-        curve = self.fit.curve
+        curve = (self._whole if isinstance(self._whole, Fit) else self._whole.first).curve
         sentence = (
             f"The probability of outcome {curve.points.outcome} was fitted as {curve.model.equation}, by the "
             "maximum of the binomial likelihood; errors are widened for scatter beyond shot noise."
@@ -55,85 +101,50 @@ class FitAnalysis(Analysis):
         sensor = programmed_sensor(self.run.origin, self.run.provenance)
         return sensor + Description(sentences={"analysis": sentence})
 
+    @property
+    def _whole(self) -> Fit | QubitFits:
+        whole = self.fits or self.fit
+        assert whole is not None
+        return whole
 
-def fit_section(fit: Fit) -> Section:
+
+def _leading(result: Fit | QubitFits) -> Iterator[Value]:
+    """The values that the experiment is for, unless the user held them."""
+    for qubits, fit in {"": result}.items() if isinstance(result, Fit) else result.items():
+        for name, value in fit.leading.items():
+            if name in fit.curve.names:
+                yield replace(value, quantity=f"fitted {name}", qubits=qubits)
+
+
+def _readings(data: Dataset, fitter: Fitter) -> Iterator[Value]:
+    """Nothing, unless the shards have several times. Those of one time are fitted together."""
+    shards_at: dict[Any, list[int]] = {}
+    for position, time in enumerate(data.shard_times):
+        shards_at.setdefault(time, []).append(position)
+    if len(shards_at) < 2 or None in shards_at:
+        return
+    for time, positions in sorted(shards_at.items()):
+        with suppress(InputError):  # A repeat that was cut short may have too few points.
+            yield from (
+                replace(value, time=time) for value in _leading(fitter(data.select_shards(positions)))
+            )
+
+
+def _fit_section(fit: Fit, title: str, figure_name: str) -> Section:
     points = fit.curve.points
-    text = [
-        f"The probability of outcome {points.outcome} was fitted as {fit.curve.model.equation}."
-        + " φ is each circuit's analysis phase." * fit.curve.model.phased,
+    model = f"The probability of outcome {points.outcome} was fitted as {fit.curve.model.equation}."
+    if fit.curve.model.phased:
+        model += " φ is each circuit's analysis phase."
+    method = (
         f"The fit is the maximum of the binomial likelihood of {points.shots.sum():,} shots at "
         f"{len(points.x):,} points. ± is one standard error. Errors and intervals are widened for scatter "
-        "beyond shot noise. Residuals are in standard errors of shot noise, so most should lie within ± 2.",
-    ]
+        "beyond shot noise. Residuals are in standard errors of shot noise, so most should lie within ± 2."
+    )
     rows = []
-    for name, each in fit.parameters.items():
-        is_bounded = each.low < each.high < np.inf
-        interval = between(each.low, each.high, 100 * (each.high - each.low)) if is_bounded else ""
-        rows.append([name, each, interval, "" if each.ok else "do not use"])
+    for name, value in fit.parameters.items():
+        is_bounded = value.low < value.high < np.inf
+        interval = between(value.low, value.high, 100 * (value.high - value.low)) if is_bounded else ""
+        rows.append([name, value, interval, "" if value.ok else "do not use"])
     table = PageTable(["Parameter", "Value", "95% interval", ""], rows)
-    figures = {"fit": (_curves, _maps)[len(points.axes) - 1](fit)} if len(points.axes) <= 2 else {}
-    return Section(f"The {fit.model} fit", text, figures, [table])
-
-
-def _curves(fit: Fit) -> Figure:
-    points = fit.curve.points
-    figure, (above, below) = new_figure(rows=2, height=4.6, sharex=True, height_ratios=[3, 1])
-    fine = np.union1d(np.linspace(points.x[0], points.x[-1], 2000), points.x)
-    errors, phases = points.errors, np.unique(points.phases)
-    for index, phase in enumerate(phases):
-        own, colour = points.phases == phase, COLOURS[index % len(COLOURS)]
-        dots: dict[str, Any] = {
-            "color": colour,
-            "markersize": 3.5,
-            "rasterized": len(own) > _MOST_VECTOR_POINTS,
-        }
-        label = f"φ = {phase:.3g}" if len(phases) > 1 else "counts"
-        above.dots(points.x[own], points.shares[own], errors[own], linewidth=0.8, label=label, **dots)
-        above.line(
-            fine,
-            fit.predict(fine, phase),
-            color=colour,
-            linewidth=1,
-            label=f"_fit: {label}" if len(phases) > 1 else "fit",
-        )
-        below.dots(points.x[own], fit.residuals[own], marker="o", label=f"_residual: {label}", **dots)
-    if len(fit.left_out.x):
-        above.dots(fit.left_out.x, fit.left_out.shares, marker="x", color=RED, label="left out")
-    below.span("y", -2, 2, color=GREY, alpha=0.15)
-    above.set_ylabel(plain(f"Share of outcome {points.outcome}"))
-    [axis] = points.axes
-    below.set(xlabel=axis_label(axis.name, axis), ylabel="Residual (σ)")
-    below.margins(y=0.15)
-    add_legend(figure, title=_title(fit))
-    return figure
-
-
-def _maps(fit: Fit) -> Figure:
-    points, largest = fit.curve.points, max(np.abs(fit.residuals).max(), 3)
-    figure, panels = new_figure(3, height=3.8, sharex=True, sharey=True)
-    (rows, row), (columns, column) = (np.unique(each, return_inverse=True) for each in points.settings.T)
-    up, across = points.axes
-    shares = {"vmin": points.shares.min(), "vmax": points.shares.max()}
-    layers = [
-        (plain(f"Share of outcome {points.outcome}"), points.shares, shares),
-        ("Fit", fit.predict(points.settings), shares),
-        ("Residual (σ)", fit.residuals, {"vmin": -largest, "vmax": largest, "cmap": "RdBu_r"}),
-    ]
-    for axes, (title, values, colours) in zip(panels, layers, strict=True):
-        if len(rows) * len(columns) <= 2 * len(values):
-            grid = np.full((len(rows), len(columns)), np.nan)
-            grid[row, column] = values
-            drawn = axes.colour_map(columns, rows, grid, title, **colours)
-        else:
-            drawn = axes.coloured_dots(
-                columns[column], rows[row], values, title, s=12, rasterized=True, **colours
-            )
-        figure.colorbar(drawn, ax=axes, location="top", label=title)
-        axes.set_xlabel(axis_label(across.name, across))
-    panels[0].set_ylabel(axis_label(up.name, up))
-    figure.suptitle(_title(fit), size=10)
-    return figure
-
-
-def _title(fit: Fit) -> str:
-    return plain(fill(fit.findings.headline, 105))
+    figures = {figure_name: fit.plot()} if len(points.axes) <= 2 else {}
+    return Section(title, [model, method], figures, [table])

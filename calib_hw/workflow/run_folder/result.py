@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from calib_hw.calibration.copies import SensorCopy
     from calib_hw.data.dataset import Dataset
     from calib_hw.fisher.measured.result import FisherResult
+    from calib_hw.models.by_qubit import QubitFits
     from calib_hw.models.result import Fit
     from calib_hw.signals.result import SignalResult
 
@@ -111,6 +112,11 @@ class Result(Shown):
     def fit(self) -> Fit | None:
         """The physical model that a replay was asked to fit."""
         return self._fields.get("fit")
+
+    @property
+    def fits(self) -> QubitFits | None:
+        """That model's fit for every qubit, where the counts are of several qubits or copies."""
+        return self._fields.get("fits")
 
     @cached_property
     def values(self) -> list[Value]:

@@ -14,7 +14,8 @@ import pandas as pd
 
 from calib_hw.calibration.drift.trend import LEAST_READINGS, TREND_LEVEL, fit_trends
 from calib_hw.report.page import PageTable, Section
-from calib_hw.report.series_figures import label_of, over_time
+from calib_hw.report.series_figures import allan_figure, label_of, over_time
+from calib_hw.signals.time_series import Track
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import chance, counted, listed, with_error
 from calib_hw.workflow.run_folder.saved_checks import SavedCheck, saved_checks
@@ -47,11 +48,13 @@ def against_time(runs: Sequence[SavedRun], skipped: dict[Path, str], copy: int |
     table = tabulate(readings).sort_values("time", kind="stable", ignore_index=True)
     checks.sort(key=lambda check: check.time)
     trends = _trends(table)
-    notes = (*_on_checks(checks), *_caveats(list(readings), history))
+    jumps, allan = _jumps_and_allan(table)
+    notes = (*_on_jumps(jumps), *_on_checks(checks), *_caveats(list(readings), history))
     findings = _verdict(table, trends, notes)
-    sections = partial(_sections, table, trends, checks)
+    sections = partial(_sections, table, trends, checks, jumps, allan)
+    origins = [run.origin for run in readings]
     return Series(
-        ("time",), table, skipped, [run.origin for run in readings], findings, sections, trends, checks
+        ("time",), table, skipped, origins, findings, sections, trends, checks, jumps=jumps, allan=allan
     )
 
 
@@ -68,6 +71,24 @@ def _trends(table: pd.DataFrame) -> pd.DataFrame:
     fit = fit_trends(*columns)
     significant = fit.p_value < TREND_LEVEL / len(trends)
     return trends.assign(slope=fit.slope, stderr=fit.stderr, p_value=fit.p_value, significant=significant)
+
+
+def _jumps_and_allan(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`Series.jumps` and `Series.allan`, by the rules of a tracked signal."""
+    jumped: list[int] = []
+    allan = []
+    for keys, rows in table.groupby(_SERIES, sort=False):
+        seconds = (rows.time - rows.time.min()).dt.total_seconds().to_numpy()
+        track = Track(seconds, rows.value.to_numpy(), rows.stderr.to_numpy(), rows.stderr.to_numpy())
+        jumped += rows.index[track.jumps].tolist()
+        allan += [dict(zip(_SERIES, keys, strict=True)) | row for row in track.allan()]
+    return table.loc[sorted(jumped)], pd.DataFrame(allan)
+
+
+def _on_jumps(jumps: pd.DataFrame) -> Iterator[str]:
+    if len(jumps):
+        events = (f"{_name(row)} before {row.time:%Y-%m-%d %H:%M}" for row in jumps.itertuples())
+        yield f"Jumps: {listed(events, 4)}."
 
 
 def _verdict(table: pd.DataFrame, trends: pd.DataFrame, notes: tuple[str, ...]) -> Verdict:
@@ -159,7 +180,13 @@ def _caveats(runs: Sequence[SavedRun], history: History) -> Iterator[str]:
         yield f"The jobs also differ in {listed(varied)}; --against compares by that."
 
 
-def _sections(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[SavedCheck]) -> Iterator[Section]:
+def _sections(
+    table: pd.DataFrame,
+    trends: pd.DataFrame,
+    checks: Sequence[SavedCheck],
+    jumps: pd.DataFrame,
+    allan: pd.DataFrame,
+) -> Iterator[Section]:
     text = [
         "Error bars are one standard error of each run alone. A trend must also stand out from a random walk "
         f"and from scatter between runs. All quantities share a false-alarm rate of {TREND_LEVEL:.0%}."
@@ -175,8 +202,14 @@ def _sections(table: pd.DataFrame, trends: pd.DataFrame, checks: Sequence[SavedC
         for row in trends.sort_values("significant", ascending=False, kind="stable").itertuples()
     ]
     slopes = PageTable(["Quantity", "Readings", f"Change in {period}", "Finding"], rows, name="trends")
-    figure = over_time(table, trends, [(check.time, check.outcome) for check in checks])
+    figure = over_time(table, trends, jumps, [(check.time, check.outcome) for check in checks])
     yield Section("Trends", text, {"trends": figure}, [slopes] if rows else [])
+    if len(allan):
+        meaning = (
+            "The Allan deviation says how much the mean over a time τ changes from one such time to the "
+            "next. While it follows the dashed line, which the readings' errors give, longer averaging helps."
+        )
+        yield Section("Stability", [meaning], {"allan_deviation": allan_figure(allan)})
     if checks:
         rows = [
             [f"{check.time:%Y-%m-%d %H:%M}", check.outcome, check.statement] for check in reversed(checks)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import erfc, hypot, sqrt
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,11 @@ from calib_hw.report.journal import save_for_journal
 from calib_hw.report.page import Page, PageTable, Section, drawn, write_page
 from calib_hw.values import Value
 from calib_hw.verdict import Shown, Verdict
+from calib_hw.wording import chance, with_error
 from calib_hw.workflow.run_folder.saved_checks import SavedCheck
 from calib_hw.workflow.series.saved_run import SavedRun
 
-_MOST_LISTED = 10  # folders that were left out, in the terminal
+_MOST_LISTED = 10  # changes, or folders that were left out, in the terminal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +38,8 @@ class Series(Shown):
         answer: What `findings` gives.
         trends: Against time, a row for each quantity: ``qubits``, ``quantity``, ``unit``, ``readings``,
             ``slope`` and ``stderr`` (per day), ``p_value`` and ``significant``.
+        jumps: Against time, the rows of ``table`` just before which a quantity jumped.
+        allan: Against time, each quantity's Allan ``deviation``, by the averaging time ``tau`` in seconds.
         checks: Against time, what `measure` found in the folders.
         methods: Against keys of the job, one paragraph for a paper on all the runs.
         report: The page, once it is written.
@@ -51,6 +55,8 @@ class Series(Shown):
     checks: Sequence[SavedCheck] = ()
     methods: str = ""
     report: Path | None = None
+    jumps: pd.DataFrame = field(default_factory=pd.DataFrame)
+    allan: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def findings(self) -> Verdict:
@@ -79,6 +85,20 @@ class Series(Shown):
             lines.append(f"Report: {self.report}")
         return tuple(lines)
 
+    def with_changes(self) -> Series:
+        """With the change of each quantity that has two readings, ± √(σ₁² + σ₂²). The clearest come first."""
+        changes = []
+        for (qubits, quantity, unit), rows in self.table.groupby(["qubits", "quantity", "unit"], sort=False):
+            if len(rows) == 2:
+                change = rows.value.iloc[1] - rows.value.iloc[0]
+                stderr = hypot(*rows.stderr)
+                name = f"{quantity} of {qubits}" if qubits else quantity
+                amount = f"{with_error(change, stderr)} {unit}".rstrip()
+                p_value = erfc(abs(change) / stderr / sqrt(2))
+                changes.append((p_value, f"The {name} changed by {amount} ({chance(p_value)})."))
+        notes = [sentence for _, sentence in sorted(changes)[:_MOST_LISTED]]
+        return replace(self, answer=replace(self.answer, notes=(*notes, *self.answer.notes)))
+
     def summary(self) -> dict[str, Any]:
         """What comparison.json holds."""
         return {
@@ -87,6 +107,8 @@ class Series(Shown):
             "skipped": [{"folder": folder, "reason": reason} for folder, reason in self.skipped.items()],
             "rows": _records(self.table),
             "trends": _records(self.trends),
+            "jumps": _records(self.jumps),
+            "allan": _records(self.allan),
             "checks": self.checks,
             "methods": self.methods,
             "report": self.report,
