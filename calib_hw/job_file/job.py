@@ -125,6 +125,9 @@ def parse_job_file(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         line = re.search(r"line (\d+)", str(error))
         shown = f" in {text.split(chr(10))[int(line[1]) - 1].strip()[:60]!r}" if line else ""
+        if "\\\\" in shown:  # as repr writes one
+            remedy = "a backslash starts an escape, so write a path with forward slashes"
+            raise InputError(f"{error}{shown}; {remedy}, or in single quotes.") from None
         raise InputError(
             f'{error}{shown}; write each key once, text in straight quotes ("pi/2"), numbers with no '
             "comma (10_000, 0.5), and # before a remark."

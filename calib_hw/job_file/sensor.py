@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from calib_hw.data.domain import SENSOR, checked_angle_tolerance
+from calib_hw.data.parsing import typed_path
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError
 from calib_hw.job_file.base import JobTable
@@ -116,7 +117,7 @@ class SensorTable(JobTable):
 
         def built(probe: Any) -> Sensor:
             if isinstance(probe, str | Path) and not probe_name(probe):
-                probe = Path(folder) / Path(probe).expanduser()
+                probe = typed_path(probe, folder)
             return build_sensor(
                 probe,
                 qubits=size,
