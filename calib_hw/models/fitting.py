@@ -119,7 +119,10 @@ def _curve(points: Points, model: str | Callable[..., Any], bounds: Ranges) -> C
     else:
         physical = MODELS[name](points)
     if np.ptp(points.phases) and not physical.phased:
-        raise InputError("This model has no analysis phase, to tell circuits apart; fit each circuit alone.")
+        raise InputError(
+            "The counts are of several circuits, and this model has no analysis phase; fit each circuit "
+            "alone or, if they are qubits, import their column under the heading 'qubit'."
+        )
     for name, (low, _) in bounds.items():
         if name not in physical.unknowns:
             raise InputError(f"The model has no parameter '{name}'; {suggest(name, physical.unknowns)}")
