@@ -11,6 +11,8 @@ from typing import Any
 OWNS_PROCESS = threading.Event()
 # Set from a signal until the runner that it stops has ended.
 _INTERRUPTED = threading.Event()
+# What a signal did before `stopped_by_signals` took it over.
+_displaced: dict[int, Any] = {}
 
 
 @contextmanager
@@ -23,7 +25,8 @@ def stopped_by_signals() -> Iterator[None]:
             and signal.getsignal(signal.SIGTERM) is not _interrupt
         ):
             stack.callback(_INTERRUPTED.clear)
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _interrupt))
+            _displaced[signal.SIGTERM] = signal.signal(signal.SIGTERM, _interrupt)
+            stack.callback(lambda: signal.signal(signal.SIGTERM, _displaced.pop(signal.SIGTERM)))
             if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
                 stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, _interrupt))
             stack.enter_context(_repeating_lost_interrupts())
@@ -47,13 +50,19 @@ def _interrupt(*_: object) -> None:
 
 @contextmanager
 def ended_by_interrupt() -> Iterator[None]:
-    """Within this, Ctrl-C or SIGTERM ends the ``calib-hw`` program at once. A store survives that whole."""
+    """Within this, Ctrl-C or SIGTERM ends the ``calib-hw`` program at once. A store survives that whole.
+
+    In any other program, SIGTERM does what it would do without calib-hw, which by default is the same.
+    """
+    handlers = _displaced
+    if OWNS_PROCESS.is_set():
+        handlers = dict.fromkeys((signal.SIGINT, signal.SIGTERM), signal.SIG_DFL)
     with ExitStack() as stack:
-        if OWNS_PROCESS.is_set() and threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+        if threading.current_thread() is threading.main_thread():
+            for number, wanted in handlers.items():
                 if callable(handler := signal.getsignal(number)):
                     stack.callback(signal.signal, number, handler)
-                    signal.signal(number, signal.SIG_DFL)
+                    signal.signal(number, wanted)
         yield
 
 

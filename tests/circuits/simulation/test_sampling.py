@@ -201,12 +201,17 @@ def test_a_noise_model_of_ones_own_is_computed_exactly_on_its_physical_qubits():
     assert simulation.probabilities([1.0])[0] == pytest.approx(np.kron([0.5, 0.5], [1 - one, one]))
 
 
-def test_ctrl_c_ends_the_program_in_a_simulation_of_hours():
-    script = """
+@pytest.mark.parametrize(
+    ("setting", "number"),
+    [("OWNS_PROCESS.set()", signal.SIGINT), ("(run := stopped_by_signals()).__enter__()", signal.SIGTERM)],
+    ids=["Ctrl-C in calib-hw", "SIGTERM in a user's program"],
+)
+def test_a_signal_ends_the_program_in_a_simulation_of_hours(setting, number):
+    script = f"""
 import signal, numpy as np, qiskit_aer
 from calib_hw.circuits import ghz_state
 from calib_hw.circuits.simulation.sampling import Simulation
-from calib_hw.interrupts import OWNS_PROCESS
+from calib_hw.interrupts import OWNS_PROCESS, stopped_by_signals
 
 def announced(*arguments, run=qiskit_aer.AerSimulator.run, **options):
     print(flush=True)
@@ -219,14 +224,14 @@ for _ in range(2):
     circuit.measure_all()
     circuit.h(range(16))
 signal.signal(signal.SIGINT, signal.default_int_handler)
-OWNS_PROCESS.set()
+{setting}
 Simulation(circuit, [range(16)], None).sample([[]], [10**6], np.random.SeedSequence(0))
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as program:
         try:
             assert program.stdout.readline()
             time.sleep(0.5)
-            program.send_signal(signal.SIGINT)
-            assert program.wait(timeout=30) == -signal.SIGINT
+            program.send_signal(number)
+            assert program.wait(timeout=30) == -number
         finally:
             program.kill()
