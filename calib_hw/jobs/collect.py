@@ -244,11 +244,14 @@ def _not_due(ledger: Ledger, every: float) -> Stop | None:
 
 
 def _seconds_until_due(ledger: Ledger, every: float) -> float:
-    """A reading is due ``every`` after the last job was sent, and no later though the clock has gone back.
+    """A reading is due ``every`` after the last job was sent.
 
     One that is late is taken at once, and those that were missed are not made up in a burst.
     """
-    return min(ledger.jobs[-1].sent + every - time.time(), every)
+    elapsed = time.time() - ledger.jobs[-1].sent
+    if elapsed < -every:
+        return 0  # The clock has been set back so far that the night would stall.
+    return every - max(elapsed, 0)
 
 
 def _when_due(seconds: float) -> str:

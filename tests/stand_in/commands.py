@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from calib_hw.cli import main
-from tests.stand_in.fixtures import skip_drawing
+from tests.stand_in.fixtures import skip_drawing, skip_long_sleeps
 
 CRASHED = 70
 
@@ -25,6 +25,7 @@ class Command:
         mishap: "killed at a write" strikes before write, commit or submission number ``step``. "killed" and
             "interrupted" strike after ``cpu_seconds``, wherever that is.
         jumps: Seconds by which the clock is wrong, before and after a moment within the command.
+        log: The file in ``directory`` that takes its output.
     """
 
     line: str
@@ -33,6 +34,7 @@ class Command:
     step: int
     cpu_seconds: float
     jumps: tuple[float, float]
+    log: str = "output.log"
 
 
 def execute(command: Command) -> None:
@@ -40,7 +42,7 @@ def execute(command: Command) -> None:
     patch, clock, began = pytest.MonkeyPatch(), time.time, time.process_time()
     skip_drawing(patch)
     os.chdir(command.directory)
-    log = os.open(command.directory / "output.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    log = os.open(command.directory / command.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     for stream in (1, 2):
         os.dup2(log, stream)
 
@@ -50,6 +52,7 @@ def execute(command: Command) -> None:
             return datetime.fromtimestamp(time.time(), tz)
 
     patch.setattr(time, "time", lambda: clock() + command.jumps[time.process_time() - began > 0.15])
+    skip_long_sleeps(patch)
     patch.setattr("calib_hw.workflow.run_folder.paths.datetime", JumpingDatetime)
     if command.mishap in ("killed", "interrupted"):
         # Unhandled, this signal ends the process at once, as SIGKILL does. Its timer counts CPU time.

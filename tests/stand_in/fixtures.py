@@ -1,5 +1,7 @@
 """The stand-in as a pytest fixture."""
 
+import time
+
 import pytest
 
 from calib_hw.report.page import VERDICT_ONLY
@@ -12,6 +14,18 @@ QUICK = {"jobs_per_minute": 1000, "listing_seconds": 0.2, "poll_seconds": 0.02, 
 def skip_drawing(patch):
     """Drawing takes most of a small run's time, and has tests of its own."""
     patch.setenv(VERDICT_ONLY, "1")
+
+
+def skip_long_sleeps(patch, ahead=0.0):
+    """A wait for a reading or for IBM's rate moves the clock on instead. Returns what moves it further."""
+    shift, clock, sleep = [ahead], time.time, time.sleep
+
+    def pass_time(seconds):
+        shift[0] += seconds
+
+    patch.setattr(time, "time", lambda: clock() + shift[0])
+    patch.setattr(time, "sleep", lambda seconds: pass_time(seconds) if seconds > 2 else sleep(seconds))
+    return pass_time
 
 
 @pytest.fixture

@@ -72,6 +72,7 @@ class Fate:
         reason: Its words for that end.
         results: The text of its results, if it fails.
         unlisted: How many searches for its tag miss it.
+        listed_after: The seconds before any search finds it.
     """
 
     waits: tuple = ()
@@ -80,6 +81,7 @@ class Fate:
     unlisted: int = 0
     reason: str | None = None
     results: str = ""
+    listed_after: float = 0
 
 
 @dataclass
@@ -89,11 +91,12 @@ class Job:
     request: dict
     fate: Fate
     executions: int
+    bits: int
+    arrived: datetime
     status: str = "Queued"
     code: int | None = None
     seconds: float = 0
     created: float = field(default_factory=time.monotonic)
-    sent: datetime = field(default_factory=lambda: datetime.fromtimestamp(time.time(), UTC))
     properties: dict | None = field(default=None, repr=False)
     looks: int = 0
     searches: int = 0
@@ -103,6 +106,10 @@ class Job:
     @property
     def open(self):
         return self.ended is None
+
+    @property
+    def is_lost(self):
+        return not self.instance
 
 
 class StandIn:
@@ -122,7 +129,6 @@ class StandIn:
         time_fields: Whether bills give seconds beside resource units, as IBM will cease to.
         units_per_second: The resource units that a QPU second costs.
         jobs_per_minute: The most that are taken. IBM's is 5, which a test needs a false clock to wait for.
-        listing_delay: Seconds before a search finds a new job.
         retired: Devices, such as "manila", that are served no more.
         misread: The chances of reading 1 for 0, and 0 for 1.
         planted: The device's errors, as {"detuning": {0: 2e4}, "zz": {(0, 1): 3e4}} and likewise "sx_angle"
@@ -137,8 +143,8 @@ class StandIn:
         self.jobs, self.faults, self.fates, self.requests = {}, defaultdict(deque), deque(), []
         self.held, self.pace, self.billing, self.usage, self.token_seconds = False, 1, True, {}, 3600
         self.properties, self.batches, self.access_tokens = {}, {}, []
-        self.retired, self.misread, self.listing_delay = set(), (0, 0), 0
-        self.first_number, self.planted, self.clock = 0, {}, lambda: datetime.now(UTC)
+        self.retired, self.misread = set(), (0, 0)
+        self.first_number, self.planted, self.clock = 0, {}, lambda: datetime.fromtimestamp(time.time(), UTC)
         self.time_fields, self.units_per_second, self.jobs_per_minute = True, 1 / 60, math.inf
         self._lock, self._rng = threading.Lock(), np.random.default_rng(0)
         self._batch_devices = {}
@@ -166,6 +172,10 @@ class StandIn:
     def save_account(self):
         """Into the temporary home. Call this only within `redirected`."""
         QiskitRuntimeService.save_account(token=TOKEN, instance=CRN, overwrite=True)
+
+    def lose(self, job):
+        """As if it had been deleted. Its bill stands."""
+        job.instance = ""
 
     def break_qubit(self, device, qubit, *, operational=True):
         """From now on the device reports an error of 1 for the qubit's sx, or that it is not operational."""
@@ -245,7 +255,10 @@ class StandIn:
         request = json.loads(body)
         devices = [f"ibm_{name}" for name in DEVICES if name not in self.retired]
         check_request(request, len(body), devices, self.batches)
-        if sum(time.time() - job.sent.timestamp() < 60 for job in self.jobs.values()) >= self.jobs_per_minute:
+        if (
+            sum((self.clock() - job.arrived).total_seconds() < 60 for job in self.jobs.values())
+            >= self.jobs_per_minute
+        ):
             raise Refusal(429, "too many jobs in a minute")
         program, name = read_program(request["params"]), request["backend"].removeprefix("ibm_")
         executions = program.shots * sum(item.size() for item in program.items)
@@ -258,6 +271,8 @@ class StandIn:
             request,
             fate,
             executions,
+            program.items[0].circuit.num_clbits,
+            self.clock(),
         )
         self.jobs[job.id] = job
         return {"id": job.id, "backend": request["backend"]}
@@ -267,7 +282,7 @@ class StandIn:
         tagged = [job for job in own if set(query.get("tags", ())) <= set(job.request["tags"])]
         for job in tagged:
             job.searches += 1
-        old = [job for job in tagged if time.monotonic() - job.created >= self.listing_delay]
+        old = [job for job in tagged if time.monotonic() - job.created >= job.fate.listed_after]
         listed = [describe(job) for job in old if job.searches > job.fate.unlisted]
         start, most = int(query.get("offset", [0])[0]), min(int(query["limit"][0]), PAGE)
         return {"jobs": listed[start : start + most], "count": len(listed)}
@@ -370,7 +385,7 @@ def describe(job):
         "program": {"id": job.request["program_id"]},
         "tags": job.request.get("tags", []),
         "cost": job.request.get("cost", 10_800),
-        "created": job.sent.isoformat(),
+        "created": job.arrived.isoformat(),
         "state": {"status": job.status, **reason},
     }
 

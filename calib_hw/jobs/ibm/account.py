@@ -57,7 +57,9 @@ class Account:
     def saved_in(cls, folder: Path) -> Account | None:
         try:
             saved = read_note(folder / ACCOUNT_FILE)
-            return saved and cls(folder, saved["budget"], map(Charge.from_json, saved["jobs"]))
+            if saved is None:
+                return None
+            return cls(folder, saved["budget"], map(Charge.from_json, saved["jobs"]))
         except (LookupError, TypeError, ValueError, AttributeError):
             log.warning("%s is not an account, and is passed over.", folder / ACCOUNT_FILE)
             return None

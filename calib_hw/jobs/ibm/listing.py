@@ -249,7 +249,7 @@ def _journal_entries(tag: str) -> Iterator[tuple[str, dict[str, Any]]]:
         with suppress(OSError):
             for line in path.read_bytes().splitlines():
                 # A line may have been cut short by a crash.
-                with suppress(ValueError):
+                with suppress(ValueError, TypeError):
                     if is_budget or json.dumps(tag).encode() in line:
                         yield path.stem, dict(json.loads(line))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import lcm
+from math import ceil, lcm
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -31,12 +31,13 @@ from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.job import Job
 from calib_hw.job_file.signal import SignalTable
 from calib_hw.jobs.collect import Rounds
-from calib_hw.jobs.ibm.budget import fixed_shot_seconds
+from calib_hw.jobs.ibm.budget import JOB_SECONDS, fixed_shot_seconds
 from calib_hw.jobs.stored_experiment import stored_experiment
 from calib_hw.kinds.base import Part, PrecisionTarget, Prediction
 from calib_hw.kinds.signal.forecast import rehearse
 from calib_hw.signals.quantities.base import MICRO, Quantity
 from calib_hw.signals.result import SignalResult
+from calib_hw.signals.shot_schedule import reading_shots
 from calib_hw.signals.strategy import Strategy
 from calib_hw.verdict import Verdict
 from calib_hw.wording import listed
@@ -45,8 +46,8 @@ from calib_hw.wording import listed
 _IDEAL_TICK = 1e-9
 # A higher number on a simulator with no chip is taken for a slip.
 _MOST_IDEAL_QUBITS = 1000
-# A gate takes about 50 bytes of a job's 50 MB.
-_MOST_GATES = 900_000
+# A job may have 50 MB. In the compressed payload, the trains of a whole chip take up to 1.5 bytes a gate.
+_MOST_GATES = 25_000_000
 # Hardly more of a round's points than this are ever at the longest length.
 _POINTS_AT_LONGEST = 32
 
@@ -147,7 +148,21 @@ class SignalPart(Part):
         assert experiment.signal is not None
         # The longest length may have been cut to suit the device, and it cannot change within a run.
         signal = replace(replace(experiment.signal, **self.table.limits()), longest=experiment.signal.longest)
+        if signal.readings and not self.backend_table.simulated:
+            self._check_every(signal)
         return replace(experiment, signal=signal, settings=self._first_round(signal))
+
+    def _check_every(self, signal: Signal) -> None:
+        """Readings that follow faster than a device takes jobs would spend the night's budget in minutes."""
+        # A search for a precision may stop at once, and its readings are then the smallest.
+        shots = reading_shots(0 if signal.precision else signal.shots) * len(signal.groups)
+        job_seconds = JOB_SECONDS + shots * signal.shot_seconds
+        least = ceil(max(job_seconds, 60 / self.backend_table.limits.jobs_per_minute))
+        if signal.every < least:
+            raise InputError(
+                f"signal.every: {signal.every:g} s is shorter than a job on {self.backend_table.device}, "
+                f'which takes a reading at most every {least} s; give at least that, such as "10 min".'
+            )
 
     def _check(self, backend: BackendV2 | None) -> None:
         if self.process is not None:
