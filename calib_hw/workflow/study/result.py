@@ -30,7 +30,7 @@ class StudyResult(Shown):
     """The runs of a study, and their comparison.
 
     Attributes:
-        runs: How run ended: its ``folder``, its ``state`` ("complete", "partial" or "failed") and why.
+        runs: How each ended: its ``folder``, its ``state`` ("complete", "partial" or "failed") and why.
         status: The shots and the QPU seconds of them all.
         comparison: Of the runs that are complete, as from `compare`. None while there is none.
     """
@@ -76,7 +76,7 @@ class StudyResult(Shown):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for run run and quantity, as `Series.table`."""
+        """A row for each run and quantity, as `Series.table`."""
         return self._compared.table
 
     @property
