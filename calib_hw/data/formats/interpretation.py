@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import json
 import re
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 from scipy import sparse
 
 from calib_hw.data.arrays import Floats, Ints
@@ -50,7 +54,7 @@ _LEAST_SWEEP = 3
 
 def interpret(table: Table, hints: Hints) -> Vectors:
     """The count vectors in a table, in the order of their first rows."""
-    table = _with_numbered_qubits(table)
+    table = _in_standard_spelling(table, dates=hints.settings)
     sweep = _stated_sweep(table)
     axes = sweep.get("axes", [])
     stated_names = [axis["name"] for axis in axes] if hints.settings else []
@@ -223,14 +227,29 @@ def _axes(text: str) -> list[dict[str, Any]]:
     return [vars(axis.over(axis.low, axis.high)) | {"name": str(axis.name)} for axis in axes]
 
 
-def _with_numbered_qubits(table: Table) -> Table:
-    """With ``3`` for ``q3`` or ``Qubit 3``, in a column of qubits."""
-    numbered_qubits = {
-        name: [re.sub(r"(?i)^q(?:ubit)?[ _]?(?=\d+$)", "", text) for text in texts]
-        for name, texts in table.texts.items()
-        if key_of(name) == QUBIT
-    }
-    return replace(table, texts=table.texts | numbered_qubits) if numbered_qubits else table
+def _in_standard_spelling(table: Table, *, dates: bool) -> Table:
+    """With ``3`` for ``q3`` in a column of qubits and, if asked, with the dates of a time in ISO 8601."""
+    texts = dict(table.texts)
+    for name, cells in table.texts.items():
+        if key_of(name) == QUBIT:
+            texts[name] = [re.sub(r"(?i)^q(?:ubit)?[ _]?(?=\d+$)", "", cell) for cell in cells]
+        elif dates and key_of(name) in TIME and not time_in(cells[0]) and not table.is_numeric(name):
+            texts[name] = _iso_dates(cells) or cells
+    return replace(table, texts=texts)
+
+
+def _iso_dates(cells: list[str]) -> list[str] | None:
+    """From dates as a spreadsheet saves them. None if they are no dates, or if 01/02 may be either day."""
+    readings = set()
+    for dayfirst in (False, True):
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+            layout = guess_datetime_format(cells[0], dayfirst=dayfirst) or ""
+            # Nobody writes the day between the year and the month.
+            if "%Y" in layout and not layout.startswith(("%Y/%d", "%Y.%d")):
+                readings.add(
+                    tuple(time.isoformat() for time in pd.to_datetime(cells, format=layout, utc=True))
+                )
+    return [*readings.pop()] if len(readings) == 1 else None
 
 
 def _clock(table: Table, columns: Columns) -> str | None:

@@ -193,8 +193,11 @@ def _unwrapped(mapping: Mapping[Any, Any], key: Any, hints: Hints) -> Vectors:
         if hints.shots or not (shots := take(SHOTS, int)):
             raise
         vectors = as_vectors(mapping[key], replace(hints, shots=shots))
-    time = time_in(take(TIME, str) or "")
-    times = {"": time, **vectors.times} if time else vectors.times
+    times = dict(vectors.times)
+    for name, value in [*metadata.items()]:
+        if key_of(str(name)) in TIME and (time := time_in(str(value))):
+            times.setdefault("", time)
+            del metadata[name]
     return replace(vectors, times=times, ignored=[*vectors.ignored, *map(str, metadata)])
 
 

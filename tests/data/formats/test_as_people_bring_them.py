@@ -116,6 +116,24 @@ def test_a_time_for_each_row_dates_the_whole_sweep(read):
     assert (vectors.repeat, vectors.time_of("")) == (None, NOON)
 
 
+@pytest.mark.parametrize(
+    ("date", "day"),
+    [
+        ("13/01/2030", 13),
+        ("1/13/2030", 13),
+        ("13.01.2030", 13),
+        ("2 Jan 2030", 2),
+        ("2030/01/02", 2),
+        ("01/02/2030", 0),
+    ],
+)
+def test_a_spreadsheets_date_is_read_unless_it_may_be_either_of_two_days(read, date, day):
+    vectors = read("timestamp,delay,0,1\n" + "".join(f"{date} 12:00,{k},5,5\n" for k in range(3)))
+    assert (vectors.time_of(""), vectors.ignored) == (
+        (NOON.replace(day=day), []) if day else (None, ["timestamp"])
+    )
+
+
 def test_a_damaged_time_is_named(read):
     with pytest.raises(InputError, match="Row 3, column 'timestamp': 'soon' is not a time"):
         read("timestamp,repeat,delay,0,1\n2030-01-01,a,0,5,5\nsoon,b,0,5,5\n")
