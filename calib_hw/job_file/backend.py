@@ -48,6 +48,7 @@ class BackendTable(JobTable):
     shard_shots: ShotCount | None = None
     qubits: tuple[Annotated[int, Field(ge=0)], ...] | None = None
     max_qpu_seconds: Seconds | None = None
+    max_simulation_hours: Annotated[float, Field(gt=0)] = 1
     instance: str | None = None
     mode: Literal["job", "batch"] = "job"
     pilot: bool | None = None

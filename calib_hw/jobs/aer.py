@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import chain, groupby
@@ -25,6 +26,7 @@ from calib_hw.data.signal import Signal, is_reading
 from calib_hw.data.store.records import STREAM
 from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.data.tally import Tally
+from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.backends import simulated_device
 from calib_hw.jobs.provenance import provenance
@@ -88,13 +90,23 @@ class Simulator:
         row = np.concatenate(rows)
         return [Tally.stack(copy).regroup(row, rows=len(shots)) for copy in zip(*tallies, strict=True)]
 
-    def sampling_seconds(self, shots: Ints) -> float:
-        """Roughly how long the circuits that are sampled shot by shot will take, from a short trial."""
-        return sum(
+    def sampling_seconds(self, shots: Ints, most_hours: float) -> float:
+        """Roughly how long the circuits that are sampled shot by shot will take, from a short trial.
+
+        Longer than ``most_hours`` is refused.
+        """
+        seconds = sum(
             (uses @ shots) * simulation.seconds_per_shot([self._values[np.argmax(uses)]])
             for simulation, uses in self._circuits
             if not simulation.exact and uses @ shots
         )
+        if (hours := seconds / 3600) > most_hours:
+            raise InputError(
+                f"The exact distribution is out of reach, and simulating {shots.sum():,} shots one by one "
+                f"would take roughly {hours:,.1f} hours; use fewer shots, qubits or SWAPs, or allow it with "
+                f"max_simulation_hours = {math.ceil(2 * hours)} under [backend]."
+            )
+        return seconds
 
 
 def simulate(
@@ -132,6 +144,9 @@ def simulate(
         if planted and stored and is_mirrored(stored[0].provenance):
             planted = planted.mirrored()
         simulator = Simulator(experiment, settings, backend, planted)
+        if members[0] == 0:
+            # A new run has been planned, but not more shots for an old one, a later round or a measurement.
+            simulator.sampling_seconds(missing, table.max_simulation_hours)
         facts = origin | (planted.provenance() if planted else {})
         facts |= {} if seconds is None else {_SECONDS: seconds}
         if table.wander:

@@ -158,9 +158,10 @@ def _simulation_notes(
         notes.append(f"The simulation leaves out {', '.join(ignored)}, which only a device applies.")
     simulator = Simulator(experiment, experiment.settings, backend, planted_at(0, table, experiment, backend))
     if missing.any() and not simulator.exact:
+        seconds = simulator.sampling_seconds(missing, table.max_simulation_hours)
         notes.append(
             "The exact distribution is out of reach, so Aer will simulate each shot: "
-            f"roughly {simulator.sampling_seconds(missing):,.0f} s on this machine."
+            f"roughly {seconds:,.0f} s on this machine."
         )
     return notes
 

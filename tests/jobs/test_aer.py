@@ -101,9 +101,21 @@ def test_a_circuit_without_parameters_can_stand_among_others(tmp_path):
 
 def test_the_plan_says_what_sampling_costs_and_what_is_left_out():
     assert plan_shards(coin(10), BackendTable(), None).notes == ()
-    left_out, cost = plan_shards(coin(10**9, shot_by_shot=True), BackendTable(twirling=True), None).notes
+    table = BackendTable(twirling=True, max_simulation_hours=1e6)
+    left_out, cost = plan_shards(coin(10**9, shot_by_shot=True), table, None).notes
     assert "leaves out twirling" in left_out
     assert "simulate each shot" in cost and "roughly 0 s" not in cost
+
+
+def test_a_simulation_of_hours_is_refused_when_it_is_planned_and_when_it_is_topped_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("calib_hw.circuits.simulation.sampling.Simulation.seconds_per_shot", lambda *_: 18)
+    with pytest.raises(InputError, match=r"roughly 2.0 hours.*max_simulation_hours = 4"):
+        plan_shards(coin(200, shot_by_shot=True), BackendTable(), None)
+    run(tmp_path, coin(50, shot_by_shot=True), BackendTable())
+    with pytest.raises(InputError, match="simulating 300 shots"):
+        run(tmp_path, coin(200, shot_by_shot=True), BackendTable())
+    run(tmp_path, coin(200, shot_by_shot=True), BackendTable(max_simulation_hours=2))
+    assert sum(stored_counts(tmp_path)[0].values()) == 200
 
 
 @pytest.mark.parametrize(
