@@ -50,9 +50,12 @@ class SensorCopy:
 
 
 def calibrate_copies(
-    datasets: Sequence[Dataset], qubits: Sequence[Sequence[int]], options: Mapping[str, Any]
+    datasets: Sequence[Dataset | InputError], qubits: Sequence[Sequence[int]], options: Mapping[str, Any]
 ) -> list[SensorCopy]:
-    """Calibrate each copy with these keywords of `calibrate`. A dead copy does not stop the others."""
+    """Calibrate each copy with these keywords of `calibrate`. A dead copy does not stop the others.
+
+    In place of the counts of a copy that has none, ``datasets`` has the reason.
+    """
     calibrate_one = partial(_calibrate_copy, options=options, drift_level=DRIFT_LEVEL / len(datasets))
     return list(spread(calibrate_one, range(len(datasets)), qubits, datasets))
 
@@ -85,8 +88,15 @@ def tied_with_best(copies: Sequence[SensorCopy]) -> list[SensorCopy]:
 
 
 def _calibrate_copy(
-    index: int, qubits: Sequence[int], data: Dataset, *, options: Mapping[str, Any], drift_level: float
+    index: int,
+    qubits: Sequence[int],
+    data: Dataset | InputError,
+    *,
+    options: Mapping[str, Any],
+    drift_level: float,
 ) -> SensorCopy:
+    if isinstance(data, InputError):
+        return SensorCopy(index, tuple(qubits), error=data)
     try:
         calibration = calibrate(data, **options)
     except InputError as error:

@@ -1,11 +1,4 @@
-"""From a store to the counts that analyses read.
-
-How closely the true angle of a stored run followed the programmed one.
-
-Whether counts were simulated, which every output must say.
-
-Choosing shards by label or by time, as after a drift.
-"""
+"""From a store to what analyses read: the counts, where they came from, and which shards are chosen."""
 
 from __future__ import annotations
 
@@ -29,6 +22,14 @@ from calib_hw.data.store.store import ShardRecord, Store
 from calib_hw.data.tally import Tally
 from calib_hw.errors import IncompleteError, InputError
 
+NO_DEVICE = "No device was measured."
+# Gates whose angle cannot differ from the programmed one, as QPY names them.
+_FIXED_OR_VIRTUAL = {b"I", b"X", b"SX", b"CX", b"CZ", b"ECR", b"RZ"}
+
+
+class LeftOutError(InputError):
+    """A copy of the sensor needed a part that the device reported as faulty, so it was never measured."""
+
 
 def load(folder: str | Path, *, copy: int = 0) -> Dataset:
     """The sweep stored in a run folder, for one copy of the sensor, with outcomes merged by its readout."""
@@ -51,12 +52,13 @@ def read_dataset(store: Store, *, copy: int = 0) -> Dataset:
             f"{store.folder} holds no counts of {lacking} yet; run its job to collect them."
         )
     # Jobs on a device can finish in any order, and drift is read along the shards.
-    order = list(range(len(shards)))
+    kept = shards_with(store, copy)
+    order = kept.copy()
     if sweep.source == "measured":
         order.sort(key=lambda position: str(shards[position].time))
 
     def reduced() -> Iterator[list[Tally]]:
-        for tally in store.tallies(copy):
+        for tally in store.tallies(copy, kept):
             yield [tally.select(rows).reduce(sweep.readout) for rows, _ in circuits.values()]
 
     # Bitstrings are read twice, so that only one shard's are in memory at a time.
@@ -69,14 +71,14 @@ def read_dataset(store: Store, *, copy: int = 0) -> Dataset:
     theta, point = np.unique(np.concatenate([at for _, at in circuits.values()]), axis=0, return_inverse=True)
     points = np.split(point, np.cumsum([len(rows) for rows, _ in circuits.values()])[:-1])
     columns = [0, *accumulate(map(len, outcomes))]
-    check_cells(shape := (len(shards), len(theta), columns[-1]))
+    check_cells(shape := (len(kept), len(theta), columns[-1]))
     shard_counts = np.zeros(shape, dtype=np.int64)
     for place, parts in zip(np.argsort(order), second, strict=True):
         for index, part in enumerate(parts):
-            own = slice(columns[index], columns[index + 1])
-            shard_counts[place, points[index], own] = part.over(outcomes[index]).toarray()
+            block = slice(columns[index], columns[index + 1])
+            shard_counts[place, points[index], block] = part.over(outcomes[index]).toarray()
     names = [name for name, labels in zip(circuits, outcomes, strict=True) for _ in labels]
-    return Dataset(
+    dataset = Dataset(
         theta=theta if sweep.axes else theta[:, 0],
         outcomes=tuple(chain(*outcomes)),
         shard_counts=shard_counts,
@@ -86,6 +88,19 @@ def read_dataset(store: Store, *, copy: int = 0) -> Dataset:
         ideal_response=store.read(IDEAL_RESPONSE),
         circuits=tuple(names) if len(circuits) > 1 else (),
     )
+    # A copy that was left out of some shards may lack the points that only those have.
+    return dataset if len(kept) == len(shards) else dataset.select_shards(range(len(kept)))
+
+
+def shards_with(store: Store, copy: int) -> list[int]:
+    """The positions of the shards that measured a copy. One that all of them left out is refused."""
+    shards = store.shards()
+    positions = [position for position, shard in enumerate(shards) if copy not in shard.left_out]
+    if shards and not positions:
+        raise LeftOutError(
+            f"Copy {copy} was never measured. {shards[-1].left_out[copy]} Give 'replay' another --copy."
+        )
+    return positions
 
 
 def stored_shards(store: Store) -> tuple[ShardRecord, ...]:
@@ -129,19 +144,16 @@ def check_copy(store: Store, copy: int | None) -> int:
 def pooled_tally(store: Store, *, copy: int = 0, shards: Sequence[int] | None = None) -> Tally:
     """The sum of all shards, or of those at the given stored positions, with a row for each setting."""
     pooled = Tally.from_entries([], [], [], rows=len(store.settings()))
-    for position, tally in enumerate(store.tallies(copy)):
-        if shards is None or position in shards:
-            outcomes = np.union1d(pooled.outcomes, tally.outcomes)
-            pooled = Tally(outcomes, pooled.over(outcomes) + tally.over(outcomes))
+    chosen = [position for position in shards_with(store, copy) if shards is None or position in shards]
+    for tally in store.tallies(copy, chosen):
+        outcomes = np.union1d(pooled.outcomes, tally.outcomes)
+        pooled = Tally(outcomes, pooled.over(outcomes) + tally.over(outcomes))
     return pooled
 
 
 def count_copies(store: Store) -> int:
     """How many copies of the sensor ran side by side."""
     return len(store.read(QUBITS) or [None])
-
-
-_FIXED_OR_VIRTUAL = {b"I", b"X", b"SX", b"CX", b"CZ", b"ECR", b"RZ"}
 
 
 def read_sweep(store: Store) -> Sweep | None:
@@ -170,9 +182,6 @@ def _only_rz_can_vary(store: Store) -> bool:
     if sweep and sweep.period is None and b"Delay" in circuits:
         return False
     return set(re.findall(rb"([A-Z]\w*?)Gate", circuits)) <= _FIXED_OR_VIRTUAL
-
-
-NO_DEVICE = "No device was measured."
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from calib_hw.calibration.calibration import Calibration, calibrate
 from calib_hw.calibration.copies import SensorCopy, calibrate_copies, ranked, tied_with_best
 from calib_hw.calibration.saved_file import calibration_file
 from calib_hw.data.dataset import Dataset
-from calib_hw.data.store.loading import circuit_rows, count_copies, read_dataset, sensor_circuit
+from calib_hw.data.store.loading import LeftOutError, circuit_rows, count_copies, read_dataset, sensor_circuit
 from calib_hw.data.store.records import QUANTUM_BOUNDS, QUBITS, QuantumBounds, Qubits
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError, TooFewShotsError
@@ -42,10 +42,18 @@ def analyse_sweep(store: Store, run: Run, request: Request) -> Iterator[Analysis
         if not (points and all(points)):
             return
         wanted_points = sum(bool(sensor_circuit(setting.circuit)) for setting in store.settings())
-        datasets = [_chosen(read_dataset(store, copy=copy), run) for copy in range(count_copies(store))]
+        datasets: dict[int, Dataset] = {}
+        for copy in range(count_copies(store)):
+            try:
+                datasets[copy] = _chosen(read_dataset(store, copy=copy), run)
+            except LeftOutError:
+                if copy == request.copy:
+                    raise
+        if run.copy not in datasets:
+            run = replace(run, copy=min(datasets))
         qubits, bounds = store.read(QUBITS) or ((),), store.read(QUANTUM_BOUNDS)
     if request.fit:
-        copies = dict(enumerate(datasets)) if request.copy is None else {run.copy: datasets[run.copy]}
+        copies = datasets if request.copy is None else {run.copy: datasets[run.copy]}
         yield FitAnalysis.of(run, request.fit, copies, qubits)
         if not request.estimator:
             return
@@ -78,7 +86,7 @@ class CalibrationAnalysis(Analysis):
     def of(
         cls,
         run: Run,
-        datasets: Sequence[Dataset],
+        datasets: Mapping[int, Dataset],
         qubits: Qubits,
         options: Mapping[str, Any],
         bounds: QuantumBounds | None,
@@ -91,12 +99,16 @@ class CalibrationAnalysis(Analysis):
 
         fitting = {name: value for name, value in options.items() if name != "shots"}
         copies: tuple[SensorCopy, ...] = ()
-        if len(datasets) == 1:
+        if len(qubits) == 1:
             calibration = noted(calibrate(datasets[0], **fitting))
         else:
+            reasons = _left_out(run)
+            counts = [
+                datasets[k] if k in datasets else LeftOutError(reasons.get(k, "")) for k in range(len(qubits))
+            ]
             copies = tuple(
                 replace(copy, calibration=copy.calibration and noted(copy.calibration))
-                for copy in calibrate_copies(datasets, qubits, fitting)
+                for copy in calibrate_copies(counts, qubits, fitting)
             )
             shown = ranked(copies)[0] if show_best else copies[run.copy]
             if shown.error:
@@ -129,6 +141,11 @@ class CalibrationAnalysis(Analysis):
         if self.copies:
             verdict = calibration_verdict(self._certified, f"Copy {self.run.copy} of the {name}")
             verdict = with_copies(verdict, self.copies, self.run.copy)
+            lacking = [
+                f"Copy {k} was left out of some or all shards. {why}"
+                for k, why in _left_out(self.run).items()
+            ]
+            verdict = replace(verdict, notes=(*verdict.notes, *lacking))
         else:
             verdict = calibration_verdict(self._certified, f"The {name}")
         if self._why_unsaved:
@@ -245,6 +262,11 @@ def _as_recorded(options: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in options.items()
         if value is not None
     }
+
+
+def _left_out(run: Run) -> dict[int, str]:
+    """Why each copy that some shard lacks was left out."""
+    return {copy: reason for shard in run.provenance.shards for copy, reason in shard.left_out.items()}
 
 
 def _chosen(data: Dataset, run: Run) -> Dataset:

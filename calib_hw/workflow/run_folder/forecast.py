@@ -78,10 +78,15 @@ class Forecast(Shown):
         """For ``qubits = "best"``, the simulated F/N at the steepest angle of each size that was tried."""
         return self.prediction.fields.get("gains", {})
 
+    @property
+    def advice(self) -> tuple[str, ...]:
+        """Sentences on what the job should change, or on what could not be predicted."""
+        return self.prediction.fields.get("advice", ())
+
     def summary(self) -> dict[str, Any]:
         names = ("folder", "device", "simulated", "settings", "qubits", "circuits")
         summary = {name: getattr(self, name) for name in (*names, "signal", "domain", "shares", "purchase")}
-        summary |= {"advice": (), **self.prediction.fields, **self.plan.summary()}
+        summary |= {"advice": self.advice, **self.prediction.fields, **self.plan.summary()}
         summary["accuracy"] = [
             {"shots": row.shots, "rms_error": row.rms_error, "score": row.score} for row in self.accuracy
         ]

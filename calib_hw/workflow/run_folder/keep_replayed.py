@@ -58,7 +58,7 @@ def write_beside_replayed(result: Result, store: Store) -> None:
         )
     note.unlink(missing_ok=True)
     set_updates_aside(result)
-    result.write()
+    result.write(redraw=False)
 
 
 def analysed_tables(tables: Mapping[str, Any]) -> dict[str, Any]:

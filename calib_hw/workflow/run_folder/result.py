@@ -183,15 +183,28 @@ class Result(Shown):
         """Write the figures for a journal, as "pdf", "svg" or "png", with their data, tables and methods."""
         return save_for_journal(self._page(), self.folder, kind)
 
-    def write(self) -> None:
-        """Save each analysis's own files, the summary and the report."""
+    def write(self, *, redraw: bool = True) -> None:
+        """Save each analysis's own files, the summary and the report.
+
+        Without ``redraw``, a report of the very same summary is left as it is. Drawing takes seconds.
+        """
         self.folder.mkdir(parents=True, exist_ok=True)
         for analysis in self.analyses:
             analysis.save(self.folder)
-        write_whole(self.folder / SUMMARY, to_json(self.summary()) + "\n")
+        summary = to_json(self.summary()) + "\n"
+        if not redraw and self._is_drawn(summary):
+            return
+        write_whole(self.folder / SUMMARY, summary)
         write_page(self._page(), self.folder / REPORT)
         for kind in saved_formats(self.folder):
             self.save_figures(kind)
+
+    def _is_drawn(self, summary: str) -> bool:
+        """The report is written after its summary, so an older one is that of a command that was killed."""
+        saved, report = self.folder / SUMMARY, self.folder / REPORT
+        if not (saved.exists() and report.exists()) or report.stat().st_mtime < saved.stat().st_mtime:
+            return False
+        return saved.read_bytes() == summary.encode()
 
     @cached_property
     def _fields(self) -> dict[str, Any]:

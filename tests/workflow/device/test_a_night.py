@@ -7,7 +7,11 @@ import sys
 import pytest
 
 import calib_hw
+from calib_hw.data.store.records import QUBITS
 from calib_hw.data.store.store import Store
+from calib_hw.job_file.job import read_job
+from calib_hw.jobs.backends import open_backend
+from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 from tests.stand_in.fixtures import QUICK, skip_drawing, skip_long_sleeps
 from tests.stand_in.server import Fate
 
@@ -56,6 +60,28 @@ def test_a_qubit_that_fails_between_rounds_drops_out_and_the_others_go_on(stand_
     assert reading.value[reading.ok].tolist() == pytest.approx(planted, abs=1000)
 
 
+@pytest.mark.parametrize("shards_before", [0, 1])
+def test_a_sensors_copy_that_fails_drops_out_and_the_others_are_calibrated(stand_in, tmp_path, shards_before):
+    backend = job()["backend"] | {"shard_shots": 200, "pilot": True}
+    sensors = {
+        "sensor": {"probe": "qubit", "copies": 2},
+        "grid": {"points": 7, "shots": 400},
+        "estimator": {"method": "mle"},
+    }
+    calib_hw.run(sensors | {"backend": backend | {"max_qpu_seconds": 1 + 3 * shards_before}}, tmp_path)
+    with Store(tmp_path) as store:
+        [(bad,), _] = store.read(QUBITS)
+    stand_in.break_qubit("manila", bad)
+    result = calib_hw.run(sensors | {"backend": backend | {"max_qpu_seconds": 60}}, tmp_path)
+    assert result.complete and result.copies[1].sensitivity.mean == pytest.approx(1, abs=0.2)
+    assert "Copy 0 was left out of some or all shards. IBM reports an error of 1 for sx" in str(result)
+    if shards_before:
+        assert calib_hw.load(tmp_path).shots.tolist() == [200] * 7
+    else:
+        assert f"faulty qubit {bad}" in result.copies[0].failure
+    assert list(calib_hw.measure(tmp_path, [1.0], 100, max_qpu_seconds=9).checks) == [1]
+
+
 def test_the_rounds_share_one_batch_from_call_to_call(stand_in, tmp_path):
     while not calib_hw.run(job(mode="batch", rounds=3), tmp_path, wait=False).complete:
         pass
@@ -81,10 +107,11 @@ def test_a_call_before_a_reading_is_due_asks_nothing_and_chooses_nothing(
     for _ in range(2):
         calib_hw.run(job(readings=2), tmp_path, wait=False)
     stand_in.requests.clear()
+    drawn = (tmp_path / "report.html").stat().st_mtime_ns
     with monkeypatch.context() as patch:
         patch.delattr("calib_hw.jobs.collect._choose_round")
         assert "next reading is due" in calib_hw.run(job(readings=2), tmp_path, wait=False).collection.reason
-    assert not stand_in.requests
+    assert not stand_in.requests and (tmp_path / "report.html").stat().st_mtime_ns == drawn
     # A job that is edited is looked at afresh, and a clock that was set back a year stalls nothing.
     assert calib_hw.run(job(), tmp_path, wait=False).complete
     pass_time(-3e7)
@@ -106,10 +133,6 @@ def test_a_device_refuses_readings_that_come_faster_than_its_jobs(stand_in, tmp_
 
 @pytest.mark.parametrize(("quantity", "longest"), [("sx_angle", 512), ("cz_phase", 128)])
 def test_a_whole_chips_gate_trains_are_not_cut_short(quantity, longest):
-    from calib_hw.job_file.job import read_job
-    from calib_hw.jobs.backends import open_backend
-    from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
-
     whole = read_job({"signal": {"quantity": quantity, "qubits": "all"}, "backend": {"name": "fake_torino"}})
     assert (
         UncompiledExperiment.of(whole).compiled(open_backend(whole.tables.backend)).signal.longest == longest
