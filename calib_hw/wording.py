@@ -8,8 +8,9 @@ import numpy as np
 
 from calib_hw.data.domain import Axis, Domain, Sweep
 from calib_hw.data.parsing import as_keyword
+from calib_hw.data.probes import BUILT_IN, LADDER
 
-PROBE_NAMES = {"twin_fock": "twin-Fock", "ghz": "GHZ", "ghz_reversed": "reversed GHZ", "dicke": "Dicke"}
+PROBE_NAMES = {name: probe.words for name, probe in BUILT_IN.items()}
 
 
 class Amount(str):
@@ -32,10 +33,12 @@ def sensor_name(sensor: Mapping[str, Any], run: str) -> str:
     # Qiskit numbers a circuit that has no name.
     if not isinstance(probe, str) or not probe or probe.startswith("circuit-"):
         return f"sensor of '{run}'"
-    if (key := as_keyword(probe)) == "ghz_ladder":
+    if (key := as_keyword(probe)) == LADDER:
         return f"ladder of GHZ states up to {qubits} qubits"
-    if key == "qubit":
-        return "single qubit" if qubits == 1 else f"{qubits}-qubit unentangled probe"
+    if key == "qubit" and qubits == 1:
+        return "single qubit"
+    if key == "dicke":
+        return f"{qubits}-qubit Dicke probe with {counted(sensor.get('excitations', 0), 'excitation')}"
     return f"{qubits}-qubit {PROBE_NAMES[key]} probe" if key in PROBE_NAMES else f"probe '{Path(probe).name}'"
 
 

@@ -23,13 +23,12 @@ from calib_hw.circuits.simulation.spectrum import constant_rate, spectrum
 from calib_hw.circuits.size_limits import check_circuit
 from calib_hw.circuits.stages import join_stages, split_stages
 from calib_hw.data.parsing import as_keyword
+from calib_hw.data.probes import BUILT_IN, LADDER, REVERSED
 from calib_hw.data.tally import Readout
 from calib_hw.errors import InputError, suggest
 
-REVERSED = "ghz_reversed"
-PROBES = ("qubit", "dicke", "twin_fock", "ghz", REVERSED)
-# A built-in sensor of several circuits, which `ghz_ladder` builds.
-LADDER = "ghz_ladder"
+# Those of one circuit. The ladder has several, which `ghz_ladder` builds.
+PROBES = tuple(name for name in BUILT_IN if name != LADDER)
 MAX_PROBE_QUBITS = 200
 # A margin: a ladder up to 200 qubits has 18.
 MAX_CIRCUITS = 32
@@ -108,8 +107,8 @@ def probe_name(probe: str | Path | QuantumCircuit) -> str | None:
     if not isinstance(probe, str) or Path(probe).suffix or len(Path(probe).parts) > 1:
         return None
     name = as_keyword(probe)
-    if name not in (*PROBES, LADDER):
-        remedy = suggest(name, [*PROBES, LADDER, "or the path of a .qasm or .qpy file"])
+    if name not in BUILT_IN:
+        remedy = suggest(name, [*BUILT_IN, "or the path of a .qasm or .qpy file"])
         raise InputError(f"There is no probe called '{probe}'; {remedy}")
     return name
 

@@ -17,8 +17,10 @@ from calib_hw.job_file.job import Job, JobSource, Tables, parse_job_file
 
 MAX_RUNS = 1000
 _BUDGET = "backend.max_qpu_seconds"
+_PROBE = "sensor.probe"
+_EXCITATIONS = "sensor.excitations"
 # Their values speak for themselves in a folder's name.
-_SELF_EXPLAINING = ("backend.name", "sensor.probe", "signal.quantity")
+_SELF_EXPLAINING = ("backend.name", _PROBE, "signal.quantity")
 _LONGEST_WORD = 24
 
 
@@ -59,8 +61,14 @@ def _study(given: Mapping[str, Any], name: str, folder: Path) -> Study | None:
     with naming("study"):
         varied = _varied(given[heading])
     jobs: dict[str, Job] = {}
+    is_mixed = any(map(_is_dicke, varied.get(_PROBE, ())))
     for values in product(*varied.values()):
         chosen, tables = dict(zip(varied, values, strict=True)), base
+        if is_mixed and not _is_dicke(chosen[_PROBE]):
+            # Only the Dicke probe has excitations, so any other runs once, whatever they are.
+            if _EXCITATIONS in chosen and chosen.pop(_EXCITATIONS) != varied[_EXCITATIONS][0]:
+                continue
+            tables = _without_excitations(base)
         label = "-".join(_word(key, chosen[key]) for key in sorted(chosen))
         if label in jobs:
             raise InputError(
@@ -72,6 +80,18 @@ def _study(given: Mapping[str, Any], name: str, folder: Path) -> Study | None:
                 tables = _with_value(tables, key.split("."), value)
             jobs[label] = Job(label, folder.resolve(), Tables.read(tables))
     return Study(name, tuple(varied), tuple(jobs.values()))
+
+
+def _is_dicke(probe: Any) -> bool:
+    return isinstance(probe, str) and as_keyword(probe) == "dicke"
+
+
+def _without_excitations(tables: Mapping[str, Any]) -> dict[str, Any]:
+    heading = _as_typed("sensor", tables)
+    if not isinstance(sensor := tables.get(heading), Mapping):
+        return dict(tables)
+    kept = {key: value for key, value in sensor.items() if key != _as_typed("excitations", sensor)}
+    return {**tables, heading: kept}
 
 
 def _varied(table: Any) -> dict[str, Sequence[Any]]:

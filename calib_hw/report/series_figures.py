@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from textwrap import fill
 from typing import Any
@@ -30,9 +30,22 @@ from calib_hw.values import BOUND, SENSITIVITY
 from calib_hw.wording import PROBE_NAMES
 
 SIZE = "sensor.qubits"
-_NAMES = {SIZE: "Qubits N", "sensor.probe": "Probe", "backend.name": "Device", "t2_star": "T2*", "zz": "ZZ"}
+EXCITATIONS = "sensor.excitations"
+# In the column of a key that a run's job lacks.
+NOT_SET = "not set"
+_NAMES = {
+    SIZE: "Qubits N",
+    EXCITATIONS: "Excitations k",
+    "sensor.probe": "Probe",
+    "backend.name": "Device",
+    "t2_star": "T2*",
+    "zz": "ZZ",
+}
 _ON_AXES = {BOUND: BOUND, SENSITIVITY: "Achieved Δθ √ν"}
 _LABEL_WIDTH = 18  # characters, which fit beside one of several panels in a column
+# More would cover the curves. A table has them all.
+_MOST_EXPONENTS = 6
+_INNER_LEGEND = {"frameon": False, "fontsize": "small", "title_fontsize": "small", "labelspacing": 0.3}
 _MARKERS = "osD^vP<X>"
 _OUTCOME_COLOURS = {"holds": GREEN, "updated": BLUE, "inconclusive": GREY, "fails": RED, "refused": RED}
 
@@ -43,8 +56,13 @@ def label_of(name: str, unit: str = "") -> str:
     return f"{words} ({unit})" if unit else words
 
 
-def scaling(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
-    """The bound and the sensitivity against size, each between the SQL and the Heisenberg limit."""
+def scaling(table: pd.DataFrame, keys: Sequence[str], noiseless: Mapping[str, tuple[str, float]]) -> Figure:
+    """The bound and the sensitivity against size, each between the SQL and the Heisenberg limit.
+
+    Args:
+        table: With the column "exponent", which has each series' fit in words, or is empty.
+        noiseless: For the folders of built-in probes, the probe in words and its F without noise.
+    """
     quantities = table.groupby("quantity", sort=False)
     figure, panels = new_figure(len(quantities), height=4.0, sharex=True, sharey=True, squeeze=False)
     sizes = np.unique(table[SIZE])
@@ -53,7 +71,18 @@ def scaling(table: pd.DataFrame, keys: Sequence[str]) -> Figure:
         axes.band(span, 1 / span, span**-0.5, color=GREY, alpha=0.1, label="_between the limits")
         axes.line(span, span**-0.5, "--", color=BLACK, linewidth=1, label="SQL, 1/√N")
         axes.line(span, 1 / span, ":", color=BLACK, linewidth=1, label="Heisenberg limit, 1/N")
-        _draw_series(axes, series, keys, among=table)
+        colours = _draw_series(axes, series, keys, among=table)
+        known = series[series.folder.isin(noiseless)].sort_values(SIZE)
+        for probe, runs in known.groupby([noiseless[folder][0] for folder in known.folder], sort=False):
+            runs = runs.drop_duplicates(SIZE)
+            bounds = [noiseless[folder][1] ** -0.5 for folder in runs.folder]
+            look = {"color": colours[runs.folder.iloc[0]], "linewidth": 4, "alpha": 0.25, "zorder": 1}
+            axes.line(runs[SIZE], bounds, label=f"{probe}, noiseless", **look)
+        # Each panel has exponents of its own, so they stand within it, beside their series' marks.
+        exponents = series.drop_duplicates(keys[1:] or "quantity").exponent
+        fits = [(mark, fit) for mark, fit in zip(axes.containers, exponents, strict=True) if fit]
+        if 0 < len(fits) <= _MOST_EXPONENTS:
+            axes.legend(*zip(*fits, strict=True), title="Fit to $N^{-α}$", loc="lower left", **_INNER_LEGEND)
         axes.set(xscale="log", yscale="log", xlim=span, xlabel=label_of(SIZE))
         axes.set_ylabel(label_of(_ON_AXES[str(quantity)], table.unit.iloc[0]))
         axes.tick_params(labelleft=True)
@@ -158,20 +187,26 @@ def allan_figure(allan: pd.DataFrame) -> Figure:
     return figure
 
 
-def _draw_series(axes: Panel, table: pd.DataFrame, keys: Sequence[str], *, among: pd.DataFrame) -> None:
+def _draw_series(
+    axes: Panel, table: pd.DataFrame, keys: Sequence[str], *, among: pd.DataFrame
+) -> dict[str, str]:
     """Against the first key, with a series for each combination of the others.
 
     Looks are shared out ``among`` the rows of all panels, so that a series has the same one in each.
+
+    Returns:
+        The colour of each folder.
     """
     groups: Any = table.groupby(list(keys[1:]), sort=False) if keys[1:] else [((), table)]
     # With two keys, colour tells the first and the marks the second, so that equal series both stay visible.
     inner = among[keys[-1]].unique().tolist() if len(keys) > 2 else []
     outer = list(dict.fromkeys(map(tuple, among[list(keys[1 : -1 if inner else None])].to_numpy(object))))
+    colours: dict[str, str] = {}
     for values, series in groups:
         rank = outer.index(values[:-1] if inner else values)
         variant = inner.index(values[-1]) if inner else 0
         colour, marker = COLOURS[rank % len(COLOURS)], _MARKERS[(variant if inner else rank) % len(_MARKERS)]
-        label = ", ".join(map(_value_words, keys[1:], values)) or f"_{series.quantity.iloc[0]}"
+        label = ", ".join(filter(None, map(_value_words, keys[1:], values))) or f"_{series.quantity.iloc[0]}"
         x = series[keys[0]]
         is_number = x.dtype.kind in "iuf"
         x = x if is_number else [plain(PROBE_NAMES.get(word, word)) for word in x]
@@ -180,11 +215,15 @@ def _draw_series(axes: Panel, table: pd.DataFrame, keys: Sequence[str], *, among
         look |= {"fillstyle": "none", "markersize": 7, "markeredgewidth": 0.8} if variant else {}
         axes.dots(x, series.value, series.stderr, marker=marker, linestyle=line, label=plain(label), **look)
         axes.margins(x=0.05 if is_number else 0.3)
+        colours |= dict.fromkeys(series.folder, colour)
+    return colours
 
 
 def _value_words(key: str, value: Any) -> str:
     if key in ("sensor.probe", "backend.name"):
         return PROBE_NAMES.get(value, value)
+    if key == EXCITATIONS:
+        return "" if value == NOT_SET else f"k = {value}"
     return f"{key.rpartition('.')[2]} {value}"
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from calib_hw.data.domain import Sweep
 from calib_hw.data.parsing import as_keyword
+from calib_hw.data.probes import BUILT_IN
 from calib_hw.data.store.loading import Origin
 from calib_hw.report.methods.paragraph import Description
 from calib_hw.report.methods.references import HYLLUS, TOTH
@@ -28,21 +29,6 @@ SENSITIVITY_AND_BOUND = (
 )
 GAIN = "The gain, in decibels, is the lesser of the mean F and 1/(ν MSE), divided by the SQL"
 
-_ABOUT_Y = "θ rotates every qubit about the y axis"
-_PROBES = {
-    "qubit": f"The unentangled probe has its N qubits in |0⟩, and {_ABOUT_Y}.",
-    "twin_fock": f"The twin-Fock probe is the symmetric state of N qubits of which half are excited, and "
-    f"{_ABOUT_Y}.",
-    "dicke": "The Dicke probe is the symmetric state of N qubits with a fixed number of excitations, and "
-    f"{_ABOUT_Y}.",
-    "ghz": "The GHZ probe is the N-qubit state (|0…0⟩ + |1…1⟩)/√2; θ rotates every qubit about the z axis, "
-    "and each is measured along x.",
-    "ghz_reversed": "The reversed GHZ probe is the N-qubit state (|0…0⟩ + |1…1⟩)/√2, grown along a tree of "
-    "couplers; every qubit is flipped, as an echo, and rotated by θ about the z axis, and the preparation is "
-    "then undone, which leaves the phase on the root and the other qubits as flags of errors.",
-    "ghz_ladder": "The probe is a ladder of GHZ states of 1, 2, 4, … qubits, each measured in two "
-    "quadratures, and θ rotates every qubit about the z axis.",
-}
 _PLANTED = {
     "detuning": "a detuning of {} Hz",
     "zz": "a ZZ shift of {} Hz",
@@ -71,7 +57,9 @@ def on_probe(job: Mapping[str, Any]) -> str:
         return f"The sensor is a set of {len(probe)} circuits that share their parameters."
     # Qiskit numbers a circuit that has no name.
     name = "a custom circuit" if probe.startswith("circuit-") else f"the circuit '{Path(probe).name}'"
-    return _PROBES.get(as_keyword(probe), f"The sensor is {name}.")
+    if built_in := BUILT_IN.get(as_keyword(probe)):
+        return built_in.sentence.format(excitations=job["sensor"].get("excitations"))
+    return f"The sensor is {name}."
 
 
 def on_collection(origin: Origin, provenance: Provenance, *, is_partial: bool) -> Description:

@@ -8,13 +8,17 @@ from math import isnan
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from calib_hw.data.arrays import Floats
+from calib_hw.data.parsing import as_keyword
+from calib_hw.data.probes import BUILT_IN
 from calib_hw.errors import InputError, suggest
 from calib_hw.report.methods.paragraph import methods, runs_table
 from calib_hw.report.methods.sentences import GAIN, SENSITIVITY_AND_BOUND
 from calib_hw.report.page import PageTable, Section
-from calib_hw.report.series_figures import SIZE, against_key, label_of, scaling
+from calib_hw.report.series_figures import EXCITATIONS, NOT_SET, SIZE, against_key, label_of, scaling
 from calib_hw.values import BOUND, ENTANGLED, FISHER, SENSITIVITY, SQL
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import PROBE_NAMES, counted, listed, with_error
@@ -22,6 +26,11 @@ from calib_hw.workflow.series.saved_run import SavedRun, skipping
 from calib_hw.workflow.series.series import Series, require_some, tabulate
 
 _MOST_ROWS = 40  # in the terminal
+_ON_EXPONENTS = (
+    "Each quantity is fitted as a power N^−α of the number of qubits, by weighted least squares on the "
+    "logarithms. The SQL has α = 0.5, and the Heisenberg limit α = 1. Noise bends the curves, so α holds "
+    "only for these sizes, and its standard error is widened by the misfit."
+)
 
 
 def against_job(
@@ -36,10 +45,18 @@ def against_job(
         with skipping(run.folder, skipped):
             readings[run] = run.measured(copy)
     require_some(readings, skipped)
+    headline = f"{counted(len(readings), 'run')} against {' and '.join(keys)}."
+    # A Dicke state is not named without its excitations, even if they do not vary.
+    added = [EXCITATIONS] if EXCITATIONS in known and EXCITATIONS not in keys else []
+    keys = [*keys, *added]
     table = tabulate(readings, keys)
     words = [key for key in keys if table[key].dtype.kind not in "iuf" or table[key].isna().any()]
-    table[words] = table[words].map(lambda value: "not set" if pd.isna(value) else str(value))
+    words += [key for key in added if key not in words]
+    table[words] = table[words].map(_as_word)
     keys = sorted(keys, key=lambda key: (key != SIZE, key in words))
+    if EXCITATIONS in keys[1:] and "sensor.probe" in keys:
+        keys.remove(EXCITATIONS)
+        keys.insert(keys.index("sensor.probe") + 1, EXCITATIONS)
     # Words keep the order in which their folders were given.
     order = table.assign(**{key: pd.factorize(table[key])[0] for key in words})
     table = table.loc[order.sort_values([*keys[1:], keys[0]], kind="stable").index].reset_index(drop=True)
@@ -64,12 +81,47 @@ def against_job(
             if not (value.ok or value.qubits):
                 lacking.setdefault((value.quantity, value.reason), []).append(run.folder.name)
     notes = [f"{listed(names, 3)}: no {quantity}. {reason}" for (quantity, reason), names in lacking.items()]
-    headline = f"{counted(len(readings), 'run')} against {' and '.join(keys)}."
-    sections = partial(_sections, table, keys, further, described, limits=limits)
+    noiseless = {str(run.folder): curve for run in with_bound if limits and (curve := _noiseless(run.job))}
+    sections = partial(_sections, table, keys, further, described, noiseless, limits=limits)
     findings = _verdict(headline, table, keys, notes)
     return Series(
         tuple(keys), table, skipped, [run.origin for run in readings], findings, sections, methods=paragraph
     )
+
+
+def _as_word(value: Any) -> str:
+    """A column with gaps holds its whole numbers as floats."""
+    if pd.isna(value):
+        return NOT_SET
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def _noiseless(job: Mapping[str, Any]) -> tuple[str, float] | None:
+    """A built-in probe in words, and its Fisher information without noise."""
+    probe = BUILT_IN.get(as_keyword(str(job.get("sensor.probe"))))
+    if not (probe and probe.noiseless):
+        return None
+    excitations = job.get(EXCITATIONS)
+    words = probe.words if excitations is None else f"{probe.words}, k = {excitations}"
+    return words, probe.noiseless(job[SIZE], excitations or 0)
+
+
+def scaling_exponent(sizes: Floats, values: Floats, stderr: Floats) -> tuple[float, float]:
+    """α of values ∝ N^−α, by weighted least squares on the logarithms, and its standard error.
+
+    Noise bends the line, so the error 1/√Σ w (ln N − mean)² is multiplied by √(χ²/(n − 2)) if that exceeds 1.
+    """
+    weights = values / stderr
+    line, covariance = np.polyfit(np.log(sizes), np.log(values), 1, w=weights, cov="unscaled")
+    misfit = np.sum((weights * (np.polyval(line, np.log(sizes)) - np.log(values))) ** 2) / (len(sizes) - 2)
+    return float(-line[0]), float(np.sqrt(covariance[0, 0] * max(misfit, 1)))
+
+
+def _exponents(table: pd.DataFrame, keys: Sequence[str]) -> Iterator[tuple[pd.DataFrame, str]]:
+    """Each series of a quantity against the size, with its exponent. A line through two sizes is no fit."""
+    for _, series in table.groupby([*keys[1:], "quantity"], sort=False):
+        if series[SIZE].nunique() > 2 and (series.stderr > 0).all():
+            yield series, with_error(*scaling_exponent(*series[[SIZE, "value", "stderr"]].to_numpy(float).T))
 
 
 def _methods(table: pd.DataFrame, keys: Sequence[str], runs: Sequence[SavedRun]) -> tuple[str, list[Section]]:
@@ -91,7 +143,7 @@ def _without_errors(run: SavedRun, copy: int | None) -> dict[str, float]:
 
 def _named(table: pd.DataFrame) -> pd.DataFrame:
     """With the probes as a paper spells them."""
-    return table.astype(object).replace({"sensor.probe": PROBE_NAMES})
+    return table.astype(object).replace({"sensor.probe": PROBE_NAMES, EXCITATIONS: {NOT_SET: ""}})
 
 
 def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: list[str]) -> Verdict:
@@ -99,7 +151,9 @@ def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: lis
     rows = []
     for (_, qubits), values in table.groupby(["folder", "qubits"], sort=False):
         figures = [_figure(row) for row in values.itertuples() if row.quantity not in ("MSE/CRB", BOUND)]
-        name = [str(values[key].iloc[0]) for key in keys]
+        name = [str(values[key].iloc[0]) for key in keys if key != EXCITATIONS]
+        if EXCITATIONS in keys and (excitations := values[EXCITATIONS].iloc[0]) != NOT_SET:
+            name.append(f"k = {excitations}")
         # A study over single qubits would name each one twice.
         if qubits and not ("signal.qubits" in keys and qubits == values["signal.qubits"].iloc[0]):
             name.append(qubits)
@@ -120,6 +174,7 @@ def _sections(
     keys: Sequence[str],
     further: Mapping[str, Mapping[str, str]],
     last: Sequence[Section],
+    noiseless: Mapping[str, tuple[str, float]],
     *,
     limits: bool,
 ) -> Iterator[Section]:
@@ -144,7 +199,15 @@ def _sections(
         )
     text.append("Errors are one standard error.")
     if len(sensitivity) and limits:
-        figures = {"scaling": scaling(sensitivity, keys)}
+        sensitivity = sensitivity.assign(exponent="")
+        fits = []
+        for series, exponent in _exponents(sensitivity, keys):
+            sensitivity.loc[series.index, "exponent"] = f"α = {exponent}"
+            fits.append([*_named(series)[[*keys[1:], "quantity"]].iloc[0], exponent])
+        figures = {"scaling": scaling(sensitivity, keys, noiseless)}
+        if fits:
+            header = [*map(label_of, keys[1:]), "Quantity", "Exponent α"]
+            last = [Section("Exponents", [_ON_EXPONENTS], tables=[PageTable(header, fits)]), *last]
     else:
         figures = {"comparison": against_key(sensitivity if len(sensitivity) else table, keys)}
 

@@ -11,7 +11,12 @@ import pytest
 from qiskit.circuit import Parameter, QuantumCircuit
 
 import calib_hw
+from calib_hw.circuits.sensors import PROBES, build_sensor
 from calib_hw.cli import main
+from calib_hw.data.probes import BUILT_IN
+from calib_hw.fisher import quantum_fisher
+from calib_hw.job_file.study import read_study
+from calib_hw.workflow.series.against_job import scaling_exponent
 from calib_hw.workflow.study import run as study_run
 from tests.stand_in.fixtures import skip_drawing
 
@@ -174,3 +179,37 @@ def test_nothing_else_is_written_into_a_study(study, tmp_path):
 def test_compare_sets_a_study_against_its_own_keys(tmp_path):
     result = calib_hw.run(SMALL | {"study": {"grid.shots": [50, 60]}}, tmp_path)
     assert calib_hw.compare(result.folder).against == ("grid.shots",)
+
+
+def test_dicke_states_stand_beside_other_probes_with_their_excitations_and_exponents(tmp_path, monkeypatch):
+    varied = {"sensor.qubits": [2, 3, 4], "sensor.probe": ["ghz", "dicke"]}
+    job = SMALL | {"study": varied, "sensor": {"excitations": 1}, "grid": {"points": 12, "shots": 1000}}
+    calib_hw.run(job, tmp_path)
+    monkeypatch.undo()
+    result = calib_hw.run(job, tmp_path)
+    assert result.complete and "The Dicke probe with k = 1 " in result.methods
+    assert pd.read_csv(tmp_path / "tables/runs.csv")["Excitations k"].fillna(0).tolist() == [0] * 3 + [1] * 3
+    drawn = pd.read_csv(tmp_path / "figures/scaling.csv").query("panel == 'a'").set_index("series").y
+    assert drawn["Dicke, k = 1, noiseless"].tolist() == pytest.approx(np.array([4, 7, 10]) ** -0.5)
+    assert len(drawn["Dicke, k = 1"]) == 3
+    exponents = pd.read_csv(tmp_path / "tables/exponents.csv").query("Quantity == 'Cramér-Rao bound'")
+    assert exponents.set_index("Probe")["Exponent α"]["GHZ"] == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("probe", PROBES)
+def test_a_noiseless_curve_is_the_quantum_information_of_its_circuit(probe):
+    circuit = build_sensor(probe, qubits=6, excitations=2 if probe == "dicke" else None).circuit
+    assert BUILT_IN[probe].noiseless(6, 2) == pytest.approx(quantum_fisher(circuit, [0.1]).item())
+
+
+def test_an_exponent_has_the_error_of_its_points_or_of_its_misfit():
+    sizes = np.exp([0.0, 1.0, 2.0])
+    assert scaling_exponent(sizes, sizes**-0.8, 0.01 * sizes**-0.8) == pytest.approx((0.8, 0.01 / 2**0.5))
+    bent = sizes**-0.8 * np.exp([0, 0.3, 0])
+    assert scaling_exponent(sizes, bent, 0.01 * bent) == pytest.approx((0.8, 0.03**0.5))
+
+
+def test_other_probes_run_once_whatever_excitations_are_listed():
+    varied = {"sensor.probe": ["ghz", "dicke"], "sensor.excitations": [1, 2]}
+    names = [job.name for job in read_study({"study": varied, "sensor": {"qubits": 5}}).jobs]
+    assert names == ["ghz", "excitations_1-dicke", "excitations_2-dicke"]
