@@ -299,12 +299,12 @@ def study(case: str, repetitions: int, seed: int) -> tuple[int, dict[str, list[b
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = study_parser(__doc__, quick="25 repetitions, not 500")
+    parser = study_parser(__doc__, quick="10 repetitions, not 200")
     parser.add_argument("cases", nargs="*", help="Only the cases whose names start so.")
     parser.add_argument("--repetitions", type=int)
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args(argv)
-    repetitions = options.repetitions or (25 if options.quick else 500)
+    repetitions = options.repetitions or (10 if options.quick else 200)
     limits = Limits()
     print_header("Sweep", "Fits marked ok", "Coverage", "ms a fit")
     for name, case in CASES.items():

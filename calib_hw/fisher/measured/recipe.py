@@ -48,7 +48,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class References:
+class ExactValues:
     """What the analysis needs to know of the compiled circuits.
 
     Attributes:
@@ -77,4 +77,4 @@ def _record(name: str, kind: type[T]) -> Record[T]:
 
 
 RECIPE = _record("recipe", Recipe)
-REFERENCES = _record("references", References)
+REFERENCES = _record("references", ExactValues)

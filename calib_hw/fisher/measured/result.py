@@ -14,9 +14,8 @@ from calib_hw.data.store.store import Store
 from calib_hw.fisher.measured.certificate import Certificate, rounded_down
 from calib_hw.fisher.measured.measurement import JobCounts, Kind, Measurement, first_entries
 from calib_hw.fisher.measured.methods import TITLES
-from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe, References
-from calib_hw.notebook import as_html
-from calib_hw.verdict import Row, Verdict
+from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, ExactValues, Recipe
+from calib_hw.verdict import Row, Shown, Verdict
 from calib_hw.wording import listed, with_error
 
 MEANINGS: dict[Kind, str] = {
@@ -28,8 +27,8 @@ _EXACT = {"noiseless": "without noise", "noisy": "under the device's reported er
 _SHOWN = 3
 
 
-@dataclass(frozen=True, eq=False)
-class FisherResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class FisherResult(Shown):
     """Measured values beside the exact ones.
 
     Attributes:
@@ -57,11 +56,10 @@ class FisherResult:
     waiting: tuple[str, ...] = ()
 
     @property
-    def verdict(self) -> tuple[str, ...]:
-        """The `findings` as lines of text."""
-        return self.findings("The probe").lines
+    def findings(self) -> Verdict:
+        return self.findings_on("The probe")
 
-    def findings(self, probe: str) -> Verdict:
+    def findings_on(self, probe: str) -> Verdict:
         """The answer, a row for each value, and the caveats. ``probe`` is the first sentence's subject."""
         rows = [self._row(method, measurement) for method, measurement in self.values.items()]
         for name, matrix in self.exact.items():
@@ -88,12 +86,6 @@ class FisherResult:
             "not_computed": dict(self.not_computed),
             "waiting": list(self.waiting),
         }
-
-    def _repr_html_(self) -> str:
-        return as_html(*self.findings("The probe").parts)
-
-    def __repr__(self) -> str:
-        return "\n".join(self.verdict)
 
     def _why_no_certificate(self) -> list[str]:
         if len(self.at) > 1 or "sweep" in self.waiting:
@@ -136,7 +128,7 @@ class FisherResult:
         return Row(TITLES[method], measurement.diagonal(_SHOWN), meaning)
 
 
-def analyse_counts(recipe: Recipe, job: JobCounts, references: References) -> FisherResult:
+def analyse_counts(recipe: Recipe, job: JobCounts, references: ExactValues) -> FisherResult:
     """Follow a job's recipe."""
     values: dict[str, Measurement] = {}
     certificate, waiting = None, []

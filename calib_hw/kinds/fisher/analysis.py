@@ -52,7 +52,7 @@ class FisherAnalysis(Analysis):
     @property
     def findings(self) -> Verdict:
         name = sensor_name(self.run.provenance.job.get("sensor", {}), self.run.name)
-        verdict = self.result.findings(f"The {name}")
+        verdict = self.result.findings_on(f"The {name}")
         return replace(verdict, headline="") if self.assessment else verdict
 
     def values(self) -> Iterator[Value]:

@@ -19,7 +19,7 @@ from calib_hw.errors import InputError
 from calib_hw.fisher.exact.matrices import quantum_fisher
 from calib_hw.fisher.measured.measurement import REVERSED_SENSOR, SHIFTED
 from calib_hw.fisher.measured.planner import Planner, Request
-from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, Recipe, References, plan_method
+from calib_hw.fisher.measured.recipe import RECIPE, REFERENCES, ExactValues, Recipe, plan_method
 from calib_hw.job_file.fisher import FisherTable
 from calib_hw.job_file.job import Job, Tables
 from calib_hw.kinds.base import Part
@@ -45,7 +45,8 @@ def plan_measurement(
             if (known := settings.setdefault(setting.key, setting)).shots < setting.shots:
                 settings[setting.key] = replace(known, shots=setting.shots)
     names = [parameter.name for parameter in sensor.circuit.parameters]
-    unit, sql = None if direction is None else direction.tolist(), sensor.sql if len(at) == 1 else None
+    unit = None if direction is None else direction.tolist()
+    sql = sensor.sql if len(at) == 1 else None
     return circuits, tuple(settings.values()), Recipe(names, at.tolist(), unit, sql, methods)
 
 
@@ -104,7 +105,7 @@ def _is_angle_exact(tables: Tables) -> bool:
 
 def exact_references(
     sensor: Sensor, table: FisherTable, experiment: Experiment, backend: BackendV2 | None
-) -> References:
+) -> ExactValues:
     """A circuit that cannot be followed exactly can still be measured, so that is recorded, not raised."""
     at, exact, not_computed = _point(sensor, table), {}, {}
     for name, device in ({"noiseless": None} | ({"noisy": backend} if backend else {})).items():
@@ -116,20 +117,21 @@ def exact_references(
         except InputError as error:
             not_computed[name] = str(error)
     wiring = {name: _wiring(circuit, experiment.qubits[0]) for name, circuit in experiment.circuits.items()}
-    return References(exact, wiring, not_computed)
+    return ExactValues(exact, wiring, not_computed)
 
 
 def _exact_fisher(sensor: Sensor, at: Floats, experiment: Experiment, backend: BackendV2 | None) -> Floats:
     """F of the first copy's state at the end of the encoding, as compiled for any device."""
     if backend is None:
         return quantum_fisher(sensor.circuit, at)
-    gates, own = separate_angles(sensor.circuit), experiment.qubits[0]
+    gates = separate_angles(sensor.circuit)
+    first_copy = experiment.qubits[0]
     circuits = experiment.circuits
     if SHIFTED not in circuits:
         # A two-copy test is a bound for the qubits with which its copies were compared.
-        qubits = _wiring(circuits[REVERSED_SENSOR], own) if REVERSED_SENSOR in circuits else own
+        qubits = _wiring(circuits[REVERSED_SENSOR], first_copy) if REVERSED_SENSOR in circuits else first_copy
         circuits, _ = compile_circuits({SHIFTED: gates.circuit}, backend, qubits=qubits)
-    steps = [step for step in placed(circuits[SHIFTED]) if set(step.qubits) <= set(own)]
+    steps = [step for step in placed(circuits[SHIFTED]) if set(step.qubits) <= set(first_copy)]
     last = max(index for index, step in enumerate(steps) if step.instruction.is_parameterized())
     encoded = circuits[SHIFTED].copy_empty_like()
     for step in steps[: last + 1]:
@@ -138,9 +140,9 @@ def _exact_fisher(sensor: Sensor, at: Floats, experiment: Experiment, backend: B
     return jacobian.T @ quantum_fisher(encoded, gates.angles(at), noise=backend) @ jacobian
 
 
-def _wiring(circuit: QuantumCircuit, own: tuple[int, ...]) -> list[int]:
+def _wiring(circuit: QuantumCircuit, qubits: tuple[int, ...]) -> list[int]:
     read = {step.clbits: step.qubits[0] for step in placed(circuit) if step.instruction.name == "measure"}
-    return [qubit for _, qubit in sorted(read.items()) if qubit in own]
+    return [qubit for _, qubit in sorted(read.items()) if qubit in qubits]
 
 
 def _point(sensor: Sensor, table: FisherTable) -> Floats:

@@ -14,7 +14,7 @@ from calib_hw.data.domain import Sweep
 from calib_hw.data.store.store import Store
 from calib_hw.data.tally import Tally
 from calib_hw.fisher.measured.measurement import JobCounts
-from calib_hw.fisher.measured.recipe import References
+from calib_hw.fisher.measured.recipe import ExactValues
 from calib_hw.fisher.measured.result import analyse_counts
 from calib_hw.job_file.fisher import FisherTable
 from calib_hw.job_file.job import read_job
@@ -65,10 +65,10 @@ def test_the_twin_fock_example_is_certified_from_under_100_000_shots(tmp_path):
     result = calib_hw.run(ROOT / "jobs" / "fisher_twin_fock.toml", out=tmp_path).fisher
     assert calib_hw.status(tmp_path).delivered <= 100_000
     assert result.certificate.beats_sql
-    assert result.certificate.statement in result.verdict
+    assert result.certificate.statement in result.findings.lines
     assert result.certificate.bound < result.exact["noisy"] < result.exact["noiseless"]
     assert (
-        calib_hw.run(ROOT / "jobs" / "fisher_twin_fock.toml", out=tmp_path).fisher.verdict == result.verdict
+        calib_hw.run(ROOT / "jobs" / "fisher_twin_fock.toml", out=tmp_path).fisher.findings == result.findings
     )
 
 
@@ -119,22 +119,25 @@ def test_a_stored_job_of_every_analysis_gives_the_values_that_it_gave_and_takes_
 def test_an_exact_value_that_is_out_of_reach_says_why():
     result = Trials(build_sensor("ghz", qubits=17), methods="generator_variance", shots=20).run(0)
     assert not result.exact
-    assert "F without noise was not computed. That would hold up the job beyond 16 qubits." in result.verdict
+    assert (
+        "F without noise was not computed. That would hold up the job beyond 16 qubits."
+        in result.findings.lines
+    )
 
 
 def test_a_method_short_of_shots_waits():
     _, settings, recipe = plan_measurement(build_sensor("qubit"), FisherTable(), seed=0)
     tally = Tally.from_entries([0, 1], ["0", "1"], [500, 500], rows=len(settings))
-    result = analyse_counts(recipe, JobCounts(settings, tally, {}, Sweep(), noisy=False), References())
+    result = analyse_counts(recipe, JobCounts(settings, tally, {}, Sweep(), noisy=False), ExactValues())
     assert (result.values, result.waiting, fisher_sections(result)) == ({}, ("sweep",), [])
-    assert "Too few shots so far for sweep" in result.verdict[-1]
+    assert "Too few shots so far for sweep" in result.findings.lines[-1]
 
 
 def test_only_a_sweep_certifies():
     result = Trials(build_sensor("ghz", qubits=2), methods=["compute_and_reverse", "swap_test"]).run(0)
     assert result.certificate is None
-    assert result.verdict[-1].startswith("No certificate")
-    assert result.verdict[0].startswith("The probe has a quantum Fisher information F of at least")
+    assert result.findings.lines[-1].startswith("No certificate")
+    assert result.findings.lines[0].startswith("The probe has a quantum Fisher information F of at least")
     names = [
         label.get_text() for label in routes_figure(result, network=(3.9, 0.1)).axes[0].get_yticklabels()
     ]
