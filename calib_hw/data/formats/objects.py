@@ -137,9 +137,10 @@ def _from_mapping(mapping: Mapping[Any, Any], hints: Hints) -> Vectors:
 
 def _wrapper_key(mapping: Mapping[Any, Any], hints: Hints) -> Any:
     """The one key under which all the records sit, if the mapping is no table itself."""
-    if "counts" in map(key_of, hints.rename([*map(str, mapping)])):
+    nested = [key for key, value in mapping.items() if isinstance(value, list | dict)]
+    if "counts" in map(key_of, hints.rename([*map(str, nested)])):
         return None
-    keys = [key for key, value in mapping.items() if _holds_records(value, hints)]
+    keys = [key for key in nested if _holds_records(mapping[key], hints)]
     if len(keys) > 1 and hints.from_file and not mapping.keys() & hints.circuits:
         named = " and ".join(f"{key!r:.40}" for key in keys[:2])
         raise InputError(f"Both {named} hold counts; save each in a file of its own.")
