@@ -33,6 +33,8 @@ class Value:
         widening: How many times the error exceeds that of shot noise, for drift, scatter or a poor fit.
         time: When it was measured, if that is not simply when its run was.
         copy: Which copy of the sensor it is for, where several ran.
+        moved: Its RMS change from one job to another, beyond shot noise. NaN unless several jobs measured it.
+        next_low: With ``next_high``, a 95% interval for its true value in the next job, likewise.
     """
 
     value: float
@@ -46,6 +48,9 @@ class Value:
     qubits: str = ""
     time: datetime | None = None
     copy: int | None = None
+    moved: float = nan
+    next_low: float = nan
+    next_high: float = nan
 
     @property
     def ok(self) -> bool:
@@ -72,12 +77,14 @@ class Value:
     def row(self) -> dict[str, Any]:
         """A row of the ``values`` in summary.json."""
         names = ("quantity", "qubits", "value", "stderr", "low", "high", "unit", "ok", "reason", "widening")
-        return {name: getattr(self, name) for name in (*names, "time", "copy")}
+        return {
+            name: getattr(self, name) for name in (*names, "time", "copy", "moved", "next_low", "next_high")
+        }
 
     def __str__(self) -> str:
         """Such as ``7.28 ± 0.18 Hz``. An interval that is open above is given by its lower end."""
         if self.high == inf:
             return f"over {two_digits(self.low)} {self.unit}".rstrip()
-        if self.stderr:
+        if self.stderr > 0:
             return with_error(self.value, self.stderr, self.unit)
         return f"{self.value:.6g} {self.unit}".rstrip()

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from calib_hw.data.arrays import Floats
 from calib_hw.models.curve import Curve
-from calib_hw.models.fitting import fit_model
-from calib_hw.models.formulas import Ranges
 from calib_hw.models.points import Points
 from calib_hw.models.result import Fit, Parameter
+from calib_hw.signals.by_round import ByRound, Path, beats_in, fit_by_round
 from calib_hw.signals.counts import Round, points_of
+from calib_hw.signals.movement import with_movement
 from calib_hw.signals.quantities.base import Output, Quantity
-from calib_hw.signals.scan_models import curve_of
+from calib_hw.signals.scan_models import curve_of, fit_scan
 from calib_hw.signals.scans import Scan
 from calib_hw.values import Z_95, Value
 
 # A reading keeps the last fringe unless another is better by this much χ²: odds of 20 to 1 against a jump.
 _AGAINST_JUMP = 6.0
+# Cycles of a beat in which it lowers the fringe to about 1/e.
+_BEAT_CYCLES = 0.19
 
 # Each doubt's cause and remedy. The fitter's own advise on a sweep, and nobody chose one here.
 _REASONS = {
@@ -29,10 +31,11 @@ _REASONS = {
     "alias": ("An alias fits about as well.", "Take more shots."),
     "out of range": ("The value is at the end of what was searched.", ""),
     "misfit": (
-        "The counts fit no one steady value, as from two tones or a drift.",
-        "For a drift between rounds, try 'rounds = 1'.",
+        "The counts do not fit the model, as after a large jump or with unequal tones.",
+        "Try 'rounds = 1', or a shorter 'longest'.",
     ),
-    "drift": ("The frequency drifted so much that it hides the decay.", "Try 'rounds = 1'."),
+    "drift": ("The frequency drifted so much within a round that it hides the decay.", ""),
+    "beat": ("Two tones beat, as from charge parity, so the fringe has no one decay time.", ""),
     "no decay": ("Too little decay is seen.", "Raise 'longest', or take more shots."),
     "vague": ("The counts do not fix it within a factor of 3.", "Take more shots."),
 }
@@ -47,17 +50,20 @@ class ScanFit:
         values: Of each unknown. The first is the frequency, or in a plain decay the decay time.
         errors: Their standard errors, which are zero for those that were held.
         is_found: Whether the first can be trusted, and so can guide the next round.
+        by_round: The first in each round, where one value for all of them would not do.
     """
 
     values: Mapping[str, float]
     errors: Mapping[str, float]
     is_found: bool
+    by_round: Sequence[float] = ()
 
     @classmethod
-    def of(cls, fit: Fit) -> ScanFit:
+    def of(cls, fit: Fit, path: Path | None) -> ScanFit:
         values = {name: parameter.value for name, parameter in fit.parameters.items()}
         errors = {name: parameter.stderr for name, parameter in fit.parameters.items()}
-        return cls(values, errors, fit.parameters[fit.curve.names[0]].ok)
+        by_round = path.values.tolist() if path and path.is_fitted else []
+        return cls(values, errors, fit.parameters[fit.curve.names[0]].ok, by_round)
 
     @property
     def rate(self) -> float:
@@ -70,13 +76,25 @@ class ScanFit:
             return self.errors["frequency"]
         return self.errors["decay_time"] / self.values["decay_time"] ** 2
 
+    @property
+    def latest(self) -> ScanFit:
+        """What the next round should expect: the last round's value, and a fringe that ends at any beat."""
+        if not self.by_round:
+            return self
+        values = {**self.values, next(iter(self.values)): self.by_round[-1]}
+        if beats := beats_in(values):
+            values["decay_time"] = min(values["decay_time"], _BEAT_CYCLES / max(map(abs, beats)))
+        return replace(self, values=values)
+
     def theta(self, curve: Curve) -> Floats:
         """The values as the coordinates of a curve of the same scan."""
         return curve.convert(np.array([self.values[name] for name in curve.names]))
 
-    def predicted(self, scan: Scan, points: Points) -> Floats:
-        """The chance of a hit at each point."""
+    def predicted(self, scan: Scan, points: Points, shots: Mapping[int, int]) -> Floats:
+        """The chance of a hit at each point. ``shots`` has those of each round, by its number."""
         curve = curve_of(scan, points)
+        if self.by_round:
+            curve = ByRound(scan, points, shots, self.values, beats=bool(beats_in(self.values))).curve()
         return curve.expected(self.theta(curve)[None])[0]
 
 
@@ -95,7 +113,7 @@ class RoundFit:
     def guide(self, scan: str) -> ScanFit | None:
         """The fit of a scan, if it found the signal."""
         fit = self.scans.get(scan)
-        return fit if fit and fit.is_found else None
+        return fit.latest if fit and fit.is_found else None
 
     def to_json(self) -> list[dict[str, Any]]:
         return [{name: vars(item) for name, item in part.items()} for part in (self.scans, self.values)]
@@ -113,33 +131,33 @@ def fit_rounds(
     quantity: Quantity, scans: Mapping[str, Scan], rounds: Sequence[Round], earlier: Sequence[RoundFit] = ()
 ) -> RoundFit:
     """From these rounds of one target. ``earlier`` fits only choose among fringes that fit alike."""
-    fits = {}
+    fits: dict[str, Fit] = {}
+    paths: dict[str, Path] = {}
     for name, scan in scans.items() if rounds else ():
         points, set_aside = points_of(rounds, name, scan)
-        if fit := _follow(scan, points, guides(earlier, name)):
-            fits[name] = quantity.corrected(fit, set_aside) if quantity.corrected else fit
+        if (fit := _follow(scan, points, guides(earlier, name))) is None:
+            continue
+        if scan.moves:
+            fit, paths[name] = fit_by_round(scan, fit, {taken.number: taken.shots for taken in rounds})
+        fits[name] = quantity.corrected(fit, set_aside) if quantity.corrected else fit
     values = {}
     for name, output in quantity.outputs.items():
-        if all(scan in fits for scan, _ in output.inputs):
-            inputs = [fits[scan].parameters[unknown] for scan, unknown in output.inputs]
-            doubt = next((parameter.doubt for parameter in inputs if not parameter.ok), "")
-            values[name] = _value(output, inputs, _reason(quantity, doubt, advise=not earlier))
-        else:
+        if not all(scan in fits for scan, _ in output.inputs):
             values[name] = Value.unknown(output.unit, _reason(quantity, "no signal", advise=not earlier))
-    return RoundFit({name: ScanFit.of(fit) for name, fit in fits.items()}, values)
+            continue
+        inputs = [fits[scan].parameters[unknown] for scan, unknown in output.inputs]
+        doubt = next((parameter.doubt for parameter in inputs if not parameter.ok), "")
+        values[name] = _value(output, inputs, _reason(quantity, doubt, advise=not earlier))
+        # Only a scan's first unknown has a value in each round.
+        if not doubt and all(unknown == fits[scan].curve.names[0] for scan, unknown in output.inputs):
+            by_input = [paths.get(scan) for scan, _ in output.inputs]
+            values[name] = with_movement(values[name], output, inputs, by_input)
+    return RoundFit({name: ScanFit.of(fit, paths.get(name)) for name, fit in fits.items()}, values)
 
 
 def guides(fits: Sequence[RoundFit], scan: str) -> list[ScanFit]:
     """The fits of a scan that found the signal, oldest first."""
     return [guide for fit in fits if (guide := fit.guide(scan))]
-
-
-def fit_scan(scan: Scan, points: Points, held: Ranges | None = None) -> Fit | None:
-    """None if too few points have shots, as when a pair's partner never reads as it was prepared."""
-    if len(np.unique(points.x)) < 3 or len(points.x) < 4:
-        return None
-    # No point is left out as stray, since one alone may show that the fringe was lost.
-    return fit_model(curve_of(scan, points, held), scan.kind, {}, most_strays=0)
 
 
 def _follow(scan: Scan, points: Points, earlier: Sequence[ScanFit]) -> Fit | None:

@@ -26,19 +26,13 @@ MIRRORED = (
     "t acts here as RZ(−2πδt)."
 )
 _FAULTY = "Not measured, because the device reports it as faulty."
-_COLUMNS = (
-    "qubits",
-    "quantity",
-    "value",
-    "stderr",
-    "low",
-    "high",
-    "unit",
-    "ok",
-    "reason",
-    "widening",
-    "time",
-)
+_VALUE = ("qubits", "quantity", "value", "stderr", "low", "high", "unit")
+_COLUMNS = (*_VALUE, "ok", "reason", "widening", "time", "shots")
+# A reading is one job, so only the search has these.
+_MOVEMENT = ("moved", "next_low", "next_high")
+# The column whose negative each one takes, when the sign changes.
+_MIRROR = {"value": "value", "planted": "planted", "low": "high", "high": "low"}
+_MIRROR |= {"next_low": "next_high", "next_high": "next_low"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +78,7 @@ class SignalResult:
                 for name, output in self.quantity.outputs.items()
             ]
         targets = sorted(by_target) if self.signal.faulty else self.signal.targets
-        return self._frame([row for target in targets for row in by_target[target]])
+        return self._frame([row for target in targets for row in by_target[target]], [*_COLUMNS, *_MOVEMENT])
 
     @cached_property
     def series(self) -> pd.DataFrame:
@@ -147,7 +141,7 @@ class SignalResult:
             for taken, outputs in zip(readings, by_target, strict=True)
             for row in outputs
         ]
-        return self._frame(rows, first=["reading"])
+        return self._frame(rows, ["reading", *_COLUMNS])
 
     @cached_property
     def _tracks(self) -> dict[str, tuple[pd.Index, Track]]:
@@ -183,15 +177,14 @@ class SignalResult:
                 for name, value in fits[step].values.items()
             ]
 
-    def _frame(self, rows: Sequence[Mapping[str, Any]], first: Sequence[str] = ()) -> pd.DataFrame:
-        columns = [*first, *_COLUMNS, "shots"]
+    def _frame(self, rows: Sequence[Mapping[str, Any]], columns: list[str]) -> pd.DataFrame:
         if Planted.of(self.rounds[0].shards[0].provenance):
             columns.append("planted")
         frame = pd.DataFrame(rows, columns=columns).astype({"ok": bool})
         if self.is_mirrored:
             detunings = frame.quantity == "detuning"
-            mirrored = -frame.loc[detunings, ["value", "high", "low", "planted"]].to_numpy()
-            frame.loc[detunings, ["value", "low", "high", "planted"]] = mirrored
+            signed = frame.columns.intersection([*_MIRROR])
+            frame.loc[detunings, signed] = -frame.loc[detunings, signed.map(_MIRROR)].to_numpy()
         return frame
 
 

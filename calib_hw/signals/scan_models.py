@@ -20,8 +20,10 @@ import numpy as np
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.data.domain import Axis
 from calib_hw.models.curve import Curve
+from calib_hw.models.fitting import fit_model
 from calib_hw.models.formulas import TURN, PhysicalModel, Ranges, Trials, Unknown, decay, fringe, t1
 from calib_hw.models.points import Points
+from calib_hw.models.result import Fit
 from calib_hw.signals.scans import Scan, ScanPoints
 
 # Pulses of 50 ns shift the fringe of a qubit that is detuned by 1 MHz by 0.4 rad. A bound near that also
@@ -54,6 +56,14 @@ def curve_of(scan: Scan, points: Points, held: Ranges | None = None) -> Curve:
     model = _relaxation(scan, points) if scan.kind == "decay" else _fringe(scan, points)
     ranges = {name: (unknown.low, unknown.high) for name, unknown in model.unknowns.items()}
     return Curve(model, points, ranges | dict(held or {}))
+
+
+def fit_scan(scan: Scan, points: Points, held: Ranges | None = None) -> Fit | None:
+    """None if too few points have shots, as when a pair's partner never reads as it was prepared."""
+    if len(np.unique(points.x)) < 3 or len(points.x) < 4:
+        return None
+    # No point is left out as stray, since one alone may show that the fringe was lost.
+    return fit_model(curve_of(scan, points, held), scan.kind, {}, most_strays=0)
 
 
 def _decay_time(scan: Scan) -> Unknown:

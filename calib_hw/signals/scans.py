@@ -56,6 +56,7 @@ class Scan:
         aims: The weight of each unknown's variance, when circuits are chosen. A decay counts by its rate.
         outcomes: The bits that count as a miss and as a hit. Shots with any others are set aside.
             Two more may follow, for a quantity that corrects its fit by them.
+        moves: Whether each round may have its own value. A scan with few shots cannot afford that.
     """
 
     kind: Literal["ramsey", "rabi", "decay"]
@@ -66,6 +67,7 @@ class Scan:
     share: float = 1.0
     aims: Mapping[str, float] = field(default_factory=lambda: {"frequency": 1.0})
     outcomes: tuple[str, ...] = ("0", "1")
+    moves: bool = True
 
     @property
     def waits(self) -> bool:

@@ -31,6 +31,8 @@ _SPARE = 1.1
 _EXTRA_ROUNDS = 2
 # A target is given up if it would need this many times the median's shots, since all targets would pay.
 _MOST_FOR_WORST = 10
+# An error below this share of a signal's movement adds under 2% to the doubt about its next value.
+_WORTHWHILE = 0.2
 # A reading's share of the search's shots. Its error is then about three times the search's.
 _READING_SHARE = 0.1
 # Fewer shots do not reliably tell one fringe from the others.
@@ -71,6 +73,11 @@ def search_shots(signal: Signal, spent: Sequence[int], values: Sequence[Value]) 
     return {name: share * shots for name, share in shares.items()}
 
 
+def worthwhile_error(precision: float, moved: float) -> float:
+    """The precision that is asked for, unless the signal moves so much between jobs that it means nothing."""
+    return float(np.fmax(precision, _WORTHWHILE * moved))
+
+
 def reading_shots(searched: int) -> int:
     """After a search of that many shots."""
     return max(int(_READING_SHARE * searched), _LEAST_READING)
@@ -108,12 +115,16 @@ def _to_reach(precision: float, rounds: int, spent: Sequence[int], values: Seque
     # An interval that is widened may be so by chance, or for a drift that no shots would cure. So the planned
     # rounds are sized for shot noise, and an added one at most doubles the shots.
     is_planned = len(spent) < rounds
-    errors = [value.stderr / value.widening if is_planned else value.stderr for value in values if value.ok]
+    errors = [
+        value.stderr / (value.widening if is_planned else 1) / worthwhile_error(precision, value.moved)
+        for value in values
+        if value.ok
+    ]
     shots = 0.0
     if is_planned and len(errors) < len(values):
         # A signal that has not been found gets more of the ladder.
         shots = 4 * spent[-1]
-    ratios = (np.array(errors) / precision) ** 2
+    ratios = np.square(errors)
     if errors and (worst := ratios[ratios <= _MOST_FOR_WORST * np.median(ratios)].max()) > 1:
         worth = sum(spent) - (1 - _LADDER_WORTH) * spent[0]
         most = np.inf if is_planned else sum(spent)

@@ -35,6 +35,9 @@ _READING_RATIO = 2.7
 _LEAST_CHECK_SHOTS = 250
 # The latest steps between readings that say how much the signal moves. More would be slow to follow a change.
 _RECENT_STEPS = 10
+# In fringes at the best length. Allowing for more movement would shorten the circuits until they said little,
+# and the check points follow a larger step anyway.
+_MOST_SPREAD = 0.15
 # How far below a round's least shots a common unit is sought.
 _UNITS_TRIED = 100
 
@@ -111,7 +114,9 @@ class Strategy:
                 earlier, _ = points_of([taken.of_target(target) for taken in self.history.search], name, scan)
                 checks = _check_points(scan, fit, number)
                 points.append(
-                    self._best(scan, fit, checks, count, shots, spread=fit.rate_error, pooled_with=earlier)
+                    self._best(
+                        scan, fit, checks, count, shots, spread=_spread(scan, fit), pooled_with=earlier
+                    )
                 )
             else:
                 points.append(scan.ladder(count // 2, number))
@@ -141,11 +146,26 @@ class Strategy:
 
 def _check_points(scan: Scan, fit: ScanFit, number: int) -> ScanPoints:
     """Points that test the model, since the best ones are at too few lengths to do so."""
-    length = _best_length(scan, fit, fit.rate_error)
+    length = _best_length(scan, fit, _spread(scan, fit))
     if scan.kind == "decay":
         return ScanPoints.at(*scan.rounded(length * np.array([1 / 3, 3])))
-    # A frequency may drift by a whole fringe between rounds, which only a shorter wait shows.
-    return scan.ladder(1, number, low=length / 3, high=length / 3) if scan.waits else ScanPoints.at()
+    if not scan.moves:
+        return ScanPoints.at()
+    # A frequency may move by several fringes between rounds, which only shorter circuits show. Their ratios
+    # are not whole, so that they share no alias. A Ramsey fringe needs short circuits for its phase anyway,
+    # so a third length costs it little.
+    if scan.kind == "ramsey" and scan.waits:
+        return scan.ladder(3, number, low=length / 23, high=length / 2.6)
+    return scan.ladder(2, number, low=length / 7.3, high=length / 2.6)
+
+
+def _spread(scan: Scan, fit: ScanFit) -> float:
+    """The distance from the last round's rate for which the next round's circuits allow."""
+    if scan.kind == "decay" or not fit.by_round:
+        return fit.rate_error
+    step = np.sqrt(np.mean(np.diff(fit.by_round) ** 2))
+    most = _MOST_SPREAD / min(fit.values["decay_time"], scan.longest)
+    return float(np.hypot(fit.rate_error, min(step, most)))
 
 
 def _best_length(scan: Scan, fit: ScanFit, spread: float) -> float:

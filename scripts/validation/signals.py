@@ -76,13 +76,15 @@ CASES = {
     },
     "mess": {
         "drift of 100 Hz a round": Case("detuning", 20_000, drift=100),
-        "drift of 500 Hz a round": Case("detuning", 20_000, drift=500, ok=0.7, covered=0.92, quick=True),
-        "drift of 5 kHz a round": Case("detuning", 20_000, drift=5_000, ok=0.1, covered=0.92),
-        "sx_angle drifts 1e-4 a round": Case("sx_angle", 14_000, drift=1e-4),
+        "drift of 500 Hz a round": Case("detuning", 20_000, drift=500, covered=0.92, quick=True),
+        "drift of 5 kHz a round": Case("detuning", 20_000, drift=5_000, ok=0.95, covered=0.92),
+        "sx_angle drifts 1 mrad a round": Case("sx_angle", 14_000, drift=1e-3, ok=0.95, covered=0.92),
+        "t1 drifts 20 µs a round": Case("t1", 15_000, drift=20, covered=0.92),
+        "cz_phase drifts 5 mrad a round": Case("cz_phase", 20_000, drift=5e-3, covered=0.92),
         "Gaussian decay": Case("detuning", 20_000, faults={"gaussian": True}),
         "T2* of 3 to 300 µs": Case("detuning", 20_000, faults=lambda rng: {"t2": 3 * 100 ** rng.random()}),
         "two tones, 1 to 100 kHz apart": Case(
-            "detuning", 20_000, faults=lambda rng: {"splitting": 1e3 * 100 ** rng.random()}, ok=0.7
+            "detuning", 20_000, faults=lambda rng: {"splitting": 1e3 * 100 ** rng.random()}, ok=0.85
         ),
         "tones of 70% and 30%, 5 kHz apart": Case(
             "detuning", 20_000, faults={"splitting": 5e3, "lower_tone": 0.7}, covered=None, rms=400
@@ -125,9 +127,10 @@ def trial(case: Case, rng: Generator) -> dict[str, dict[str, float]]:
     shots = [taken.shots for taken in history.rounds]
     times = np.geomspace(0.1, 3_000, 20_000)
     excited = np.mean([np.exp(-times / (qubit.t1 * multiple)) for multiple in qubit.t1_mix], axis=0)
+    if case.quantity == "t1":
+        path *= 1e-6 * times[np.argmax(excited < 1 / np.e)] / qubit.t1
     truths = {
         case.quantity: np.average(path[: len(shots)], weights=shots),
-        "t1": 1e-6 * times[np.argmax(excited < 1 / np.e)],
         "t2_star": 1e-6 * times[np.argmax(abs(qubit.envelope(times)) < 1 / np.e)],
         "first_phase": qubit.phases[0],
         "second_phase": qubit.phases[1],
@@ -137,7 +140,8 @@ def trial(case: Case, rng: Generator) -> dict[str, dict[str, float]]:
         # A truth near π may be reported near −π.
         truths[name] += TURN * np.round((values[name].value - truths[name]) / TURN)
     return {
-        name: value.row() | {"truth": truths[name], "shots": sum(shots)} for name, value in values.items()
+        name: value.row() | {"truth": truths[name], "shots": sum(shots), "later": path[len(shots)]}
+        for name, value in values.items()
     }
 
 
@@ -208,6 +212,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             print_row(label, f"`{name}`", f"{rows.shots.mean():,.0f}", *score.cells)
             if name == case.quantity:
                 check(limits, label, case, score)
+            if name == case.quantity and case.drift:
+                good = rows[rows.ok]
+                held = int(good.later.between(good.next_low, good.next_high).sum())
+                print_row(label, "the next job", "", "", "", f"{held / len(good):.1%}", "")
+                limits.share_at_least(f"{label}: next job covered", held, len(good), 0.9)
     return limits.report()
 
 

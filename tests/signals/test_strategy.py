@@ -72,29 +72,13 @@ def test_one_round_needs_no_counts():
         ("t1", Qubit(flips=(0.5, 0.5)), "No signal"),
         ("zz", Qubit(flips=(1e-9, 1 - 1e-9)), "No signal"),
         ("detuning", Qubit(detuning=7e6), "range"),
-        ("detuning", Qubit(detuning=1e5, splitting=6e4), "two tones"),
+        ("detuning", Qubit(detuning=1e5, splitting=6e4, lower_tone=0.65), "unequal tones"),
         ("t1", Qubit(t1=1e7), "decay|No signal"),
     ],
 )
 def test_what_cannot_be_trusted_says_why(quantity, qubit, reason):
     value = found(quantity, qubit)[0][quantity]
     assert not value.ok and any(words in value.reason for words in reason.split("|"))
-
-
-def after_a_step(step):
-    rng, signal = np.random.default_rng(1), signal_of("detuning", 20_000)
-    run = measure(signal, lambda done: Qubit(detuning=5e4 + step * (done == 2)), rng)
-    return run.fits[0][0].values["detuning"], 5e4 + step * run.rounds[2].shots / 20_000
-
-
-def test_a_small_drift_before_the_last_round_widens_the_interval_to_cover_the_mean():
-    value, mean = after_a_step(400)
-    assert value.ok and value.widening > 2 and value.low < mean < value.high
-
-
-def test_a_drift_of_a_fringe_before_the_last_round_is_refused():
-    value, _ = after_a_step(8_000)
-    assert "no one steady value" in value.reason
 
 
 def test_intervals_cover_on_a_poor_qubit():

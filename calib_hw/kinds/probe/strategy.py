@@ -24,7 +24,7 @@ from calib_hw.kinds.probe.counts import ProbeRound, counts_apart, tallies_of_qub
 from calib_hw.kinds.probe.phases import CalibratedProbe
 from calib_hw.models.formulas import TURN
 from calib_hw.signals.counts import points_of
-from calib_hw.signals.fits import fit_scan
+from calib_hw.signals.scan_models import fit_scan
 from calib_hw.signals.shot_schedule import reading_shots
 from calib_hw.signals.strategy import Strategy
 from calib_hw.values import Value

@@ -24,6 +24,7 @@ from calib_hw.values import Value
 from calib_hw.verdict import Verdict
 
 _COLUMNS = ["value", "stderr", "low", "high", "unit", "reason", "widening", "quantity", "qubits", "time"]
+_COLUMNS += ["moved", "next_low", "next_high"]
 
 
 @dataclass(frozen=True, eq=False)

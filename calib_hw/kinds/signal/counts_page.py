@@ -16,6 +16,7 @@ from matplotlib.patches import Patch, Polygon
 from matplotlib.scale import SymmetricalLogTransform
 from matplotlib.transforms import Affine2D, IdentityTransform, Transform, blended_transform_factory
 
+from calib_hw.data.arrays import Floats
 from calib_hw.data.signal import target_name, target_noun
 from calib_hw.models.formulas import decay
 from calib_hw.models.points import Points
@@ -74,7 +75,9 @@ def _tiles(result: SignalResult, name: str, scan: Scan) -> Figure:
         points, _ = points_of([taken.of_target(index) for taken in result.search], name, scan)
         place = to_tile + (Affine2D().translate(*corner) + axes.transData)
         label = f"{target_noun(target)} {title}"
-        for artist in _marks(axes, label, scan, points, search.scans[name], 3.5 if are_few else 1.5):
+        fit = search.scans[name]
+        fitted = fit.predicted(scan, points, {taken.number: taken.shots for taken in result.search})
+        for artist in _marks(axes, label, scan, points, fit, fitted, 3.5 if are_few else 1.5):
             artist.set(transform=place, in_layout=False)
             axes.add_artist(artist)
 
@@ -105,7 +108,7 @@ def _scales(axes: Panel, scan: Scan, to_tile: Transform, rows: int, columns: int
 
 
 def _marks(
-    panel: Panel, label: str, scan: Scan, points: Points, fit: ScanFit, size: float
+    panel: Panel, label: str, scan: Scan, points: Points, fit: ScanFit, fitted: Floats, size: float
 ) -> Iterator[Artist]:
     """The artists of one tile, which are also entered in the panel's table."""
     p = {name: np.array(value) for name, value in fit.values.items()}
@@ -117,7 +120,6 @@ def _marks(
     else:
         edges = p["offset"] + np.r_[reach, reach[::-1] * (2 * p["axial"] - 1)]
         yield Polygon(np.c_[np.r_[fine, fine[::-1]], edges], color=_BAND, linewidth=0)
-        fitted = fit.predicted(scan, points)
         panel.enter("points", f"{label}: fit", x=points.x, y=fitted)
         yield Line2D(points.x, fitted, ls="", marker="_", color=BLACK, ms=2.2 * size, mew=size / 4, zorder=3)
     # One line that is broken after each bar draws much faster than a line for each.

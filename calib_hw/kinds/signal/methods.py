@@ -25,6 +25,10 @@ def signal_description(result: SignalResult) -> Description:
         "intervals": "Intervals are for 95%, and are widened where the counts scatter beyond shot noise; ± "
         "is one standard error.",
     }
+    if len(result.search) > 1:
+        sentences["estimator"] += (
+            " Where the rounds differed, each had its own value, and the mean over the shots is given."
+        )
     shots = sum(taken.shots for taken in result.search)
     noun = target_noun(signal.targets[0])
     size = f"The search took {shots:,} shots on each {noun}, with up to {longest(result)}."

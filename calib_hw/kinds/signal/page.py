@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from calib_hw.data.signal import target_noun
 from calib_hw.data.store.records import ChipLayout
 from calib_hw.kinds.signal.counts_page import counts_section
-from calib_hw.kinds.signal.verdict import SHOWN, amount, planted
+from calib_hw.kinds.signal.verdict import SHOWN, amount, error, interval, planted
 from calib_hw.report.chip_map import chip_map
 from calib_hw.report.page import PageTable, Section
 from calib_hw.report.style import BLACK, BLUE, COLOURS, GREY, RED, add_legend, new_figure, plain_log_ticks
 from calib_hw.signals.quantities.base import Output
 from calib_hw.signals.result import SignalResult
-from calib_hw.wording import between, counted
+from calib_hw.wording import counted
 
 # More panels would not fit a page.
 _MOST_TRACKS = 6
@@ -34,6 +34,11 @@ def signal_sections(result: SignalResult, chip: ChipLayout | None) -> Iterator[S
 def values_section(result: SignalResult, chip: ChipLayout | None) -> Section:
     figures = dict(_maps(result, chip)) if chip else {}
     text = "± is one standard error."
+    if (result.table.moved > 0).any():
+        text += (
+            " A value is the mean over the shots. Where it differs between the jobs of the search, 'Moved' "
+            "is its RMS change. 'Next job' is a 95% interval for what it will be then."
+        )
     if (groups := len(result.signal.groups)) > 1:
         text += f" The shots were taken in {counted(groups, 'group')}, so that no neighbours ran together."
     if figures:
@@ -60,18 +65,16 @@ def _values_table(result: SignalResult) -> PageTable:
         "Qubits": [row.qubits for row in rows],
         "Quantity": [result.words(row.quantity) for row in rows],
         "Value": [amount(row) for row in rows],
-        "95% interval": [_interval(row.low, row.high, row.unit) if row.ok else "" for row in rows],
+        "95% interval": [interval(row.low, row.high, row.unit) if row.ok else "" for row in rows],
     }
+    if (result.table.moved > 0).any():
+        columns["Moved"] = [error(row.moved, row.unit) if row.moved > 0 else "" for row in rows]
+        columns["Next job"] = [interval(row.next_low, row.next_high, row.unit) for row in rows]
     if "planted" in result.table:
         columns["Planted"] = [planted(row) for row in rows]
     columns["Why not to use it"] = [row.reason for row in rows]
     cells = [list(row) for row in zip(*columns.values(), strict=True)]
     return PageTable(list(columns), cells, name="signal", caption="The values, ± one standard error.")
-
-
-def _interval(low: float, high: float, unit: str) -> str:
-    _, size = SHOWN[unit]
-    return between(low / size, high / size, 10 * (high - low) / size)
 
 
 def tracking_section(result: SignalResult) -> Section:

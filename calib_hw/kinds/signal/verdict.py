@@ -10,8 +10,9 @@ import pandas as pd
 
 from calib_hw.data.signal import is_reading, reading_number, target_noun
 from calib_hw.signals.result import MIRRORED, SignalResult
+from calib_hw.signals.shot_schedule import worthwhile_error
 from calib_hw.verdict import Row, Verdict
-from calib_hw.wording import Amount, counted, listed, two_digits, with_error
+from calib_hw.wording import Amount, between, counted, listed, two_digits, with_error
 
 # The unit in which each SI unit is shown, and its size.
 SHOWN = {"Hz": ("kHz", 1e3), "s": ("µs", 1e-6), "rad": ("mrad", 1e-3)}
@@ -46,6 +47,12 @@ def planted(row: Any) -> str:
     return Amount.of(f"{truth / size:z.{decimals}f}", truth / size, None, unit)
 
 
+def interval(low: float, high: float, unit: str) -> str:
+    """Without the unit, which is the one that is `SHOWN`. Empty if there is none."""
+    _, size = SHOWN[unit]
+    return between(low / size, high / size, 10 * (high - low) / size) if np.isfinite(high - low) else ""
+
+
 def remarks(row: Any) -> str:
     """What stands beside a value."""
     said = []
@@ -68,7 +75,9 @@ def signal_verdict(result: SignalResult) -> Verdict:
     else:
         rows = [*_medians(result), Row("Every value", "signal.csv", "in the run's folder")]
     notes = (*_search_notes(result), *run_notes(result))
-    return Verdict(_headline(result, noun), (*rows, cost, *tracking_rows(result)), notes)
+    return Verdict(
+        _headline(result, noun), (*rows, *_movement_rows(result, noun), cost, *tracking_rows(result)), notes
+    )
 
 
 def _headline(result: SignalResult, noun: str) -> str:
@@ -94,6 +103,24 @@ def _medians(result: SignalResult) -> Iterator[Row]:
         distance = (known.value - known.planted).abs().median()
         yield Row("Planted value covered", f"{covered} of {len(known)}", "by the 95% intervals")
         yield Row("Distance from it", error(distance, known.unit.iloc[0]), "the median")
+
+
+def _movement_rows(result: SignalResult, noun: str) -> Iterator[Row]:
+    leading = result.leading(result.table)
+    moving = leading[leading.ok & (leading.moved > 0)]
+    if moving.empty:
+        return
+    unit = result.quantity.leading.unit
+    if len(leading) == 1:
+        [row] = moving.itertuples()
+        expected = f"{interval(row.next_low, row.next_high, unit)} {SHOWN[unit][0]}"
+        yield Row(
+            "Moved between jobs", error(row.moved, unit), "RMS, beyond shot noise; the value is the mean"
+        )
+        yield Row("In the next job", expected, "a 95% interval")
+    else:
+        where = f"the median, on the {counted(len(moving), noun)} where it is seen"
+        yield Row("Moved between jobs", error(moving.moved.median(), unit), where)
 
 
 def tracking_rows(result: SignalResult) -> Iterator[Row]:
@@ -129,10 +156,16 @@ def _search_notes(result: SignalResult) -> Iterator[str]:
         yield f"Do not use the {result.words(name)} of {_named(result, rows)}. {reason}"
     if len(wide := good[good.widening > _WIDENED]):
         yield f"The counts of {_named(result, wide)} scatter beyond shot noise, so the intervals are widened."
-    precision = result.signal.precision
-    if precision and len(short := good[good.stderr > precision]):
+    if precision := result.signal.precision:
         asked = error(precision, result.quantity.leading.unit)
-        yield f"The error is still over {asked} on {_named(result, short)}."
+        is_short = good.stderr > [worthwhile_error(precision, moved) for moved in good.moved]
+        if is_short.any():
+            yield f"The error is still over {asked} on {_named(result, good[is_short])}."
+        if len(moving := good[~is_short & (good.stderr > precision)]):
+            yield (
+                f"No more shots were bought to reach {asked} on {_named(result, moving)}, since the signal "
+                "moves far more than that between jobs."
+            )
 
 
 def run_notes(result: SignalResult) -> Iterator[str]:

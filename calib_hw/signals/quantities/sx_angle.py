@@ -39,7 +39,10 @@ def _scans(plain: Scan, radians: float) -> dict[str, Scan]:
     frequencies = searched(0.25, radians / (2 * pi))
     gate = replace(plain, kind="rabi", frequencies=frequencies, share=0.97, outcomes=("1", "0"))
     longest = min(max(plain.longest // 8, 16), 48, plain.longest)
-    return {"sx": gate, "tilt": replace(gate, frequencies=_TILT_FREQUENCIES, share=0.03, longest=longest)}
+    return {
+        "sx": gate,
+        "tilt": replace(gate, frequencies=_TILT_FREQUENCIES, share=0.03, longest=longest, moves=False),
+    }
 
 
 def _over_rotation(alone: float, with_rz: float) -> float:

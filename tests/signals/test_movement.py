@@ -1,0 +1,82 @@
+"""A signal that moves between the rounds of its search."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import calib_hw
+from calib_hw.signals.movement import movement
+from tests.stand_in.planted_qubit import Qubit, measure, signal_of
+
+
+def searched(quantity, qubits, shots=20_000, **limits):
+    """The values from rounds on these qubits in turn, and each round's shots."""
+    history = measure(signal_of(quantity, shots, **limits), qubits.__getitem__, np.random.default_rng(1))
+    return history.fits[0][0].values, [taken.shots for taken in history.search]
+
+
+# A fringe is about 10 kHz of detuning or ZZ, 12 mrad of sx_angle, and 50 mrad of cz_phase.
+@pytest.mark.parametrize(
+    ("quantity", "path", "scale", "most_error"),
+    [
+        ("detuning", [50e3, 49e3, 50.6e3], 1, 120),
+        ("detuning", [50e3, 50e3, 58e3], 1, 200),
+        ("detuning", [45e3, 300, -400], 1, 200),
+        ("t1", [150, 110, 190], 1e-6, 5e-6),
+        ("zz", [6e3, 9e3, 4e3], 1, 300),
+        ("sx_angle", [0.01, 0.01, 0.0223], 1, 1e-4),
+        ("cz_phase", [0.03, 0.01, 0.04], 1, 1e-3),
+    ],
+)
+def test_the_value_is_the_mean_over_the_shots_and_the_movement_is_reported(quantity, path, scale, most_error):
+    values, shots = searched(quantity, [Qubit(**{quantity: value}) for value in path])
+    value, path = values[quantity], scale * np.array(path)
+    assert value.ok and value.stderr < most_error
+    assert value.value == pytest.approx(np.average(path, weights=shots), abs=3.5 * value.stderr)
+    assert value.moved == pytest.approx(np.sqrt(2) * path.std(ddof=1), rel=0.35)
+    assert value.next_low < path.min() and path.max() < value.next_high
+
+
+def test_a_moving_detuning_does_not_shorten_t2_star():
+    values, _ = searched("detuning", [Qubit(detuning=value) for value in (0, 3e3, -2e3)])
+    assert values["t2_star"].ok and values["t2_star"].value == pytest.approx(100e-6, rel=0.25)
+
+
+def test_a_beat_that_changes_between_rounds_leaves_the_middle_of_its_tones():
+    values, _ = searched("detuning", [Qubit(detuning=1e5, splitting=apart) for apart in (24e3, 10e3, 17e3)])
+    detuning = values["detuning"]
+    assert detuning.ok and detuning.stderr < 500 and abs(detuning.value - 1e5) < 3.5 * detuning.stderr
+    assert "charge parity" in values["t2_star"].reason
+
+
+def test_one_round_says_nothing_of_movement_and_a_steady_qubit_shows_none():
+    once = searched("detuning", [Qubit()], rounds=1)[0]["detuning"]
+    assert np.isnan([once.moved, once.next_low, once.next_high]).all()
+    steady = searched("detuning", [Qubit()] * 3)[0]["detuning"]
+    assert steady.moved == 0 and -1e3 < steady.next_low < 0 < steady.next_high < 1e3
+
+
+def test_a_precision_far_below_the_movement_is_not_bought():
+    qubits = [Qubit(detuning=value) for value in (0, 2e3, -1e3, 1e3, 0)]
+    values, shots = searched("detuning", qubits, 10**6, precision=10)
+    assert values["detuning"].ok and len(shots) == 2 and sum(shots) < 50_000
+
+
+def test_far_above_shot_noise_the_next_job_has_student_s_prediction_interval():
+    values = np.array([3.0, -1, 4, 1.5])
+    change, *ends = movement(values, 1e-8 * np.eye(4))
+    scale = values.std(ddof=1) * np.sqrt(1 + 1 / 4)
+    assert ends == pytest.approx(stats.t.interval(0.95, 3, values.mean(), scale), rel=0.01)
+    assert change == pytest.approx(np.sqrt(2) * values.std(ddof=1), rel=0.07)
+
+
+def test_a_run_shows_and_saves_the_movement(tmp_path):
+    signal = {"quantity": "detuning", "qubits": [1], "precision": "10 Hz"}
+    backend = {"name": "fake_manila", "planted": {"drift": "50 Hz/s"}}
+    result = calib_hw.run({"signal": signal, "backend": backend}, tmp_path)
+    row = result.signal.table.iloc[0]
+    assert row.ok and row.moved == pytest.approx(3e3, rel=0.3) == result.values[0].moved
+    assert abs(row.value - row.planted) < 3.5 * row.stderr and row.next_low < 6e3 < row.next_high
+    verdict = " ".join(result.verdict)
+    assert "Moved between jobs" in verdict and "No more shots were bought to reach 10 Hz" in verdict
+    assert "Next job" in (tmp_path / "report.html").read_text()
