@@ -25,9 +25,10 @@ _AGAINST_JUMP = 6.0
 # Cycles of a beat in which it lowers the fringe to about 1/e.
 _BEAT_CYCLES = 0.19
 
+NO_SIGNAL = "No signal is seen, as from a dead qubit."
 # Each doubt's cause and remedy. The fitter's own advise on a sweep, and nobody chose one here.
 _REASONS = {
-    "no signal": ("No signal is seen, as from a dead qubit.", "Check the qubit."),
+    "no signal": (NO_SIGNAL, "Check the qubit."),
     "alias": ("An alias fits about as well.", "Take more shots."),
     "out of range": ("The value is at the end of what was searched.", ""),
     "misfit": (
@@ -162,7 +163,7 @@ def guides(fits: Sequence[RoundFit], scan: str) -> list[ScanFit]:
 
 def _follow(scan: Scan, points: Points, earlier: Sequence[ScanFit]) -> Fit | None:
     """The fit over the whole range. Where that cannot choose among fringes, the last one is kept."""
-    if not earlier:
+    if not earlier or scan.model:
         return fit_scan(scan, points)
     # A short reading has no shots to spare for the shape of the decay.
     exponent = earlier[0].values["exponent"]

@@ -5,14 +5,18 @@ A length is a wait in µs, or a number of repetitions. scan_models.py has the cu
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Range
+
+if TYPE_CHECKING:
+    from calib_hw.models.formulas import PhysicalModel
+    from calib_hw.models.points import Points
 
 # µs, which a qubit that is of any use outlasts.
 _LEAST_COHERENCE = 3.0
@@ -57,6 +61,9 @@ class Scan:
         outcomes: The bits that count as a miss and as a hit. Shots with any others are set aside.
             Two more may follow, for a quantity that corrects its fit by them.
         moves: Whether each round may have its own value. A scan with few shots cannot afford that.
+        fixed: The points of a round, from its number, for a scan that the counts could not place better.
+        model: What is fitted in place of the usual curve of its kind.
+        is_random: Whether a point's phase is the number of a random sequence, which decides what a hit is.
     """
 
     kind: Literal["ramsey", "rabi", "decay"]
@@ -68,6 +75,9 @@ class Scan:
     aims: Mapping[str, float] = field(default_factory=lambda: {"frequency": 1.0})
     outcomes: tuple[str, ...] = ("0", "1")
     moves: bool = True
+    fixed: Callable[[Scan, int], ScanPoints] | None = None
+    model: Callable[[Scan, Points], PhysicalModel] | None = None
+    is_random: bool = False
 
     @property
     def waits(self) -> bool:

@@ -99,13 +99,19 @@ class Strategy:
     def _spent(self) -> list[int]:
         return [taken.shots for taken in self.history.search]
 
+    def _alike(self, points: ScanPoints, total: float) -> Batch:
+        """The same points for every target."""
+        return Batch([points] * len(self.signal.targets), max(int(total / len(points)), 1))
+
     def _search(self, name: str, total: float, number: int) -> Batch:
         scan = self.history.scans[name]
+        if scan.fixed:
+            return self._alike(scan.fixed(scan, number), total)
         if not self.history.search:
             ladder = scan.ladder(scan.rungs, number)
             if self.signal.rounds == 1:
                 ladder += scan.ladder(_ONE_ROUND_RUNGS, number, low=scan.longest / (8 if scan.waits else 2))
-            return Batch([ladder] * len(self.signal.targets), max(int(total / len(ladder)), 1))
+            return self._alike(ladder, total)
         count = max(min(_POINTS, 2 * int(total / _LEAST_A_POINT / 2)), 2 * scan.rungs)
         shots = max(int(total / count), 1)
         points = []
@@ -124,6 +130,8 @@ class Strategy:
 
     def _reading(self, name: str, total: float, number: int) -> Batch:
         scan = self.history.scans[name]
+        if scan.fixed:
+            return self._alike(scan.fixed(scan, number), total)
         count = max(_POINTS, 4 * scan.rungs)
         shots = max(int(total / count), 1)
         points = []
