@@ -93,9 +93,17 @@ def fit_by_round(scan: Scan, steady: Fit, shots: Mapping[int, int]) -> tuple[Fit
         starts, deviance = model.climb()
         [steady_deviance] = steady.curve.deviance(steady.curve.expected(steady.theta[None]))
         path = Path(*model.estimates(starts[0]))
-        if is_sound and chdtrc(len(path.values) - 1, max(steady_deviance - deviance, 0)) > _MOVING:
+        gain = steady_deviance - deviance
+        if scan.kind != "decay":
+            gain -= _prior_cost(np.ptp(path.values) / model.fringe(points))
+        chance = chdtrc(len(path.values) - 1, max(gain, 0))
+        if is_sound and chance > _MOVING:
             return steady, path
-        fit, path = model.fit(starts[0])
+        fit, moving_path = model.fit(starts[0])
+        # A round of few shots may not stand alone. Only a clear movement costs the search its value.
+        if first.ok and chance > _POOR and not _is_found(fit):
+            return steady, path
+        path = moving_path
 
     if scan.kind == "ramsey" and scan.waits and (_is_poor(fit) or (has_rounds and not _is_found(fit))):
         beating, beating_path = _with_beats(model)
@@ -120,6 +128,11 @@ def _with_beats(model: ByRound) -> tuple[Fit, Path]:
         tried.append((beating, *beating.climb()))
     beating, starts, _ = min(tried, key=lambda trial: trial[2])
     return beating.fit(starts[0])
+
+
+def _prior_cost(fringes: Floats) -> Floats:
+    """−2 log of the prior on a shift, against no shift."""
+    return 2 * np.log1p((fringes / _USUAL_SHIFT) ** 2)
 
 
 def _is_found(fit: Fit) -> bool:
@@ -274,8 +287,10 @@ class ByRound:
         """The likely frequencies of round j with their beats, shape (k, 2), if the rest is as in θ."""
         points = self.points.select(self._round == j)
         fringe = self.fringe(points)
-        trials = np.tile(theta, (len(_FRINGES), 1))
-        trials[:, 0] += _FRINGES * fringe
+        # The range holds every value once. For a repeated gate it is a whole turn, which repeats.
+        fringes = _FRINGES[np.abs(_FRINGES * fringe) <= np.ptp(self.scan.frequencies) / 2]
+        trials = np.tile(theta, (len(fringes), 1))
+        trials[:, 0] += fringes * fringe
         offset = theta[self._plain.names.index("offset")]
         swings = (self._plain.formula(trials, points.settings, points.phases) - offset) / points.errors
         seen = (points.shares - offset) / points.errors
@@ -284,7 +299,7 @@ class ByRound:
         squares = swings**2 @ factors**2 - 2 * (swings * seen) @ factors + seen @ seen
         # A guess that is rough misfits every fringe, and must not rule out the right one.
         dispersion = max(squares.min() / len(seen), 1)
-        costs = squares.min(axis=1) / dispersion + 2 * np.log1p((_FRINGES / _USUAL_SHIFT) ** 2)
+        costs = squares.min(axis=1) / dispersion + _prior_cost(fringes)
         beside = np.pad(costs, 1, constant_values=np.inf)
         peaks = np.flatnonzero((costs <= beside[:-2]) & (costs < beside[2:]) & (costs < costs.min() + _RIVAL))
         peaks = peaks[np.argsort(costs[peaks])][: 1 + _MOST_RIVALS]

@@ -129,4 +129,4 @@ def test_a_qubit_that_was_left_out_has_its_reason_and_the_others_go_on(tmp_path,
     assert rows.shots[~rows.ok].item() < rows.shots.max() / 2
     assert "Qubit 2 has a readout error of 1." in " ".join(result.verdict)
     last = result.signal.leading(result.signal.series).query("reading == 2")
-    assert last.ok.all() and last.value.tolist() == pytest.approx([2e4, 2e4], abs=1500)
+    assert last.ok.all() and ((last.value - 2e4).abs() < 3.5 * last.stderr).all()

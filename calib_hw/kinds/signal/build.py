@@ -12,7 +12,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
-from qiskit_aer import AerSimulator
 
 from calib_hw.circuits.active_qubits import active_qubits, restrict
 from calib_hw.circuits.circuit_files import load_circuit
@@ -167,7 +166,7 @@ class SignalPart(Part):
     def _check(self, backend: BackendV2 | None) -> None:
         if self.process is not None:
             refuse_unless_phase(self.process)
-        elif backend and not isinstance(backend, AerSimulator):  # Aer runs any standard gate.
+        elif backend and coupler_errors(backend.target):  # A simulator with no chip runs any standard gate.
             for gate in filter(None, (self.quantity.two_qubit_gate, "rz", "sx", "x")):
                 if gate not in backend.target.operation_names:
                     raise InputError(
