@@ -130,9 +130,9 @@ def _with_beats(model: ByRound) -> tuple[Fit, Path]:
     return beating.fit(starts[0])
 
 
-def _prior_cost(fringes: Floats) -> Floats:
+def _prior_cost(fringes: Floats | float) -> Floats:
     """−2 log of the prior on a shift, against no shift."""
-    return 2 * np.log1p((fringes / _USUAL_SHIFT) ** 2)
+    return 2 * np.log1p(np.square(fringes) / _USUAL_SHIFT**2)
 
 
 def _is_found(fit: Fit) -> bool:
