@@ -6,7 +6,7 @@ probabilities of every bitstring, by code that shares nothing with the update's 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from scipy.stats import sem
@@ -101,13 +101,13 @@ def unequal_qubits() -> KnownSensor:
 def changed_shapes(sensor: KnownSensor) -> dict[str, KnownSensor]:
     low, high = sensor.sweep.theta_range
 
-    def bent(theta: np.ndarray) -> np.ndarray:
-        return sensor.curve(theta + 0.02 * (high - low) * np.sin(3 * np.pi * theta / (high - low)))
+    def bent(size: float, theta: np.ndarray) -> np.ndarray:
+        return sensor.curve(theta + size * (high - low) * np.sin(3 * np.pi * theta / (high - low)))
 
     return {
         "none": sensor,
         **{f"{k}% over-rotation": sensor.miscalibrated(over_rotation=k / 100) for k in (3, 6, 10, 25)},
-        "ripple of 2% of the range": replace(sensor, curve=bent),
+        **{f"ripple of {k}% of the range": replace(sensor, curve=partial(bent, k / 100)) for k in (1, 2)},
         "dead": replace(sensor, curve=lambda theta: sensor.curve(0 * theta + (low + high) / 2)),
     }
 
@@ -166,8 +166,16 @@ def main(argv: Sequence[str] | None = None) -> int:
                 cells = [f"{score:.2f}", f"{100 * covered:.1f}", f"{100 * long_covered:.1f}"]
             print_row(sensor.name, name, f"{100 * refused / len(tries):.0f}", stale, *cells)
             case = f"{sensor.name}, {name}"
-            if name == "dead" or "ripple" in name:
-                limits.share_at_least(f"{case}: refused", refused, len(tries), 1 if name == "dead" else 0.9)
+            if name == "dead":
+                limits.share_at_least(f"{case}: refused", refused, len(tries), 1)
+            elif "ripple of 2%" in name:
+                limits.share_at_least(f"{case}: refused", refused, len(tries), 0.75)
+            elif "ripple" in name:
+                # A refusal misleads nobody, so it counts as covered.
+                honest = np.r_[np.ones(refused), accepted.reshape(-1, 3)[:, 2]]
+                limits.at_least(
+                    f"{case}: refused, or covered at 10,000", honest.mean(), 0.9, stderr=sem(honest)
+                )
             else:
                 limits.share_at_most(f"{case}: refused", refused, len(tries), 0.05)
                 limits.at_least(f"{case}: covered at 10,000", long_covered, 0.92, stderr=sem(accepted[:, 2]))

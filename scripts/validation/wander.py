@@ -78,8 +78,16 @@ class Probe:
             f"{k:0{qubits}b}" if self.readout == "bitstring" else str(k) for k in range(counts.shape[1])
         ]
         names = ["a", "b"] if points.ndim > 1 else None
+        # What a run on a device knows of its sweep.
+        known = {"sql": qubits, "collective": True} if names is None else {"names": names}
         return Dataset.from_counts(
-            points, counts, outcomes=labels, names=names, readout=self.readout, period=2 * np.pi
+            points,
+            counts,
+            outcomes=labels,
+            readout=self.readout,
+            period=2 * np.pi,
+            source="measured",
+            **known,
         )
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import hypot
 from typing import Any
 
 import numpy as np
 from scipy.ndimage import median_filter
 from scipy.special import ndtri
 
-from calib_hw.calibration.accuracy.accuracy import Accuracy, touches_zero
+from calib_hw.calibration.accuracy.accuracy import Accuracy
 from calib_hw.calibration.accuracy.compare_estimators import tested_domain
 from calib_hw.calibration.accuracy.tested_points import (
     information,
@@ -19,12 +20,15 @@ from calib_hw.calibration.accuracy.tested_points import (
     relative_fisher_error,
 )
 from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.joint import JointResponse
 from calib_hw.data.arrays import Bools, Floats
 from calib_hw.fisher.measured.certificate import angle_allowance
 from calib_hw.values import Z_95
 
 _NODES = 401  # across the range, at which F is read
+# A floor is the standard error of a probability near zero, so one within this many may truly be zero.
+_FEW_FLOORS = 2.5
 
 
 def joint_sigmas(figures: float) -> float:
@@ -40,7 +44,7 @@ class Sensitivity:
 
     Attributes:
         mean: Over the middle three fifths of the range, or the whole of a circle.
-        stderr: Of the mean. Errors along the range are taken to add up, which overstates it a little.
+        stderr: Of the mean, from the fit's covariance and from any dips that the counts cannot resolve.
         peak: The value at ``best_theta``, where the lower 95% limit is highest.
         peak_stderr: Large enough that the 95% interval reaches the highest value of the fit.
         good_range: From the first to the last θ at which F is at least half the peak, narrow spikes aside.
@@ -77,7 +81,7 @@ class Sensitivity:
         gaps = _stretches((fisher < fisher[best] / 2) & (theta > theta[good[0]]) & (theta < theta[good[-1]]))
         return cls(
             mean=float(fisher[central].mean()),
-            stderr=float((errors + widening * _unresolved_dips(calibration, theta))[central].mean()),
+            stderr=widening * _sum_stderr(calibration, theta, central / central.sum()),
             peak=float(fisher[best]),
             peak_stderr=float(peak_stderr),
             best_theta=float(theta[best]),
@@ -130,9 +134,10 @@ def sensitivity_bound(calibration: Calibration) -> tuple[float, float]:
     theta = (domain := tested_domain(calibration)).grid(_NODES)
     tested = middle(theta, domain)
     fisher = information(calibration.response, theta).ravel()
-    errors = calibration.response.fisher_stderr(theta) + _unresolved_dips(calibration, theta)
     bound = np.sqrt(np.mean(1 / fisher[tested]))
-    return float(bound), float(np.mean((errors / fisher**2)[tested]) / (2 * bound))
+    return float(bound), _sum_stderr(calibration, theta, tested / (tested.sum() * fisher**2)) / float(
+        2 * bound
+    )
 
 
 def sql_per_shot(calibration: Calibration) -> float | None:
@@ -161,14 +166,25 @@ def gain_over_sql(
     return Gain(value, relative, accuracy.shots, accuracy.measured, ranges)
 
 
-def _unresolved_dips(calibration: Calibration, theta: Floats) -> Floats:
+def _sum_stderr(calibration: Calibration, theta: Floats, weights: Floats) -> float:
+    """Of Σ weights · F on an even grid: the fit's own error and the `_unresolved_dips`, in quadrature."""
+    response = calibration.response
+    return hypot(response.fisher_sum_stderr(theta, weights), weights @ _unresolved_dips(response, theta))
+
+
+def _unresolved_dips(response: BaseResponse, theta: Floats) -> Floats:
     """How far F may lie above the fit's, where counts cannot tell a small probability from zero.
 
-    F dips where a probability nears zero, but not where it touches zero. So within a few counts of zero, the
-    distance up to the running median over a tenth of the range counts as an error.
+    An outcome with P = b + a x² gives F the term 4a (1 − b/P), which dips to zero unless b is zero itself.
+    The fit holds b at about its floor or more. So where b is within a few floors, the missing 4ab/P counts as
+    an error. In terms of the derivatives of P, that is 2P″ − P′²/P.
     """
-    fisher, touches = calibration.fisher(theta), touches_zero(calibration.response, theta)
-    return touches * np.maximum(median_filter(fisher, len(theta) // 10, mode="nearest") - fisher, 0)
+    probabilities, scores = response.with_scores(theta)
+    bends = 2 * np.gradient(probabilities * scores, theta, axis=0)
+    missing = np.maximum(bends - probabilities * scores**2, 0)
+    floors = np.hstack([circuit.floor for circuit in response.circuits.values()])
+    unresolved = missing * response.circuit_probabilities(theta) < _FEW_FLOORS * floors * bends
+    return (missing * unresolved).sum(axis=1)
 
 
 def _ranges_above(

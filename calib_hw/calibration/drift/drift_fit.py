@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+from numpy.polynomial.legendre import legvander
+from scipy.special import chdtrc, softmax
 
 from calib_hw.calibration.response.base import BaseResponse
 from calib_hw.calibration.response.joint import JointResponse
@@ -28,6 +29,12 @@ _OFFSET_PRIOR = 0.1  # as a share of the range, about the offset that a fit with
 # On half a fringe an over-rotation mimics a change of contrast, and this prior decides how far the intervals
 # allow for one. Half of it would narrow them little, and they would miss at an over-rotation of 20%.
 _SCALE_PRIOR = 0.1
+# Warps are polynomials up to this degree, which follow a ripple of two cycles. Several unknowns have too few
+# points along an axis for more than a parabola.
+_WARP_DEGREE = 5
+# The variances of a warp that are averaged over, equally likely, in units of its shot noise. Smaller ones do
+# no harm, and larger ones fail the test.
+_WARP_SIZES = np.array([0.0, 1.0, 4.0, 16.0])
 _STEPS = 30  # the most of Fisher scoring, which converges in a handful
 
 
@@ -94,6 +101,7 @@ class DriftFit:
         covariance: Shape (m, m).
         used: Whether each point, once shifted, lies on the calibrated response.
         warp_p_value: Of a score test for an offset that curves with θ, or a scale far beyond its prior.
+        warp_variance: The mean square of such a warp that the counts allow, in units of each range.
     """
 
     model: DriftModel
@@ -101,6 +109,7 @@ class DriftFit:
     covariance: Floats
     used: Bools
     warp_p_value: float
+    warp_variance: float
 
     @classmethod
     def of(cls, model: DriftModel, theta: Floats, counts: Ints, *, start: Floats) -> DriftFit:
@@ -126,12 +135,15 @@ class DriftFit:
                 break
 
         shares = 2 * (theta.reshape(len(theta), -1) - model.domain.low) / model.domain.width - 1
-        shapes = np.hstack([shares, shares**2])
+        degree = _WARP_DEGREE if unknowns == 1 else 2
+        shapes = legvander(shares, degree)[..., 1:] * np.sqrt(2 * np.arange(1, degree + 1) + 1)
+        shapes = shapes.reshape(len(theta), -1)
         warps = _rows((root * slopes[..., :unknowns])[..., None] * shapes[:, None, None])
         overlap = design.T @ warps
         variance, score = warps.T @ warps - overlap.T @ covariance @ overlap, warps.T @ residuals
-        chi_square = score @ np.linalg.lstsq(variance, score)[0]
-        return cls(model, parameters, covariance, used, float(chdtrc(len(score), chi_square)))
+        p_value, chi_square = _judge_warps(score, variance)
+        information = np.sum((root * slopes[..., :unknowns] * model.domain.width) ** 2)
+        return cls(model, parameters, covariance, used, p_value, float(chi_square / information))
 
     @property
     def drift_p_value(self) -> float:
@@ -146,7 +158,7 @@ class DriftFit:
     def response(self, *, with_error: bool = True) -> Any:
         """The drifted response, with this fit's error added to its own. A test of the fit leaves that out."""
         if not with_error:
-            return replace(self, covariance=0 * self.covariance).response()
+            return replace(self, covariance=0 * self.covariance, warp_variance=0.0).response()
         old = self.model.response
         parts = [self._drifted(index) for index in range(len(old.circuits))]
         if isinstance(old, JointResponse):
@@ -170,6 +182,7 @@ class DriftFit:
                 variances=part.variances + self._added_variance(index, part.grid),
                 fisher_errors=np.sqrt(part.fisher_errors**2 + fisher_variance),
                 average=None,
+                fisher_correlation=None,
             )
         table = part.log_variances
         added = self._added_variance(index, part.domain.grid(table.shape[1])).reshape(table.shape[1:])
@@ -204,7 +217,29 @@ class DriftFit:
         # One job's overdispersion may have moved all its points together, and then stays in the update.
         part = self.model.circuits[index][0]
         overdispersion = np.maximum(part.excess_variance(shifted) - part.calibration_variance(shifted), 0)
-        return shared * variance(pulls[index], fisher[index]) + overdispersion
+        warp = (
+            self.warp_variance * np.einsum("npp,p->n", fisher[index], self.model.domain.width**2) / unknowns
+        )
+        return shared * variance(pulls[index], fisher[index]) + overdispersion + warp
+
+
+def _judge_warps(score: Floats, variance: Floats) -> tuple[float, float]:
+    """The p-value of the warps' scores, and the χ² that a true warp is expected to leave in these shots.
+
+    A warp that passes the test can still bias long estimates. Along an eigenvector of the ``variance``, let z
+    be the score in standard errors, and t the prior variance of the true z. Its posterior mean square is then
+    g + g² z², for g = t / (1 + t). That is summed, and averaged over `_WARP_SIZES` by their evidence.
+    """
+    information, vectors = np.linalg.eigh(variance)
+    testable = information > 1e-9 * information.max()
+    information = information[testable]
+    squares = (score @ vectors[:, testable]) ** 2 / information
+    prior = np.outer(_WARP_SIZES, information / information.max())
+    gains = prior / (1 + prior)
+    chances = softmax((gains * squares - np.log1p(prior)).sum(axis=1) / 2)
+    return float(chdtrc(len(squares), squares.sum())), float(
+        chances @ (gains + gains**2 * squares).sum(axis=1)
+    )
 
 
 def _rows(values: Floats) -> Floats:

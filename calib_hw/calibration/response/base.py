@@ -113,6 +113,10 @@ class BaseResponse(ABC):
         """For one unknown: the standard error of `fisher` that the calibration's shots leave, shape (n,)."""
         raise NotImplementedError
 
+    def fisher_sum_stderr(self, theta: Floats, weights: Floats) -> float:
+        """For one unknown: the standard error of Σ weights · `fisher`, such as a mean."""
+        raise NotImplementedError
+
     @property
     def columns(self) -> list[slice]:
         """The columns of each circuit in an array of counts."""

@@ -51,6 +51,8 @@ def candidate_bases(data: Dataset, observed: Observations) -> Iterator[tuple[Swe
     nyquist, stated = nyquist_frequency(data), stated_frequency(data)
     ceiling = np.inf if data.sweep.period else nyquist
 
+    known_period = _has_known_period(data)
+
     def steady(count: _HarmonicCount, *, fitted: bool = False) -> HarmonicBasis:
         return HarmonicBasis(span, count.frequency, count.strong, count.strong + 2, fitted=fitted)
 
@@ -77,11 +79,14 @@ def candidate_bases(data: Dataset, observed: Observations) -> Iterator[tuple[Swe
         fundamentals, ceiling = [peak, peak / 2, peak / 3], nyquist
         size = np.clip(0.8 * peak * width, 12, max_columns(len(data.outcomes)) // 2 - 1)
         yield SmoothBasis(span, int(size)), ceiling  # which reaches 1.7 times the peak's frequency
+        if known_period:
+            return
         if (corner := _find_corner(observed)) is not None:
             yield SmoothBasis(span, 12, corner), ceiling
         if peak * width > 4 * np.pi and (beat := _find_beat(observed, peak, nyquist)):
             yield beat, ceiling
-    if len(data.theta) < 6:  # a fitted fringe has four parameters, and needs points to spare
+    # A fitted fringe has four parameters, and needs points to spare.
+    if known_period or len(data.theta) < 6:
         return
     best = min(_tune_frequency(observed, fundamental, ceiling) for fundamental in fundamentals)
     yield steady(best, fitted=True), ceiling
@@ -105,6 +110,16 @@ def stated_frequency(data: Dataset) -> float | None:
     if data.sweep.period is not None:
         return 2 * np.pi / data.sweep.period
     return 1.0 if data.sweep.unit == "rad" and nyquist_frequency(data) > 1 else None
+
+
+def _has_known_period(data: Dataset) -> bool:
+    """Whether the period follows from a circuit that we ran, which turns every qubit by θ.
+
+    Such a circuit is the same at θ and a turn later, whatever its errors. A smooth curve is still tried, for
+    a device that changed along the sweep.
+    """
+    sweep = data.sweep
+    return sweep.collective and sweep.period is not None and sweep.source != "imported"
 
 
 def _undersampled_fringe(data: Dataset, observed: Observations) -> _HarmonicCount | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
+from math import hypot
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,9 @@ class JointResponse(BaseResponse):
 
     def fisher_stderr(self, theta: ArrayLike) -> Floats:
         return np.linalg.norm([share * part.fisher_stderr(theta) for share, part in self._weighted], axis=0)
+
+    def fisher_sum_stderr(self, theta: Floats, weights: Floats) -> float:
+        return hypot(*(part.fisher_sum_stderr(theta, share * weights) for share, part in self._weighted))
 
     def calibration_variance(self, theta: ArrayLike) -> Floats:
         """Σ w_c² v_c F_c / F, since each circuit was fitted to shots of its own."""

@@ -184,6 +184,16 @@ class Posterior:
             separate, shared = separate + (product * direction).sum(axis=1), shared + product
         return np.maximum(separate - ((shared @ self.coupling) * shared).sum(axis=1), 0)
 
+    def covariance_of_sums(self, sums: Floats, *terms: tuple[Floats, Floats]) -> Floats:
+        """The covariance (m, m) of m weighted ``sums`` (m, n) of the n quantities of `variance`."""
+        separate, shared = np.zeros((len(sums), len(sums))), np.zeros((len(sums), len(self.scale)))
+        for outcome, covariance in enumerate(self.covariances):
+            direction = sums @ sum(columns * weights[:, outcome, None] for columns, weights in terms)
+            product = direction @ covariance
+            separate += product @ direction.T
+            shared += product
+        return separate - shared @ self.coupling @ shared.T
+
     def leave_one_out(self, observed: Observations, change: Floats) -> tuple[Floats, Floats]:
         """Each point's hat value H, and how far the curve there would move if the point were left out.
 

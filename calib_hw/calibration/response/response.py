@@ -34,7 +34,12 @@ from calib_hw.calibration.response.regression import (
     normalised,
     positive_with_scores,
 )
-from calib_hw.calibration.response.uncertainty import CheckedPoints, model_variances, widen_between_points
+from calib_hw.calibration.response.uncertainty import (
+    CheckedPoints,
+    model_variances,
+    stretch_means,
+    widen_between_points,
+)
 from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import SENSOR, Dataset
 from calib_hw.data.domain import Domain, Range, ResponseTable
@@ -46,6 +51,7 @@ _MAX_NODES = 32_769  # of the table, which resolve 2,000 periods of its fastest 
 # convention, both are eased past this many effective outcomes.
 _FEW_OUTCOMES = 8
 _FLOOR_EASING = 0.2  # the power by which the floor is eased, also a convention
+_FEWEST_STRETCHES = 5  # of a sum of F. With fewer, those that it covers only in part would decide its error.
 _PLAIN = ("description", "terms", "unseen")
 # Quadratic B-splines on thirds of the sweep, along which overdispersion may vary. They hold any θ² exactly.
 _PROFILE = BSpline([-1, -1, -1, -1 / 3, 1 / 3, 1, 1, 1], np.eye(5), 2)
@@ -71,6 +77,8 @@ class Response(BaseResponse):
         overdispersion: What varies beyond shot noise.
         unseen: The chance that a shot gives none of ``outcomes`` (the Good-Turing estimate).
         average: The fitted models, if the response came from counts.
+        fisher_correlation: The covariance of F's means over equal stretches of the grid, in units of their
+            mean `fisher_stderr`. None if it is not known.
     """
 
     outcomes: tuple[str, ...]
@@ -84,6 +92,7 @@ class Response(BaseResponse):
     overdispersion: Overdispersion = field(default_factory=Overdispersion)
     unseen: float = 1e-12
     average: ModelAverage | None = field(default=None, repr=False)
+    fisher_correlation: Floats | None = field(default=None, repr=False)
 
     @classmethod
     def from_table(cls, theta: ArrayLike, probabilities: ArrayLike, outcomes: tuple[str, ...]) -> Response:
@@ -141,6 +150,20 @@ class Response(BaseResponse):
         """The standard error of `fisher` that the calibration's finite shots leave, shape (n,)."""
         return np.interp(np.asarray(theta, dtype=float), self.grid, self.fisher_errors)
 
+    def fisher_sum_stderr(self, theta: Floats, weights: Floats) -> float:
+        """The standard error √(uᵀ R u) of Σ weights · F(θ), for close θ and smooth, positive weights.
+
+        R is `fisher_correlation`, and u the sum of weights · `fisher_stderr` on each stretch. A fit that is
+        too steep in one place is too flat beside it, so this is well below Σ u, which is used without R.
+        """
+        errors = weights * self.fisher_stderr(theta)
+        if (correlation := self.fisher_correlation) is None:
+            return float(errors.sum())
+        by_stretch, _ = np.histogram(np.clip(theta, *self.span), len(correlation), self.span, weights=errors)
+        if np.count_nonzero(by_stretch) < _FEWEST_STRETCHES:
+            return float(errors.sum())
+        return float(np.sqrt(max(by_stretch @ correlation @ by_stretch, 0)))
+
     def calibration_variance(self, theta: ArrayLike) -> Floats:
         """The calibration's own error, Var(Σ s δp) / F for scores s and errors δp of the fit, shape (n,).
 
@@ -172,6 +195,9 @@ class Response(BaseResponse):
         return fields | {
             "overdispersion": vars(self.overdispersion),
             "mixture": self.average and self.average.to_json(),
+            "fisher_correlation": None
+            if self.fisher_correlation is None
+            else self.fisher_correlation.tolist(),
         }
 
     @classmethod
@@ -185,6 +211,7 @@ class Response(BaseResponse):
                 fields.get("overdispersion") or _migrated(**fields["scatter"])
             ),
             average=ModelAverage.from_json(fields["mixture"]) if fields.get("mixture") else None,
+            fisher_correlation=np.array(saved) if (saved := fields.get("fisher_correlation")) else None,
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -253,7 +280,9 @@ def _fit(data: Dataset, average: ModelAverage, span: tuple[float, float]) -> Res
     description = describe(fits, shares, observed)
     response = Response(data.outcomes, grid, table, floor, 0 * grid, 0 * grid, description)
     on_grid, at_points = response._covariates(grid), response._covariates(data.theta)
-    variances = np.average([model_variances(fit, grid, table, on_grid) for fit in fits], 0, shares)
+    by_model = zip(*(model_variances(fit, grid, table, on_grid) for fit in fits), strict=True)
+    variances, covariance = (np.average(values, axis=0, weights=shares) for values in by_model)
+    errors = stretch_means(len(grid)) @ np.sqrt(variances[1]) + 1e-150
     checked = CheckedPoints.of(fits[0], observed, at_points.probabilities)
     parallel, of_fisher = widen_between_points(variances, grid, on_grid.fisher, checked)
     terms = float(shares @ [fit.terms for fit in fits])
@@ -265,6 +294,7 @@ def _fit(data: Dataset, average: ModelAverage, span: tuple[float, float]) -> Res
         overdispersion=fit_overdispersion(data.shard_counts, at_points, checked.hat, terms),
         unseen=unseen_chance(data.counts),
         average=average,
+        fisher_correlation=(covariance / np.outer(errors, errors)).round(5),
     )
 
 

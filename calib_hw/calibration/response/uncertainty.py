@@ -23,6 +23,8 @@ _PRIOR_MARGIN = 3.0
 # A margin on the difference in F between two curves through the same points. The study `coarse_grids` checks
 # it.
 _SHAPE_MARGIN = 2.5
+# Equal parts of the sweep, between which the correlation of F's errors is kept. The file holds its square.
+STRETCHES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +48,8 @@ class CheckedPoints:
         return cls(observed.points, probabilities, *fit.leave_one_out(observed, chords))
 
 
-def model_variances(fit: Posterior, grid: Floats, table: Floats, at: Covariates) -> Floats:
-    """One model's variance of the response and of the Fisher information on the grid, shape (2, g).
+def model_variances(fit: Posterior, grid: Floats, table: Floats, at: Covariates) -> tuple[Floats, Floats]:
+    """One model's variances of the response and of F on the grid (2, g), and F's covariance by stretch.
 
     Each is the posterior variance plus the squared distance from ``table``, the average of all models.
     """
@@ -56,7 +58,16 @@ def model_variances(fit: Posterior, grid: Floats, table: Floats, at: Covariates)
     gap, squares = fit.curves(grid) - table, at.scores**2
     fisher_gap = (2 * at.scores * np.gradient(gap, grid, axis=0) - squares * gap).sum(axis=1)
     parallel = fit.variance((values, at.directions)) + (at.directions * gap).sum(axis=1) ** 2
-    return np.array([parallel, fit.variance((values, -squares), (slopes, 2 * at.scores)) + fisher_gap**2])
+    of_fisher = (values, -squares), (slopes, 2 * at.scores)
+    means = stretch_means(len(grid))
+    covariance = fit.covariance_of_sums(means, *of_fisher) + np.outer(means @ fisher_gap, means @ fisher_gap)
+    return np.array([parallel, fit.variance(*of_fisher) + fisher_gap**2]), covariance
+
+
+def stretch_means(nodes: int) -> Floats:
+    """The matrix (`STRETCHES`, g) that takes values on a grid to their mean over each stretch."""
+    members = np.arange(nodes) * STRETCHES // nodes == np.arange(STRETCHES)[:, None]
+    return members / members.sum(axis=1, keepdims=True)
 
 
 def widen_between_points(

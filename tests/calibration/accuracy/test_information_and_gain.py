@@ -2,12 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from calib_hw import calibrate
-from calib_hw.calibration import Prior
+from calib_hw.calibration import Prior, fit_response
 from calib_hw.calibration.accuracy.assessment import assess
 from calib_hw.calibration.accuracy.information_and_gain import Sensitivity
-from scripts.validation.verdicts import CASES, PRODUCTS, product
+from calib_hw.data.domain import Sweep
+from scripts.validation.verdicts import CASES, PRODUCTS, product, twin_fock
+from tests.stand_in.known_sensors import KnownSensor
 
 
 def test_the_gain_is_the_one_that_estimates_achieve_and_not_that_of_the_mean_information():
@@ -53,3 +56,33 @@ def test_the_peak_is_the_true_one_where_it_is_narrow():
         found = Sensitivity.of(calibrate(case.counts(np.random.default_rng(seed)), "mle"))
         assert found.peak == pytest.approx(true, abs=2 * found.peak_stderr)
         assert found.peak_stderr < 0.03 * true
+
+
+def rotated(curve, qubits, source="simulated"):
+    sweep = Sweep(period=2 * np.pi, theta_range=(0, np.pi / 2), sql=qubits, collective=True, source=source)
+    return KnownSensor("", tuple(map(str, range(qubits + 1))), curve, sweep)
+
+
+def test_the_error_of_the_mean_information_is_its_scatter_between_calibrations():
+    sensor = rotated(twin_fock(4, 0.02), 4)
+    sweeps = (sensor.sweep_counts(points=25, shots=4000, seed=seed) for seed in range(20))
+    means = [Sensitivity.of(calibrate(data, "mle", (0, np.pi / 2))) for data in sweeps]
+    scatter = np.std([information.mean for information in means], ddof=1)
+    # The scatter of 20 is itself uncertain by 16%.
+    assert 0.7 < np.mean([information.stderr for information in means]) / scatter < 1.6
+
+
+def test_a_noiseless_sensor_is_allowed_the_dips_that_its_fit_has_and_it_has_not():
+    data = rotated(twin_fock(4, 0), 4).sweep_counts(seed=0)
+    information = Sensitivity.of(calibrate(data, "mle", (0, np.pi / 2)))
+    assert information.mean == pytest.approx(12, abs=1.96 * information.stderr)
+    assert information.stderr < 0.4
+
+
+def test_the_period_of_a_circuit_that_we_ran_is_not_fitted():
+    def description(source):
+        fast = rotated(lambda theta: binom.pmf([0, 1], 1, np.sin(4.3 * theta[:, None] / 2) ** 2), 1, source)
+        return fit_response(fast.sweep_counts(seed=0)).description
+
+    assert "fitted period 1.46" in description("imported")
+    assert "fitted period" not in description("measured")

@@ -58,7 +58,8 @@ def test_the_intervals_carry_the_error_of_an_update_far_shorter_than_the_estimat
         errors += [(found.theta - theta) / found.stderr]
     assert len(covered) >= 28
     assert np.mean(covered) > 0.9
-    assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(1, abs=0.25)
+    # They also allow for a ripple that the update cannot rule out, which this sensor has not.
+    assert 0.6 < np.sqrt(np.mean(np.square(errors))) < 1
 
 
 def test_an_over_rotation_is_fitted_and_long_estimates_still_cover():
@@ -151,3 +152,16 @@ def test_an_offset_that_readout_mimics_does_not_derail_the_fit():
         fresh = update_calibration(calibration, at, fringe(at + 0.03, 0.87, rng, 2000)).calibration
         found = fresh.estimate(fringe(truth + 0.03, 0.87, rng, 10**6))
         assert (np.abs(found.theta - truth) < 3.5 * found.stderr).all()
+
+
+def test_a_ripple_that_an_update_accepts_is_allowed_for():
+    sensor, rng = simulated("ghz", 4, "fake_sherbrooke"), np.random.default_rng(0)
+    width = np.ptp(sensor.sweep.theta_range)
+    rippled = replace(
+        sensor, curve=lambda theta: sensor.curve(theta + 0.01 * width * np.sin(3 * np.pi * theta / width))
+    )
+    calibration = calibrate(sensor.sweep_counts(seed=rng), "mle")
+    updates = [updated(calibration, rippled, rng).calibration for _ in range(15)]
+    covered = [accuracy(update, rippled, rng, 10, 10_000)[1] for update in updates if update]
+    assert len(covered) > 5
+    assert np.mean(covered) > 0.85
