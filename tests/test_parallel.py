@@ -25,7 +25,7 @@ def test_a_whole_chip_and_an_ensemble_on_a_dask_cluster_equal_the_serial_ones(cl
         "backend": {"name": "fake_manila"},
     }
     serial = calib_hw.run(job, tmp_path / "serial")
-    direct = {"models": 3, "layers": (4,), "epochs": 5}
+    direct = {"models": 3, "layers": (4,), "epochs": 5, "bootstrap": False}
     with calib_hw.on_cluster(cluster):
         assert len(set(parallel.spread(lambda _: os.getpid(), range(2)))) == 2
         shared = calib_hw.run(job, tmp_path / "cluster")

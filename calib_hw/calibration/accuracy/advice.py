@@ -25,7 +25,11 @@ from calib_hw.wording import about_shots, between, listed, position, with_unit
 # enough to pass for overdispersion: noiseless sweeps of 8 to 13 qubits showed it from 0.03 on.
 _CROWDED_FLOOR = 0.02
 _MANY_OUTCOMES = 32  # with fewer, high floors mean too few shots, and merging outcomes is no remedy
-_DEFAULT_VECTORS = 50_000  # the most that 'direct' trains on by default, which is the paper's number
+# The default m of 'direct', in units of 1/(F δθ²). On the twin-Fock demo, the best estimator that vectors can
+# teach is within a few percent of its best from 1.2 to 2.3.
+_OVERLAP = 1.5
+_FEWEST_SHOTS = 10  # in such a vector, below which its frequencies take only a few values
+_MOST_SHOTS = 1_000  # which is the paper's m
 
 
 def write_notes(data: Dataset, response: BaseResponse, domain: Domain, *, named: bool) -> tuple[str, ...]:
@@ -123,13 +127,16 @@ def _on_overdispersion(data: Dataset, response: Response) -> Iterator[str]:
             )
 
 
-def default_vector_shots(shots: Ints) -> int:
-    """The m that ``direct`` uses for points with these shots.
+def default_vector_shots(grid: Floats, shots: Ints, fisher: float) -> int:
+    """The m that ``direct`` chooses for a grid with these shots, and this typical Fisher information.
 
-    It is the square root of a point's shots, which gives as many vectors as each has shots, and the paper's
-    1,000 at the paper's size. It is larger where that would make more than 50,000 vectors.
+    It is a little above 1/(F δθ²), so that a vector's error is about a step δθ of the grid. With more shots
+    the network learns a staircase, and with fewer it blurs the response (Eq. 19 and 20).
     """
-    return int(max(np.sqrt(np.median(shots)), shots.sum() / _DEFAULT_VECTORS, 1))
+    step = np.median(np.diff(grid))
+    return int(
+        np.clip(_OVERLAP / (fisher * step**2), _FEWEST_SHOTS, max(min(np.median(shots), _MOST_SHOTS), 1))
+    )
 
 
 def regime_advice(
@@ -162,7 +169,9 @@ def regime_advice(
     advice = list(_on_prior(prior, theta_range, fisher)) if prior else []
     used = (grid >= theta_range[0]) & (grid <= theta_range[1]) & (counts > 0)
     if method == "direct" and np.count_nonzero(used) > 1:
-        advice += _on_grid_step(grid[used], vector_shots or default_vector_shots(counts[used]), fisher)
+        advice += _on_grid_step(
+            grid[used], vector_shots or default_vector_shots(grid[used], counts[used], fisher), fisher
+        )
     return tuple(advice)
 
 
@@ -186,7 +195,8 @@ def _on_grid_step(grid: Floats, vector_shots: int, fisher: float) -> Iterator[st
     limit = 1 / (fisher * step**2)
     yield (
         f"The grid step of {step:.3g} lets 'direct' follow the MLE up to {about_shots(limit)} for one "
-        "estimate (Eq. 19 of Nolan et al.). For more, add points, or use 'mlp', which has no such limit."
+        "estimate (Eq. 19 of Nolan et al.), and further only as far as it interpolates. For more, add "
+        "points, or use 'mlp', which has no such limit."
     )
     if vector_shots < limit:
         useful = round((grid[-1] - grid[0]) * np.sqrt(vector_shots * fisher)) + 1

@@ -19,6 +19,7 @@ from calib_hw.calibration.accuracy.tested_points import dispersion
 from calib_hw.calibration.accuracy.weighted_bounds import WeightedError
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.drift.shard_drift import Drift, shard_drift
+from calib_hw.calibration.inference.priors import marginals
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.store.records import QuantumBounds
 from calib_hw.fisher.measured.certificate import Certificate, certify_sweep
@@ -96,7 +97,6 @@ def assess(
     ``bounds`` are those of the noiseless circuit, where it is known and has several unknowns. ``shots``
     is the ν at which to judge it.
     """
-    options = calibration.estimator.get_params()
     single = len(calibration.domain) == 1
     regimes: tuple[str, ...] = ()
     if single:
@@ -106,8 +106,8 @@ def assess(
             data.shots,
             theta_range=calibration.theta_range,
             method=calibration.method,
-            prior=options["prior"],
-            vector_shots=options.get("vector_shots"),
+            prior=marginals(calibration.estimator.prior, 1)[0],
+            vector_shots=getattr(calibration.estimator, "vector_shots_", None),
         )
     sensitivity = Sensitivity.of(calibration, copies=copies)
     evaluation = evaluate(data, calibration, seed=seed, shots=shots)

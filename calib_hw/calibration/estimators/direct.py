@@ -30,6 +30,11 @@ from calib_hw.errors import InputError, TooFewShotsError
 from calib_hw.parallel import spread
 
 LAYERS = ((16, 16), (128, 128))
+_CHOSEN_LAYERS = (32, 32)  # of the default recipe. A third layer gains nothing on the twin-Fock demo.
+_VECTORS_A_POINT = 2_000  # in that recipe. A network of a thousand weights cannot learn so many by heart.
+_MOST_VECTORS = 100_000  # in all, which train in about five seconds
+_REACHED_AT_SMALL_M = 1.25  # of the bound. At so few shots as that recipe's m, the MLE is above it too.
+_PAPERS_VECTORS = 50_000  # the most that the paper's recipe cuts by default
 MAX_CELLS = 10**8  # of the feature vectors, and of the weights of all models
 _FINDINGS = ("vector_shots_", "vectors_", "bound_", "disagreement_")
 
@@ -38,14 +43,18 @@ _FINDINGS = ("vector_shots_", "vectors_", "bound_", "disagreement_")
 class DirectNetwork(Estimator):
     """The ``direct`` method: ReLU networks from relative frequencies to θ, trained by Adam.
 
-    The response takes no part in training. It only supplies the CRB that says when to stop.
+    The response takes no part in training. It only supplies the Fisher information, for m and for the CRB.
+
+    If none of the first three options is given, the recipe is chosen from the data: m is
+    `default_vector_shots`, the vectors are resampled, and Adam is annealed. Otherwise it is the paper's.
 
     Args:
-        vector_shots: The paper's m, the shots in each feature vector. See `default_vector_shots`.
+        vector_shots: The paper's m, the shots in each feature vector. In the paper's recipe it is by default
+            the square root of a point's shots, which gives as many vectors as each has shots.
         vectors: The paper's M_j, as a mean over the points. They are shared as the prior says, or else as
             the shots are. Without ``bootstrap``, a point gives no more than its shots allow.
         bootstrap: Draw vectors with replacement, instead of cutting them from the counts.
-        layers: Hidden widths. By default, the first of `LAYERS` whose cost reaches the bound, or the best.
+        layers: Hidden widths. The paper's recipe takes the first of `LAYERS` to reach the bound, or the best.
         batch_size: Vectors in each step of Adam.
         epochs: The most passes over the vectors.
         stop_early: Stop once the cost reaches the bound, or no longer falls.
@@ -61,7 +70,7 @@ class DirectNetwork(Estimator):
 
     vector_shots: int | None = None
     vectors: int | None = None
-    bootstrap: bool = False
+    bootstrap: bool | None = None
     layers: Sequence[int] | None = None
     batch_size: int = 128
     epochs: int = 400
@@ -78,6 +87,14 @@ class DirectNetwork(Estimator):
         """Whether any model's cost fell so far below the bound that it must have learnt the grid."""
         return any(model.overfitted for model in self.models_)
 
+    @property
+    def _from_data(self) -> bool:
+        return self.vector_shots is None and self.vectors is None and self.bootstrap is None
+
+    @property
+    def _resampled(self) -> bool:
+        return self._from_data or bool(self.bootstrap)
+
     def predict_each(self, counts: Any) -> Floats:
         """Every model's own estimates, shape (models, n). Their spread is what training leaves to chance."""
         check_is_fitted(self)
@@ -87,18 +104,19 @@ class DirectNetwork(Estimator):
         networks = "a neural network"
         if self.models > 1:
             networks = f"the mean of an ensemble of {self.models} neural networks"
-        source = "resampled with replacement (a bootstrap)" if self.bootstrap else "cut without replacement"
+        source = "resampled with replacement (a bootstrap)" if self._resampled else "cut without replacement"
+        adam = "Adam with a falling learning rate" if self._from_data else "Adam"
         epochs = max(len(model.costs) for model in self.models_)
         return (
-            f"{networks} with ReLU units, trained by Adam for up to {epochs:,} epochs in batches of "
-            f"{self.batch_size:,}, on {self.vectors_:,} frequency vectors of m = {self.vector_shots_:,} "
+            f"{networks} with ReLU units, trained by {adam} for up to {epochs:,} epochs, "
+            f"on {self.vectors_:,} frequency vectors of m = {self.vector_shots_:,} "
             f"shots, each {source} from the counts at one point and labelled with that point"
         )
 
     def notes(self) -> tuple[str, ...]:
         cost = float(np.mean([model.cost for model in self.models_]))
         layers = " × ".join(map(str, self.network_.hidden_layer_sizes))
-        vectors = "resampled vectors" if self.bootstrap else "vectors"
+        vectors = "resampled vectors" if self._resampled else "vectors"
         sentences = [
             f"The network ({layers} ReLU units) was trained on {self.vectors_:,} {vectors} of "
             f"{self.vector_shots_:,} shots."
@@ -112,7 +130,7 @@ class DirectNetwork(Estimator):
             sentences.append("With so few shots or points, the CRB cannot say whether it is well trained.")
         else:
             sentences.append(f"Its cost is {cost / self.bound_:.2f} times the phase-averaged CRB.")
-            if cost > REACHED * self.bound_:
+            if cost > (_REACHED_AT_SMALL_M if self._from_data else REACHED) * self.bound_:
                 sentences.append("More vectors, epochs or units may bring it nearer.")
         if self.models > 1:
             sentences.append(
@@ -125,9 +143,15 @@ class DirectNetwork(Estimator):
         cutting, *starts = np.random.SeedSequence(self.seed).spawn(self.models + 1)
         training = self._training_set(counts, theta, np.random.default_rng(cutting))
         train = partial(
-            train_model, training, batch_size=self.batch_size, epochs=self.epochs, stop_early=self.stop_early
+            train_model,
+            training,
+            batch_size=self.batch_size,
+            epochs=self.epochs,
+            stop_early=self.stop_early,
+            anneal=self._from_data,
         )
-        first = _first_to_reach(train, [self.layers] if self.layers else LAYERS, starts[0], training.bound)
+        sizes = [_CHOSEN_LAYERS] if self._from_data else LAYERS
+        first = _first_to_reach(train, [self.layers] if self.layers else sizes, starts[0], training.bound)
         like_first = partial(train, first.network.hidden_layer_sizes)
         self.models_ = [first, *spread(like_first, starts[1:])]
         self.vectors_, self.bound_ = len(training.theta), training.bound
@@ -161,23 +185,34 @@ class DirectNetwork(Estimator):
                 "alone; widen the range, or use 'mlp'."
             )
         shots = pooled.sum(axis=1)
-        self.vector_shots_ = int(self.vector_shots or default_vector_shots(shots))
-        make = resample_vectors if self.bootstrap else cut_vectors
+        self.vector_shots_ = self._vector_shots(points, shots)
+        make = resample_vectors if self._resampled else cut_vectors
         vectors, point = make(pooled, shots=self.vector_shots_, vectors=self._share(points, shots), rng=rng)
         bounds = 1 / (self.vector_shots_ * self.response_.fisher(points) + 1e-300)
         return FeatureVectors(_frequencies(vectors), points[point], bounds[point], self.theta_range_)
+
+    def _vector_shots(self, points: Floats, shots: Ints) -> int:
+        if self._from_data:
+            fisher = np.median(self.response_.fisher(self.domain_.grid(101)))
+            return default_vector_shots(points, shots, float(fisher))
+        return int(self.vector_shots or max(np.sqrt(np.median(shots)), shots.sum() / _PAPERS_VECTORS, 1))
 
     def _share(self, points: Floats, shots: Ints) -> Ints:
         """M_j: how many vectors each point gives."""
         available = shots // self.vector_shots_
         prior = self.prior if isinstance(self.prior, Prior) else Prior.from_weights(points, shots)
         shares = prior.shares(points)
-        # By default, as many as leave the prior's favourite point with none of its shots unused.
-        total = (
-            self.vectors * len(points) if self.vectors else round(available[shares.argmax()] / shares.max())
-        )
+        if self._from_data:
+            total = min(
+                _VECTORS_A_POINT * len(points), _MOST_VECTORS, MAX_CELLS // (10 * self.n_features_in_)
+            )
+        elif self.vectors:
+            total = self.vectors * len(points)
+        else:
+            # As many as leave the prior's favourite point with none of its shots unused.
+            total = round(available[shares.argmax()] / shares.max())
         vectors = share_shots(points, min(total, 10**15), prior)
-        vectors = vectors if self.bootstrap else np.minimum(vectors, available)
+        vectors = vectors if self._resampled else np.minimum(vectors, available)
         if np.count_nonzero(vectors) < 2:
             raise TooFewShotsError(
                 f"Fewer than two points give a vector of {self.vector_shots_:,} shots (the fullest has "

@@ -1,10 +1,16 @@
-"""The training recipe of Nolan, Pezzè and Smerzi: ReLU layers and Adam, until the cost meets the CRB."""
+"""The training recipe of Nolan, Pezzè and Smerzi: ReLU layers and Adam, until the cost meets the CRB.
+
+That stop leaves an error of a few percent of the bound at m shots, which dominates an estimate from many
+more. So the default recipe anneals instead.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -19,6 +25,12 @@ REACHED = 1.05
 _OVERFITTED = 0.8  # of the bound: a convention, well outside what chance gives on a usual training set
 _CLEARANCE = 3  # standard errors between a point and the nearer end of the range
 _PATIENCE = 3000  # batches, and at least ten epochs, in which the cost must fall by a hundredth
+
+# The stages of annealing: the share of the epochs, the learning rate, and the multiple of the batch size. On
+# the twin-Fock demo they leave about 1.3, 1.15 and 1.1 times the bound at 1,000 shots.
+_STAGES = ((1 / 3, 3e-3, 1), (5 / 12, 1e-3, 4), (1 / 4, 1e-4, 4))
+_LEAST_SPREAD = 0.01  # added to a frequency's, so that standardising does not magnify a rare outcome
+_ANNEALED_EPOCHS = 24  # after which the cost no longer falls
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,28 +112,55 @@ def train_model(
     batch_size: int,
     epochs: int,
     stop_early: bool,
+    anneal: bool,
 ) -> TrainedNetwork:
-    """Run Adam for ``epochs``, or with ``stop_early`` until the cost reaches the bound or stops falling."""
-    frequencies, (low, high) = training.frequencies, training.theta_range
-    labels = 2 * (training.theta - low) / (high - low) - 1
-    learner = adam_regressor(min(batch_size, len(labels))).set_params(
-        hidden_layer_sizes=tuple(layers), random_state=np.random.RandomState(np.random.MT19937(seed))
-    )
+    """Run Adam for ``epochs``, or with ``stop_early`` until the cost reaches the bound or stops falling.
+
+    With ``anneal`` the inputs are standardised, the steps shrink in stages, and the bound stops nothing.
+    """
+    low, high = training.theta_range
+    middle, half = (low + high) / 2, (high - low) / 2
+    labels = (2 * (training.theta - low) / (high - low) - 1).astype(np.float32)
+    scaling: tuple[Any, Any] = 0.0, 1.0
+    schedule = [(adam_regressor(batch_size).learning_rate_init, 1)] * epochs
+    if anneal:
+        scaling = training.frequencies.mean(axis=0), training.frequencies.std(axis=0) + _LEAST_SPREAD
+        epochs = min(epochs, _ANNEALED_EPOCHS) if stop_early else epochs
+        schedule = [(rate, size) for share, rate, size in _STAGES for _ in range(ceil(share * epochs))][
+            :epochs
+        ]
+    inputs = ((training.frequencies - scaling[0]) / scaling[1]).astype(np.float32)
     target = REACHED * (training.bound or 0)
     patience = max(10, _PATIENCE * batch_size // len(labels))
-    inputs, labels = frequencies.astype(np.float32), labels.astype(np.float32)
+    random_state = np.random.RandomState(np.random.MT19937(seed))
+    learner = None
     costs: list[float] = []
     # One thread is the fastest for such small batches, and makes the result independent of the core count.
     with threadpool_limits(1):
-        for _ in range(epochs):
+        for rate, size in schedule:
+            if learner is None or rate != learner.learning_rate_init:
+                fresh = adam_regressor(min(size * batch_size, len(labels))).set_params(
+                    hidden_layer_sizes=tuple(layers), learning_rate_init=rate, random_state=random_state
+                )
+                learner = fresh if learner is None else _continuing(fresh, learner, inputs, labels)
             learner.partial_fit(inputs, labels)
-            estimates = low + (predict(learner, np.asarray, inputs).clip(-1, 1) + 1) * (high - low) / 2
+            estimates = middle + half * predict(learner, np.asarray, inputs).clip(-1, 1)
             costs.append(training.cost(estimates))
             if costs[-1] == min(costs):
-                scaling = (low + high) / 2, (high - low) / 2
-                best = with_weights(clone(learner), learner.coefs_, learner.intercepts_, outputs=scaling)
+                weights = learner.coefs_, learner.intercepts_
+                best = with_weights(clone(learner), *weights, inputs=scaling, outputs=(middle, half))
                 overfitted = training.is_overfitted(estimates)
             stalled = len(costs) > patience and min(costs) > 0.99 * min(costs[:-patience])
-            if stop_early and (costs[-1] <= target or stalled):
+            if stop_early and not anneal and (costs[-1] <= target or stalled):
                 break
     return TrainedNetwork(best, np.array(costs), overfitted)
+
+
+def _continuing(
+    fresh: MLPRegressor, trained: MLPRegressor, inputs: np.ndarray, labels: np.ndarray
+) -> MLPRegressor:
+    """``fresh``, with the weights of ``trained``. scikit-learn fixes a learning rate at the first step."""
+    fresh.partial_fit(inputs[: fresh.batch_size], labels[: fresh.batch_size])
+    for new, old in zip(fresh.coefs_ + fresh.intercepts_, trained.coefs_ + trained.intercepts_, strict=True):
+        new[:] = old
+    return fresh

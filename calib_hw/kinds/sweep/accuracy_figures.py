@@ -11,6 +11,7 @@ from calib_hw.calibration.accuracy.assessment import Assessment
 from calib_hw.calibration.accuracy.compare_estimators import STEADY
 from calib_hw.calibration.accuracy.information_and_gain import sensitivity_bound, sql_per_shot
 from calib_hw.calibration.accuracy.tested_points import middle
+from calib_hw.calibration.estimators.direct import DirectNetwork
 from calib_hw.kinds.sweep.sensor_figures import axis_label, theta_label
 from calib_hw.kinds.sweep.verdict import estimator_name
 from calib_hw.report.style import BLACK, BLUE, GREY, ORANGE, PURPLE, add_legend, new_figure, plain_log_ticks
@@ -47,7 +48,7 @@ def error_against_shots(assessment: Assessment) -> Figure:
 
     Several unknowns each count in units of the width of their sweep.
     """
-    figure, axes = new_figure()
+    figure, axes = new_figure(height=4.6)
     evaluation, calibration = assessment.evaluation, assessment.calibration
     several = len(calibration.domain) > 1
     weight = assessment.data.domain.width**-2 if several else np.ones(1)
@@ -113,6 +114,34 @@ def against_shots(assessment: Assessment) -> Figure:
         axes.set_xlabel("Shots for one estimate, ν")
     plain_log_ticks(left.xaxis)
     plain_log_ticks(left.yaxis)
+    add_legend(figure, columns=4)
+    return figure
+
+
+def training_figure(assessment: Assessment, network: DirectNetwork) -> Figure:
+    """Each model's cost beside the phase-averaged CRB, and the band of the models' errors on exact counts."""
+    figure, (left, right) = new_figure(2, height=3.2)
+    calibration, sweep = assessment.calibration, assessment.data.sweep
+    for number, model in enumerate(network.models_):
+        label = "training cost" if number == 0 else f"_training cost, model {number}"
+        left.line(1 + np.arange(len(model.costs)), model.costs, ".-", label=label, color=BLUE, linewidth=1)
+    if network.bound_:
+        left.rule("y", network.bound_, label="phase-averaged CRB", color=BLACK, linestyle="--", linewidth=1)
+    left.set(xlabel="Epoch", ylabel=f"MSE from m = {network.vector_shots_:,} shots")
+    costs = np.concatenate([model.costs for model in network.models_])
+    if costs.max() > 10 * costs.min():
+        left.set_yscale("log")
+        plain_log_ticks(left.yaxis)
+
+    theta = calibration.domain.centres([200])
+    expected = np.rint(1e9 * calibration.response.probabilities(theta)).astype(np.int64)
+    errors = network.predict_each(expected) - theta
+    right.line(theta, errors.mean(axis=0), label="estimate", color=ORANGE, linewidth=1.3)
+    if len(errors) > 1:
+        label = f"range of the {len(errors)} models"
+        right.band(theta, errors.min(axis=0), errors.max(axis=0), label=label, color=ORANGE, alpha=0.3)
+    right.rule("y", 0, color=GREY, linewidth=0.8)
+    right.set(xlabel=theta_label(sweep), ylabel=axis_label("Error without shot noise", sweep))
     add_legend(figure, columns=4)
     return figure
 

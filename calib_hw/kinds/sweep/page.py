@@ -9,6 +9,7 @@ from calib_hw.calibration.accuracy.assessment import Assessment, assess
 from calib_hw.calibration.accuracy.information_and_gain import sql_per_shot
 from calib_hw.calibration.accuracy.tested_points import dispersion
 from calib_hw.calibration.calibration import Calibration
+from calib_hw.calibration.estimators.direct import DirectNetwork
 from calib_hw.data.dataset import Dataset
 from calib_hw.data.domain import Sweep
 from calib_hw.fisher.measured.certificate import angle_allowance
@@ -67,6 +68,13 @@ def _curve_sections(assessment: Assessment) -> Iterator[Section]:
         "accuracy_by_shots": accuracy_figures.against_shots(assessment),
     }
     yield Section("Accuracy", [caption], figures, [_comparison(assessment)])
+    if isinstance(network := calibration.estimator, DirectNetwork):
+        caption = (
+            "A well-trained network's cost comes down to the phase-averaged Cramér-Rao bound (Eq. 18 of "
+            "Nolan et al.). The second panel shows the error that no number of shots removes."
+        )
+        figure = accuracy_figures.training_figure(assessment, network)
+        yield Section("Training", [*network.notes(), caption], {"training": figure})
     if assessment.weighted_error.van_trees:
         yield _bounds_section(assessment)
 

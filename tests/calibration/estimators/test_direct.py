@@ -3,8 +3,9 @@ import pytest
 from joblib import parallel_config
 from sklearn.base import clone
 
-from calib_hw import Calibration, InputError, calibrate
+from calib_hw import Calibration, InputError, calibrate, figures
 from calib_hw.calibration import DirectNetwork, Prior, Response
+from calib_hw.report.panel import figure_table
 from tests.stand_in.known_sensors import simulated
 
 QUBIT = simulated("qubit", 1)
@@ -14,7 +15,9 @@ BRIEF = {"layers": [8], "epochs": 2}
 
 
 def fitted(*, points=20, shots=10_000, **options):
+    """By the paper's recipe."""
     data = QUBIT.sweep_counts(points=points, shots=shots, seed=0)
+    options = {"bootstrap": False} | options
     return DirectNetwork(response=EXACT, theta_range=(0, np.pi), **options).fit(data.counts, data.theta)
 
 
@@ -114,3 +117,23 @@ def test_a_saved_ensemble_gives_identical_estimates_and_keeps_its_findings(tmp_p
 def test_options_that_cannot_be_met_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         fitted(**options)
+
+
+def test_the_default_recipe_is_efficient_far_beyond_the_shots_of_its_vectors():
+    sensor = simulated("twin_fock", 2, "fake_torino")
+    calibration = calibrate(sensor.sweep_counts(points=20, seed=0), "direct", epochs=12)
+    step, fisher = np.pi / 2 / 19, np.median(sensor.fisher(np.linspace(0, np.pi / 2, 101)))
+    assert calibration.estimator.vector_shots_ == pytest.approx(1.5 / (fisher * step**2), rel=0.05)
+    assert sensor.score(calibration.estimator.predict, shots=500, trials=300, seed=1) < 1.2
+
+
+def test_the_report_and_the_methods_give_the_training():
+    data = QUBIT.sweep_counts(points=15, shots=2000, seed=0)
+    calibration = calibrate(data, "direct", vector_shots=173, vectors=40, bootstrap=True, models=3, **BRIEF)
+    for fact in ("ensemble of 3", "m = 173", "600 frequency vectors", "with replacement", "2 epochs"):
+        assert fact in calibration.estimator.description()
+    drawn = figure_table(figures(data, calibration)["training"]).groupby("series")
+    assert drawn.get_group("training cost").y.tolist() == calibration.estimator.models_[0].costs.tolist()
+    assert drawn.get_group("phase-averaged CRB").y.item() == calibration.estimator.bound_
+    band = drawn.get_group("range of the 3 models")
+    assert (band.y_low <= band.y_high).all() and (band.y_low < band.y_high).any()

@@ -166,7 +166,7 @@ def test_measure_refuses_likely_degrees(folder):
 
 
 def test_the_error_of_direct_between_its_points_is_owned_up_to(folder):
-    calib_hw.replay(folder, method="direct")
+    calib_hw.replay(folder, method="direct", bootstrap=False)
     check = calib_hw.measure(folder, [0.7, 1.0, 2.0], 100_000).check
     assert (np.abs(check.estimate.theta - check.theta) < 3 * check.estimate.stderr).all()
     assert "'direct' adds an error" in check.statement
