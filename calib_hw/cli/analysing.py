@@ -56,6 +56,13 @@ def replay(
         ),
     ] = None,
     seed: Annotated[int | None, typer.Option(help="For training.", min=0, metavar="N")] = None,
+    wander: Annotated[
+        bool | None,
+        typer.Option("--wander/--steady", help="Whether to allow for changing readout and gate errors."),
+    ] = None,
+    estimate_shots: Annotated[
+        int | None, option("Judge the estimator at so many shots an estimate.", "N")
+    ] = None,
     shards: Annotated[str | None, option("Only these shards, such as 0-9,12.", "LIST")] = None,
     since: Annotated[str | None, option("Only shards from this time on (UTC).", "TIME")] = None,
     until: Annotated[str | None, option("Only shards before this time (UTC).", "TIME")] = None,
@@ -74,6 +81,8 @@ def replay(
         "method": method,
         "theta_range": ranges[""] if [*ranges] == [""] else ranges or None,
         "seed": seed,
+        "wander": wander,
+        "shots": estimate_shots,
     }
     estimator = {name: value for name, value in given.items() if value is not None}
     analysis: dict[str, Any] = {"fit": fit, "bounds": _ends_by_name(bound), "outcome": outcome, **estimator}

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.stats import binom
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from calib_hw import Calibration, Dataset, InputError, calibrate
+from calib_hw import Calibration, Dataset, InputError, calibrate, plan, run
 from calib_hw.calibration import (
     Response,
     check_calibration,
@@ -20,12 +20,14 @@ from calib_hw.calibration import (
     update_calibration,
 )
 from calib_hw.calibration.accuracy.assessment import assess
+from calib_hw.cli.app import main
 from calib_hw.kinds.sweep.accuracy_figures import error_against_shots
 from calib_hw.kinds.sweep.verdict import calibration_verdict
 from calib_hw.likelihood.likelihood import Likelihood
 from calib_hw.likelihood.wander import Wander
 from calib_hw.report.panel import figure_table
 from scripts.validation.hard_sweeps import ideal_twin_fock
+from tests.stand_in.fixtures import skip_drawing
 
 END = np.pi / 2
 GRID = np.linspace(0, END, 40)
@@ -237,3 +239,19 @@ def test_the_report_sets_the_estimator_against_the_steady_likelihood_at_the_chos
     assert 10_000 < assessment.useful_shots < 300_000
     with pytest.raises(InputError, match="cannot be judged at 3 shots"):
         assess(sweep(twin_fock(GRID)), calibrated(), shots=3)
+
+
+def test_a_wandering_rehearsal_allows_for_it_unless_it_is_replayed_as_steady(tmp_path, monkeypatch):
+    skip_drawing(monkeypatch)
+    job = {
+        "sensor": {"probe": "qubit"},
+        "grid": {"points": 9, "shots": 2000},
+        "backend": {"name": "fake_manila", "wander": True},
+        "estimator": {"method": "mle", "shots": 300},
+    }
+    assert "too few to tell a change of readout" in str(plan(job, tmp_path))
+    result = run(job, tmp_path)
+    assert (result.calibration.wander is not None, result.assessment.evaluation.headline.shots) == (True, 300)
+    assert main(["replay", str(tmp_path), "--steady", "--estimate-shots", "200"]) == 0
+    saved = json.loads((tmp_path / "summary.json").read_text())["calibration"]
+    assert (saved["wander"], saved["mse_over_crb"]["shots"]) == (False, 200)

@@ -128,6 +128,7 @@ class Trials:
     Attributes:
         counts: Shape (k t, D), point by point.
         ideal_errors: The errors (νF)⁻¹ Σ n s of a locally unbiased estimator at the CRB, shape (k, t, p).
+        alike: How many trials in a row find the sensor in one state.
     """
 
     response: BaseResponse
@@ -136,6 +137,7 @@ class Trials:
     shots: int
     counts: Ints
     ideal_errors: Floats
+    alike: int
 
     @classmethod
     def draw(
@@ -147,22 +149,24 @@ class Trials:
         rng: np.random.Generator,
         wander: WanderModel | None = None,
     ) -> Trials:
-        """With ``wander``, each trial finds the sensor in another state."""
+        """With ``wander``, each pair of trials finds the sensor in another state."""
         domain, theta = Domain.of(domain), angles_across(domain)
         response, by_circuit = split_shots(response, shots)
         size = len(theta), vectors_to_test(len(response.outcomes)) // len(theta)
         calibrated = response.circuit_probabilities(theta)[:, None]
-        true = calibrated
+        true, alike = calibrated, size[1]
         if wander:
-            repeated = np.repeat(calibrated[:, 0], size[1], axis=0)
-            true = wander.draw(repeated, wander.draw_scales(len(repeated), rng), rng).reshape(*size, -1)
+            size, alike = (size[0], size[1] // 2 * 2), 2
+            repeated = np.repeat(calibrated[:, 0], size[1] // 2, axis=0)
+            true = wander.draw(repeated, wander.draw_scales(len(repeated), rng), rng)
+            true = true.repeat(2, axis=0).reshape(*size, -1)
         parts = list(zip(by_circuit, response.columns, strict=True))
         counts = np.dstack([rng.multinomial(taken, true[..., columns], size) for taken, columns in parts])
         # The ideal estimator knows the wander, so that its errors stay those of the bound.
         moved = np.dstack([taken * (true - calibrated)[..., columns] for taken, columns in parts])
         scores = (counts - moved) @ response.scores(theta).reshape(len(theta), -1, len(domain))
         ideal = scores @ np.linalg.inv(shots * information(response, theta))
-        return cls(response, domain, theta, shots, counts.reshape(-1, counts.shape[-1]), ideal)
+        return cls(response, domain, theta, shots, counts.reshape(-1, counts.shape[-1]), ideal, alike)
 
     def accuracy(self, name: str, predict: Predict, *, variance: Floats) -> Accuracy:
         """What the draws predict, once overdispersion o and a calibration's ``variance`` v (k,) are added.
@@ -176,7 +180,9 @@ class Trials:
         at = theta.reshape(points, 1, unknowns)
         fisher = information(response, theta)
         errors = self.domain.difference(predict(self.counts).reshape(ideal.shape), at)
-        centred = (ideal - ideal.mean(axis=1, keepdims=True)) / self.domain.width
+        # Trials are compared within one state of the sensor, since its wander would drown the slope.
+        by_state = ideal.reshape(points, -1, self.alike, unknowns)
+        centred = (by_state - by_state.mean(axis=2, keepdims=True)).reshape(ideal.shape) / self.domain.width
         slope = (np.linalg.pinv(centred) @ errors / self.domain.width[:, None]).mT
         linear = ideal @ slope.mT
         per_shot = slope @ np.linalg.inv(fisher) @ slope.mT

@@ -17,6 +17,7 @@ from calib_hw.values import Z_95
 from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import between, listed, two_digits, with_error, with_unit
 
+_LONG = 100_000  # shots, at which wander is judged. Below a tenth of them it hides in the shot noise.
 _REFERENCES = {"ideal": "ideal model", STEADY: "steady likelihood"}
 
 
@@ -100,16 +101,15 @@ def _on_precision(assessment: Assessment) -> Iterator[Row]:
 
 def _on_wander(assessment: Assessment) -> Row:
     evaluation, axes = assessment.evaluation, assessment.calibration.domain.axes
+    shots = evaluation.headline.shots if evaluation.headline.shots >= _LONG // 10 else _LONG
 
     def errors(estimator: str) -> str:
-        [result] = (
-            result for result in evaluation.later(estimator) if result.shots == evaluation.headline.shots
-        )
+        [result] = (result for result in evaluation.later(estimator) if result.shots == shots)
         return listed(map(with_unit, map(two_digits, np.ravel(result.rms_error)), axes))
 
-    meaning = "predicted for a week's changes of the device"
+    meaning = f"predicted for {shots:,} shots"
     if assessment.calibration.corrects_wander:
-        meaning = f"predicted for a later week; uncorrected, {errors(STEADY)}"
+        meaning += f"; uncorrected, {errors(STEADY)}"
     return Row("Error after wander", f"about {errors(evaluation.headline.estimator)}", meaning)
 
 
