@@ -38,7 +38,9 @@ def warm_up(root: Path, ibm: StandIn) -> None:
     """Have the forks start with all that the verbs import, so that kills land in the work itself."""
     for kind in COMMANDS:
         Lab(root / kind, ibm, np.random.default_rng(0), kind, Counter()).settle()
-    multiprocessing.set_forkserver_preload([name for name in sys.modules if not name.endswith("main__")])
+    # The names travel in one argument of a command line, which Linux limits to 128 kB.
+    names = [name for name in sys.modules if name.startswith("calib_hw") or name.count(".") <= 2]
+    multiprocessing.set_forkserver_preload([name for name in names if not name.endswith("main__")])
 
 
 def main(argv: Sequence[str] | None = None) -> int:
