@@ -262,12 +262,15 @@ def _announce_round(
     store: Store, table: BackendTable, progress: Callable[[int, int], None] | None
 ) -> Callable[[Ints], None]:
     """Log what the round lacks. Returns what to call with each setting's stored shots, as shards land."""
-    wanted, missing, later = store.wanted(), store.missing(), store.read(LATER_SHOTS) or 0
+    wanted, missing = store.wanted(), store.missing()
+    later = store.read(LATER_SHOTS) or 0
     check_shard_count(missing, table.shard_shots)
 
     def report(delivered: Ints) -> None:
         if progress:
-            progress(int(np.minimum(delivered, wanted).sum()), int(wanted.sum()) + later)
+            # Jobs that are taken back may bring their own settings, and a gap wants fewer shots.
+            now_wanted = store.wanted()
+            progress(int(np.minimum(delivered, now_wanted).sum()), int(now_wanted.sum()) + later)
 
     report(wanted - missing)
     if missing.any():

@@ -34,7 +34,7 @@ from tests.stand_in.server import Fate, Fault, Job, StandIn
 # Long enough for the next commands to come while a job is still not listed.
 _SLOW_LISTING_SECONDS = 15
 # What a verb says when it comes before the run that it needs. Its advice is the next trial's to follow.
-_TOO_EARLY = r"holds no|no calibration|is empty, so|has no sweep|holds run folders"
+_TOO_EARLY = r"holds no|no calibration|saves a calibration|is empty, so|has no sweep|holds run folders"
 
 
 class Lab:
@@ -220,7 +220,9 @@ class Lab:
         words = command.line.split()
         said = (command.directory / command.log).read_text()
         self.history.append(f"{command} -> {code}, in a pair: {in_pair}\n{said}")
-        assert "Traceback" not in said and code in (0, 1, 2, 3, 130, -signal.SIGKILL, -signal.SIGPROF)
+        assert "Traceback" not in said and code in (0, 1, 2, 3, 130, -signal.SIGKILL, -signal.SIGPROF), (
+            "a command crashed"
+        )
         self._budgets_allowed += "--new" in words
         self._fresh_measurements += words[0] == "measure" and "--no-wait" not in words
         if words[0] == "import" and code == 0:

@@ -48,6 +48,17 @@ def why_it_fails(request, program, configuration, properties):
     return next(_failures(request, program, configuration, properties), None)
 
 
+def samples_waited(program):
+    """Over all shots. IBM bills a shot for its circuit's duration, most of which is in delays."""
+    total = 0
+    for item in program.items:
+        waits = Counter()
+        for step in item.circuit.get_instructions("delay"):
+            waits[step.qubits] += step.params[0]
+        total += program.shots * item.size() * max(waits.values(), default=0)
+    return total
+
+
 def _failures(request, program, configuration, properties):
     sent, options = request["params"]["quantum_program"], request["params"]["options"]
     # The client's own constant. A job in QPY 18 is on public record as having failed.

@@ -20,7 +20,7 @@ from qiskit_ibm_runtime import QiskitRuntimeService
 
 from tests.stand_in.device import execute, read_program
 from tests.stand_in.isolation import CRN, OTHER_CRN, TOKEN
-from tests.stand_in.rules import Refusal, check_request, why_it_fails
+from tests.stand_in.rules import Refusal, check_request, samples_waited, why_it_fails
 
 PAGE = 20
 DEVICES = ("manila", "guadalupe", "torino", "fez", "kingston")
@@ -96,6 +96,7 @@ class Job:
     status: str = "Queued"
     code: int | None = None
     seconds: float = 0
+    waiting: float = 0  # The seconds that its shots spend in delays.
     created: float = field(default_factory=time.monotonic)
     properties: dict | None = field(default=None, repr=False)
     looks: int = 0
@@ -274,6 +275,7 @@ class StandIn:
             program.items[0].circuit.num_clbits,
             self.clock(),
         )
+        job.waiting = samples_waited(program) * sample_seconds(name)
         self.jobs[job.id] = job
         return {"id": job.id, "backend": request["backend"]}
 
@@ -303,7 +305,7 @@ class StandIn:
         job.status, job.code, job.ended = job.fate.end, job.fate.code, self.clock()
         job.properties = self.properties.get(job.request["backend"].removeprefix("ibm_"))
         if job.status == "Completed":
-            job.seconds = math.ceil(2 + 0.00035 * self.pace * job.executions)
+            job.seconds = math.ceil(2 + self.pace * (0.00035 * job.executions + job.waiting))
             if job.seconds > (cap := job.request.get("cost", np.inf)):
                 job.status, job.code, job.seconds = "Cancelled", 1305, cap
             else:

@@ -122,7 +122,9 @@ def test_two_copies_share_their_jobs_although_ibm_lists_none(stand_in, pass_time
     shutil.copytree(FOLDER, "copy")
     for _ in range(3):
         pass_time(600)
-        results = [calib_hw.run(job, folder, wait=False) for folder in (FOLDER, "copy")]
+        results = [
+            calib_hw.run(job, folder, wait=False, progress=lambda *_: None) for folder in (FOLDER, "copy")
+        ]
     assert all(result.complete for result in results) and len(stand_in.jobs) == 3
 
 
