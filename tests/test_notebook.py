@@ -56,6 +56,7 @@ def test_a_fit(data):
 def test_a_result_and_its_status(tmp_path):
     folder = copytree(Path(__file__).parent / "formats/v1/stand_in", tmp_path / MARKUP)
     status = calib_hw.status(folder)
-    assert {str(folder), status.jobs[0].job_id} <= set(cells(status))
+    assert status.findings.headline.startswith(str(folder))
+    assert {status.findings.headline, status.jobs[0].job_id} <= set(cells(status))
     result = calib_hw.replay(folder, method="mle")
     assert {result.findings.headline, f"Report: {folder / 'report.html'}"} <= set(cells(result))

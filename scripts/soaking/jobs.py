@@ -113,7 +113,7 @@ class JobFile:
         tables = {
             "grid": {"stop": ("pi", "180 deg")[self.spelling], "points": POINTS, "shots": 100 * self.size},
             "backend": backend | {"shard_shots": 200 if self.kind == "sweep" else 400},
-            "estimator": {"method": "mle"},
+            "estimator": {"method": "mle", "wander": False},
         }
         if self.kind == "sweep":
             return tables | {"sensor": {"probe": f"{place}c1.qasm"}}

@@ -20,7 +20,7 @@ from calib_hw.jobs.ibm.account import Account
 from calib_hw.jobs.ibm.client import Service, instance_of, load_device, service_for
 from calib_hw.jobs.ibm.faulty_parts import faulty_parts
 from calib_hw.jobs.ibm.ledger import Ledger
-from calib_hw.jobs.ibm.listing import sole_buyer
+from calib_hw.jobs.ibm.listing import BuyerBusyError, sole_buyer
 from calib_hw.jobs.ibm.purchase import Buyer
 from calib_hw.jobs.ibm.spared_options import sparing
 from calib_hw.jobs.ibm.tracking import Tracker
@@ -147,6 +147,8 @@ class Dispatcher:
                 self._stop_if_stalled()
         except ServiceFault as fault:
             faults.append(fault)
+        except BuyerBusyError:
+            faults.append(ServiceFault("Another calib-hw on this machine is still sending a job"))
         except InputError as error:
             if not self._ledger.jobs:
                 raise

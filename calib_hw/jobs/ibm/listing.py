@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from calib_hw.data.store.records import BUDGET_TAG, RunTags
-from calib_hw.errors import InputError
+from calib_hw.errors import CalibError, IncompleteError, InputError
 from calib_hw.jobs.ibm.ledger import DeviceJob, State
 from calib_hw.jobs.lock import locked
 
@@ -30,6 +30,10 @@ if TYPE_CHECKING:
 _LOCK_SECONDS = 600
 
 log = logging.getLogger(__name__)
+
+
+class BuyerBusyError(IncompleteError):
+    """Another command has been the `sole_buyer` for too long."""
 
 
 class Standing(StrEnum):
@@ -226,6 +230,11 @@ def sole_buyer() -> Iterator[None]:
             stack.enter_context(locked(_home(), wait=_LOCK_SECONDS))
         except InputError:
             log.warning("%s cannot be written, so only IBM is asked what has been bought.", _home())
+        except CalibError:
+            raise BuyerBusyError(
+                "Another calib-hw on this machine is still starting a run or sending a job; "
+                "let it finish or stop it, and run again."
+            ) from None
         yield
 
 

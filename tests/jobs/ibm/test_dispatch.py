@@ -7,6 +7,7 @@ import pytest
 
 from calib_hw.data.store.store import Store
 from calib_hw.jobs.ibm.ledger import Ledger, State
+from calib_hw.jobs.ibm.listing import sole_buyer
 from tests.stand_in.isolation import TOKEN
 from tests.stand_in.sensor import device_table, expected_counts, known_experiment, run, stored_counts
 from tests.stand_in.server import Fate, Fault
@@ -225,6 +226,15 @@ def test_the_jobs_of_an_expired_batch_go_into_a_new_one(stand_in, go, check_exac
     batches = [job.request["session_id"] for job in stand_in.jobs.values()]
     assert batches == ["batch-0", "batch-0", "batch-0", "batch-1"]
     assert set(stand_in.batches.values()) == {"closed"}
+
+
+def test_another_command_that_hangs_while_it_buys_is_waited_out(
+    stand_in, go, check_exactly_once, monkeypatch
+):
+    monkeypatch.setattr("calib_hw.jobs.ibm.listing._LOCK_SECONDS", 0)
+    with sole_buyer():
+        assert "still sending a job; nothing is lost" in go(wait=False).reason and not stand_in.jobs
+    check_exactly_once(go())
 
 
 def test_a_batch_that_has_lapsed_is_not_joined(stand_in, go, check_exactly_once):

@@ -15,7 +15,7 @@ def qubits_of(folder):
 
 
 def test_a_resume_keeps_its_circuit_and_qubits_when_the_device_is_recalibrated(stand_in, tmp_path):
-    job = JOB | {"estimator": {"method": "mle"}}
+    job = JOB | {"estimator": {"method": "mle", "wander": False}}
     calib_hw.run(job, tmp_path / "resumed", service=stand_in.service(), wait=False)
     stand_in.properties["manila"] = properties = snapshot("manila", "props")
     for qubit in qubits_of(tmp_path / "resumed"):

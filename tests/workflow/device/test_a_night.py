@@ -66,7 +66,7 @@ def test_a_sensors_copy_that_fails_drops_out_and_the_others_are_calibrated(stand
     sensors = {
         "sensor": {"probe": "qubit", "copies": 2},
         "grid": {"points": 7, "shots": 400},
-        "estimator": {"method": "mle"},
+        "estimator": {"method": "mle", "wander": False},
     }
     calib_hw.run(sensors | {"backend": backend | {"max_qpu_seconds": 1 + 3 * shards_before}}, tmp_path)
     with Store(tmp_path) as store:

@@ -45,7 +45,9 @@ def night(readings, budget=200, **keys):
 def sweep(shots=200, budget=200, points=5, **tables):
     grid = {"stop": 3.0, "points": points, "shots": shots}
     return write(
-        {"sensor": {"probe": "qubit"}, "grid": grid, "estimator": {"method": "mle"}} | tables, budget
+        {"sensor": {"probe": "qubit"}, "grid": grid, "estimator": {"method": "mle", "wander": False}}
+        | tables,
+        budget,
     )
 
 

@@ -22,7 +22,7 @@ def job(name="j.toml", *, points=5, shots=400, **backend):
     device = {"name": "ibm_manila", "max_qpu_seconds": 90, "shard_shots": 200, "limits": QUICK}
     tables = {"sensor": {"probe": "qubit"}, "grid": {"points": points, "shots": shots}}
     Path(name).write_text(
-        tomlkit.dumps(tables | {"backend": device | backend, "estimator": {"method": "mle"}})
+        tomlkit.dumps(tables | {"backend": device | backend, "estimator": {"method": "mle", "wander": False}})
     )
     return Path(name).resolve()
 

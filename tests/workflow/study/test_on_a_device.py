@@ -19,7 +19,7 @@ def job(**backend):
         "sensor": {"probe": "qubit"},
         "grid": {"points": 6, "shots": 200},
         "backend": {"name": "ibm_manila", "max_qpu_seconds": 60, "pilot": False, "limits": QUICK, **backend},
-        "estimator": {"method": "mle"},
+        "estimator": {"method": "mle", "wander": False},
     }
 
 

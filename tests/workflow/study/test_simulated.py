@@ -129,7 +129,7 @@ def test_a_study_of_signals_can_be_sent_to_workers(tmp_path, monkeypatch):
     job = {"signal": {"quantity": "t1", "qubits": [0], "shots": 2000}, "backend": {"name": "fake_manila"}}
     result = calib_hw.run(job | {"study": {"signal.shots": [2000, 8000]}}, tmp_path)
     assert result.table.stderr[1] < 0.75 * result.table.stderr[0]
-    assert result.methods.count("T1 was measured") == 1
+    assert result.methods.count("T1 is the time") == 1
 
 
 def test_a_worker_that_cannot_see_the_folder_leaves_the_run_to_the_runner(tmp_path, monkeypatch):
