@@ -61,9 +61,14 @@ def chip_map(ibm: StandIn, device: str, pass_time: Callable[[float], None], limi
 def _check_jobs(name: str, ibm: StandIn, planned: float, result, limits: Limits) -> None:
     billed = sum(job.seconds for job in ibm.jobs.values())
     print_row(name, len(ibm.jobs), f"{planned:.0f}", billed)
-    limits.require(f"{name} is complete, with its report", result.complete and (result.folder / "report.html").exists())
+    limits.require(
+        f"{name} is complete, with its report", result.complete and (result.folder / "report.html").exists()
+    )
     limits.require("None of its jobs failed", all(job.status == "Completed" for job in ibm.jobs.values()))
-    limits.require("Every shot that was bought is stored", sum(job.executions for job in ibm.paid) == result.collection.delivered)
+    limits.require(
+        "Every shot that was bought is stored",
+        sum(job.executions for job in ibm.paid) == result.collection.delivered,
+    )
     limits.between("Its bill over its plan", billed / planned, 0.75, 1.05)
 
 
