@@ -1,8 +1,8 @@
-"""Before any shot is spent: the accuracy that a grid will give, and the grid that a target needs.
+"""Before any shot is spent: a grid's accuracy, the grid for a target, and the split of shots among circuits.
 
-Both rehearse the calibration. Counts are drawn from the predicted response and fitted as real ones would
-be, so the forecast pays for every term that the fit will have to learn. They hold for the estimators that
-rest on that fit ("mlp", "mle" and "map"); `regime_advice` gives the limits of "direct".
+The first two rehearse the calibration. Counts are drawn from the predicted response and fitted as real ones
+would be, so the forecast pays for every term that the fit will have to learn. They hold for the estimators
+that rest on that fit ("mlp", "mle" and "map"); `regime_advice` gives the limits of "direct".
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ from math import ceil, log10
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import minimize
+from scipy.special import ndtr, softmax
 
 from calib_hw.calibration.accuracy.accuracy import SHOTS, Accuracy, Trials
 from calib_hw.calibration.accuracy.tested_points import angles_across, middle, most_terms
@@ -33,6 +35,8 @@ _MARGIN = 2  # on the shots: one calibration's error is often above the average
 _MOST_SHOTS = 10**10  # about a month of a device's time
 
 Periods = float | Sequence[float | None] | None
+_ANGLES = 23  # of the mean over θ. Being prime, they meet a fringe at many phases.
+_SEPARATIONS = 1500  # of the integral over h, which resolve a fringe's peak up to about 10⁴ shots
 
 
 @dataclass(frozen=True)
@@ -182,3 +186,59 @@ def _round_up(shots: float) -> int:
     """To two significant figures."""
     unit = 10 ** max(int(log10(shots)) - 1, 0)
     return ceil(shots / unit) * unit
+
+
+@dataclass(frozen=True)
+class ShotShares:
+    """The ``shots`` of each circuit, with the predicted RMS error of that split and of an equal one."""
+
+    shots: dict[str, int]
+    rms_error: float
+    equal_rms_error: float
+
+
+def share_among_circuits(response: BaseResponse, domain: Domain, totals: list[int]) -> list[ShotShares]:
+    """The best split of each total, for one unknown that is equally likely anywhere in the domain.
+
+    On a ladder the top rung gives the precision, and the others need only enough shots to choose its fringe.
+    The Fisher information cannot see a wrong fringe, so the shares minimise the Ziv-Zakai expression,
+
+        MSE = ∫ h ⟨P_err(θ, θ + h)⟩ dh,    P_err ≈ Q(√(2 Σ n_c D_c)),    D_c = −ln Σ √(P_c(θ) P_c(θ + h)).
+
+    P_err is the chance of confusing two angles, Q the normal tail, n_c circuit c's shots and D_c its
+    Bhattacharyya distance. Where no distant angles are confused, it is the Cramér-Rao bound 1/Σ n_c F_c.
+    """
+    weights, distances = _confusions(response, domain)
+
+    def log_error(logits: Floats, total: int) -> tuple[float, Floats]:
+        shares = softmax(logits)
+        z = np.sqrt(2 * total * distances @ shares)
+        error = weights @ ndtr(-z)
+        by_share = -total * (weights * np.exp(-(z**2) / 2) / (np.sqrt(2 * np.pi) * z)) @ distances / error
+        return np.log(error), shares * (by_share - shares @ by_share)
+
+    def rms(shots: Floats) -> float:
+        return float(np.sqrt(weights @ ndtr(-np.sqrt(2 * distances @ shots))))
+
+    splits, count = [], len(response.circuits)
+    for total in totals:
+        shares = softmax(minimize(log_error, np.zeros(count), (total,), method="L-BFGS-B", jac=True).x)
+        shots = np.diff(np.rint(total * np.cumsum([0, *shares])))
+        named = dict(zip(response.circuits, map(int, shots), strict=True))
+        splits.append(ShotShares(named, rms(shots), rms(np.full(count, total / count))))
+    return splits
+
+
+def _confusions(response: BaseResponse, domain: Domain) -> tuple[Floats, Floats]:
+    """For k pairs of angles: each one's weight in the integral, shape (k,), and its D_c, shape (k, C)."""
+    [axis] = domain.axes
+    # The steps shrink towards h = 0, where the peak is narrowest.
+    edges = (axis.width / 2 if axis.circular else axis.width) * np.linspace(0, 1, _SEPARATIONS + 1) ** 1.5
+    h, theta = (edges[1:] + edges[:-1]) / 2, domain.centres([_ANGLES])
+    first, step = np.nonzero((theta[:, None] + h <= axis.high) | axis.circular)
+    others = domain.confine(theta[first] + h[step])
+    overlaps = [
+        np.sqrt(circuit.probabilities(theta)[first] * circuit.probabilities(others)).sum(axis=1)
+        for circuit in response.circuits.values()
+    ]
+    return (h * np.diff(edges))[step] / _ANGLES, np.maximum(-np.log(np.transpose(overlaps)), 1e-16)

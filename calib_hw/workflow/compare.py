@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from calib_hw.calibration.drift.compare_runs import compare_runs
-from calib_hw.calibration.drift.run_differences import Comparison
+from calib_hw.calibration.drift.compare_runs import Comparison, compare_runs
 from calib_hw.calibration.saved_file import calibration_file
 from calib_hw.data.store.loading import Origin, check_copy, read_dataset, sensor_circuit
 from calib_hw.data.store.records import IDENTITY, QUBITS

@@ -53,10 +53,12 @@ class SweepPart(Part):
         first, units, points = next(iter(named.values())), _units(named), DEFAULT_POINTS
         ranges = {sensor.theta_range for sensor in named.values()}
         if len(named) > 1 and None not in ranges:
-            points = max(points, _POINTS_A_FRINGE * max(each.circuit.num_qubits for each in named.values()))
+            points = max(
+                points, _POINTS_A_FRINGE * max(sensor.circuit.num_qubits for sensor in named.values())
+            )
         default_range = first.theta_range if len(ranges) == 1 else None
         grid = tables.sweep.settings("", default_range, units, points)
-        sweep = cls(job, named, tuple(replace(each, circuit=name) for name in named for each in grid))
+        sweep = cls(job, named, tuple(replace(setting, circuit=name) for name in named for setting in grid))
         runnable(sweep.settings, sweep.circuits)
         sweep._check_estimator()
         check_periods(sweep_points(sweep.settings), sweep.description)
@@ -131,7 +133,9 @@ class SweepPart(Part):
         sweep = replace(sweep, name=axes[0].name, unit=axes[0].unit, period=axes[0].period)
         if not others:
             return replace(sweep, theta_range=first.theta_range, sql=first.sql, collective=first.collective)
-        limits = tuple((str(sensor_circuit(name)), own.sql) for name, own in self.sensors.items() if own.sql)
+        limits = tuple(
+            (str(sensor_circuit(name)), sensor.sql) for name, sensor in self.sensors.items() if sensor.sql
+        )
         return replace(sweep, circuit_sql=limits if len(limits) == len(self.sensors) else ())
 
     @cached_property
@@ -204,7 +208,7 @@ class SweepPart(Part):
         """A period in one parameter that all the circuits have, with noise too."""
         if len(_units(self.sensors)) > 1:
             spectra = (spectrum_in(circuit, parameter) for circuit in self.circuits.values())
-            rates = [found and found.base for found in spectra]
+            rates = [frequencies and frequencies.base for frequencies in spectra]
         else:
             rates = [sensor.period and 2 * pi / sensor.period for sensor in self.sensors.values()]
         rate = None if None in rates else common_rate([rate for rate in rates if rate])
@@ -218,8 +222,8 @@ class SweepPart(Part):
         named = named_domain(options["theta_range"], as_theta(sweep_points(self.settings)), sweep)
         prior = prior_on(options["prior"], sweep.names)
         priors = marginals(prior, len(sweep.names))
-        for axis, own in zip((named or self.domain()).axes, priors, strict=True):
-            allowed_range(axis.range, own)
+        for axis, prior in zip((named or self.domain()).axes, priors, strict=True):
+            allowed_range(axis.range, prior)
         most = max(setting.shots for setting in self.settings)
         if not table.bootstrap and (table.vector_shots or 0) > most:
             raise InputError(f"estimator.vector_shots is more than the {most:,} shots of a point; lower it.")
@@ -227,7 +231,7 @@ class SweepPart(Part):
 
 def sweep_points(settings: Sequence[Setting]) -> Floats:
     """The distinct points of the sweep's settings, in order, shape (n, p)."""
-    return np.unique([each.values for each in settings if sensor_circuit(each.circuit)], axis=0)
+    return np.unique([setting.values for setting in settings if sensor_circuit(setting.circuit)], axis=0)
 
 
 def runnable(settings: Sequence[Setting], circuits: Mapping[str, QuantumCircuit]) -> tuple[Setting, ...]:

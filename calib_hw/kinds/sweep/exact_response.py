@@ -41,8 +41,10 @@ _MAX_OUTCOMES = 1024
 _STEP = 1e-4
 # A change of a probability, or the size of one of its harmonics, below this is rounding error.
 _NEGLIGIBLE = 1e-9
-# A surface has up to 500 terms. Each point is a simulation, so a state may have only so many amplitudes.
-_SURFACE_POINTS, _SURFACE_AMPLITUDES = 1200, 2**16
+# At which a surface is simulated, which is over twice its most terms.
+_SURFACE_POINTS = 1200
+# Each of them is a simulation, so a state may have only so many amplitudes.
+_SURFACE_AMPLITUDES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +59,16 @@ class ExactResponse:
     def of(cls, experiment: Experiment, readout: Readout, backend: BackendV2 | None) -> ExactResponse | None:
         """Under the backend's noise. None if a circuit is too wide, or has too many outcomes."""
         circuits = {
-            label: each for name, each in experiment.circuits.items() if (label := sensor_circuit(name))
+            label: circuit for name, circuit in experiment.circuits.items() if (label := sensor_circuit(name))
         }
         width = max(len(active_qubits(circuit)) for circuit in circuits.values()) // len(experiment.qubits)
-        found = {label: Simulation(each, experiment.qubits, backend) for label, each in circuits.items()}
-        for simulation in found.values():
+        simulations = {
+            label: Simulation(circuit, experiment.qubits, backend) for label, circuit in circuits.items()
+        }
+        for simulation in simulations.values():
             if not simulation.exact or (readout == "bitstring" and 2**simulation.bits > _MAX_OUTCOMES):
                 return None
-        return cls(found, readout, (4 if is_noisy(backend) else 2) ** width)
+        return cls(simulations, readout, (4 if is_noisy(backend) else 2) ** width)
 
     @classmethod
     def ideal(cls, circuits: Mapping[str, QuantumCircuit], readout: Readout) -> ExactResponse | None:
@@ -76,7 +80,7 @@ class ExactResponse:
         if len(domain) > 1 and self.amplitudes > _SURFACE_AMPLITUDES:
             return None
         parts: dict[str, BaseResponse] = {}
-        bound = any(needs_binding(each.circuit) for each in self.simulations.values())
+        bound = any(needs_binding(simulation.circuit) for simulation in self.simulations.values())
         whole = None if bound or len(domain) > 1 else self.table(*domain.ranges)
         for label, simulation in self.simulations.items():
             if len(domain) > 1:
@@ -84,7 +88,9 @@ class ExactResponse:
                 outcomes, table = simulation.response(points, self.readout)
                 parts[label] = ResponseSurface.from_table(domain, points, table, outcomes)
             elif bound:
-                theta = np.unique([each.values for each in settings if sensor_circuit(each.circuit) == label])
+                theta = np.unique(
+                    [setting.values for setting in settings if sensor_circuit(setting.circuit) == label]
+                )
                 outcomes, table = simulation.response(theta, self.readout)
                 parts[label] = Response.from_table(theta, table, outcomes)
             elif whole:
@@ -98,7 +104,9 @@ class ExactResponse:
 
     def table(self, low: float, high: float) -> ResponseTable | None:
         """Probabilities and Fisher information along one angle, or None if that is not real everywhere."""
-        frequency = max(each.highest_frequency or 8 / (high - low) for each in self.simulations.values())
+        frequency = max(
+            simulation.highest_frequency or 8 / (high - low) for simulation in self.simulations.values()
+        )
         # Twelve points a radian of the fastest phase suffice for a cubic spline.
         theta = np.linspace(low, high, int(np.clip(12 * frequency * (high - low), 101, 4001)))
         step = _STEP / frequency
@@ -125,7 +133,8 @@ class ExactResponse:
         Write P = Σ c_k exp(ikωθ), with ω = 2π/``period``. The least period is ``period`` over the greatest
         common divisor of the k that are present, and m is a mirror if every c_k exp(ikωm) is real.
         """
-        omega, fastest = 2 * np.pi / period, [each.highest_frequency for each in self.simulations.values()]
+        omega = 2 * np.pi / period
+        fastest = [simulation.highest_frequency for simulation in self.simulations.values()]
         if None in fastest:
             return None, None
         count = 2 * round(max(filter(None, fastest)) / omega) + 1
@@ -144,9 +153,11 @@ class ExactResponse:
 
     def _probabilities(self, points: Floats) -> tuple[list[tuple[str, str]], Floats]:
         """Each column's circuit and outcome, and the circuits' probabilities side by side."""
-        found = {label: each.response(points, self.readout) for label, each in self.simulations.items()}
-        columns = [(label, outcome) for label, (outcomes, _) in found.items() for outcome in outcomes]
-        return columns, np.hstack([table for _, table in found.values()])
+        responses = {
+            label: simulation.response(points, self.readout) for label, simulation in self.simulations.items()
+        }
+        columns = [(label, outcome) for label, (outcomes, _) in responses.items() for outcome in outcomes]
+        return columns, np.hstack([table for _, table in responses.values()])
 
 
 # The bounds must not hold up a job: up to this width they take seconds at most.
@@ -180,5 +191,5 @@ def _mixture(models: Sequence[CircuitModel], point: Floats) -> tuple[Complexes, 
     check_size(len(point) * sum(model.dimension for model in models) ** 2, mixed=True)
     families = [density_family(*state_derivatives(model, point)) for model in models]
     states, changes = zip(*families, strict=True)
-    derivatives = np.array([block_diag(*each) for each in zip(*changes, strict=True)])
+    derivatives = np.array([block_diag(*blocks) for blocks in zip(*changes, strict=True)])
     return block_diag(*states) / len(models), derivatives / len(models)

@@ -12,8 +12,7 @@ from calib_hw.calibration.accuracy.advice import on_hidden_wander, regime_advice
 from calib_hw.calibration.calibration import expected_wander
 from calib_hw.calibration.inference.priors import marginals, prior_on
 from calib_hw.calibration.response.base import BaseResponse
-from calib_hw.calibration.shot_planning import forecast, plan_purchase
-from calib_hw.calibration.shot_sharing import ShotShares, share_among_circuits
+from calib_hw.calibration.shot_planning import ShotShares, forecast, plan_purchase, share_among_circuits
 from calib_hw.data.domain import Domain, Sweep, as_theta
 from calib_hw.data.experiment import Setting, wanted_shots
 from calib_hw.job_file.estimator import EstimatorTable

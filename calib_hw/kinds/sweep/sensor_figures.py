@@ -19,8 +19,11 @@ from calib_hw.kinds.sweep.verdict import estimator_name, fisher_unit
 from calib_hw.report.style import BLACK, BLUE, COLOURS, GREEN, GREY, RED, add_legend, new_figure, plain
 from calib_hw.wording import heading
 
-MAX_CURVES, MAX_PANELS = len(COLOURS), 12
-_LEAST_MARKERS, _MAX_MARKERS, _DOT_SHOTS = 20, 300, 100
+MAX_CURVES = len(COLOURS)
+MAX_PANELS = 12  # circuits, which fill a page
+_DOT_SHOTS = 100  # that neighbouring points are pooled up to, so that a dot's error is at most 0.05
+_LEAST_MARKERS = 20  # that pooling leaves, to show the curve's shape
+_MAX_MARKERS = 300  # beyond which they would overlap
 _MARKERS = "ox+s^vD*"
 # Curves that swing by less than this share of the axis would look flat, so their means are taken off.
 _WEAK = 0.25
@@ -49,8 +52,10 @@ def response_figure(data: Dataset, calibration: Calibration) -> Figure:
     figure, panels = new_figure(
         columns, rows=2 * rows, height=height, sharex=True, height_ratios=[3, 1] * rows, squeeze=False
     )
-    for (name, own), top, bottom in zip(circuits, panels[::2].flat, panels[1::2].flat, strict=False):
-        _draw_response(top, bottom, own.measured(), calibration.response.circuits[name], _fine(calibration))
+    for (name, circuit), top, bottom in zip(circuits, panels[::2].flat, panels[1::2].flat, strict=False):
+        _draw_response(
+            top, bottom, circuit.measured(), calibration.response.circuits[name], _fine(calibration)
+        )
         _shade_unused(top, calibration)
         bottom.set_ylabel(
             "Residual\n(σ)" if data.circuits else "Residual (σ)", size=8 if data.circuits else None
@@ -119,9 +124,9 @@ def achieved_fisher(assessment: Assessment) -> Accuracy:
     """The result to draw angle by angle: the measurement with the most shots that is precise enough."""
     evaluation, method = assessment.evaluation, assessment.calibration.method
     precise = [
-        each
-        for each in evaluation.series(method, measured=True)
-        if each.shots >= 100 and np.median(each.fisher_stderr) < 0.2 * np.median(each.fisher)
+        result
+        for result in evaluation.series(method, measured=True)
+        if result.shots >= 100 and np.median(result.fisher_stderr) < 0.2 * np.median(result.fisher)
     ]
     return (precise or evaluation.series(method, measured=False, shots=evaluation.headline.shots))[-1]
 
@@ -151,7 +156,7 @@ def fisher_figure(assessment: Assessment) -> Figure:
         )
     tops = [1.3 * assessment.sensitivity.peak, 1.15 * np.quantile(fisher, 0.9)]
     if data.ideal_response:
-        shots = np.array([own.shots.sum() for own in data.by_circuit().values()])
+        shots = np.array([circuit.shots.sum() for circuit in data.by_circuit().values()])
         noiseless = data.ideal_response.fisher.reshape(-1, len(shots)) @ shots / shots.sum()
         axes.line(data.ideal_response.theta, noiseless, ":", color=BLACK, label="noiseless", zorder=4)
         tops.append(noiseless.max())
@@ -159,7 +164,7 @@ def fisher_figure(assessment: Assessment) -> Figure:
         axes.rule("y", sql, color=RED, linestyle="--", linewidth=1, label="SQL", zorder=3)
         tops.append(sql)
     unit = fisher_unit(data.sweep)
-    label = plain("Fisher information per shot" + f" (1{unit})" * bool(unit))
+    label = plain(f"Fisher information per shot (1{unit})" if unit else "Fisher information per shot")
     axes.set(xlabel=theta_label(data.sweep), ylabel=label, ylim=(0, 1.1 * max(tops)))
     _shade_unused(axes, calibration)
     add_legend(figure)
@@ -170,7 +175,7 @@ def drift_figure(drift: Drift, data: Dataset) -> Figure:
     """Each shard against all of them: along time on a device, and else in their order."""
     timed = data.sweep.source != "simulated" and all(drift.times) and len(set(drift.times)) > 1
     places = np.array(drift.times) if timed else np.arange(len(drift.labels))
-    shifts, stderrs = (each.reshape(len(each), -1).T for each in (drift.shift, drift.shift_stderr))
+    shifts, stderrs = (values.reshape(len(values), -1).T for values in (drift.shift, drift.shift_stderr))
     names = (f"Shift of {theta_label(axis)}" for axis in data.domain.axes)
     panels = list(zip(shifts, stderrs, names, strict=True))
     if np.isfinite(drift.contrast).any():

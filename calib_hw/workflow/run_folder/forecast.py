@@ -24,8 +24,7 @@ if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
     from calib_hw.calibration.accuracy.accuracy import Accuracy
-    from calib_hw.calibration.shot_planning import GridAdvice
-    from calib_hw.calibration.shot_sharing import ShotShares
+    from calib_hw.calibration.shot_planning import GridAdvice, ShotShares
     from calib_hw.kinds.signal.forecast import SignalForecast
 
 

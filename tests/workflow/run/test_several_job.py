@@ -9,7 +9,7 @@ from qiskit.circuit import Parameter
 
 import calib_hw
 from calib_hw import InputError
-from calib_hw.calibration.shot_sharing import share_among_circuits
+from calib_hw.calibration.shot_planning import share_among_circuits
 from calib_hw.circuits import repeated
 from calib_hw.data.domain import Axis, Domain
 from calib_hw.data.store.records import QUANTUM_BOUNDS
