@@ -51,12 +51,12 @@ def setting_key(value: float) -> float:
 
 def without_auxiliary(circuits: Mapping[str, QuantumCircuit]) -> Mapping[str, QuantumCircuit]:
     """The circuits that are not `AUXILIARY`, or all of them if there are no others."""
-    return {name: each for name, each in circuits.items() if not name.startswith(AUXILIARY)} or circuits
+    return {name: circuit for name, circuit in circuits.items() if not name.startswith(AUXILIARY)} or circuits
 
 
 def only_round(settings: Sequence[Setting], number: int) -> tuple[Setting, ...]:
     """The settings in their places, with no shots wanted outside that round."""
-    return tuple(each if each.round == number else replace(each, shots=0) for each in settings)
+    return tuple(setting if setting.round == number else replace(setting, shots=0) for setting in settings)
 
 
 def wanted_shots(settings: Sequence[Setting]) -> Ints:

@@ -15,6 +15,7 @@ import numpy as np
 from calib_hw.calibration.calibration import Calibration
 from calib_hw.calibration.inference.intervals import Estimate
 from calib_hw.calibration.saved_file import calibrated_copies, calibration_file, in_use
+from calib_hw.data.arrays import Floats
 from calib_hw.data.experiment import choose_copy
 from calib_hw.data.formats.files import read_file
 from calib_hw.data.formats.vectors import Hints, Vectors
@@ -22,11 +23,20 @@ from calib_hw.data.store.database import refuse_folder_of_runs
 from calib_hw.data.tally import Tally
 from calib_hw.errors import InputError, naming
 from calib_hw.notebook import MOST_ROWS, as_html
+from calib_hw.verdict import Table
 from calib_hw.wording import heading, listed
 from calib_hw.workflow.run_folder.paths import SUMMARY
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_ERROR_TITLES = ("stderr", "95% low", "95% high")
+
+
+def _decimals(stderr: Floats) -> int:
+    """Enough to show two digits of the smallest error."""
+    smallest = np.min(stderr, where=stderr > 0, initial=1.0)
+    return int(np.clip(1 - np.floor(np.log10(smallest)), 1, 12))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,15 +71,26 @@ class Estimates:
         first = max(map(len, [title, *self.labels]))
         titles, line = f"{title:<{first}}", f"%-{first}s"
         for axis, stderr in zip(axes, numbers[1].T, strict=True):
-            smallest = np.min(stderr, where=stderr > 0, initial=1.0)
-            decimals = int(np.clip(1 - np.floor(np.log10(smallest)), 1, 12))
+            decimals = _decimals(stderr)
             name = heading(axis.name, axis)
             width = max(len(name), decimals + 6, 8)
-            titles += "".join(f"  {text:>{width}}" for text in (name, "stderr", "95% low", "95% high"))
+            titles += "".join(f"  {text:>{width}}" for text in (name, *_ERROR_TITLES))
             line += f"  %{width}.{decimals}f" * 4
         yield titles
         columns = numbers.transpose(2, 0, 1).reshape(4 * len(axes), -1).tolist()
         yield from map(f"{line}%s".__mod__, zip(self.labels, *columns, self._remarks(decimals), strict=True))
+
+    def as_table(self, title: str) -> Table:
+        """As `table`, in cells. That is slower, and so for the few rows of a verdict."""
+        estimate, axes = self.estimate, self.calibration.domain.axes
+        numbers = np.stack([estimate.theta, estimate.stderr, estimate.low, estimate.high])
+        columns = [[title, *self.labels]]
+        for axis, values in zip(axes, numbers.reshape(4, -1, len(axes)).transpose(2, 0, 1), strict=True):
+            decimals = _decimals(values[1])
+            for name, column in zip((heading(axis.name, axis), *_ERROR_TITLES), values, strict=True):
+                columns.append([name, *(f"{value:.{decimals}f}" for value in column)])
+        columns.append(["", *(remark.strip() for remark in self._remarks(decimals))])
+        return Table("", list(zip(*columns, strict=True)), left=(0, len(columns) - 1))
 
     def _remarks(self, decimals: int) -> list[str]:
         estimate, remarks = self.estimate, [""] * len(self.labels)

@@ -240,9 +240,9 @@ class Dispatcher:
 
     def _worth_waiting(self) -> bool:
         """For an open job; for budget that is only reserved; and briefly, for the last bills."""
-        limits, own = self._table.limits, self._ledger.jobs
+        limits = self._table.limits
         is_short = self._ledger.unordered().any()
-        jobs = [*own, *self._account.others(self._ledger)] if is_short else [*own]
+        jobs = [*self._ledger.jobs, *(self._account.others(self._ledger) if is_short else ())]
         unbilled = [job for job in jobs if job.reserved]
         if is_short or self._buyer.others_unsent:
             waits = [limits.doubt_seconds + limits.poll_seconds - job.age for job in unbilled]

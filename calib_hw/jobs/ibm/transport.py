@@ -21,6 +21,7 @@ from calib_hw.errors import InputError
 from calib_hw.interrupts import raise_if_interrupted
 
 _TOKEN = re.compile(r"eyJ[\w.=-]+|(?<=Bearer )\S+|(?<=apikey )\S+")
+# Characters of the service's words that are shown. An error page may have thousands.
 _MAX_MESSAGE = 300
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,8 @@ class ServiceFault(Exception):
 
     def __init__(self, message: str, status: int | None = None, *, transient: bool = True) -> None:
         super().__init__(message)
-        self.status, self.transient = status, transient
+        self.status = status
+        self.transient = transient
 
     @property
     def explained(self) -> str:
@@ -74,7 +76,8 @@ class Transport(HTTPAdapter):
         self.may_have_created_job |= submitting
         # The client falls back on the API key when it cannot renew its access token.
         self._token_outage = str(request.headers.get("Authorization")).startswith("apikey")
-        self.status, self.failure = None, "no answer from IBM"
+        self.status = None
+        self.failure = "no answer from IBM"
         try:
             response = super().send(request, *args, **{**options, "timeout": self._deadline})
             self.status = response.status_code
@@ -91,7 +94,9 @@ class Transport(HTTPAdapter):
     @property
     def refused(self) -> bool:
         """Whether the last request was answered in a way that waiting will not change."""
-        waitable = (408, 409, 429, 499, *([401] if self._token_outage else []))
+        waitable = [408, 409, 429, 499]
+        if self._token_outage:
+            waitable.append(401)
         return self.status is not None and 400 <= self.status < 500 and self.status not in waitable
 
     def fault(self, symptom: str = "") -> ServiceFault:

@@ -29,9 +29,9 @@ def named_apart(uncompiled: UncompiledExperiment) -> UncompiledExperiment:
     names = dict.fromkeys([first, *sorted(match[0] for match in taken if match)])
     holds = {name: _holds(current_folder(name, None), identity) for name in names}
     # A folder that cannot be read may be this job's. Choosing it reports the damage, and buys nothing twice.
-    found = [name for name in names if holds[name]] or [name for name in names if holds[name] is None]
+    matching = [name for name in names if holds[name]] or [name for name in names if holds[name] is None]
     free = f"{first}-{_digest(identity)}" if was_used(current_folder(first, None)) else first
-    return replace(uncompiled, job=replace(uncompiled.job, name=found[0] if found else free))
+    return replace(uncompiled, job=replace(uncompiled.job, name=matching[0] if matching else free))
 
 
 def study_named_apart(study: Study) -> Study:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from calib_hw.calibration.drift.update import Update
 from calib_hw.data.store.loading import Origin
 from calib_hw.errors import InputError
 from calib_hw.jobs.collect import Collection
-from calib_hw.notebook import as_html
+from calib_hw.verdict import Shown, Verdict
 from calib_hw.wording import with_unit
 from calib_hw.workflow.estimate import Estimates
 
@@ -23,7 +24,7 @@ _WORST_FIRST = ("fails", "refused", "inconclusive", "holds", "updated")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Measured:
+class Measured(Shown):
     """What `measure` found.
 
     Attributes:
@@ -87,50 +88,53 @@ class Measured:
             ],
         }
 
-    def _repr_html_(self) -> str:
-        if len(self.updates) == 1:
-            return as_html(*self.origin.banners, *self.update.findings.parts)
-        if len(self.checks) == 1:
-            table = self._estimates(min(self.checks)).to_frame().rename_axis("set to")
-            return as_html(*self.origin.banners, self.check.statement, table)
-        return as_html(*repr(self).splitlines())
+    @property
+    def banners(self) -> tuple[str, ...]:
+        return self.origin.banners
 
-    def __repr__(self) -> str:
+    @property
+    def findings(self) -> Verdict:
         if len(self.updates) > 1:
-            lines = [f"The calibrations of {len(self.files)} of {len(self.updates)} copies are updated."]
-            lines += [
-                f"Copy {copy}: {each.statement}"
-                for copy, each in self.updates.items()
-                if not each.calibration
-            ]
-        elif self.updates:
-            lines = [*self.update.findings.lines, *(f"Calibration: {path}" for path in self.files.values())]
-        elif not self.checks:
-            missing, reason = self.collection.missing, self.collection.reason
-            lines = [f"Partial: {missing:,} shots are still to come. {reason}"]
-        elif len(self.checks) > 1:
-            tolerances = [np.ravel(check.tolerance) for check in self.checks.values() if check.holds]
-            held, within = len(tolerances), ""
-            if tolerances:
-                axes = self.calibrations[min(self.checks)].domain.axes
-                widest = zip(np.max(tolerances, axis=0), axes, strict=True)
-                amounts = (with_unit(f"{amount:g}", axis) for amount, axis in widest)
-                within = f", within a tolerance of {' and '.join(amounts)}"
-            lines = [f"The calibrations of {held} of {len(self.checks)} copies still hold{within}."]
-            lines += [
-                f"Copy {copy}: {check.statement}" for copy, check in self.checks.items() if not check.holds
-            ]
-        else:
-            lines = [self.check.statement, *self._estimates(min(self.checks)).table("set to")]
-        return "\n".join((*self.origin.banners, *lines, f"Counts: {self.folder}"))
+            refused = {copy: update for copy, update in self.updates.items() if not update.calibration}
+            headline = f"The calibrations of {len(self.files)} of {len(self.updates)} copies are updated."
+            return Verdict(headline, notes=_by_copy(refused))
+        if self.updates:
+            return self.update.findings
+        if not self.checks:
+            return Verdict(
+                f"Partial: {self.collection.missing:,} shots are still to come. {self.collection.reason}"
+            )
+        if len(self.checks) > 1:
+            return self._of_copies()
+        return Verdict(self.check.statement, tables=(self._estimates(min(self.checks)).as_table("set to"),))
 
-    def _first(self, found: dict[int, T], otherwise: str) -> T:
-        if not found:
+    @property
+    def closing(self) -> tuple[str, ...]:
+        files = self.files.values() if len(self.updates) == 1 else ()
+        return *(f"Calibration: {path}" for path in files), f"Counts: {self.folder}"
+
+    def _of_copies(self) -> Verdict:
+        tolerances = [np.ravel(check.tolerance) for check in self.checks.values() if check.holds]
+        headline = f"The calibrations of {len(tolerances)} of {len(self.checks)} copies still hold"
+        if tolerances:
+            axes = self.calibrations[min(self.checks)].domain.axes
+            widest = zip(np.max(tolerances, axis=0), axes, strict=True)
+            amounts = (with_unit(f"{amount:g}", axis) for amount, axis in widest)
+            headline += f", within a tolerance of {' and '.join(amounts)}"
+        others = {copy: check for copy, check in self.checks.items() if not check.holds}
+        return Verdict(f"{headline}.", notes=_by_copy(others))
+
+    def _first(self, by_copy: dict[int, T], otherwise: str) -> T:
+        if not by_copy:
             cause = otherwise if self.complete else "is partial; call measure again with the same arguments"
             raise InputError(f"{self.folder} {cause}.")
-        return next(iter(found.values()))
+        return next(iter(by_copy.values()))
 
     def _estimates(self, copy: int) -> Estimates:
         check = self.checks[copy]
         labels = [", ".join(f"{value:.6g}" for value in np.ravel(point)) for point in check.theta]
         return Estimates(labels, check.estimate, self.calibrations[copy])
+
+
+def _by_copy(outcomes: Mapping[int, Check | Update]) -> tuple[str, ...]:
+    return tuple(f"Copy {copy}: {outcome.statement}" for copy, outcome in outcomes.items())
