@@ -24,6 +24,7 @@ from .workflow.export import export as export
 from .workflow.import_ import import_counts as import_counts
 from .workflow.init import init as init
 from .workflow.measure import measure as measure
+from .workflow.measured_device import measured_device as measured_device
 from .workflow.plan import plan as plan
 from .workflow.replay import replay as replay
 from .workflow.run import run as run

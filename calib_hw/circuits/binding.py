@@ -14,6 +14,7 @@ from qiskit.transpiler import Target
 from qiskit.utils import apply_prefix
 
 from calib_hw.circuits.lowering import REPEAT, rewritten
+from calib_hw.circuits.random_sequences import gates_of, random_turns, turned_repetitions
 from calib_hw.circuits.simulation.spectrum import common_rate, constant_rate
 from calib_hw.circuits.size_limits import refuse_over_limit, walk
 from calib_hw.data.arrays import Floats
@@ -25,14 +26,22 @@ MAX_DELAY = 1.0
 CLOCK_KEYS = TICK, _DT = "tick", "dt"
 
 
-def repeated(block: QuantumCircuit, count: ParameterExpression) -> Instruction:
-    """An instruction that runs ``block`` as many times as ``count`` says, so that a job can sweep that."""
+def repeated(
+    block: QuantumCircuit, count: ParameterExpression, sequence: ParameterExpression | None = None
+) -> Instruction:
+    """An instruction that runs ``block`` as many times as ``count`` says, so that a job can sweep that.
+
+    Args:
+        sequence: The number of a random sequence, whose turns then come between the repetitions.
+    """
     if block.num_parameters or any(step.clbits or step.name == REPEAT for step in walk(block)):
         raise InputError("A repeated block must be fixed gates and delays; move the rest out of it.")
     body = QuantumCircuit(block.num_qubits)
     for step in block.data:
         body.append(step.operation, [block.find_bit(qubit).index for qubit in step.qubits])
-    return Instruction(REPEAT, block.num_qubits, 0, [count, body])
+    return Instruction(
+        REPEAT, block.num_qubits, 0, [count, body] if sequence is None else [count, body, sequence]
+    )
 
 
 def needs_binding(circuit: QuantumCircuit) -> bool:
@@ -129,8 +138,18 @@ def bind(
         if step.name == REPEAT:
             if amount < 0 or abs(amount - round(amount)) > 1e-9:
                 raise InputError(f"Gates cannot be repeated {amount:g} times; give whole numbers from 0 up.")
-            refuse_over_limit("operations", len(result) + amount * max(len(step.params[1]), 1))
-            result.compose(_repetitions(step.params[1], round(amount)), step.qubits, inplace=True, copy=False)
+            _, block, *sequence = step.params
+            if sequence:
+                qubits = tuple(result.find_bit(qubit).index for qubit in step.qubits)
+                turns = random_turns(
+                    gates_of(block), qubits, round(amount), round(evaluated(sequence[0], given))
+                )
+                gates = turned_repetitions(gates_of(block), len(qubits), turns.tolist())
+            else:
+                # The limit is for users' circuits. A signal bounds its random sequences by the size of a job.
+                refuse_over_limit("operations", len(result) + amount * max(len(step.params[1]), 1))
+                gates = _repetitions(block, round(amount))
+            result.compose(gates, step.qubits, inplace=True, copy=False)
             return
         unit = step.operation.unit
         seconds = amount * seconds_in(unit, dt)

@@ -16,6 +16,7 @@ from calib_hw.errors import InputError
 PLAIN_GATES = ["u", "rx", "ry", "rz", "h", "x", "sx", "cx", "cz", "id", "measure", "reset", "delay"]
 PLAIN_GATES += sorted(CONTROL_FLOW_OP_NAMES)
 # The name of an instruction whose parameters are a count and the block that runs that many times.
+# A third, if there is one, is the number of a random sequence of that block.
 REPEAT = "repeat"
 
 

@@ -17,6 +17,7 @@ from qiskit.quantum_info import Operator
 from calib_hw.circuits.binding import on_clock, repeated
 from calib_hw.circuits.device.compilation import compile_circuits
 from calib_hw.circuits.lowering import REPEAT
+from calib_hw.circuits.random_sequences import CLOSING
 from calib_hw.circuits.size_limits import walk
 from calib_hw.data.signal import Target, circuit_name, target_name
 from calib_hw.errors import InputError
@@ -66,6 +67,15 @@ class Sequencer:
     def repeat(self, block: QuantumCircuit, *, reverse: bool = False) -> None:
         """``length`` times, on the target's qubits in their order or in the ``reverse``."""
         self.circuit.append(repeated(block, self.length), self.qubits[::-1] if reverse else self.qubits)
+
+    def randomised(self, block: QuantumCircuit) -> None:
+        """A random sequence of a Clifford block, whose number is the ``phase``.
+
+        It has ``length`` repetitions, and the few more that bring it to its final basis state.
+        """
+        self.circuit.append(repeated(block, self.length + CLOSING, self.phase), self.qubits)
+        # This changes no count, but a device repeats a circuit only if it has an angle.
+        self.circuit.rz(self.phase, self.qubits[0])
 
     def supports(self, gate: str) -> bool:
         """Whether the device has this gate on the target's qubits, in their order."""

@@ -45,6 +45,17 @@ def is_mirrored(provenance: Mapping[str, Any]) -> bool:
     return _VALUES in provenance and _SIGN not in provenance
 
 
+def reported_in(provenance: Mapping[str, Any]) -> dict[tuple[str, Site], float]:
+    """What the device reported when a shard was taken, by a signal's quantity and its qubit or pair."""
+    errors = provenance.get("device_errors", {})
+    keys = {"t1": "t1", "t2": "t2", "readout": "readout_error", "sx_error": "gate_error"}
+    values: dict[tuple[str, Site], float] = {
+        (name, (row["qubit"],)): row[key] for row in errors.get("qubits", ()) for name, key in keys.items()
+    }
+    values |= {("cz_error", tuple(row["qubits"])): row["gate_error"] for row in errors.get("couplers", ())}
+    return {place: value for place, value in values.items() if value}
+
+
 @dataclass(frozen=True)
 class Planted:
     """The errors of a simulated device at one time, each by qubit or by pair.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ Target = tuple[int, ...]
 PROBE = "probe/0"
 # The name of the scan in which a probe's qubits run unentangled, and no two neighbours together.
 APART = "apart"
+# The bits of each copy, where the quantities of a list share a store: enough for a pair.
+LIST_BITS = 2
 # Stores and IBM's copies of the jobs number a search's rounds from 1, and reading k as this plus k.
 # Only the three functions below know that.
 _READING_ZERO = 100
@@ -69,6 +71,8 @@ class Signal:
         precision: The standard error at which the search stops, in Hz, seconds or radians.
         rounds: How many the search is planned to take.
         every: Seconds between the ``readings`` that follow the search.
+        parts: For a list of quantities, the signal of each. The ``targets`` are then those of them all.
+        copies: For one of those parts, the copy that holds each of its targets.
     """
 
     quantity: str
@@ -86,12 +90,24 @@ class Signal:
     every: float = 0.0
     readings: int = 0
     probe: Probe | None = None
+    parts: tuple[Signal, ...] = ()
+    copies: tuple[int, ...] = ()
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Signal:
         nested = {name: tuple(map(tuple, fields[name])) for name in ("targets", "groups", "faulty")}
         probe = fields.get("probe") and Probe(**fields["probe"])
-        return cls(**{**fields, **nested, "probe": probe})
+        parts = tuple(map(cls.from_json, fields.get("parts", ())))
+        copies = tuple(fields.get("copies", ()))
+        return cls(**{**fields, **nested, "probe": probe, "parts": parts, "copies": copies})
+
+    def copy_of(self, target: int) -> int:
+        """The copy in the store of the target at this position."""
+        return self.copies[target] if self.copies else target
+
+    def as_stored(self, outcomes: Sequence[str]) -> list[str]:
+        """A target's outcomes, as its copy spells them."""
+        return [outcome.zfill(LIST_BITS if self.copies else 0) for outcome in outcomes]
 
 
 def target_name(target: Target) -> str:

@@ -1,6 +1,7 @@
 """The [backend] table of a job file: where the shots are taken, and within what budget."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -58,6 +59,7 @@ class BackendTable(JobTable):
     limits: Limits = Limits()
     planted: PlantedTable | None = None
     wander: bool = False
+    measured: Path | None = None
 
     @property
     def device(self) -> str:

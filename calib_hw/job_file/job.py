@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from calib_hw.data.store.records import StoredJob
 from calib_hw.errors import InputError, naming
@@ -49,6 +49,15 @@ class Tables(JobTable):
     @property
     def sweep(self) -> GridTable | None:
         return self.grid if self.measuring else GridTable()
+
+    @field_validator("backend")
+    @classmethod
+    def _survey_is_one_job(cls, backend: BackendTable, info: ValidationInfo) -> BackendTable:
+        """A pilot would add a wait in the queue and an eighth to the cost, to protect only a few seconds."""
+        signal = info.data.get("signal")
+        if signal and signal.is_list and backend.pilot is None:
+            return backend.model_copy(update={"pilot": False})
+        return backend
 
     @model_validator(mode="after")
     def _tables_go_together(self) -> Self:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -36,8 +36,10 @@ class SignalTable(JobTable):
 
     Attributes:
         quantity: A built-in one, or the path of a circuit to repeat, or from Python a ``QuantumCircuit``.
+            Or a list of built-in ones, which makes the job a survey.
         qubits: "all", or a list of qubits or of pairs.
-        shots: For each qubit or pair. With a ``precision``, the most that may be taken.
+        shots: For each qubit or pair. With a ``precision``, the most that may be taken. A list
+            shares them among its quantities.
     """
 
     quantity: Any
@@ -54,6 +56,15 @@ class SignalTable(JobTable):
     @classmethod
     def _name_path_or_circuit(cls, quantity: Any) -> Any:
         names = [name for name, known in QUANTITIES.items() if known.width]
+        if isinstance(quantity, list | tuple):
+            listed = tuple(as_keyword(str(item)) for item in quantity)
+            if unknown := [name for name in listed if name not in names]:
+                raise InputError(
+                    f"{unknown[0]!r:.60} is no quantity for a list; {suggest(unknown[0], names)}"
+                )
+            if not listed or len(set(listed)) < len(listed):
+                raise InputError('A list names each of its quantities once, such as ["t1", "readout"].')
+            return listed
         if isinstance(quantity, str) and not Path(quantity).suffix:
             if as_keyword(quantity) not in names:
                 raise InputError(
@@ -95,10 +106,21 @@ class SignalTable(JobTable):
             raise InputError(
                 f"'every' is {self.every / 86_400:,.0f} days; give at most 31, and check its unit."
             )
+        if self.is_list:
+            for key in ("precision", "longest", "range"):
+                if getattr(self, key) is not None:
+                    raise InputError(
+                        f"'{key}' is for one quantity; leave it out, or give that one its own job."
+                    )
+            return self
         if self.precision is not None and self.rounds == 1:
             raise InputError("One round cannot stop at a precision; give 'shots', or more 'rounds'.")
         self.limits()
         return self
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.quantity, tuple)
 
     @property
     def name(self) -> str:
@@ -113,6 +135,7 @@ class SignalTable(JobTable):
         """Refuse what does not go with a ``[sensor]``."""
         phases = [name for name, known in QUANTITIES.items() if known.probe_radians and known.width]
         for is_wrong, remedy in (
+            (self.is_list, "senses one quantity; give that in place of the list"),
             (
                 not self.definition.probe_radians,
                 f"senses a phase, not {self.name}; choose {', '.join(phases)} or a circuit",
@@ -147,6 +170,8 @@ class SignalTable(JobTable):
         """The fields of a `Signal` that need no device. A wait is in µs there."""
         quantity = self.definition
         unit = quantity.leading.unit
+        if quantity.longest == 1 and self.longest is not None:
+            raise InputError(f"The circuits of {self.name} have one length; leave out 'longest'.")
         if quantity.waits:
             longest = (self._within("longest", "s", _WAIT_SECONDS) or quantity.longest) / MICRO
         else:
@@ -168,11 +193,15 @@ class SignalTable(JobTable):
             "readings": self.readings or 0,
         }
 
-    def _within(self, key: str, unit: Unit | None, ends: tuple[float, float]) -> float | None:
-        """A key's value in ``unit``, or as a whole number of repetitions."""
+    def _within(self, key: str, unit: Unit | Literal[""] | None, ends: tuple[float, float]) -> float | None:
+        """A key's value in ``unit``, which is empty for an error rate, and None for repetitions."""
         if (given := getattr(self, key)) is None:
             return None
         with naming(key):
+            if unit == "":
+                if not isinstance(given, Real) or not ends[0] <= float(given) < 1:
+                    raise InputError(f"{given!r:.60} is no error rate; give a number such as 0.001.")
+                return float(given)
             if not unit and not str(given).isdecimal():
                 raise InputError(
                     f"{self.name} repeats a gate or a circuit, so give a whole number, not {given!r}."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from calib_hw.errors import InputError
+from calib_hw.errors import InputError, naming
 from calib_hw.job_file.backend import BackendTable
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def open_backend(table: BackendTable, *, service: QiskitRuntimeService | None = None) -> BackendV2 | None:
-    """The backend with its planted errors, or None for ideal Aer.
+    """The backend with its measured and planted errors, or None for ideal Aer.
 
     A device is reached through ``service``, or the saved account.
     """
@@ -23,7 +23,7 @@ def open_backend(table: BackendTable, *, service: QiskitRuntimeService | None = 
         from calib_hw.jobs.ibm.client import load_device, patiently, service_for
 
         return patiently(lambda: load_device(table, service_for(table, service)), table.limits)
-    snapshot = _snapshot(table)
+    snapshot = _as_surveyed(table, _snapshot(table))
     return snapshot and (simulated_device(table, snapshot) or snapshot)
 
 
@@ -34,6 +34,20 @@ def simulated_device(table: BackendTable, backend: BackendV2 | None) -> Simulate
     if table.planted is None and not table.wander:
         return backend if isinstance(backend, SimulatedDevice) else None
     return SimulatedDevice(backend, table.planted, wander=table.wander, seed=table.device_seed)
+
+
+def to_compile_for(table: BackendTable, backend: BackendV2 | None) -> BackendV2 | None:
+    """An open backend, with the measured values that the table names. A simulator has them already."""
+    return backend if table.simulated else _as_surveyed(table, backend)
+
+
+def _as_surveyed(table: BackendTable, backend: BackendV2 | None) -> BackendV2 | None:
+    if table.measured is None:
+        return backend
+    from calib_hw.jobs.measured_device import Survey
+
+    with naming("backend.measured"):
+        return Survey.read(table.measured).applied_to(backend)
 
 
 def _snapshot(table: BackendTable) -> BackendV2 | None:

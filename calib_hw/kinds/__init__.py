@@ -8,13 +8,14 @@ from calib_hw.kinds.base import Kind
 from calib_hw.kinds.fisher import FisherKind
 from calib_hw.kinds.probe import ProbeKind
 from calib_hw.kinds.signal import SignalKind
+from calib_hw.kinds.survey import SurveyKind
 from calib_hw.kinds.sweep import SweepKind
 
 if TYPE_CHECKING:
     from calib_hw.data.store.store import Store
 
 # Where a job has several, their settings are stored in this order, and the first leads.
-KINDS: list[Kind] = [SweepKind(), FisherKind(), SignalKind(), ProbeKind()]
+KINDS: list[Kind] = [SweepKind(), FisherKind(), SignalKind(), ProbeKind(), SurveyKind()]
 
 
 def kinds_in(store: Store) -> list[Kind]:

@@ -84,9 +84,8 @@ def _nothing_fitted(
     """What spoils every value."""
     points, domain = curve.points, curve.domain
     mean = _mean(points)
-    if curve.deviance(np.array(mean)) - deviance < _SIGNAL * max(misfit.dispersion, 1) and not _is_poor(
-        misfit
-    ):
+    is_flat = curve.deviance(np.array(mean)) - deviance < _SIGNAL * max(misfit.dispersion, 1)
+    if is_flat and not curve.model.may_be_flat and not _is_poor(misfit):
         return FitWarning(
             "no signal",
             f"No signal: the share of outcome {points.outcome} stays near {mean:.2f}, as with a dead qubit. "

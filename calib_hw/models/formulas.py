@@ -64,6 +64,7 @@ class PhysicalModel:
         mimics: Unknowns that change the counts almost as a leading one does, so that the counts seldom show
             them. An interval always allows for the shapes that free them, and the first of those that
             the counts allow gives the value.
+        may_be_flat: Whether counts that are the same at every point are a result, and not a lost signal.
     """
 
     equation: str
@@ -75,6 +76,7 @@ class PhysicalModel:
     fringe: tuple[str, float] | None = None
     phased: bool = False
     mimics: tuple[str, ...] = ()
+    may_be_flat: bool = False
 
 
 _LEVELS = {"offset": Unknown(-0.5, 1.5), "amplitude": Unknown(-1.5, 1.5)}

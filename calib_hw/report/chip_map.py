@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from matplotlib.colors import CenteredNorm, Normalize
+from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from calib_hw.data.arrays import Floats
 from calib_hw.data.store.records import ChipLayout
-from calib_hw.report.style import RED, new_figure
+from calib_hw.report.style import RED, new_figure, plain_log_ticks
 
 _UNUSED, _RIM = "#CCCCCC", "#555555"
 
@@ -22,22 +22,28 @@ def chip_map(
     label: str,
     *,
     signed: bool = False,
+    logarithmic: bool = False,
     names: Mapping[int, object] | None = None,
 ) -> Figure:
     """``values`` are by qubit, as (3,), or by pair. NaN marks a failure.
 
     Args:
         signed: Whether the colours should part at zero, if the values lie on both sides of it.
+        logarithmic: For error rates, which span decades, and of which the greatest should stand out.
         names: What is written on each qubit, in place of its number.
     """
     figure, axes = new_figure(height=6.4)
     places, known = np.array(chip.coordinates), [value for value in values.values() if np.isfinite(value)]
     if signed and min(known) < 0 < max(known):
         scale = ScalarMappable(CenteredNorm(halfrange=np.abs(known).max()), "BrBG")
+    elif logarithmic and (positive := [value for value in known if value > 0]):
+        scale = ScalarMappable(LogNorm(min(positive) / 1.01, max(positive), clip=True), "YlGnBu")
     else:
         scale = ScalarMappable(Normalize(min(known), max(known)), "YlGn")
     colours: dict[str, Any] = {"cmap": scale.cmap, "norm": scale.norm}
-    figure.colorbar(scale, ax=axes, label=label, shrink=0.7)
+    bar = figure.colorbar(scale, ax=axes, label=label, shrink=0.7)
+    if isinstance(scale.norm, LogNorm):
+        plain_log_ticks(bar.ax.yaxis)
     couplers = places[chip.edges]
     axes.enter("segment", "couplers", **_ends(couplers))
     axes.add_collection(LineCollection(list(couplers), colors=_UNUSED, zorder=0))

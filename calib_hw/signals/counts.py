@@ -142,14 +142,25 @@ def with_counts(store: Store, signal: Signal, taken: Round, tallies: TallyReader
     scans = QUANTITIES[signal.quantity].scans_of(signal)
     counts: list[dict[str, tuple[ScanPoints, Ints]]] = [{} for _ in signal.targets]
     for index, group in enumerate(signal.groups):
-        by_target = [list(tallies(store, target, taken.positions, rows=rows)) for target in group]
+        by_target = [
+            list(tallies(store, signal.copy_of(target), taken.positions, rows=rows)) for target in group
+        ]
         for name, scan in scans.items():
             at = np.flatnonzero([setting.circuit == circuit_name(name, index) for setting in settings])
             values = np.reshape([settings[row].values for row in at], (len(at), 2, len(group)))
             for place, (target, by_shard) in enumerate(zip(group, by_target, strict=True)):
-                table = np.array([tally.over(scan.outcomes).toarray()[at] for tally in by_shard])
-                counts[target][name] = ScanPoints(*values[:, :, place].T), table
+                points = ScanPoints(*values[:, :, place].T)
+                table = np.array(
+                    [tally.over(signal.as_stored(scan.outcomes)).toarray()[at] for tally in by_shard]
+                )
+                counts[target][name] = points, _wrong_and_right(points, table) if scan.is_random else table
     return replace(taken, counts=counts)
+
+
+def _wrong_and_right(points: ScanPoints, table: Ints) -> Ints:
+    """From the counts (s, K, d) of random sequences, each of which should end in its number modulo d."""
+    right = table[:, np.arange(len(points)), points.phases.astype(int) % table.shape[-1]]
+    return np.stack([table.sum(axis=-1) - right, right], axis=-1)
 
 
 def count_table(store: Store, signal: Signal, tallies: TallyReader = Store.tallies) -> pd.DataFrame:

@@ -102,9 +102,10 @@ class History:
                 store.write(self._record(step), {"digest": self._digests[step], "targets": targets})
         self._saved_steps = steps.stop
 
-    @staticmethod
-    def _record(step: int) -> Record[dict[str, Any]]:
-        return Record(f"fits/{step}", dict)
+    def _record(self, step: int) -> Record[dict[str, Any]]:
+        # The quantities of a list share a store.
+        prefix = f"fits/{self.signal.quantity}" if self.signal.copies else "fits"
+        return Record(f"{prefix}/{step}", dict)
 
 
 def _extended(

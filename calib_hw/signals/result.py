@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calib_hw.data.planted import Planted, is_mirrored
+from calib_hw.data.planted import Planted, is_mirrored, reported_in
 from calib_hw.data.signal import Signal, Target, reading_number, target_name
 from calib_hw.data.store.store import Store
 from calib_hw.errors import InputError
@@ -78,7 +78,9 @@ class SignalResult:
                 for name, output in self.quantity.outputs.items()
             ]
         targets = sorted(by_target) if self.signal.faulty else self.signal.targets
-        return self._frame([row for target in targets for row in by_target[target]], [*_COLUMNS, *_MOVEMENT])
+        return self._frame(
+            [row for target in targets for row in by_target[target]], [*_COLUMNS, *_MOVEMENT, "reported"]
+        )
 
     @cached_property
     def series(self) -> pd.DataFrame:
@@ -163,17 +165,24 @@ class SignalResult:
         """For each target, a row for each output. Step 0 is the search, and each later one a reading."""
         shards = [shard for taken in rounds for shard in taken.shards]
         time = mean_time(shards)
+        reported = reported_in(shards[-1].provenance) if shards else {}
         left_out = [(taken.shots, taken.shards[-1].left_out) for taken in rounds]
+        # In a list, a shard also holds the shots of the other quantities.
         truths = [
-            (sum(shard.shots), planted) for shard in shards if (planted := Planted.of(shard.provenance))
+            (taken.shots * sum(shard.shots) / sum(sum(other.shots) for other in taken.shards), planted)
+            for taken in rounds
+            for shard in taken.shards
+            if (planted := Planted.of(shard.provenance))
         ]
         for position, (target, fits) in enumerate(zip(self.signal.targets, self.fits, strict=True)):
-            shots = sum(count for count, copies in left_out if position not in copies)
+            copy = self.signal.copy_of(position)
+            shots = sum(count for count, copies in left_out if copy not in copies)
             # A qubit that has gone bad since its last counts is no longer as they say.
-            reason = left_out[-1][1].get(position) if rounds else None
+            reason = left_out[-1][1].get(copy) if rounds else None
             yield [
                 _row(name, target, replace(value, reason=reason) if reason else value)
                 | {"time": time, "shots": shots, "planted": _planted(name, target, truths)}
+                | {"reported": reported.get((name, tuple(sorted(target))), np.nan)}
                 for name, value in fits[step].values.items()
             ]
 
@@ -192,9 +201,9 @@ def _row(quantity: str, target: Target, value: Value) -> dict[str, Any]:
     return vars(value) | {"qubits": target_name(target), "quantity": quantity, "ok": value.ok}
 
 
-def _planted(quantity: str, target: Target, truths: Sequence[tuple[int, Planted]]) -> float:
+def _planted(quantity: str, target: Target, truths: Sequence[tuple[float, Planted]]) -> float:
     """The mean over the shots, from each shard's shots and what was planted then."""
-    if not (truths and hasattr(truths[0][1], quantity)):
+    if not truths:
         return np.nan
     total = sum(shots * planted.value(quantity, target) for shots, planted in truths)
     return total / sum(shots for shots, _ in truths)

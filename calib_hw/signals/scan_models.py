@@ -53,7 +53,8 @@ def as_points(scan: Scan, at: ScanPoints, shard_counts: Ints, rounds: Ints | Non
 
 def curve_of(scan: Scan, points: Points, held: Ranges | None = None) -> Curve:
     """The scan's model on these points. ``held`` narrows the ranges of some unknowns."""
-    model = _relaxation(scan, points) if scan.kind == "decay" else _fringe(scan, points)
+    usual = _relaxation if scan.kind == "decay" else _fringe
+    model = (scan.model or usual)(scan, points)
     ranges = {name: (unknown.low, unknown.high) for name, unknown in model.unknowns.items()}
     return Curve(model, points, ranges | dict(held or {}))
 

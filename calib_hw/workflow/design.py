@@ -23,7 +23,7 @@ from calib_hw.errors import InputError
 from calib_hw.fisher.probe_design.search import search_probe
 from calib_hw.job_file.job import Job, JobSource, read_job
 from calib_hw.job_file.study import read_study
-from calib_hw.jobs.backends import open_backend
+from calib_hw.jobs.backends import open_backend, to_compile_for
 from calib_hw.jobs.lock import locked
 from calib_hw.verdict import Shown, Table, Verdict
 
@@ -72,7 +72,7 @@ class Design(Shown):
             f"The design is scored on [{low:.4g}, {high:.4g}], and the others on their best range as wide."
         )
         return Verdict(
-            f"Fisher information per shot, predicted from the errors that {self.device} reports "
+            f"Fisher information per shot, predicted from the errors of {self.device} "
             f"(simulated, not measured). The SQL is {self.sql:g}.",
             tables=(Table(caption, rows, left=[0]),),
         )
@@ -111,7 +111,7 @@ def design(
     _refuse_to_replace(protected)
     folder.mkdir(parents=True, exist_ok=True)
 
-    backend = open_backend(tables.backend, service=service)
+    backend = to_compile_for(tables.backend, open_backend(tables.backend, service=service))
     readout = tables.sensor.readout or "bitstring"
     allowed = tables.backend.qubits
     seed = tables.backend.seed

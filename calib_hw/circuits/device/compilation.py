@@ -93,10 +93,11 @@ def circuit_sizes(experiment: Experiment) -> dict[str, CircuitSize]:
     for name, circuit in experiment.circuits.items():
         if experiment.signal and not name.endswith(circuit_name("", 0)):
             continue  # The first target idles in the other groups' circuits.
-        if needs_binding(circuit):
-            points = [setting.values for setting in experiment.settings if setting.circuit == name]
-            circuit = bind(circuit, np.max(points, axis=0))
         first_copy = only_on(circuit, experiment.qubits[0])
+        if needs_binding(first_copy):
+            points = [setting.values for setting in experiment.settings if setting.circuit == name]
+            largest = dict(zip(circuit.parameters, np.max(points, axis=0), strict=True))
+            first_copy = bind(first_copy, [largest[parameter] for parameter in first_copy.parameters])
         gates = {gate: count for gate, count in sorted(first_copy.count_ops().items()) if gate != "barrier"}
         layers = first_copy.depth(lambda step: step.name != "barrier" and len(step.qubits) > 1)
         sizes[name] = CircuitSize(gates, first_copy.depth(), layers)

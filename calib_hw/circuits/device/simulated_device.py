@@ -24,9 +24,16 @@ from qiskit.result import Result
 from qiskit.transpiler import InstructionProperties, Target
 from qiskit_aer import AerSimulator
 
-from calib_hw.circuits.device.properties import coupler_errors, own_noise, reported_values, reported_zz
+from calib_hw.circuits.device.properties import (
+    coupler_errors,
+    lifetimes,
+    own_noise,
+    reported_values,
+    reported_zz,
+)
 from calib_hw.circuits.device.timeline import timeline
 from calib_hw.circuits.device.wander import Moment, queue_seconds
+from calib_hw.circuits.operators.channels import coherence_limit, decay_rates
 from calib_hw.circuits.simulation.chip import ChipSimulation
 from calib_hw.circuits.simulation.planted_circuit import planted_circuit
 from calib_hw.data.planted import NOTHING, Planted, Site, site_name
@@ -119,11 +126,12 @@ class SimulatedDevice(AerSimulator):
         """
         steady = self._steady(seconds, qubits, pairs)
         if not self.wander:
-            return steady
+            return self._within_coherence(steady)
         sites: list[Site] = [(qubit,) for qubit in qubits]
         is_eagle = self.snapshot is not None and "cz" not in self.target
         steady = self._reported.only_on([*sites, *pairs]).overlaid(steady)
-        return Moment(later + seconds, self.seed).moved(steady, sites, list(pairs), is_eagle=is_eagle)
+        moment = Moment(later + seconds, self.seed)
+        return self._within_coherence(moment.moved(steady, sites, list(pairs), is_eagle=is_eagle))
 
     def with_errors(self, circuit: QuantumCircuit) -> QuantumCircuit:
         """A compiled circuit with its waits as delays, and the coherent errors of `planted` as gates."""
@@ -211,6 +219,25 @@ class SimulatedDevice(AerSimulator):
         before = self._reported.overlaid(known)
         t2 = {site: _t2_with(site, given, before) for site in (*given.t1, *given.t2)}
         return replace(planted, t2={**planted.t2, **t2})
+
+    def _within_coherence(self, planted: Planted) -> Planted:
+        """With each gate error as it is simulated: no less than the decay during that gate."""
+        if self.snapshot is None:
+            return planted
+        target = self.snapshot.target
+
+        def raised(errors: Mapping[Site, float], names: Sequence[str]) -> dict[Site, float]:
+            gates = [target[name] for name in names if name in target]
+            result = {}
+            for site, error in errors.items():
+                known = [gate[on] for gate in gates for on in (site, site[::-1]) if gate.get(on)]
+                seconds = min((instance.duration or 0.0 for instance in known), default=0.0)
+                rates = [decay_rates(*lifetimes(target, qubit, planted)) for qubit in site]
+                result[site] = max(error, coherence_limit(seconds, rates))
+            return result
+
+        sx_error = raised(planted.sx_error, ["sx"])
+        return replace(planted, sx_error=sx_error, cz_error=raised(planted.cz_error, ["cz", "ecr", "cx"]))
 
     def _check(self, table: PlantedTable) -> None:
         if table.plants_noise and own_noise(self.snapshot):

@@ -12,7 +12,8 @@ from functools import reduce
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Delay, Parameter, ParameterExpression
+from qiskit.circuit import CircuitInstruction, Delay, Parameter, ParameterExpression
+from qiskit.circuit.library import RZGate
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
@@ -20,6 +21,7 @@ from calib_hw.circuits.binding import TICK, evaluated, seconds_in
 from calib_hw.circuits.device.properties import planted_in
 from calib_hw.circuits.gate_angles import Placed, placed
 from calib_hw.circuits.lowering import REPEAT
+from calib_hw.circuits.random_sequences import gates_of, random_turns, turn_angles
 from calib_hw.data.arrays import Floats, Ints
 
 Points = Sequence[Mapping[Parameter, float]]
@@ -40,6 +42,7 @@ class Timed:
     Attributes:
         block: For a repeated block, the timeline of one repetition.
         count: For a repeated block, the repetitions at each point.
+        sequence: If random turns come between those, the number of their sequence at each point.
     """
 
     step: Placed
@@ -47,10 +50,16 @@ class Timed:
     end: Floats
     block: Sequence[Timed] = ()
     count: Sequence[int] = ()
+    sequence: Sequence[int] = ()
 
     @property
     def name(self) -> str:
         return self.step.instruction.name
+
+    def turns(self, point: int) -> Ints:
+        """Of a random sequence, as `random_turns` gives them."""
+        gates = gates_of(self.step.instruction.params[1])
+        return random_turns(gates, self.step.qubits, self.count[point], self.sequence[point])
 
     def written_out(self, point: int, shift: float = 0.0) -> Iterator[Timed]:
         """The instruction at one point, ``shift`` seconds later. A repeated block gives all that it runs."""
@@ -58,9 +67,15 @@ class Timed:
             yield replace(self, start=self.start[[point]] + shift, end=self.end[[point]] + shift)
             return
         [period] = duration(self.block)
-        for to_come in reversed(range(self.count[point])):
+        turns = self.turns(point).tolist() if self.sequence else [0] * self.count[point]
+        for done, turn in enumerate(turns, start=1):
+            end = self.end[point] + shift - (len(turns) - done) * period
+            start = np.array([end - period])
+            for qubit, angle in zip(self.step.qubits, turn_angles(turn, len(self.step.qubits)), strict=True):
+                if angle:
+                    yield Timed(Placed(CircuitInstruction(RZGate(angle)), (qubit,), ()), start, start)
             for event in self.block:
-                yield from event.written_out(0, self.end[point] + shift - to_come * period)
+                yield from event.written_out(0, end)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +114,10 @@ def timeline(
             block = timeline(step.instruction.params[1], target, qubits=step.qubits)
             count = np.rint(values_at(step.instruction.params[0], points))
             start = end - count * duration(block)
-            timed.append(Timed(step, start, end, block, count.astype(int).tolist()))
+            numbers = [
+                round(value) for number in step.instruction.params[2:] for value in values_at(number, points)
+            ]
+            timed.append(Timed(step, start, end, block, count.astype(int).tolist(), numbers))
         else:
             start = end - (_seconds(step, target, points, tick) + _GRAIN / 2) // _GRAIN * _GRAIN
             timed.append(Timed(step, start, end))

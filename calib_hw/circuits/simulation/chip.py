@@ -107,11 +107,11 @@ class _Chip:
         bits = circuit.num_clbits // copies
         self._positions: dict[int, list[int]] = defaultdict(list)
         read: list[set[int]] = [set() for _ in range(copies)]
-        for position, each in enumerate(self.timed):
-            for qubit in each.step.qubits:
+        for position, event in enumerate(self.timed):
+            for qubit in event.step.qubits:
                 self._positions[qubit].append(position)
-            for clbit in each.step.clbits:
-                read[clbit // bits].update(each.step.qubits)
+            for clbit in event.step.clbits:
+                read[clbit // bits].update(event.step.qubits)
         self.channels = DeviceChannels(backend, self._joined)
         self.copies = [
             _Copy(self, qubits, range(copy * bits, (copy + 1) * bits)) for copy, qubits in enumerate(read)
@@ -147,7 +147,7 @@ class _Chip:
     def _joined(self) -> dict[int, set[int]]:
         """For each qubit that does more than wait, all those that gates join it to."""
         graph = rustworkx.PyGraph()
-        steps = [each.step.qubits for each in self.timed if each.name != "delay"]
+        steps = [event.step.qubits for event in self.timed if event.name != "delay"]
         graph.extend_from_edge_list([(qubits[0], qubit) for qubits in steps for qubit in qubits])
         groups = {qubit: group for group in rustworkx.connected_components(graph) for qubit in group}
         return {qubit: groups[qubit] for qubits in steps for qubit in qubits}
@@ -155,9 +155,9 @@ class _Chip:
     @cached_property
     def _idling(self) -> set[int]:
         """The qubits that ever idle between two of their instructions, or after their last."""
-        busy = [each for each in self.timed if each.name != "delay"]
+        busy = [event for event in self.timed if event.name != "delay"]
         between = {qubit for gaps in gaps_after(busy) for qubit, gap in gaps.items() if gap.any()}
-        return between.union(*(each.step.qubits for each in busy if _idles_within(each)))
+        return between.union(*(event.step.qubits for event in busy if _idles_within(event)))
 
 
 class _Copy:
@@ -168,7 +168,7 @@ class _Copy:
         self._chip, self._qubits, self._clbits = chip, sorted(cluster), clbits
         self._sensing = chip.joined_to(read)
         self._timed = chip.steps_on(cluster)
-        self._written = WrittenBits((each.step for each in self._timed), clbits)
+        self._written = WrittenBits((event.step for event in self._timed), clbits)
 
     @property
     def exact(self) -> bool:
@@ -228,13 +228,13 @@ class _Copy:
             The patterns of charge parity follow one another for the same points.
         """
         chip, parts = self._chip, []
-        # Repetitions that take no time still differ by their count.
-        lengths = [each.count or each.end - each.start for each in self._timed]
-        _, timing = np.unique(
-            np.array([*lengths, *(each.end for each in self._timed)]), axis=1, return_inverse=True
-        )
-        for points in (np.flatnonzero(timing == each) for each in np.unique(timing)):
-            timed = [part for each in self._timed for part in each.written_out(points[0])]
+        # Repetitions that take no time still differ by their count, and by their random sequence.
+        traits = [event.count or event.end - event.start for event in self._timed]
+        traits += [event.end for event in self._timed]
+        traits += [event.sequence for event in self._timed if event.sequence]
+        _, timing = np.unique(np.array(traits), axis=1, return_inverse=True)
+        for points in (np.flatnonzero(timing == number) for number in np.unique(timing)):
+            timed = [part for event in self._timed for part in event.written_out(points[0])]
             for planted in self._parities:
                 circuit = planted_circuit(timed, planted, chip.backend and chip.backend.target, chip.circuit)
                 values = [[chip.points[point][symbol] for symbol in circuit.parameters] for point in points]
@@ -245,24 +245,24 @@ class _Copy:
     def _is_dense(self) -> bool:
         """Whether `DensityMatrices` serve: for few qubits, plain relaxation, gates and final measurements."""
         channels = self._chip.channels
-        last = {qubit: each for each in self._timed for qubit in each.step.qubits}
+        last = {qubit: event for event in self._timed for qubit in event.step.qubits}
 
-        def is_supported(each: Timed) -> bool:
-            qubits = each.step.qubits
-            if each.name == REPEAT:
+        def is_supported(event: Timed) -> bool:
+            qubits = event.step.qubits
+            if event.name == REPEAT:
                 # A power of the block's matrix cannot hold what its neighbours do meanwhile.
                 crossing = (pair for pair in self._chip.planted.zz if len(set(pair) & set(qubits)) == 1)
-                is_shifted = _idles_within(each) and any(last.keys() >= set(pair) for pair in crossing)
-                return len(qubits) <= _WIDEST_BLOCK and not is_shifted and all(map(is_supported, each.block))
-            if each.name == "measure":
-                return each is last[qubits[0]] and channels.after("measure", qubits) is None
-            return each.name == "delay" or each.step.instruction.is_standard_gate()
+                is_shifted = _idles_within(event) and any(last.keys() >= set(pair) for pair in crossing)
+                return len(qubits) <= _WIDEST_BLOCK and not is_shifted and all(map(is_supported, event.block))
+            if event.name == "measure":
+                return event is last[qubits[0]] and channels.after("measure", qubits) is None
+            return event.name == "delay" or event.step.instruction.is_standard_gate()
 
         is_small = len(self._qubits) <= _WIDEST_CLUSTER
         return is_small and all(map(is_supported, self._timed)) and all(map(channels.rates, self._qubits))
 
 
-def _idles_within(each: Timed) -> bool:
+def _idles_within(event: Timed) -> bool:
     """Whether this is a repeated block in which a qubit waits."""
-    groups = in_order(each.block, each.step.qubits)
+    groups = in_order(event.block, event.step.qubits)
     return any(isinstance(event, Wait) for _, events in groups for event in events)

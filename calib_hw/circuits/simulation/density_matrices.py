@@ -4,7 +4,8 @@ A state has shape (points, 4**m), with the columns of ρ stacked as in Qiskit: b
 the ket, and bit m + w that of the bra.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
 
 import numpy as np
 
@@ -12,9 +13,18 @@ from calib_hw.circuits.device.timeline import Points, Timed, Wait, in_order, val
 from calib_hw.circuits.gate_angles import Placed
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.operators.channels import STANDARD_GATES, DeviceChannels, superoperator
+from calib_hw.circuits.random_sequences import turn_angles
 from calib_hw.circuits.simulation.planted_circuit import gate_error
 from calib_hw.data.arrays import Complexes, Floats, Ints
 from calib_hw.data.planted import Planted
+
+
+@cache
+def _turn_superoperators(width: int) -> Complexes:
+    """Of each turn of a random sequence, shape (4ⁿ, 4ⁿ, 4ⁿ)."""
+    bits = np.arange(2**width) >> np.arange(width)[:, None] & 1
+    phases = np.exp(1j * np.array([turn_angles(turn, width) for turn in range(4**width)]) @ bits)
+    return superoperator((phases[:, :, None] * np.eye(2**width))[:, None])
 
 
 class DensityMatrices:
@@ -43,15 +53,29 @@ class DensityMatrices:
             if isinstance(event, Wait):
                 state = self._waited(state, event)
             elif event.name == REPEAT:
-                once = DensityMatrices(event.step.qubits, self._channels, self._planted)._repetition(
-                    event.block
-                )
-                powers = np.array([np.linalg.matrix_power(once, event.count[point]) for point in chosen])
-                state = self._applied(state, powers, event.step.qubits)
+                state = self._repeated(state, event, chosen)
             elif event.name not in ("delay", "measure"):
                 gate = self._gate(event.step, [points[point] for point in chosen])
                 state = self._applied(state, gate, event.step.qubits)
         return state
+
+    def _repeated(self, state: Complexes, event: Timed, chosen: Ints) -> Complexes:
+        qubits = event.step.qubits
+        once = DensityMatrices(qubits, self._channels, self._planted)._repetition(event.block)
+        if not event.sequence:
+            powers = np.array([np.linalg.matrix_power(once, event.count[point]) for point in chosen])
+            return self._applied(state, powers, qubits)
+        steps = list((once @ _turn_superoperators(len(qubits))).mT)
+
+        def through_sequences(tensor: Complexes) -> Complexes:
+            result = np.empty_like(tensor)
+            for row, point in enumerate(chosen):
+                result[row] = reduce(
+                    np.dot, [steps[turn] for turn in event.turns(point).tolist()], tensor[row]
+                )
+            return result
+
+        return self._acted_on(state, through_sequences, qubits)
 
     def _repetition(self, block: Sequence[Timed]) -> Complexes:
         """The superoperator of one repetition."""
@@ -78,11 +102,17 @@ class DensityMatrices:
 
     def _applied(self, state: Complexes, matrices: Complexes, qubits: Sequence[int]) -> Complexes:
         """The state after superoperators on these qubits: one for each point, or one for all."""
+        return self._acted_on(state, lambda tensor: tensor @ matrices.mT, qubits)
+
+    def _acted_on(
+        self, state: Complexes, act: Callable[[Complexes], Complexes], qubits: Sequence[int]
+    ) -> Complexes:
+        """``act`` takes and gives the state with the shape (points, the rest, 4**len(qubits))."""
         width, wires = len(self._qubits), [self._qubits.index(qubit) for qubit in qubits]
         axes = [-1 - bit for bit in (*wires, *(width + wire for wire in wires))]
         last = [-1 - place for place in range(len(axes))]
         tensor = np.moveaxis(state.reshape(len(state), *[2] * 2 * width), axes, last)
-        product = tensor.reshape(len(state), -1, matrices.shape[-1]) @ matrices.mT
+        product = act(tensor.reshape(len(state), -1, 4 ** len(qubits)))
         return np.moveaxis(product.reshape(tensor.shape), last, axes).reshape(state.shape)
 
     def _waited(self, state: Complexes, wait: Wait) -> Complexes:

@@ -19,7 +19,7 @@ class SignalKind(Kind):
     files = ("signal.csv", "series.csv", "allan.csv")
 
     def part(self, job: Job) -> Part | None:
-        if not job.tables.signal or job.tables.sensor:
+        if not job.tables.signal or job.tables.signal.is_list or job.tables.sensor:
             return None
         from calib_hw.kinds.signal.build import SignalPart
 
@@ -27,7 +27,7 @@ class SignalKind(Kind):
 
     def is_in(self, store: Store) -> bool:
         signal = store.read(SIGNAL)
-        return signal is not None and signal.probe is None
+        return signal is not None and signal.probe is None and not signal.parts
 
     def analyse(self, store: Store, run: Run, request: Request) -> Iterable[Analysis]:
         from calib_hw.kinds.signal.analysis import SignalAnalysis

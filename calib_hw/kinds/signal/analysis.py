@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
+
+import pandas as pd
 
 from calib_hw.data.atomic_write import write_whole
 from calib_hw.data.store.records import QUBITS, SIGNAL
@@ -61,9 +63,13 @@ class SignalAnalysis(Analysis):
         return signal_description(self.result)
 
     def save(self, folder: Path) -> None:
-        tables = self.result.table, self.result.series, self.result.allan
-        for name, table in zip(SignalKind.files, tables, strict=True):
-            if table.empty:
-                (folder / name).unlink(missing_ok=True)
-            else:
-                write_whole(folder / name, csv_text(table.assign(source=self.run.origin.source)))
+        save_tables((self.result.table, self.result.series, self.result.allan), self.run, folder)
+
+
+def save_tables(tables: Sequence[pd.DataFrame], run: Run, folder: Path) -> None:
+    """As the kind's files, in their order."""
+    for name, table in zip(SignalKind.files, tables, strict=True):
+        if table.empty:
+            (folder / name).unlink(missing_ok=True)
+        else:
+            write_whole(folder / name, csv_text(table.assign(source=run.origin.source)))

@@ -32,7 +32,7 @@ def signal_sections(result: SignalResult, chip: ChipLayout | None) -> Iterator[S
 
 
 def values_section(result: SignalResult, chip: ChipLayout | None) -> Section:
-    figures = dict(_maps(result, chip)) if chip else {}
+    figures = dict(value_maps(result, chip)) if chip else {}
     text = "± is one standard error."
     if (result.table.moved > 0).any():
         text += (
@@ -46,17 +46,26 @@ def values_section(result: SignalResult, chip: ChipLayout | None) -> Section:
     return Section("Values", [text], figures, [_values_table(result)])
 
 
-def _label(output: Output) -> str:
+def axis_label(output: Output) -> str:
     return f"{output.words[0].upper()}{output.words[1:]} ({SHOWN[output.unit][0]})"
 
 
-def _maps(result: SignalResult, chip: ChipLayout) -> Iterator[tuple[str, Figure]]:
+def value_maps(result: SignalResult, chip: ChipLayout) -> Iterator[tuple[str, Figure]]:
     for name, rows in result.table.groupby("quantity", sort=False):
         output = result.quantity.outputs[name]
         if output.is_mapped and len(rows) > 1 and rows.ok.any():
             sites = (tuple(map(int, qubits.split("-"))) for qubits in rows.qubits)
             values = dict(zip(sites, rows.value.where(rows.ok) / SHOWN[output.unit][1], strict=True))
-            yield f"{name}_map", chip_map(chip, values, _label(output), signed=output.unit != "s")
+            yield (
+                f"{name}_map",
+                chip_map(
+                    chip,
+                    values,
+                    axis_label(output),
+                    signed=output.unit in ("Hz", "rad"),
+                    logarithmic=not output.unit,
+                ),
+            )
 
 
 def _values_table(result: SignalResult) -> PageTable:
@@ -118,7 +127,7 @@ def _series_figure(series: pd.DataFrame, shown: Sequence[str], output: Output) -
         ):
             for hour in hours:
                 panel.rule("x", hour, color=colour, linestyle=":", linewidth=1, label=event)
-        label = _label(output)
+        label = axis_label(output)
         panel.set_ylabel(label if len(shown) == 1 else f"{name}: {label}".replace(" (", "\n("))
     panels[-1, 0].set_xlabel(f"Hours since {start:%Y-%m-%d %H:%M} UTC")
     add_legend(figure)

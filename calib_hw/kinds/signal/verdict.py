@@ -15,7 +15,7 @@ from calib_hw.verdict import Row, Verdict
 from calib_hw.wording import Amount, between, counted, listed, two_digits, with_error
 
 # The unit in which each SI unit is shown, and its size.
-SHOWN = {"Hz": ("kHz", 1e3), "s": ("µs", 1e-6), "rad": ("mrad", 1e-3)}
+SHOWN = {"Hz": ("kHz", 1e3), "s": ("µs", 1e-6), "rad": ("mrad", 1e-3), "": ("%", 1e-2)}
 # A longer table would push the headline off a terminal's screen, so medians stand for it.
 _MOST_ROWS = 12
 # An interval that is widened less than this needs no remark. It is a convention.

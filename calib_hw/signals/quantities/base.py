@@ -34,14 +34,16 @@ class Output:
             cycles per unit of length. In a Ramsey sequence, it means that a unit of length acts as RZ(2πf).
         period: Of a phase, whose value is given within half of that about zero.
         is_mapped: Whether a map of the chip can show it.
+        bad: The lifetime under which a survey calls a part bad, or the error over which it does.
     """
 
     words: str
-    unit: Literal["Hz", "s", "rad"]
+    unit: Literal["Hz", "s", "rad", ""]
     inputs: tuple[tuple[str, str], ...]
     formula: Callable[..., float]
     period: float | None = None
     is_mapped: bool = True
+    bad: float | None = None
 
     def wrapped(self, value: float) -> float:
         """Within half of the period about zero, if there is one."""
@@ -56,6 +58,7 @@ class Quantity:
         outputs: By name. The first is the signal itself, and the others come with it.
         sequences: By the name of each scan, what writes one target's gates.
         scans: The scans by the same names, from a plain Ramsey scan with the job's lengths and its ``range``.
+        scans_in_list: Others in their place, for a quantity that a survey's lone round measures better so.
         definition: For the methods paragraph, the sentence that defines it.
         method: The sentences that follow that one, on how it was measured.
         waits: Whether its circuits are lengthened by a wait. If not, a gate or a circuit is repeated.
@@ -64,6 +67,8 @@ class Quantity:
         width: The qubits of a target. Zero where the user's circuit decides.
         two_qubit_gate: The gate that it needs on a pair, which must then be coupled.
         feels_neighbours: Whether an excited neighbour changes it, so that neighbours must take turns.
+        relative_variance: The square of its relative error on a Heron, times the shots of a lone round. A
+            list shares its shots by this. The default is for what may be zero, and has no relative error.
         probe_radians: The phase that a unit of it gives a qubit in a unit of length, if a probe can sense it.
         caveat: What `plan` says of the error that it predicts.
         corrected: A scan's fit, given also the counts (n, 2) of the scan's third and fourth outcomes.
@@ -77,9 +82,11 @@ class Quantity:
     waits: bool
     longest: float
     range: float = 0.0
+    scans_in_list: Callable[[Scan, float], Mapping[str, Scan]] | None = None
     width: int = 1
     two_qubit_gate: str = ""
     feels_neighbours: bool = True
+    relative_variance: float = 50.0
     probe_radians: float = 0.0
     caveat: str = ""
     corrected: Callable[[Fit, Ints], Fit] | None = None
@@ -96,7 +103,8 @@ class Quantity:
     def scans_of(self, signal: Signal) -> Mapping[str, Scan]:
         """Within the limits of a job."""
         plain = Scan("ramsey", (-0.5, 0.5), signal.longest, signal.step, signal.unit_seconds)
-        return self.scans(plain, signal.range)
+        scans = self.scans_in_list if signal.copies and self.scans_in_list else self.scans
+        return scans(plain, signal.range)
 
 
 def searched(centre: float, reach: float) -> Range:
@@ -109,6 +117,6 @@ def phase_output(words: str, scan: str, *, is_mapped: bool = True) -> Output:
     return Output(words, "rad", ((scan, "frequency"),), lambda cycles: 2 * pi * cycles, 2 * pi, is_mapped)
 
 
-def decay_output(words: str, scan: str) -> Output:
+def decay_output(words: str, scan: str, bad: float | None = None) -> Output:
     """The wait in which a scan's signal falls to 1/e."""
-    return Output(words, "s", ((scan, "decay_time"),), lambda time: time * MICRO)
+    return Output(words, "s", ((scan, "decay_time"),), lambda time: time * MICRO, bad=bad)

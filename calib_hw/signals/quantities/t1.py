@@ -22,7 +22,7 @@ def _scans(plain: Scan, _: float) -> dict[str, Scan]:
 
 
 QUANTITY = Quantity(
-    outputs={"t1": decay_output("T1", "decay")},
+    outputs={"t1": decay_output("T1", "decay", bad=30e-6)},
     sequences={"decay": _relaxation},
     scans=_scans,
     definition="T1 is the time in which an excited qubit's population falls to 1/e.",
@@ -30,4 +30,5 @@ QUANTITY = Quantity(
     waits=True,
     longest=2e-3,  # about five times the best T1 of today's devices
     feels_neighbours=False,
+    relative_variance=6,
 )

@@ -18,6 +18,7 @@ from calib_hw.data.experiment import Experiment, Setting, without_auxiliary
 from calib_hw.data.store.records import CHIP, CIRCUIT_SIZES, IDENTITY, JOB, Record
 from calib_hw.data.store.store import Store
 from calib_hw.job_file.job import Job
+from calib_hw.jobs.backends import to_compile_for
 from calib_hw.jobs.collect import Rounds, start_collecting
 from calib_hw.jobs.stored_experiment import keep_experiment, refuse_older_simulation
 from calib_hw.kinds import KINDS
@@ -69,6 +70,7 @@ class UncompiledExperiment:
 
     def compiled(self, backend: BackendV2 | None) -> Experiment:
         """The experiment of a new run."""
+        backend = to_compile_for(self.job.tables.backend, backend)
         if not (tree := chosen_tree(self.job, backend)):
             return self.lead.compiled(self.circuits, self.settings, backend)
         grown = self.of(on_tree(self.job, tree))

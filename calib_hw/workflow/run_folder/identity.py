@@ -9,9 +9,11 @@ from typing import Any
 
 from calib_hw.circuits.device.properties import device_errors, edits, has_own_noise
 from calib_hw.circuits.digests import DIGEST, circuits_digest, digest
+from calib_hw.data.planted import NOTHING
 from calib_hw.errors import InputError
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.job import Job
+from calib_hw.jobs.measured_device import Survey
 from calib_hw.kinds.base import Part
 
 _WORDS = {"circuits": "list of circuits, which the probe, [grid] and fisher.methods decide,"}
@@ -59,8 +61,18 @@ def refuse_change(stored: Mapping[str, Any] | None, wanted: Mapping[str, Any], f
 
 
 def _noise_digest(table: BackendTable) -> str | None:
-    """A simulator that a user built or edited is known by its noise, as its name does not tell that."""
-    backend = table.name
+    """A simulator that a user built or edited is known by its noise, as its name does not tell that.
+
+    So is one that a survey describes. On a real device a survey only places the circuits, once.
+    """
+    surveyed = Survey.read(table.measured).errors if table.simulated and table.measured else NOTHING
+    measured = getattr(table.name, "measured", NOTHING).overlaid(surveyed)
+    reported = _reported_digest(table)
+    return reported if measured == NOTHING else digest([reported, measured.provenance()])
+
+
+def _reported_digest(table: BackendTable) -> str | None:
+    backend = getattr(table.name, "snapshot", table.name)
     if isinstance(backend, str) or not table.simulated:
         return None
     if table.device.startswith("fake_"):

@@ -1,0 +1,116 @@
+"""What a survey found: the parts to avoid, and how the chip is as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calib_hw.data.signal import target_noun
+from calib_hw.kinds.signal.verdict import SHOWN, amount, run_notes, tracking_rows
+from calib_hw.kinds.survey.result import SurveyResult
+from calib_hw.signals.health import OUTPUTS
+from calib_hw.signals.result import SignalResult
+from calib_hw.verdict import Row, Table, Verdict
+from calib_hw.wording import counted, listed
+
+# A longer table would push the headline off a terminal's screen.
+_MOST_NAMED = 15
+
+
+def survey_verdict(result: SurveyResult) -> Verdict:
+    news = result.named[result.named.is_news]
+    tables = []
+    if len(news):
+        rows = [NAMED_HEADER, *map(named_cells, news.head(_MOST_NAMED).itertuples())]
+        tables.append(Table("The parts to avoid, the worst first:", rows, left=[0, 1, 2]))
+    rows_of_chip = [_median(part) for part in result.parts.values()]
+    rows_of_chip.append(Row("Every value", "signal.csv", "in the run's folder"))
+    for part in result.parts.values():
+        words = part.quantity.leading.words
+        rows_of_chip += [
+            Row(f"{words}: {row.quantity}", row.value, row.meaning) for row in tracking_rows(part)
+        ]
+    return Verdict(_headline(result, news), tuple(rows_of_chip), tuple(_notes(result, news)), tuple(tables))
+
+
+NAMED_HEADER = ["Part", "Finding", "Quantity", "Measured", "Reported"]
+
+
+def named_cells(row: Any) -> list[str]:
+    measured = amount(row) if row.ok else "no value"
+    return [
+        _part(row.qubits),
+        row.finding,
+        OUTPUTS[row.quantity].words,
+        measured,
+        _plain(row.reported, row.unit),
+    ]
+
+
+def _headline(result: SurveyResult, news: pd.DataFrame) -> str:
+    surveyed = _how_many(pd.Series(result.table.qubits[result.table.shots > 0].unique()))
+    if news.empty:
+        return f"Of {surveyed}, none is significantly worse than the device reports."
+    verb = "is" if len(news) == 1 else "are"
+    return f"Of {surveyed}, {_how_many(news.qubits)} {verb} worse than the device reports."
+
+
+def _median(part: SignalResult) -> Row:
+    rows = part.leading(part.table)
+    good = rows[rows.ok]
+    output = part.quantity.leading
+    name = f"Median {output.words}"
+    if good.empty:
+        return Row(name, "not found")
+    remarks = [f"on {counted(len(good), target_noun(part.signal.targets[0]))}"]
+    if output.bad is not None:
+        remarks.append(f"each to {(good.stderr / good.value.abs()).median():.0%}")
+    if good.reported.notna().any():
+        remarks.append(f"reported: {_plain(good.reported.median(), output.unit)}")
+    return Row(name, _plain(good.value.median(), output.unit), "; ".join(remarks))
+
+
+def _notes(result: SurveyResult, news: pd.DataFrame) -> Iterator[str]:
+    table = result.table
+    if len(news) > _MOST_NAMED:
+        yield f"So are {_parts(news.qubits[_MOST_NAMED:])}. The report lists them all."
+    if len(known := result.named[~result.named.is_news]):
+        yield f"Bad, as the device already reports: {_parts(known.qubits)}."
+    if len(skipped := table[table.shots == 0]):
+        yield f"Not measured, because the device reports them as faulty: {_parts(skipped.qubits)}."
+    unusable = table[~table.ok & (table.shots > 0) & (table.finding == "")]
+    for (name, reason), rows in unusable.groupby(["quantity", "reason"], sort=False):
+        yield f"Do not use the {OUTPUTS[name].words} of {_parts(rows.qubits)}. {reason}"
+    for part in result.parts.values():
+        yield from run_notes(part)
+
+
+def _plain(value: float, unit: str) -> str:
+    shown, size = SHOWN[unit]
+    return f"{value / size:.3g} {shown}" if np.isfinite(value) else ""
+
+
+def _part(name: str) -> str:
+    return f"Coupler {name}" if "-" in name else f"Qubit {name}"
+
+
+def _by_noun(names: pd.Series) -> Iterator[tuple[str, list[str]]]:
+    for noun, is_pair in (("qubit", False), ("coupler", True)):
+        if chosen := [name for name in dict.fromkeys(names) if ("-" in name) == is_pair]:
+            yield noun, chosen
+
+
+def _how_many(names: pd.Series) -> str:
+    """Such as ``3 qubits and 1 coupler``."""
+    return " and ".join(counted(len(chosen), noun) for noun, chosen in _by_noun(names))
+
+
+def _parts(names: pd.Series) -> str:
+    """Such as ``qubits 3, 5; coupler 7-8``."""
+    return "; ".join(
+        f"{noun}s {listed(chosen, 12)}" if len(chosen) > 1 else f"{noun} {chosen[0]}"
+        for noun, chosen in _by_noun(names)
+    )
