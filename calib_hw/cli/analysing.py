@@ -7,7 +7,6 @@ import typer
 
 from calib_hw.cli.options import Columns, Copy, Figures, Folder, Scheduler, option
 from calib_hw.cli.output import Json, emit, emit_result
-from calib_hw.errors import InputError
 
 
 def compare(
@@ -25,12 +24,10 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Show what changed between two runs, or set many against time, size or device."""
-    from calib_hw.workflow.compare import Compared, compare
+    from calib_hw.workflow.compare import compare
 
     compared = compare(folders, copy=copy, against=against, out=out)
     if figures:
-        if isinstance(compared, Compared):
-            raise InputError("Two sweeps have no figures; add --against time, or a key of the job.")
         compared.save_figures(figures)
     emit(compared.summary() if as_json else None, str(compared), as_json)
 
@@ -91,8 +88,6 @@ def replay(
     if figures:
         result.save_figures(figures)
     emit_result(result, as_json)
-    if (fitted := result.fits or result.fit) and not fitted.has_usable_value:
-        raise typer.Exit(1)
 
 
 def estimate(

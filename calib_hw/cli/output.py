@@ -23,7 +23,7 @@ def emit(payload: Any, text: str, as_json: bool) -> None:
 
 
 def emit_result(result: Any, as_json: bool) -> None:
-    """Print a result. Exit with code 3 if it is partial, or 1 if it is a study whose other runs failed."""
+    """Print a result. Exit with code 3 if it is partial, or 1 if it failed."""
     emit(result.summary(), str(result), as_json)
     if getattr(result, "failed", False):
         raise typer.Exit(CalibError.exit_code)

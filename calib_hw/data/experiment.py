@@ -80,6 +80,11 @@ class Experiment:
     qubits: tuple[tuple[int, ...], ...]
     signal: Signal | None = None
 
+    @property
+    def has_rounds(self) -> bool:
+        """Whether its settings are chosen round by round. A simulator takes each round in one shard."""
+        return any(setting.round for setting in self.settings)
+
 
 def choose_copy(copy: int | None, available: Sequence[int], folder: object) -> int:
     """The copy of the sensor that the user asked for. None stands for the only one."""

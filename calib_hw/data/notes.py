@@ -7,6 +7,8 @@ from typing import Any
 
 from calib_hw.data.atomic_write import write_whole
 
+SUMMARY = "summary.json"
+
 log = logging.getLogger(__name__)
 
 

@@ -124,7 +124,7 @@ def simulate(
     start = rounds[max(rounds)].start if rounds else 0
     settings = store.settings()[start:]
     missing = store.missing()[start:]
-    if experiment.signal and not table.shard_shots:
+    if experiment.has_rounds and not table.shard_shots:
         shards = [missing]
     else:
         shards = list(simulated_shards(store.wanted()[start:], missing, table.shard_shots))

@@ -82,7 +82,7 @@ def plan_shards(
     check_shard_count(missing, table.shard_shots)
     if table.simulated:
         split: Iterable[Ints] = simulated_shards(wanted, missing, table.shard_shots)
-        if experiment.signal and not table.shard_shots:
+        if experiment.has_rounds and not table.shard_shots:
             split = filter(np.any, map(wanted_shots, _by_round(experiment.settings, missing)))
         shards = [PlannedShard(int(shard.sum()), int(shard.max())) for shard in split]
         notes = _simulation_notes(experiment, table, backend, missing)

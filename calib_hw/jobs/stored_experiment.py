@@ -14,8 +14,7 @@ def keep_experiment(store: Store, experiment: Experiment, stream: int) -> None:
         store.add_circuit(name, write_qpy(circuit))
     store.write(QUBITS, experiment.qubits)
     store.write(STREAM, stream)
-    if experiment.signal:
-        store.write(SIGNAL, experiment.signal)
+    store.write(SIGNAL, experiment.signal)
     steps = (step for circuit in experiment.circuits.values() for step in circuit.data)
     store.write(VIRTUAL_ANGLES, all(step.name == "rz" for step in steps if step.is_parameterized()))
 

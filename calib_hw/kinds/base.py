@@ -27,12 +27,16 @@ if TYPE_CHECKING:
     from calib_hw.data.store.store import Store
     from calib_hw.job_file.job import Job
     from calib_hw.jobs.collect import Collection, Rounds
+    from calib_hw.kinds.sweep.comparison import Compared
     from calib_hw.models.by_qubit import QubitFits
     from calib_hw.models.result import Fit
     from calib_hw.report.methods.paragraph import Description
     from calib_hw.report.page import Section
     from calib_hw.report.provenance import Provenance
     from calib_hw.values import Value
+
+# The keys of a job in which two runs of one sensor cannot differ.
+SENSOR_KEYS = ("sensor.probe", "sensor.qubits", "sensor.excitations")
 
 
 class Kind(ABC):
@@ -65,6 +69,10 @@ class Kind(ABC):
     def write_counts(self, store: Store, stream: TextIO, copy: int | None, separator: str) -> None:
         """The counts as a table, for `export`."""
         raise InputError(f"{store.folder} holds {self.noun}, which has no sweep; read its summary.json.")
+
+    def compare_counts(self, old: Store, new: Store, copy: int | None) -> Compared | None:
+        """A test of two runs for a change, if their counts allow a sharper one than their values do."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -234,6 +242,11 @@ class Analysis(ABC):
     @abstractmethod
     def findings(self) -> Verdict:
         """The headline is empty if another analysis of the run answers the question."""
+
+    @property
+    def failed(self) -> bool:
+        """Whether nothing that was asked for can be used, so that the command should fail."""
+        return False
 
     @abstractmethod
     def values(self) -> Iterable[Value]:

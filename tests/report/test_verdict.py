@@ -15,7 +15,7 @@ def swept(values, chance, shots, **sweep):
 
 
 def test_the_verdict_opens_with_one_sentence_that_names_the_probe(tmp_path, monkeypatch):
-    monkeypatch.setattr("calib_hw.workflow.run_folder.result.Result.write", lambda _: None)
+    monkeypatch.setattr("calib_hw.workflow.run_folder.result.Result.write", lambda *_, **__: None)
     job = {"sensor": {"probe": "ghz", "qubits": 3}, "estimator": {"method": "mle"}}
     result = calib_hw.run(job, tmp_path)
     found, rows = result.findings, {row.quantity: row for row in result.findings.rows}

@@ -27,7 +27,7 @@ def partial_run(folder, *, grid, estimator, more_at=()):
 
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
-    monkeypatch.setattr("calib_hw.workflow.run_folder.result.Result.write", lambda _: None)
+    monkeypatch.setattr("calib_hw.workflow.run_folder.result.Result.write", lambda *_, **__: None)
 
 
 def test_a_partial_run_names_a_fault_that_more_shots_would_not_cure(tmp_path):

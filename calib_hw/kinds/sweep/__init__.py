@@ -12,6 +12,7 @@ from calib_hw.kinds.base import Analysis, Kind, Part, Request, Run
 
 if TYPE_CHECKING:
     from calib_hw.job_file.job import Job
+    from calib_hw.kinds.sweep.comparison import Compared
 
 
 class SweepKind(Kind):
@@ -47,3 +48,8 @@ class SweepKind(Kind):
         sweep = read_sweep(store)
         assert sweep is not None
         write_counts(store, sweep, stream, copy=check_copy(store, copy), separator=separator)
+
+    def compare_counts(self, old: Store, new: Store, copy: int | None) -> Compared | None:
+        from calib_hw.kinds.sweep.comparison import compare_sweeps
+
+        return compare_sweeps(old, new, copy)

@@ -62,6 +62,10 @@ class FitAnalysis(Analysis):
         return {"fit": self.fit, "fits": self.fits}
 
     @property
+    def failed(self) -> bool:
+        return not self._whole.has_usable_value
+
+    @property
     def findings(self) -> Verdict:
         verdict = self._whole.findings
         if not self.readings:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from calib_hw.data.notes import read_note, write_note
+from calib_hw.data.notes import SUMMARY, read_note, write_note
 from calib_hw.data.store.database import FILE_NAME, EmptyStoreError
 from calib_hw.data.store.records import UNREPORTED, WAITING, RunTags
 from calib_hw.data.store.store import Store
@@ -17,7 +17,6 @@ from calib_hw.jobs.ibm.ledger import Ledger
 from calib_hw.jobs.lock import LOG_NAME
 
 REPORT = "report.html"
-SUMMARY = "summary.json"
 STUDY = "study.json"
 _TAGS_FILE = "tags.json"
 _SEQUENCE_FILE = "sequence.json"

@@ -76,6 +76,11 @@ class Result(Shown):
         return self.collection.complete
 
     @property
+    def failed(self) -> bool:
+        """Whether the run is complete, and an analysis of it gave nothing that can be used."""
+        return self.complete and any(analysis.failed for analysis in self.analyses)
+
+    @property
     def copy(self) -> int:
         """The copy of the sensor that the other fields are for."""
         return self.run.copy

@@ -86,17 +86,23 @@ class Series(Shown):
         return tuple(lines)
 
     def with_changes(self) -> Series:
-        """With the change of each quantity that has two readings, ± √(σ₁² + σ₂²). The clearest come first."""
+        """With the change of each quantity that has two readings, ± √(σ₁² + σ₂²). The clearest come first.
+
+        Each p-value is multiplied by the number of quantities (Bonferroni), since a chip has hundreds.
+        """
         changes = []
         for (qubits, quantity, unit), rows in self.table.groupby(["qubits", "quantity", "unit"], sort=False):
-            if len(rows) == 2:
+            if len(rows) == 2 and rows.stderr.any():
                 change = rows.value.iloc[1] - rows.value.iloc[0]
                 stderr = hypot(*rows.stderr)
                 name = f"{quantity} of {qubits}" if qubits else quantity
-                amount = f"{with_error(change, stderr)} {unit}".rstrip()
+                amount = with_error(change, stderr, unit)
                 p_value = erfc(abs(change) / stderr / sqrt(2))
-                changes.append((p_value, f"The {name} changed by {amount} ({chance(p_value)})."))
-        notes = [sentence for _, sentence in sorted(changes)[:_MOST_LISTED]]
+                changes.append((p_value, name, amount))
+        notes = [
+            f"The {name} changed by {amount} ({chance(min(p_value * len(changes), 1))})."
+            for p_value, name, amount in sorted(changes)[:_MOST_LISTED]
+        ]
         return replace(self, answer=replace(self.answer, notes=(*notes, *self.answer.notes)))
 
     def summary(self) -> dict[str, Any]:
