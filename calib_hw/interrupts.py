@@ -35,6 +35,7 @@ def stopped_by_signals() -> Iterator[None]:
         except Exception:
             raise_if_interrupted()
             raise
+        raise_if_interrupted()  # A library may have swallowed it.
 
 
 def raise_if_interrupted() -> None:

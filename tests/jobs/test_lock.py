@@ -2,7 +2,7 @@ import logging
 import re
 import signal
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -66,3 +66,8 @@ def test_a_signal_that_a_library_turns_into_its_own_error_still_stops_the_run(tm
             raise error("Error building a validator") from None
     with pytest.raises(error), claim(tmp_path):
         raise error
+
+
+def test_a_signal_that_a_library_swallows_is_not_lost(tmp_path):
+    with pytest.raises(StoppedError), claim(tmp_path), suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGTERM)

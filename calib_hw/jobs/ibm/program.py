@@ -27,6 +27,7 @@ from calib_hw.circuits.binding import bind, needs_binding
 from calib_hw.data.arrays import Floats
 from calib_hw.data.experiment import Experiment, Setting
 from calib_hw.data.formats.runtime_json import FRAMES_FIRST
+from calib_hw.interrupts import stopped_by_signals
 from calib_hw.job_file.backend import BackendTable
 from calib_hw.jobs.ibm.faulty_parts import without_copies
 from calib_hw.jobs.shards import Order, randomizations
@@ -63,7 +64,8 @@ def program_of(
 
 def payload_bytes(program: QuantumProgram) -> int:
     """The size of the program as it is sent, which is compressed."""
-    with readable_qpy():
+    # The client builds its validators on first use, and turns a signal that lands there into its own error.
+    with readable_qpy(), stopped_by_signals():
         return len(converters_2_0.quantum_program_to_2_0(program, ExecutorOptions()).model_dump_json())
 
 

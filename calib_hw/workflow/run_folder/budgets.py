@@ -164,7 +164,10 @@ def _recovered(account: Account | None, folder: Path, runs: Runs, connections: C
         older = {job.tags.folder: job for is_named, job in candidates if is_named and not job.tags.budget}
         account.learn(older.values())
         connections.patiently(account.reconcile, service)
-    if not (account and account.beyond()):
+    # Release 0.2.0 kept no record of its jobs outside the store, so it may have used another instance.
+    if account is None or (
+        not account.beyond() and any(tags.predates_budgets for tags in account.runs.values())
+    ):
         raise InputError(
             f"IBM lists no job of this experiment under the instance {service.instance}; set the run's "
             "instance under [backend], or buy the shots anew with a fresh --out."

@@ -118,6 +118,13 @@ def test_a_rebuild_keeps_the_readings_after_one_that_ibm_has_lost_and_still_coun
     assert "The budget of 13 QPU seconds has no room" in calib_hw.run(night(4, budget=13)).collection.reason
 
 
+def test_a_rebuild_of_a_run_that_has_sent_nothing_lets_it_start(stand_in):
+    calib_hw.run(job := sweep(budget=1))
+    (FOLDER / "counts.sqlite").write_text("spoilt" * 99)
+    assert "Nothing was bought" in calib_hw.run(job, rebuild=True).collection.reason and not stand_in.jobs
+    assert calib_hw.run(sweep()).complete
+
+
 def test_two_copies_share_their_jobs_although_ibm_lists_none(stand_in, pass_time):
     stand_in.fates.extend([Fate(unlisted=999)] * 9)
     calib_hw.run(job := night(2, budget=10), wait=False)
