@@ -40,6 +40,7 @@ _REASONS = {
     "no decay": ("Too little decay is seen.", "Raise 'longest', or take more shots."),
     "vague": ("The counts do not fix it within a factor of 3.", "Take more shots."),
 }
+_WEAK = ("vague", "no decay")
 _PERHAPS_OUTSIDE = ("no signal", "misfit", "out of range")
 
 
@@ -148,6 +149,8 @@ def fit_rounds(
             continue
         inputs = [fits[scan].parameters[unknown] for scan, unknown in output.inputs]
         doubt = next((parameter.doubt for parameter in inputs if not parameter.ok), "")
+        if doubt == "vague" and name != quantity.name:
+            doubt = ""  # It gets few of the shots, and its wide interval says as much.
         values[name] = _value(output, inputs, _reason(quantity, doubt, advise=not earlier))
         # Only a scan's first unknown has a value in each round.
         if not doubt and all(unknown == fits[scan].curve.names[0] for scan, unknown in output.inputs):
@@ -169,6 +172,10 @@ def _follow(scan: Scan, points: Points, earlier: Sequence[ScanFit]) -> Fit | Non
     exponent = earlier[0].values["exponent"]
     held = {"exponent": (exponent, exponent)}
     anywhere = fit_scan(scan, points, held)
+    if anywhere and scan.kind == "decay" and anywhere.parameters["decay_time"].doubt in _WEAK:
+        # Its counts may not tell a slow decay from a high floor, which the first fit has measured.
+        floor = earlier[0].values["offset"]
+        return fit_scan(scan, points, held | {"offset": (floor, floor)})
     if anywhere is None or scan.kind == "decay" or anywhere.parameters["frequency"].doubt != "alias":
         return anywhere
     last = earlier[-1].rate

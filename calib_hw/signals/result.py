@@ -18,7 +18,7 @@ from calib_hw.signals.counts import Round, mean_time
 from calib_hw.signals.fits import RoundFit
 from calib_hw.signals.history import History
 from calib_hw.signals.quantities import Quantity
-from calib_hw.signals.time_series import Track
+from calib_hw.signals.time_series import Event, Track, false_alarm
 from calib_hw.values import Value
 
 MIRRORED = (
@@ -28,6 +28,7 @@ MIRRORED = (
 _FAULTY = "Not measured, because the device reports it as faulty."
 _VALUE = ("qubits", "quantity", "value", "stderr", "low", "high", "unit")
 _COLUMNS = (*_VALUE, "ok", "reason", "widening", "time", "shots")
+_EVENT_COLUMNS = ["qubits", "reading", "time", "kind", "before", "size", "unit", "lasts", "recalibrated"]
 # A reading is one job, so only the search has these.
 _MOVEMENT = ("moved", "next_low", "next_high")
 # The column whose negative each one takes, when the sign changes.
@@ -87,8 +88,26 @@ class SignalResult:
         """The same for each reading. ``time`` is when its shots ran, and ``jump`` whether one preceded."""
         jumps = np.zeros(len(self._series), dtype=bool)
         for rows, track in self._tracks.values():
-            jumps[rows] = track.jumps
+            for event in track.events:
+                jumps[rows[list(event.edges)]] = True
         return self._series.assign(jump=jumps)
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """A row for each jump, and for each dip or rise from which the signal returned.
+
+        ``time`` and ``reading`` are those of its first reading. ``size`` is the change from ``before``, and
+        ``lasts`` the seconds until the first reading after it. ``recalibrated`` says whether the device
+        reported a new calibration since the reading before.
+        """
+        rows = [
+            self._event_row(event, self._series.loc[at], track)
+            for at, track in self._tracks.values()
+            for event in track.events
+        ]
+        return pd.DataFrame(rows, columns=_EVENT_COLUMNS).sort_values(
+            "time", kind="stable", ignore_index=True
+        )
 
     @cached_property
     def allan(self) -> pd.DataFrame:
@@ -98,9 +117,9 @@ class SignalResult:
 
     @property
     def least_jump(self) -> float:
-        """The size that a jump must exceed to be marked, as the median over readings and targets."""
-        limits = [track.steps_and_limits[1] for _, track in self._tracks.values()]
-        return float(np.median(np.concatenate(limits))) if limits else np.inf
+        """The size that a jump must exceed to be marked, as the median over the targets."""
+        limits = [track.least_jump for _, track in self._tracks.values()]
+        return float(np.median(limits)) if limits else np.inf
 
     @property
     def is_mirrored(self) -> bool:
@@ -124,6 +143,7 @@ class SignalResult:
             "groups": [[target_name(self.signal.targets[k]) for k in group] for group in self.signal.groups],
             "latest": series[series.reading == series.reading.max()].to_dict("records"),
             "jumps": series[series.jump].to_dict("records"),
+            "events": self.events.to_dict("records"),
         }
 
     def _repr_html_(self) -> str:
@@ -157,9 +177,35 @@ class SignalResult:
         tracks = {}
         for name, at in usable.groupby("qubits", sort=False).indices.items():
             path = np.unwrap(values[at], period=period) if period else values[at]
-            track = Track(seconds[at], path, errors[at], shot_noise=errors[at] / widenings[at])
+            track = Track(
+                seconds[at],
+                path,
+                errors[at],
+                shot_noise=errors[at] / widenings[at],
+                false_alarm=false_alarm(len(self.signal.targets)),
+                is_scale=self.quantity.leading.unit == "s",
+            )
             tracks[str(name)] = usable.index[at], track
         return tracks
+
+    def _event_row(self, event: Event, readings: pd.DataFrame, track: Track) -> dict[str, Any]:
+        """``readings`` are the rows of the series that the track holds."""
+        previous = readings.iloc[event.start - 1]
+        first = readings.iloc[event.start]
+        size = (
+            track.values[event.start : event.stop or event.start + 1].mean() - track.values[event.start - 1]
+        )
+        kind, lasts = "jump", np.nan
+        if event.stop:
+            kind = "dip" if size < 0 else "rise"
+            lasts = track.seconds[event.stop] - track.seconds[event.start]
+        calibrations = {
+            taken.shards[-1].provenance.get("calibrated")
+            for taken in self.readings
+            if reading_number(taken.number) in (previous.reading, first.reading)
+        }
+        facts = {"kind": kind, "before": previous.value, "size": size, "lasts": lasts}
+        return first.to_dict() | facts | {"recalibrated": len(calibrations) > 1}
 
     def _rows(self, step: int, rounds: Sequence[Round]) -> Iterator[list[dict[str, Any]]]:
         """For each target, a row for each output. Step 0 is the search, and each later one a reading."""

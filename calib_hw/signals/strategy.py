@@ -21,6 +21,7 @@ from calib_hw.signals.history import History
 from calib_hw.signals.optimal_design import best_points, useful_length
 from calib_hw.signals.scans import Scan, ScanPoints
 from calib_hw.signals.shot_schedule import reading_shots_by_scan, search_shots, shots_after_search_round
+from calib_hw.signals.time_series import MAD_SCALE
 
 # The points of a later round: enough to share the shots to within 3%.
 _POINTS = 32
@@ -33,6 +34,9 @@ _ONE_ROUND_RUNGS = 18
 _READING_RATIO = 2.7
 # On those rungs, which also show that there is a fringe at all.
 _LEAST_CHECK_SHOTS = 250
+# The waits that every reading of a decay has, in its usual decay times. They measure a dip to a tenth, and
+# the return from it.
+_DECAY_CHECKS = np.array([0, 0, 0, 0.1, 0.1, 0.3, 0.3, 0.3, 0.3, 1, 1, 1, 4, 4])
 # The latest steps between readings that say how much the signal moves. More would be slow to follow a change.
 _RECENT_STEPS = 10
 # In fringes at the best length. Allowing for more movement would shorten the circuits until they said little,
@@ -139,9 +143,11 @@ class Strategy:
             if not fits[-1].guide(name):
                 points.append(scan.ladder(count // 2, number))
                 continue
-            fit, spread = _expected(scan, guides(fits, name))
+            earlier = guides(fits, name)
+            fit, spread = _expected(scan, earlier)
             if scan.kind == "decay":
-                checks = _check_points(scan, fit, number)
+                usual = np.median([past.values["decay_time"] for past in earlier[-_RECENT_STEPS:]])
+                checks = ScanPoints.at(*scan.rounded(usual * _DECAY_CHECKS))
             else:
                 # A short ladder, by which a jump of many fringes is noticed.
                 top = max(_best_length(scan, fit, spread) / _READING_RATIO, scan.shortest)
@@ -199,7 +205,7 @@ def _expected(scan: Scan, earlier: Sequence[ScanFit]) -> tuple[ScanFit, float]:
     first, last = earlier[0], earlier[-1]
     rates = np.array([fit.rate for fit in earlier[-1 - _RECENT_STEPS :]])
     steps = np.abs(np.diff(rates if scan.waits else np.unwrap(rates, period=1)))
-    wander = 1.48 * np.median(steps) if len(steps) > 2 else 3 * last.rate_error
+    wander = MAD_SCALE * np.median(steps) if len(steps) > 2 else 3 * last.rate_error
     name = next(iter(first.values))
     fit = ScanFit({**first.values, name: last.values[name]}, {**first.errors, name: last.errors[name]}, True)
     return fit, max(float(wander), last.rate_error)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from calib_hw.signals.time_series import FALSE_ALARM, Track
+from calib_hw.signals.time_series import Track, false_alarm
 from scripts.validation.limits import Limits, print_header, print_row, study_parser
 from scripts.validation.signals import Score
 from tests.stand_in.planted_qubit import Qubit, measure, signal_of
@@ -18,6 +18,9 @@ from tests.stand_in.planted_qubit import Qubit, measure, signal_of
 READINGS = 48
 ROUNDS = 3
 FRINGE = 8e3
+CHIP = 156
+# The relative error of a reading of T1 that follows a search of 20,000 shots.
+T1_ERROR = 0.055
 # The walk's RMS step in ten minutes in Hz, the number of jumps, and the greatest RMS error of a reading.
 NIGHTS = {
     "steady": (0, 0, 185),
@@ -60,8 +63,9 @@ def night(walk: float, jump_count: int, rng: Generator) -> Night:
     track = Track(seconds, values, errors, shot_noise=errors / widenings)
     is_planted = np.isin(np.arange(len(good)), np.searchsorted(good.index, when))
     share = max(taken.shots for taken in history.readings) / sum(taken.shots for taken in history.search)
-    true_jumps = int((track.jumps & is_planted).sum())
-    return Night(rows, true_jumps, int(track.jumps.sum()) - true_jumps, list(track.allan()), share)
+    edges = [edge for event in track.events for edge in event.edges]
+    true_jumps = int(is_planted[edges].sum())
+    return Night(rows, true_jumps, len(edges) - true_jumps, list(track.allan()), share)
 
 
 def check_steady(limits: Limits, nights: Sequence[Night], rms: float) -> None:
@@ -77,8 +81,38 @@ def check_steady(limits: Limits, nights: Sequence[Night], rms: float) -> None:
     limits.at_most("A reading's shots over the search's", max(steady.share for steady in nights), 0.1)
 
 
+def chip_night(rng: Generator, *, dip: bool, queue: bool) -> list[Track]:
+    """Readings of T1 on 156 qubits, drawn with their errors and not fitted, so that many nights are quick.
+
+    Each T1 wanders by 20% with a memory of 30 minutes. A ``queue`` adds a median of 3 minutes to a gap.
+    """
+    gaps = 600 + rng.lognormal(np.log(180), 1.3, READINGS) if queue else np.full(READINGS, 600.0)
+    logarithms = [rng.normal(size=CHIP)]
+    for kept in np.exp(-gaps[1:] / 1800):
+        logarithms.append(kept * logarithms[-1] + np.sqrt(1 - kept**2) * rng.normal(size=CHIP))
+    values = np.exp(0.2 * np.array(logarithms) + rng.normal(0, T1_ERROR, (READINGS, CHIP)))
+    if dip:
+        values[20:22] /= 3
+    return [
+        Track(gaps.cumsum(), t1, T1_ERROR * t1, T1_ERROR * t1, false_alarm(CHIP), is_scale=True)
+        for t1 in values.T
+    ]
+
+
+def check_chip(limits: Limits, nights: int, rng: Generator) -> None:
+    print_header("A chip whose T1 wanders", "Nights with a false event", "Dips that are seen")
+    for label, queue, least_seen in (("on time", False, 0.9), ("through a queue", True, 0.75)):
+        quiet = (chip_night(rng, dip=False, queue=queue) for _ in range(nights))
+        false = sum(any(track.events for track in tracks) for tracks in quiet)
+        dipped = [track for _ in range(nights // 20) for track in chip_night(rng, dip=True, queue=queue)]
+        seen = sum(any({20, 22} & {*event.edges} for event in track.events) for track in dipped)
+        print_row(label, f"{false} of {nights}", f"{seen} of {len(dipped)}")
+        limits.share_at_most(f"Chip, {label}: nights with a false event", false, nights, 0.05)
+        limits.share_at_least(f"Chip, {label}: dips seen", seen, len(dipped), least_seen)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = study_parser(__doc__, quick="4 nights a row, not 50")
+    parser = study_parser(__doc__, quick="4 nights a row, not 50; and 20 of a chip, not 200")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(argv)
     rng = np.random.default_rng(options.seed)
@@ -96,10 +130,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         limits.share_at_least(f"{label}: covered", score.covered, score.ok, 0.95)
         limits.share_at_most(f"{label}: wrong", score.wrong, score.ok, 0.001)
         limits.at_most(f"{label}: RMS error", score.rms, most_rms, stderr=score.rms_stderr)
-        limits.share_at_most(f"{label}: nights with a false jump", false, len(taken), FALSE_ALARM)
+        limits.share_at_most(f"{label}: nights with a false jump", false, len(taken), false_alarm(1))
         if planted:
             limits.share_at_least(f"{label}: jumps found", marked, planted, 0.99)
     check_steady(limits, nights["steady"], scores["steady"].rms)
+    check_chip(limits, 20 if options.quick else 200, rng)
     return limits.report()
 
 

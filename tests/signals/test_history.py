@@ -5,11 +5,13 @@ from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import pandas as pd
 import pytest
 
 import calib_hw
 from calib_hw.data.store.records import GAPS, SIGNAL
 from calib_hw.data.store.store import COPIES_LEFT_OUT, Store
+from calib_hw.kinds.signal.page import tracking_section
 from calib_hw.signals import history, strategy
 from tests.stand_in.fixtures import QUICK, skip_drawing
 
@@ -130,3 +132,15 @@ def test_a_qubit_that_was_left_out_has_its_reason_and_the_others_go_on(tmp_path,
     assert "Qubit 2 has a readout error of 1." in " ".join(result.verdict)
     last = result.signal.leading(result.signal.series).query("reading == 2")
     assert last.ok.all() and ((last.value - 2e4).abs() < 3.5 * last.stderr).all()
+
+
+def test_a_dip_in_t1_is_measured_and_not_lost(tmp_path):
+    dip = {"at": "55 min", "quantity": "t1", "qubits": [3], "to": "25 us", "lasts": "20 min"}
+    signal = {"quantity": "t1", "qubits": list(range(7)), "shots": 10_000, "every": "10 min", "readings": 12}
+    backend = {"name": "fake_jakarta", "planted": {"t1": "200 us", "jumps": [dip]}}
+    result = calib_hw.run({"signal": signal | {"rounds": 1}, "backend": backend}, tmp_path)
+    [event] = pd.read_csv(tmp_path / "events.csv").itertuples()
+    assert (event.qubits, event.kind, event.reading, event.lasts) == (3, "dip", 6, 1200)
+    assert event.before + event.size == pytest.approx(25e-6, rel=0.3) and not event.recalibrated
+    assert result.signal.series.ok.mean() > 0.97 and "Dip on qubit 3" in " ".join(result.verdict)
+    assert "series_map" in tracking_section(result.signal).figures

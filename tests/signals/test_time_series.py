@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calib_hw.signals.time_series import Track
+from calib_hw.signals.time_series import Event, Track, false_alarm
 
 
 def allan_deviation(seconds, values, errors):
@@ -12,7 +12,8 @@ def allan_deviation(seconds, values, errors):
 
 
 def jumps(seconds, values, errors):
-    return Track(seconds, values, errors, errors).jumps
+    edges = [edge for event in Track(seconds, values, errors, errors).events for edge in event.edges]
+    return np.isin(np.arange(len(values)), edges)
 
 
 def test_the_allan_deviation_of_white_noise_and_of_a_drift_follow_their_closed_forms():
@@ -49,3 +50,20 @@ def test_a_clear_jump_is_found_in_a_short_series():
 def test_too_few_readings_give_neither():
     few = np.arange(3.0)
     assert not jumps(few, few**9, few + 1).any() and not len(allan_deviation(few, few, few + 1)["tau"])
+
+
+def test_the_first_error_bar_of_the_allan_deviation_is_its_scatter():
+    rng, seconds = np.random.default_rng(3), 600.0 * np.arange(48)
+    first = pd.DataFrame(
+        next(Track(seconds, rng.normal(size=48), *np.ones((2, 48))).allan()) for _ in range(600)
+    )
+    assert first.stderr.mean() == pytest.approx(first.deviation.std(), rel=0.1)
+
+
+def test_a_dip_is_one_event_with_its_length_and_a_lasting_change_is_a_jump():
+    rng, seconds = np.random.default_rng(4), 600.0 * np.arange(48)
+    t1 = 2e-4 * np.exp(rng.normal(0, 0.08, 48))
+    t1[10:12] /= 3
+    t1[30:] /= 4
+    track = Track(seconds, t1, 0.06 * t1, 0.06 * t1, false_alarm(156), is_scale=True)
+    assert track.events == [Event(10, 12), Event(30)]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class SignalKind(Kind):
     noun = "a signal"
     blank_summary: ClassVar[Mapping[str, Any]] = {"signal": None}
-    files = ("signal.csv", "series.csv", "allan.csv")
+    files = ("signal.csv", "series.csv", "allan.csv", "events.csv")
 
     def part(self, job: Job) -> Part | None:
         if not job.tables.signal or job.tables.signal.is_list or job.tables.sensor:

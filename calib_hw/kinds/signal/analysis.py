@@ -63,7 +63,8 @@ class SignalAnalysis(Analysis):
         return signal_description(self.result)
 
     def save(self, folder: Path) -> None:
-        save_tables((self.result.table, self.result.series, self.result.allan), self.run, folder)
+        result = self.result
+        save_tables((result.table, result.series, result.allan, result.events), self.run, folder)
 
 
 def save_tables(tables: Sequence[pd.DataFrame], run: Run, folder: Path) -> None:

@@ -3,7 +3,7 @@
 from calib_hw.data.signal import target_noun
 from calib_hw.report.methods.paragraph import Description
 from calib_hw.signals.result import MIRRORED, SignalResult
-from calib_hw.signals.time_series import FALSE_ALARM
+from calib_hw.signals.time_series import false_alarm
 from calib_hw.wording import counted
 
 
@@ -40,9 +40,10 @@ def tracking_description(result: SignalResult) -> Description:
     if not (readings := result.readings):
         return Description()
     method = (
-        "Each later reading was analysed by itself. A step between readings counts as a jump if it exceeds "
-        f"what their errors and a random walk allow, at a false-alarm rate of {FALSE_ALARM:.1%} for the "
-        "series. The Allan deviation is the overlapping one."
+        "Each later reading was analysed by itself. A jump or a dip was marked where it exceeded what the "
+        "errors and the usual steps of that series allow, at a nominal false-alarm rate of "
+        f"{100 * false_alarm(len(result.signal.targets)):.2g}% for each series. The Allan deviation is the "
+        "overlapping one."
     )
     size = f"The job took {counted(len(readings), 'reading')} of about {readings[-1].shots:,} shots"
     if result.signal.every:

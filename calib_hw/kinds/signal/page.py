@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from calib_hw.data.signal import target_noun
 from calib_hw.data.store.records import ChipLayout
@@ -21,6 +22,8 @@ from calib_hw.wording import counted
 
 # More panels would not fit a page.
 _MOST_TRACKS = 6
+# More would overlap on the axis of the heat map.
+_MOST_LABELS = 30
 
 
 def signal_sections(result: SignalResult, chip: ChipLayout | None) -> Iterator[Section]:
@@ -98,14 +101,47 @@ def tracking_section(result: SignalResult) -> Section:
         "next. While it follows the line of shot noise, averaging for longer helps; where it turns up, the "
         "signal moves. Jumps count too."
     ]
+    figures = {}
     if len(shown) < len(spreads):
         text.append(
-            f"These are the {len(shown)} of {len(spreads)} that moved most. series.csv holds them all."
+            f"The map shows all {len(spreads)}, with grey where a reading is lost. The curves are of the "
+            f"{len(shown)} that moved most, and series.csv holds them all."
         )
-    figures = {"series": _series_figure(series, shown, result.quantity.leading)}
+        figures["series_map"] = _heat_map(result, series)
+    figures["series"] = _series_figure(series, shown, result.quantity.leading)
     if not result.allan.empty:
         figures["allan_deviation"] = _allan_figure(result, shown)
     return Section("Against time", text, figures)
+
+
+def _heat_map(result: SignalResult, series: pd.DataFrame) -> Figure:
+    """Every target's distance from its own median. A reading that is lost or missing is grey."""
+    output = result.quantity.leading
+    table = series.assign(value=series.value.where(series.ok)).pivot(
+        index="qubits", columns="reading", values="value"
+    )
+    numbers = np.arange(series.reading.min(), series.reading.max() + 1)
+    table = table.reindex(index=series.qubits.unique(), columns=numbers)
+    medians = table.median(axis=1)
+    if output.unit == "s":
+        changes = 100 * (table.div(medians, axis=0) - 1).to_numpy()
+        label = f"Change of {output.words} from its median (%)"
+    else:
+        unit, size = SHOWN[output.unit]
+        changes = table.sub(medians, axis=0).to_numpy() / size
+        label = f"Change of {output.words} from its median ({unit})"
+    # One large jump must not wash out the rest.
+    reach = float(np.nanquantile(np.abs(changes), 0.995)) or 1.0
+    rows = np.arange(len(table))
+    figure, axes = new_figure(height=min(2.4 + 0.12 * len(table), 8))
+    mesh = axes.colour_map(numbers, rows, changes, label, cmap="RdBu", vmin=-reach, vmax=reach)
+    figure.colorbar(mesh, ax=axes, label=label, extend="both")
+    ticks = rows[:: -(-len(rows) // _MOST_LABELS)]
+    axes.set_yticks(ticks, table.index[ticks])
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="Reading", ylabel=target_noun(result.signal.targets[0]).capitalize(), facecolor=GREY)
+    axes.invert_yaxis()
+    return figure
 
 
 def _series_figure(series: pd.DataFrame, shown: Sequence[str], output: Output) -> Figure:

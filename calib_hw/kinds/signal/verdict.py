@@ -18,6 +18,8 @@ from calib_hw.wording import Amount, between, counted, listed, two_digits, with_
 SHOWN = {"Hz": ("kHz", 1e3), "s": ("µs", 1e-6), "rad": ("mrad", 1e-3), "": ("%", 1e-2)}
 # A longer table would push the headline off a terminal's screen, so medians stand for it.
 _MOST_ROWS = 12
+# Likewise, only the latest events are named.
+_MOST_EVENTS = 4
 # An interval that is widened less than this needs no remark. It is a convention.
 _WIDENED = 1.5
 
@@ -138,12 +140,23 @@ def tracking_rows(result: SignalResult) -> Iterator[Row]:
     if len(good) and is_single:
         yield Row("Latest reading", amount(good.iloc[-1]), f"at {good.time.iloc[-1]:%Y-%m-%d %H:%M} UTC")
     if np.isfinite(least := result.least_jump):
-        jumps = list(readings[readings.jump].itertuples())
-        if is_single:
-            where = f"at {listed((f'{row.time:%H:%M}' for row in jumps), 4)}"
-        else:
-            where = f"on {listed((f'{row.qubits} at {row.time:%H:%M}' for row in jumps), 4)}"
-        yield Row(f"Jumps over {error(least, unit)}", str(len(jumps)), f"seen {where} UTC" if jumps else "")
+        events = result.events
+        where = "events.csv lists them" if len(events) else ""
+        yield Row(f"Jumps and dips over {error(least, unit)}", str(len(events)), where)
+        noun = target_noun(result.signal.targets[0])
+        for event in events.tail(_MOST_EVENTS).itertuples():
+            yield _event_row(event, noun)
+
+
+def _event_row(event: Any, noun: str) -> Row:
+    unit, size = SHOWN[event.unit]
+    when = f"at {event.time:%H:%M} UTC"
+    if np.isfinite(event.lasts):
+        when += f", for {event.lasts / 60:.0f} min"
+    if event.recalibrated:
+        when += ", as the device was recalibrated"
+    change = f"{'+' if event.size > 0 else '-'}{two_digits(abs(event.size) / size)} {unit}"
+    return Row(f"{event.kind.capitalize()} on {noun} {event.qubits}", change, when)
 
 
 def _search_notes(result: SignalResult) -> Iterator[str]:

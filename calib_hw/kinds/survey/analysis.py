@@ -69,7 +69,8 @@ class SurveyAnalysis(Analysis):
         return Description(definitions, sentences, {"selection": size})
 
     def save(self, folder: Path) -> None:
-        save_tables((self.result.table, self.result.series, self.result.allan), self.run, folder)
+        result = self.result
+        save_tables((result.table, result.series, result.allan, result.events), self.run, folder)
 
     @property
     def _singles(self) -> list[SignalAnalysis]:

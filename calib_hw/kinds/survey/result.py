@@ -48,6 +48,10 @@ class SurveyResult:
     def allan(self) -> pd.DataFrame:
         return _joined(part.allan.assign(quantity=name) for name, part in self.parts.items())
 
+    @property
+    def events(self) -> pd.DataFrame:
+        return _joined(part.events.assign(quantity=name) for name, part in self.parts.items())
+
     @cached_property
     def named(self) -> pd.DataFrame:
         """One row of the table for each part that has a finding, with the worst first.
