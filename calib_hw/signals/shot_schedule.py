@@ -62,7 +62,7 @@ def search_shots(signal: Signal, spent: Sequence[int], values: Sequence[Value]) 
         }
     left = float(signal.shots - sum(spent))
     if signal.precision and spent:
-        left = min(left, _to_reach(signal.precision, signal.rounds, spent, values))
+        left = min(left, _to_reach(signal, signal.precision, spent, values))
     if left <= 0 or (number > signal.rounds and left < _LEAST_ROUND):
         return {}
     shots = left
@@ -108,13 +108,13 @@ def _early(factor: float, total: float) -> float:
     return min(_MOST_EARLY_SHARE * total, factor * np.sqrt(total))
 
 
-def _to_reach(precision: float, rounds: int, spent: Sequence[int], values: Sequence[Value]) -> int:
+def _to_reach(signal: Signal, precision: float, spent: Sequence[int], values: Sequence[Value]) -> int:
     """The further shots that a precision takes, since a variance falls as one over the shots."""
-    if len(spent) >= rounds + _EXTRA_ROUNDS:
+    if len(spent) >= signal.rounds + _EXTRA_ROUNDS:
         return 0
     # An interval that is widened may be so by chance, or for a drift that no shots would cure. So the planned
     # rounds are sized for shot noise, and an added one at most doubles the shots.
-    is_planned = len(spent) < rounds
+    is_planned = len(spent) < signal.rounds
     errors = [
         value.stderr / (value.widening if is_planned else 1) / worthwhile_error(precision, value.moved)
         for value in values
@@ -128,5 +128,8 @@ def _to_reach(precision: float, rounds: int, spent: Sequence[int], values: Seque
     if errors and (worst := ratios[ratios <= _MOST_FOR_WORST * np.median(ratios)].max()) > 1:
         worth = sum(spent) - (1 - _LADDER_WORTH) * spent[0]
         most = np.inf if is_planned else sum(spent)
-        shots = max(shots, np.clip(worth * (_SPARE * worst - 1), _LEAST_ROUND, most))
+        # Each scan of each round must find its fringe alone, in case the signal moves.
+        rounds = max(signal.rounds - len(spent), 1)
+        least = _LEAST_READING * len(QUANTITIES[signal.quantity].sequences) * rounds
+        shots = max(shots, least, min(worth * (_SPARE * worst - 1), most))
     return int(shots)

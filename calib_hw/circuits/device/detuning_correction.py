@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
+import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations
 from math import isfinite, pi
 from numbers import Integral, Real
 from pathlib import Path
@@ -21,16 +24,19 @@ from qiskit.transpiler.basepasses import MetaPass
 
 from calib_hw.circuits.active_qubits import active_qubits
 from calib_hw.circuits.binding import needs_binding, on_clock, seconds_in
-from calib_hw.circuits.device.timeline import NO_WAIT, duration, timeline
+from calib_hw.circuits.device.timeline import NO_WAIT, Timed, duration, timeline
 from calib_hw.circuits.gate_angles import placed
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.data.arrays import Floats
 from calib_hw.errors import InputError
+from calib_hw.wording import listed
 
 Device: TypeAlias = BackendV2 | Target | None
 
 # In a corrected circuit's metadata: the qubits whose detunings it cancels.
 _CANCELLED = "detunings_cancelled"
+
+log = logging.getLogger(__name__)
 
 
 def cancel_detunings(circuit: QuantumCircuit, detunings: Any, device: Device) -> QuantumCircuit:
@@ -39,37 +45,57 @@ def cancel_detunings(circuit: QuantumCircuit, detunings: Any, device: Device) ->
     Idle times are the delays, and the gaps that remain when every gate runs as late as possible, as on IBM's
     devices. A circuit without measurements counts as a part of a longer one, and is corrected to both ends.
 
+    While two qubits of the circuit both idle, a ZZ shift ζ acts as RZ(−πζt) on each, and as a rotation about
+    ZZ. The first part is cancelled too, where ζ is given.
+
     Args:
         circuit: Transpiled for the device. Its layout is kept.
-        detunings: Hz by physical qubit; or the result of a ``[signal]`` job, its table or its run folder, of
-            which each qubit's last detuning that is marked ok counts. Other qubits are left as they are.
+        detunings: Hz by physical qubit, and ZZ in Hz by pair; or the result of a ``[signal]`` job, its table
+            or its run folder, of which the last detuning or ZZ that is marked ok counts; or a list of these.
         device: Whose gate times apply. None is the ideal simulator, on which only delays take time. A result
             or a run folder must come from this device, or from the one of which it is a snapshot.
     """
     target = getattr(device, "target", device)
-    hertz = _by_qubit(detunings, device)
+    measured = _by_site(detunings, device)
     _check(circuit, target)
     units = {step.operation.unit for step in circuit.get_instructions("delay")}
     if target and units - {"dt"} and not needs_binding(circuit):
         # A device rounds a delay to its clock, and the phase is that of the rounded one.
         circuit = on_clock(circuit, target)
     is_part = "measure" not in circuit.count_ops()
-    seen = set(range(circuit.num_qubits) if is_part else active_qubits(circuit))
-    hertz = {qubit: value for qubit, value in hertz.items() if qubit in seen and value}
+    active = set(active_qubits(circuit))
+    seen = set(range(circuit.num_qubits)) if is_part else active
+    hertz = {qubit: measured[qubit] for qubit in seen if measured.get(qubit)}
+    # A neighbour that the circuit does not use stays in |0⟩, and shifts nothing.
+    zz = {pair: value for pair, value in measured.items() if isinstance(pair, tuple) and active >= {*pair}}
+    changed = hertz.keys() | set().union(*zz)
     cancelled = circuit.metadata.get(_CANCELLED, [])
-    if twice := hertz.keys() & cancelled:
+    if twice := changed & {*cancelled}:
         raise InputError(
             f"The circuit already cancels the detuning of qubit {min(twice)}; give the uncorrected circuit."
         )
+    if left := sorted(active - measured.keys() - {*cancelled}):
+        log.warning("No detuning is known for the circuit's qubits %s, so theirs is left.", listed(left, 12))
+
     corrected = circuit.copy_empty_like()
-    corrected.metadata = circuit.metadata | {_CANCELLED: sorted([*cancelled, *hertz])}
-    for event in _with_idle_times(circuit, target, is_part=is_part):
+    corrected.metadata = circuit.metadata | {_CANCELLED: sorted([*cancelled, *changed])}
+    # Two points that lie far apart show whether a gap depends on a parameter.
+    points = [
+        {parameter: scale * (k + 1) for k, parameter in enumerate(circuit.parameters)} for scale in (1, 1e5)
+    ]
+    timed = timeline(circuit, target, points)
+    start = -duration(timed) if is_part else None
+    shifts = _zz_angles(timed, zz, start)
+    for event in _with_idle_times(circuit, target, timed, start):
         if isinstance(event, CircuitInstruction):
             corrected.append(event)
             continue
-        qubit, seconds = event
+        qubit, seconds, before = event
+        angle = shifts.pop((qubit, before), 0.0)
         if qubit in hertz and seconds != 0:
-            corrected.rz(-2 * pi * hertz[qubit] * seconds, qubit)
+            angle -= 2 * pi * hertz[qubit] * seconds
+        if angle != 0:
+            corrected.rz(angle, qubit)
     return corrected
 
 
@@ -77,7 +103,7 @@ class _TakingTables(MetaPass):
     """Qiskit compares a pass's arguments with ``==``, which a data frame refuses. So it gets a dictionary."""
 
     def __call__(cls, detunings: Any, device: Device) -> Any:
-        return super().__call__(_by_qubit(detunings, device), device)
+        return super().__call__(_by_site(detunings, device), device)
 
 
 class CancelDetunings(TransformationPass, metaclass=_TakingTables):
@@ -95,28 +121,51 @@ class CancelDetunings(TransformationPass, metaclass=_TakingTables):
 
 
 def _with_idle_times(
-    circuit: QuantumCircuit, target: Target | None, *, is_part: bool
-) -> Iterator[CircuitInstruction | tuple[int, Any]]:
-    """The instructions, and after each idle time its qubit and its seconds, which may be an expression."""
-    # Two points that lie far apart show whether a gap depends on a parameter.
-    points = [
-        {parameter: scale * (k + 1) for k, parameter in enumerate(circuit.parameters)} for scale in (1, 1e5)
-    ]
-    timed = timeline(circuit, target, points)
-    start = -duration(timed)
+    circuit: QuantumCircuit, target: Target | None, timed: Sequence[Timed], start: Floats | None
+) -> Iterator[CircuitInstruction | tuple[int, Any, int | None]]:
+    """The instructions, and after each idle time its qubit and its seconds, which may be an expression.
+
+    A gap also has the position in ``timed`` of the step that ends it. Without a ``start``, a qubit's time
+    counts from its first step to its last.
+    """
     free_since: dict[int, Floats] = {}
-    times = iter(timed)
+    spans = enumerate(timed)
     for step in placed(circuit):
         if step.instruction.name != "barrier":
-            span = next(times)
+            position, span = next(spans)
             for qubit in step.qubits:
-                yield qubit, _gap(span.start - free_since.get(qubit, start if is_part else span.start))
+                since = free_since.get(qubit, span.start if start is None else start)
+                yield qubit, _gap(span.start - since), position
                 free_since[qubit] = span.end
         yield step.instruction
         if step.instruction.name == "delay":
-            yield step.qubits[0], _delay_seconds(step.instruction, target)
-    if is_part:
-        yield from ((qubit, _gap(-since)) for qubit, since in free_since.items())
+            yield step.qubits[0], _delay_seconds(step.instruction, target), None
+    if start is not None:
+        yield from ((qubit, _gap(-since), len(timed)) for qubit, since in free_since.items())
+
+
+def _zz_angles(
+    timed: Sequence[Timed], zz: Mapping[tuple[int, ...], float], start: Floats | None
+) -> dict[tuple[int, int | None], float]:
+    """The angle πζt for the time t that both of a pair idle, by qubit and the position of its next gate."""
+    # For each qubit, the times from which and until which it idles, by that position.
+    idle: dict[int, dict[int, tuple[Floats, Floats]]] = defaultdict(dict)
+    free_since = {} if start is None else {qubit: start for pair in zz for qubit in pair}
+    for position, span in enumerate(timed):
+        for qubit in span.step.qubits if span.name != "delay" else ():
+            if qubit in free_since:
+                idle[qubit][position] = free_since[qubit], span.start
+            free_since[qubit] = span.end
+    for qubit, since in free_since.items():
+        idle[qubit][len(timed)] = since, np.zeros_like(since)
+    angles: dict[tuple[int, int | None], float] = defaultdict(float)
+    for pair, hertz in zz.items():
+        for qubit, neighbour in permutations(pair):
+            begins, ends = np.swapaxes([*idle[neighbour].values()], 0, 1)
+            for position, (begin, end) in idle[qubit].items():
+                overlaps = np.maximum(np.minimum(end, ends) - np.maximum(begin, begins), 0)
+                angles[qubit, position] += pi * hertz * _gap(overlaps.sum(axis=0))
+    return angles
 
 
 def _gap(seconds: Floats) -> float:
@@ -141,21 +190,35 @@ def _check(circuit: QuantumCircuit, target: Target | None) -> None:
         raise InputError("The circuit is not on the device's own qubits and gates; transpile it first.")
 
 
-def _by_qubit(source: Any, device: Device) -> dict[int, float]:
+def _by_site(source: Any, device: Device) -> dict[int | tuple[int, ...], float]:
+    """In Hz: detunings by qubit, and ZZ by pair with the lower qubit first."""
+    if isinstance(source, list | tuple):
+        return {site: value for part in source for site, value in _by_site(part, device).items()}
     if not isinstance(source, Mapping):
         rows, measured_on = _read(source)
         _check_same_chip(measured_on, getattr(device, "name", ""))
-        good = (row for row in rows if row.get("quantity") == "detuning" and row["ok"])
-        # A probe's row is of several qubits together, and says nothing of each.
-        source = {int(row["qubits"]): row["value"] for row in good if str(row["qubits"]).isdecimal()}
+        source = {}
+        for row in rows:
+            qubits = tuple(int(qubit) for qubit in str(row.get("qubits")).split("-") if qubit.isdecimal())
+            # A probe's detuning is of several qubits together, and says nothing of each.
+            if (row.get("quantity"), len(qubits)) in (("detuning", 1), ("zz", 2)) and row["ok"]:
+                source[qubits if len(qubits) > 1 else qubits[0]] = row["value"]
         if not source:
             raise InputError(
                 'No qubit has a detuning that is marked ok; measure quantity = "detuning" first.'
             )
-    for qubit, value in source.items():
-        if not (isinstance(qubit, Integral) and isinstance(value, Real) and isfinite(value)):
-            raise InputError(f"{qubit!r}: {value!r} is no detuning; give Hz by qubit, as in {{5: 2e4}}.")
-    return {int(qubit): float(value) for qubit, value in source.items()}
+    measured: dict[int | tuple[int, ...], float] = {}
+    for site, value in source.items():
+        is_pair = isinstance(site, tuple) and len({*site}) == len(site) == 2
+        qubits = site if is_pair else (site,)
+        if not (
+            all(isinstance(qubit, Integral) for qubit in qubits)
+            and isinstance(value, Real)
+            and isfinite(value)
+        ):
+            raise InputError(f"{site!r}: {value!r} is no detuning; give Hz by qubit, as in {{5: 2e4}}.")
+        measured[tuple(sorted(map(int, site))) if is_pair else int(site)] = float(value)
+    return measured
 
 
 def _read(source: Any) -> tuple[list[dict[str, Any]], str | None]:

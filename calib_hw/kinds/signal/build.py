@@ -16,7 +16,7 @@ from qiskit.providers import BackendV2
 from calib_hw.circuits.active_qubits import active_qubits, restrict
 from calib_hw.circuits.circuit_files import load_circuit
 from calib_hw.circuits.device.placement import Chip, apart
-from calib_hw.circuits.device.properties import coupler_errors
+from calib_hw.circuits.device.properties import coupler_errors, lifetimes
 from calib_hw.circuits.digests import circuits_digest
 from calib_hw.circuits.lowering import REPEAT
 from calib_hw.circuits.signal_circuits import Sequencer, refuse_unless_phase, signal_circuits
@@ -189,6 +189,8 @@ class SignalPart(Part):
         groups: Sequence[Sequence[int]],
         backend: BackendV2 | None,
     ) -> dict[str, QuantumCircuit]:
+        if backend and self.quantity.is_symmetric:
+            targets = [_longest_lived_first(pair, backend) for pair in targets]
         seed = self.backend_table.seed
         return signal_circuits(sequences, targets, groups, backend, process=self.process, seed=seed)
 
@@ -287,6 +289,11 @@ class SignalPart(Part):
         name, circuit = next(iter(experiment.circuits.items()))
         settings = [Setting(name, (float(count),) * circuit.num_parameters, 1) for count in (1, 2)]
         return float(np.diff(shot_seconds(experiment, settings, self.backend_table, backend))[0])
+
+
+def _longest_lived_first(pair: Target, backend: BackendV2) -> Target:
+    """By the T2 that the device reports. A pair keeps its name, whichever of its qubits senses."""
+    return tuple(sorted(pair, key=lambda qubit: -(lifetimes(backend.target, qubit)[1] or 0)))
 
 
 def _tick_seconds(backend: BackendV2 | None) -> float:

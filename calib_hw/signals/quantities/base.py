@@ -66,6 +66,7 @@ class Quantity:
         range: The default of the job's key. Zero where all values are searched.
         width: The qubits of a target. Zero where the user's circuit decides.
         two_qubit_gate: The gate that it needs on a pair, which must then be coupled.
+        is_symmetric: Whether either qubit of a pair could sense it, so that the one with the longer T2 does.
         feels_neighbours: Whether an excited neighbour changes it, so that neighbours must take turns.
         relative_variance: The square of its relative error on a Heron, times the shots of a lone round. A
             list shares its shots by this. The default is for what may be zero, and has no relative error.
@@ -85,6 +86,7 @@ class Quantity:
     scans_in_list: Callable[[Scan, float], Mapping[str, Scan]] | None = None
     width: int = 1
     two_qubit_gate: str = ""
+    is_symmetric: bool = False
     feels_neighbours: bool = True
     relative_variance: float = 50.0
     probe_radians: float = 0.0

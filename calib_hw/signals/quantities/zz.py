@@ -73,12 +73,13 @@ QUANTITY = Quantity(
     sequences={"echo": _echo},
     scans=_scans,
     definition="The ZZ shift ζ is defined so that a wait t gives the state |11⟩ the phase −2πζt.",
-    method="It was measured by an echo that flips both qubits, keeping the shots in which the second was "
-    "read as excited. In some of those it had decayed, so the value is midway between the fits with and "
-    "without the most that there can be, and its interval spans both.",
+    method="It was measured by an echo that flips both qubits, on the one with the longer reported T2, "
+    "keeping the shots in which the other was read as excited. In some of those it had decayed, so the value "
+    "is midway between the fits with and without the most that there can be, and its interval spans both.",
     waits=True,
     longest=400e-6,  # about twice the best T2 of today's devices
     range=2e6,
     width=2,
+    is_symmetric=True,
     corrected=_allowing_for_misread_partner,
 )

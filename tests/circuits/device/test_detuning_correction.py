@@ -11,6 +11,8 @@ from qiskit.transpiler import PassManager
 from qiskit_aer import AerSimulator
 
 from calib_hw.circuits import CancelDetunings, cancel_detunings, fake_device
+from calib_hw.circuits.simulation.chip import ChipSimulation
+from calib_hw.data.planted import Planted
 from calib_hw.errors import InputError
 
 DETUNINGS = {0: 9e4, 1: -2e5, 2: 3e5, 3: 1.5e5, 4: -4e5}
@@ -139,3 +141,43 @@ def test_what_cannot_be_corrected_is_refused(tmp_path):
     beside.cx(0, 1)
     with pytest.raises(InputError, match="depends on a parameter"):
         CancelDetunings(DETUNINGS, None)(beside)
+
+
+def test_the_one_qubit_part_of_zz_is_cancelled_so_that_a_ghz_state_keeps_its_parity(caplog):
+    detunings = {(0,): 2e4, (1,): -3e4, (2,): 1e4}
+    zz = {(0, 1): 3e4, (1, 2): 2e4, (2, 3): 9e4}
+    ghz = QuantumCircuit(4, 3)
+    ghz.h(0)
+    ghz.cx([0, 1], [1, 2])
+    ghz.barrier(range(3))
+    ghz.delay(10, range(3), "us")
+    ghz.barrier(range(3))
+    ghz.h(range(3))
+    ghz.measure(range(3), range(3))
+
+    def parity(circuit):
+        [chances] = ChipSimulation(circuit, 1, None, Planted(detunings, zz), []).probabilities([[]])
+        return chances @ [(-1) ** outcome.bit_count() for outcome in range(8)]
+
+    by_qubit = {qubit: value for (qubit,), value in detunings.items()}
+    table = pd.DataFrame(
+        {"qubits": ["1-0", "1-2", "2-3"], "quantity": "zz", "value": zz.values(), "ok": True}
+    )
+    assert parity(cancel_detunings(ghz, by_qubit, None)) == pytest.approx(-1)
+    assert parity(cancel_detunings(ghz, [by_qubit, table], None)) == pytest.approx(1)
+    assert not caplog.text
+    cancel_detunings(ghz, {1: 2e4}, None)
+    assert "No detuning is known for the circuit's qubits 0, 2" in caplog.text
+
+
+def test_zz_is_cancelled_only_for_the_time_that_both_qubits_idle():
+    circuit = QuantumCircuit(2, 2)
+    circuit.sx(0)
+    circuit.delay(6, 0, "us")
+    circuit.sx(1)
+    circuit.delay(2, 1, "us")
+    circuit.measure([0, 1], [0, 1])
+    angles = [
+        step.params[0] for step in cancel_detunings(circuit, {(0, 1): 1e4}, None).get_instructions("rz")
+    ]
+    assert angles == pytest.approx([np.pi * 1e4 * 2e-6] * 2)

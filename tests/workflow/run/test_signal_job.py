@@ -73,6 +73,13 @@ def test_each_quantity_has_its_sign_and_its_qubits(undrawn):
     )
 
 
+def test_zz_is_sensed_on_the_qubit_with_the_longer_t2_whichever_is_named_first(undrawn):
+    # The device reports a T2 of 79 µs for qubit 1, and of 25 µs for qubit 2.
+    forwards, backwards = (calib_hw.run(job("zz", pair, rounds=1)).signal.table for pair in ([1, 2], [2, 1]))
+    assert backwards.qubits[0] == "2-1" and backwards.value[0] == pytest.approx(-8e3, abs=2500)
+    assert backwards.stderr[0] == pytest.approx(forwards.stderr[0], rel=0.3)
+
+
 def test_an_echo_finds_t2_whatever_the_detunings_and_the_zz_between_neighbours(undrawn):
     # Had the neighbours been echoed together, 60 kHz of ZZ would have ended the signal within 9 µs.
     result = calib_hw.run(job("t2", [0, 1, 2], shots=10_000))
