@@ -88,8 +88,7 @@ class SignalResult:
         """The same for each reading. ``time`` is when its shots ran, and ``jump`` whether one preceded."""
         jumps = np.zeros(len(self._series), dtype=bool)
         for rows, track in self._tracks.values():
-            for event in track.events:
-                jumps[rows[list(event.edges)]] = True
+            jumps[rows] = track.jumps
         return self._series.assign(jump=jumps)
 
     @cached_property

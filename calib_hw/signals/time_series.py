@@ -133,15 +133,22 @@ class Track:
             ratios = depths / np.sqrt(variances) / steps.limit(share * self.false_alarm, out, back)
             # One large step beside an ordinary one is a jump.
             returns = np.abs(changes[out] + changes[back]) < depths / 2
-            excursions += [(ratios[k], k + 1, k + m + 1) for k in np.flatnonzero(returns & (ratios > 1))]
-        events, edges = [], set()
+            starts = np.flatnonzero(returns & (ratios > 1)).tolist()
+            excursions += [(ratios[k], k + 1, k + m + 1) for k in starts]
+        events = []
+        edges: set[int] = set()
         for _, start, stop in sorted(excursions, reverse=True):
             if edges.isdisjoint({start, stop}):
-                events.append(Event(int(start), int(stop)))
+                events.append(Event(start, stop))
                 edges |= {start, stop}
         jumps = 1 + np.flatnonzero(np.abs(changes) > self._jump_limits)
         events += [Event(int(start)) for start in jumps if start not in edges]
         return sorted(events, key=lambda event: event.start)
+
+    @property
+    def jumps(self) -> Bools:
+        """Whether a step of an event came just before each reading."""
+        return np.isin(np.arange(len(self.values)), [edge for event in self.events for edge in event.edges])
 
     @property
     def least_jump(self) -> float:

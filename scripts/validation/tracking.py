@@ -63,9 +63,8 @@ def night(walk: float, jump_count: int, rng: Generator) -> Night:
     track = Track(seconds, values, errors, shot_noise=errors / widenings)
     is_planted = np.isin(np.arange(len(good)), np.searchsorted(good.index, when))
     share = max(taken.shots for taken in history.readings) / sum(taken.shots for taken in history.search)
-    edges = [edge for event in track.events for edge in event.edges]
-    true_jumps = int(is_planted[edges].sum())
-    return Night(rows, true_jumps, len(edges) - true_jumps, list(track.allan()), share)
+    true_jumps = int((track.jumps & is_planted).sum())
+    return Night(rows, true_jumps, int(track.jumps.sum()) - true_jumps, list(track.allan()), share)
 
 
 def check_steady(limits: Limits, nights: Sequence[Night], rms: float) -> None:

@@ -12,8 +12,7 @@ def allan_deviation(seconds, values, errors):
 
 
 def jumps(seconds, values, errors):
-    edges = [edge for event in Track(seconds, values, errors, errors).events for edge in event.edges]
-    return np.isin(np.arange(len(values)), edges)
+    return Track(seconds, values, errors, errors).jumps
 
 
 def test_the_allan_deviation_of_white_noise_and_of_a_drift_follow_their_closed_forms():
