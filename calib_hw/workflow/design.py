@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,13 +15,18 @@ from qiskit.providers import BackendV2
 
 from calib_hw.calibration.inference.branches import find_branches
 from calib_hw.calibration.response.response import Response
+from calib_hw.circuits.binding import needs_binding
 from calib_hw.circuits.device.compilation import compile_circuits
-from calib_hw.circuits.sensors import PROBES, Sensor, build_sensor
+from calib_hw.circuits.device.properties import planted_in
+from calib_hw.circuits.sensors import Sensor, build_sensor
 from calib_hw.circuits.simulation.sampling import Simulation
 from calib_hw.data.atomic_write import replacing
 from calib_hw.data.domain import SENSOR, Range
+from calib_hw.data.planted import COHERENT, NOTHING
 from calib_hw.errors import InputError
-from calib_hw.fisher.probe_design.search import search_probe
+from calib_hw.fisher.probe_design.repair import repair_probe
+from calib_hw.fisher.probe_design.search import check_design_size, search_probe
+from calib_hw.job_file.backend import BackendTable
 from calib_hw.job_file.job import Job, JobSource, read_job
 from calib_hw.job_file.study import read_study
 from calib_hw.jobs.backends import open_backend, to_compile_for
@@ -49,15 +55,20 @@ class ProbeScore:
 
 @dataclass(frozen=True, repr=False)
 class Design(Shown):
-    """What `design` wrote, for which physical ``qubits``, and the scores, the designed probe's first."""
+    """What `design` wrote, for which physical ``qubits``, and the scores, the designed probe's first.
+
+    Attributes:
+        gain_file: For a repaired probe, a study that runs it before and after.
+    """
 
     circuit_file: Path
     job_file: Path
     device: str
     qubits: tuple[int, ...]
     theta_range: Range
-    sql: float
+    sql: float | None
     scores: tuple[ProbeScore, ...]
+    gain_file: Path | None = None
 
     @property
     def findings(self) -> Verdict:
@@ -71,15 +82,21 @@ class Design(Shown):
         caption = (
             f"The design is scored on [{low:.4g}, {high:.4g}], and the others on their best range as wide."
         )
+        if self.gain_file:
+            caption = f"Both are scored on [{low:.4g}, {high:.4g}], and on the same qubits."
+        limit = f" The SQL is {self.sql:g}." if self.sql else ""
         return Verdict(
             f"Fisher information per shot, predicted from the errors of {self.device} "
-            f"(simulated, not measured). The SQL is {self.sql:g}.",
+            f"(simulated, not measured).{limit}",
             tables=(Table(caption, rows, left=[0]),),
         )
 
     @property
     def closing(self) -> tuple[str, ...]:
-        return f"Wrote {self.circuit_file} and {self.job_file}.", f"Next: calib-hw run {self.job_file}"
+        lines = [f"Wrote {self.circuit_file} and {self.job_file}.", f"Next: calib-hw run {self.job_file}"]
+        if self.gain_file:
+            lines.append(f"To measure what the repair gained: calib-hw run {self.gain_file}")
+        return tuple(lines)
 
 
 def design(
@@ -92,8 +109,8 @@ def design(
 ) -> Design:
     """Find the probe and measurement with the best worst-case Fisher information. No shots are spent.
 
-    The job's ``[sensor]`` gives the number of qubits, its ``[grid]`` the range of θ, and its ``[backend]``
-    the noise and the seed.
+    The job's ``[sensor]`` gives the number of qubits, or a circuit of the user's own to repair. Its
+    ``[grid]`` gives the range of θ, and its ``[backend]`` the errors and the seed.
 
     Args:
         out: The folder for ``<job>_designed.qasm`` and ``<job>_designed.toml``; by default the job's own.
@@ -103,37 +120,73 @@ def design(
         raise InputError("design tunes one probe, not a study; give it a job file without [study].")
     given = read_job(job)
     tables = given.tables
-    size, theta_range = _request(given)
+    sensor, theta_range = _request(given)
     assert tables.sensor is not None
+    is_repair = not tables.sensor.built_in
     folder = given.folder if out is None else Path(out)
-    circuit_file, job_file = (folder / f"{given.name}_designed{suffix}" for suffix in (".qasm", ".toml"))
-    protected = () if force else (circuit_file, job_file)
+    endings = ["designed.qasm", "designed.toml"]
+    if is_repair:
+        endings += ["given.qasm", "gain.toml"]
+    files = {ending: folder / f"{given.name}_{ending}" for ending in endings}
+    protected = () if force else tuple(files.values())
     _refuse_to_replace(protected)
     folder.mkdir(parents=True, exist_ok=True)
 
-    backend = to_compile_for(tables.backend, open_backend(tables.backend, service=service))
+    backend = _model(tables.backend, service)
     readout = tables.sensor.readout or "bitstring"
-    allowed = tables.backend.qubits
-    seed = tables.backend.seed
-    circuit, qubits = search_probe(
-        size, theta_range, backend, readout=readout, allowed=allowed, seed=seed, progress=progress
-    )
+    allowed = tables.backend.qubits or _surveyed_qubits(tables.backend, backend)
+    options: dict[str, Any] = {"readout": readout, "seed": tables.backend.seed, "progress": progress}
+    circuit, qubits = sensor.circuit, allowed
+    if not is_repair:
+        circuit, qubits = search_probe(circuit.num_qubits, theta_range, backend, allowed=allowed, **options)
+    if is_repair or planted_in(backend).has_coherent:
+        circuit, qubits = repair_probe(circuit, theta_range, backend, allowed=qubits, **options)
+    assert qubits is not None
     scores = [_score("designed", build_sensor(circuit, readout=readout), backend, qubits, theta_range)]
     if scores[0].theta_range is None:
         raise InputError(
             f"No probe was found that identifies θ on all of [{theta_range[0]:g}, {theta_range[1]:g}]; "
             "narrow the grid, or add qubits."
         )
-    pinned = qubits if backend is not None and tables.sensor.copies == 1 else allowed
-    with locked(folder):
+    pinned = qubits if backend is not None and tables.sensor.copies == 1 else tables.backend.qubits
+    texts = {"designed.qasm": qasm3.dumps(circuit)}
+    texts["designed.toml"] = _job_text(given, [files["designed.qasm"].name], theta_range, pinned)
+    if is_repair:
+        scores.append(_score("as given", sensor, backend, qubits, theta_range))
+        both = [files["given.qasm"].name, files["designed.qasm"].name]
+        texts["given.qasm"] = qasm3.dumps(sensor.circuit)
+        texts["gain.toml"] = _job_text(given, both, theta_range, pinned)
+    with locked(folder), ExitStack() as drafts:
         # Another design may have ended during the search.
         _refuse_to_replace(protected)
-        with replacing(job_file) as job_draft, replacing(circuit_file) as circuit_draft:
-            circuit_draft.write_text(qasm3.dumps(circuit), encoding="utf-8")
-            job_draft.write_text(_job_text(given, circuit_file.name, theta_range, pinned), encoding="utf-8")
-    for name, sensor in _standard(size).items():
-        scores.append(_score(name, sensor, backend, allowed, theta_range, slide=True))
-    return Design(circuit_file, job_file, tables.backend.device, qubits, theta_range, size, tuple(scores))
+        for ending, text in reversed(texts.items()):
+            drafts.enter_context(replacing(files[ending])).write_text(text, encoding="utf-8")
+    for name, standard in ({} if is_repair else _standard(circuit.num_qubits)).items():
+        scores.append(_score(name, standard, backend, allowed, theta_range, slide=True))
+    written = files["designed.qasm"], files["designed.toml"]
+    return Design(
+        *written,
+        tables.backend.device,
+        qubits,
+        theta_range,
+        sensor.sql,
+        tuple(scores),
+        files.get("gain.toml"),
+    )
+
+
+def _model(table: BackendTable, service: QiskitRuntimeService | None) -> BackendV2 | None:
+    """The device to tune for. Beside a survey, planted errors are the truth that it was taken to find."""
+    if table.measured:
+        table = table.model_copy(update={"planted": None, "wander": False})
+    return to_compile_for(table, open_backend(table, service=service))
+
+
+def _surveyed_qubits(table: BackendTable, model: BackendV2 | None) -> tuple[int, ...] | None:
+    """Those whose coherent errors were measured, if any were. The others would seem to have none."""
+    errors = planted_in(model) if table.measured else NOTHING
+    sites = [site for quantity in COHERENT for site in getattr(errors, quantity)]
+    return tuple(sorted({qubit for site in sites for qubit in site})) or None
 
 
 def _refuse_to_replace(paths: tuple[Path, ...]) -> None:
@@ -142,20 +195,24 @@ def _refuse_to_replace(paths: tuple[Path, ...]) -> None:
             raise InputError(f"{path} exists, and a run may rest on it; pass --force, or another --out.")
 
 
-def _request(job: Job) -> tuple[int, Range]:
-    """The number of qubits, and the range of θ."""
-    if not job.tables.sensor or job.tables.sensor.built_in not in PROBES:
-        raise InputError(
-            'design builds its own circuit; give a built-in probe and a size, such as probe = "ghz" and '
-            "qubits = 6, or tune your own ansatz with calib_hw.fisher.optimise_probe."
-        )
+def _request(job: Job) -> tuple[Sensor, Range]:
+    """The job's probe, and the range of θ."""
     if job.tables.sweep is None:
-        raise InputError("design needs a range of θ; add a [grid] table with start and stop.")
-    [sensor] = job.tables.sensor.build(job.folder).values()
+        raise InputError("design needs a [sensor] and a range of θ; add a [grid] table with start and stop.")
+    sensor, *others = job.sensors.values()
+    if others or sensor.circuit.num_parameters != 1 or needs_binding(sensor.circuit):
+        raise InputError(
+            "design tunes one circuit that senses one angle; for several angles, tune an ansatz with "
+            "calib_hw.fisher.optimise_probe."
+        )
+    if job.tables.sensor and job.tables.sensor.qubits == "best":
+        raise InputError("design tunes a probe of a given size; give a number of qubits.")
+    check_design_size(sensor.circuit.num_qubits)
     theta = [setting.values[0] for setting in job.tables.sweep.settings(SENSOR, sensor.theta_range)]
-    if max(theta) - min(theta) >= 2 * np.pi:
-        raise InputError("No probe can tell θ from θ + 2π; make the grid narrower than that.")
-    return sensor.circuit.num_qubits, (min(theta), max(theta))
+    if max(theta) - min(theta) >= (sensor.period or np.inf):
+        period = "2π" if sensor.period == 2 * np.pi else f"{sensor.period:.4g}"
+        raise InputError(f"No probe can tell θ from θ + {period}; make the grid narrower than that.")
+    return sensor, (min(theta), max(theta))
 
 
 def _standard(size: int) -> dict[str, Sensor]:
@@ -201,11 +258,17 @@ def _score(
     return ProbeScore(name, gates, ends, float(fisher.min()), float(fisher.mean()))
 
 
-def _job_text(job: Job, circuit_name: str, theta_range: Range, qubits: tuple[int, ...] | None) -> str:
-    """The user's job with the new circuit, and with what the old probe implied spelt out."""
+def _job_text(job: Job, circuit_names: list[str], theta_range: Range, qubits: tuple[int, ...] | None) -> str:
+    """The user's job with the new circuit, and with what the old probe implied spelt out.
+
+    With several circuits, it is a study of them.
+    """
     tables: dict[str, Any] = dict(job.stored().tables)
-    kept = {key: value for key, value in tables["sensor"].items() if key in ("readout", "copies", "spacing")}
-    tables["sensor"] = {"probe": circuit_name, **kept}
+    replaced = ("probe", "qubits", "excitations")
+    kept = {key: value for key, value in tables["sensor"].items() if key not in replaced}
+    tables["sensor"] = {"probe": circuit_names[-1], **kept}
+    if len(circuit_names) > 1:
+        tables["study"] = {"sensor.probe": circuit_names}
     grid = tables.setdefault("grid", {})
     if not (grid.get("theta") or grid.get("axes")):
         grid |= {"start": theta_range[0], "stop": theta_range[1]}

@@ -3,9 +3,11 @@ import tomllib
 
 import numpy as np
 import pytest
+from qiskit.circuit import Parameter, QuantumCircuit
 
 import calib_hw
 from calib_hw.cli import main
+from calib_hw.job_file.study import read_study
 
 pytestmark = pytest.mark.usefixtures("undrawn_reports")
 
@@ -52,10 +54,34 @@ def test_without_noise_the_design_reaches_the_heisenberg_limit(tmp_path):
     assert "designed" in str(design)
 
 
+def test_a_probe_is_repaired_from_a_survey_alone_and_the_written_study_measures_the_gain(tmp_path):
+    probe = QuantumCircuit(1)
+    probe.sx(0)
+    probe.rz(Parameter("phi"), 0)
+    for _ in range(5):
+        probe.sx(0)
+    backend = {"name": "fake_manila", "planted": {"sx_angle": "0.15 rad"}}
+    signal = {"quantity": "sx_angle", "qubits": [3], "shots": 5000}
+    calib_hw.run({"signal": signal, "backend": backend}, tmp_path / "survey")
+    grid = {"start": 0.2, "stop": 1.0, "points": 9, "shots": 100_000}
+    job = {"sensor": {"probe": probe}, "grid": grid, "estimator": {"method": "mle"}}
+    measured = backend | {"measured": tmp_path / "survey"}
+    design = calib_hw.design(job | {"backend": measured}, tmp_path)
+    repaired, given = design.scores
+    assert design.qubits == (3,) and repaired.worst > 0.7 > 0.3 > given.worst
+
+    runs = (calib_hw.run(job, tmp_path / job.name) for job in read_study(design.gain_file).jobs)
+    means = [run.calibration.fisher(np.linspace(0.2, 1, 9)).mean() for run in runs]
+    assert means == pytest.approx([given.mean, repaired.mean], abs=0.05)
+    # What is planted beside a survey is the hidden truth, and changes nothing in the design.
+    blind = calib_hw.design(job | {"backend": measured | {"planted": {"sx_angle": "0 rad"}}}, tmp_path / "b")
+    assert blind.circuit_file.read_text() == design.circuit_file.read_text()
+
+
 @pytest.mark.parametrize(
     ("job", "message"),
     [
-        ({"sensor": {"probe": "mine.qasm"}}, "optimise_probe"),
+        ({"sensor": {"probe": "ghz_ladder", "qubits": 2}}, "optimise_probe"),
         ({"sensor": {"probe": "ghz", "qubits": 12}}, "at most 8 qubits"),
         ({"sensor": {"probe": "qubit"}, "grid": {"stop": 7}}, "θ \\+ 2π"),
         ({"sensor": {"probe": "qubit"}, "grid": {"stop": 5}}, "No probe was found"),

@@ -12,17 +12,20 @@ from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from scipy.optimize import minimize
+from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
 from calib_hw.circuits.simulation.spectrum import Spectrum, spectrum_in
 from calib_hw.data.arrays import Floats
 from calib_hw.data.tally import Readout
-from calib_hw.errors import InputError
+from calib_hw.errors import InputError, suggest
 from calib_hw.fisher.bounds import checked_weight, cramer_rao
 from calib_hw.fisher.exact.circuit_model import CircuitModel, Noise
-from calib_hw.fisher.exact.matrices import classical_fisher
+from calib_hw.fisher.exact.matrices import circuit_state, classical_fisher, quantum_fisher
 from calib_hw.fisher.probe_design.cost import RangeCost, filled_in, worst_pair_cost
 from calib_hw.fisher.probe_design.gradient import Adjoint
+from calib_hw.fisher.squeezing import spin_squeezing
+from calib_hw.fisher.states import state_fisher
 from calib_hw.wording import counted
 
 Sensed = Mapping[str | Parameter, float | tuple[float, float]]
@@ -36,6 +39,10 @@ _FEWEST_POINTS = 3
 # One parameter with a known spectrum is interpolated, so it has many points at no cost.
 _SPECTRAL_POINTS = 81
 _STEP = 1e-5
+# Radians, for differences of a cost that is itself made of differences, and so needs a wider step.
+_STATE_STEP = 1e-3
+# It stands for an infinite cost, which has no gradient.
+_HOPELESS = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +53,11 @@ class TunedProbe:
         circuit: The ansatz with only the s sensed parameters left free.
         values: What the other parameters were set to, by name.
         points: Where the range was tested, shape (n, s), in the order of ``circuit.parameters``.
-        fisher: The classical Fisher matrix of one shot at each point, shape (n, s, s).
-        cost: The largest Tr(W I⁻¹) among the points; infinite if a parameter cannot be estimated at one.
-        identifiable: Whether all distant points are told apart about as easily as near ones.
+        fisher: The classical Fisher matrix of one shot at each point, shape (n, s, s). For the costs
+            "quantum" and "squeezing" it is the quantum one.
+        cost: The largest Tr(W I⁻¹) or ξ² among the points; infinite if a parameter is hidden at one.
+        identifiable: Whether all distant points are told apart about as easily as near ones. A state has no
+            readout to tell them apart, so for "quantum" and "squeezing" it is whether the cost is finite.
     """
 
     circuit: QuantumCircuit
@@ -61,8 +70,9 @@ class TunedProbe:
 
 def optimise_probe(
     ansatz: QuantumCircuit,
-    sensed: Sensed,
+    sensed: Sensed | None = None,
     *,
+    cost: str = "classical",
     weight: ArrayLike | None = None,
     noise: Noise = None,
     readout: Readout = "bitstring",
@@ -74,13 +84,17 @@ def optimise_probe(
     Args:
         ansatz: Probe, encoding and measurement. If it measures nothing, every qubit is measured.
         sensed: For each sensed parameter or its name, a range (low, high), or one value.
+        cost: "classical" for that. "quantum" puts the quantum Fisher matrix in place of I, and "squeezing"
+            minimises Wineland's ξ², which needs nothing sensed. Both are of the state at the ansatz's end.
         weight: W, or its diagonal, in the order of ``sensed``. By default the identity.
         noise: A ``NoiseModel``, a backend or the name of a fake device.
         starts: How many random starting points race each other.
     """
     if starts < 1:
         raise InputError(f"The optimiser cannot make {starts} starts; give at least one.")
-    tuning = Tuning(ansatz, sensed, weight=weight, noise=noise, readout=readout)
+    if cost not in COSTS:
+        raise InputError(f"Unknown cost '{cost}'; {suggest(str(cost), COSTS)}")
+    tuning = COSTS[cost](ansatz, sensed or {}, weight=weight, noise=noise, readout=readout)
     rng = np.random.default_rng(seed)
     winner = race([Trial(tuning, rng.uniform(-np.pi, np.pi, tuning.size)) for _ in range(starts)])
     return tuning.result(winner.values)
@@ -88,6 +102,8 @@ def optimise_probe(
 
 class Tuning:
     """An ansatz under noise, as a cost function of its ``size`` tuned parameters."""
+
+    least_sensed = 1
 
     def __init__(
         self,
@@ -100,19 +116,23 @@ class Tuning:
     ) -> None:
         self._ansatz, self._noise, self._readout = ansatz, noise, readout
         self._model = CircuitModel(ansatz, noise=noise)
-        ranges = _checked_ranges(sensed, self._model)
+        ranges = _checked_ranges(sensed, self._model, self.least_sensed)
         given = [self._model.names.index(name) for name in ranges]
-        order = np.argsort(given)
+        order = np.argsort(np.array(given, dtype=int))
         self._sensed = sorted(given)
         self._tuned = [index for index in range(ansatz.num_parameters) if index not in given]
         self.size = len(self._tuned)
-        self._weight = checked_weight(weight, len(given))[np.ix_(order, order)]
-        if not self._weight.any():
+        self._weight = checked_weight(weight, len(given))[np.ix_(order, order)] if given else np.eye(0)
+        if given and not self._weight.any():
             raise InputError("The weight is zero, which leaves nothing to tune for; give a positive one.")
-        harmonics = spectrum_in(ansatz, *ranges) if len(ranges) == 1 else None
-        self._points, self._nodes, self._stencil = _stencil(np.array([*ranges.values()])[order], harmonics)
+        self._prepare(np.reshape([*ranges.values()], (-1, 2))[order])
+
+    def _prepare(self, ranges: Floats) -> None:
+        name = self._model.names[self._sensed[0]]
+        harmonics = spectrum_in(self._ansatz, name) if len(ranges) == 1 else None
+        self._points, self._nodes, self._stencil = _stencil(ranges, harmonics)
         self._cost = RangeCost(self._points, self._weight)
-        self._adjoint = Adjoint(self._model, readout, swept=self._sensed, rows=len(self._nodes))
+        self._adjoint = Adjoint(self._model, self._readout, swept=self._sensed, rows=len(self._nodes))
 
     def __call__(self, values: Floats, sharpness: float) -> tuple[float, float, Floats]:
         """As `RangeCost`, with the gradient in the tuned parameters."""
@@ -122,7 +142,7 @@ class Tuning:
 
     def result(self, values: Floats) -> TunedProbe:
         """The tuned circuit, with figures from exact derivatives and at many more points than tuned it."""
-        named = {self._model.names[at]: float(value) for at, value in zip(self._tuned, values, strict=True)}
+        named = self._named(values)
         circuit = self._ansatz.assign_parameters(named)
         model, points = CircuitModel(circuit, noise=self._noise), filled_in(self._points)
         fisher = classical_fisher(model, points, readout=self._readout)
@@ -132,13 +152,71 @@ class Tuning:
         identifiable = bool(np.isfinite(costs).all() and of_pairs < 4 * costs[: len(self._points)].max())
         return TunedProbe(circuit, named, points, fisher, float(costs.max()), identifiable)
 
+    def _named(self, values: Floats) -> dict[str, float]:
+        return {self._model.names[at]: float(value) for at, value in zip(self._tuned, values, strict=True)}
+
     def _with(self, values: Floats, points: Floats) -> Floats:
         rows = np.empty((len(points), len(self._model.names)))
         rows[:, self._tuned], rows[:, self._sensed] = values, points
         return rows
 
 
-def _checked_ranges(sensed: Sensed, model: CircuitModel) -> dict[str, Floats]:
+class QuantumTuning(Tuning):
+    """For the worst Tr(W F⁻¹) of the state, whatever its readout. The gradient is by central differences."""
+
+    def _prepare(self, ranges: Floats) -> None:
+        axes = (np.unique(np.linspace(low, high, _FEWEST_POINTS)) for low, high in ranges)
+        self._points = np.array([*product(*axes)])
+
+    def __call__(self, values: Floats, sharpness: float) -> tuple[float, float, Floats]:
+        shifts = _STATE_STEP * np.eye(self.size)
+        costs = self._costs(values + np.vstack([np.zeros(self.size), shifts, -shifts]))
+        smooth = logsumexp(sharpness * np.log(np.minimum(costs, _HOPELESS)), axis=1) / sharpness
+        ahead, behind = np.split(smooth[1:], 2)
+        return float(costs[0].max()), float(smooth[0]), (ahead - behind) / (2 * _STATE_STEP)
+
+    def result(self, values: Floats) -> TunedProbe:
+        named = self._named(values)
+        circuit = self._ansatz.assign_parameters(named)
+        whole = quantum_fisher(self._model, self._with(values, self._points))
+        fisher = whole[:, self._sensed][:, :, self._sensed]
+        cost = self._final_cost(values, fisher)
+        return TunedProbe(circuit, named, self._points, fisher, cost, bool(np.isfinite(cost)))
+
+    def _final_cost(self, values: Floats, fisher: Floats) -> float:
+        return max(cramer_rao(matrix, self._weight).cost for matrix in fisher)
+
+    def _costs(self, trials: Floats) -> Floats:
+        """Shape (m, n), for m rows of tuned values and the n points."""
+        size = len(self._sensed)
+        shifts = _STATE_STEP * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
+        nodes = (self._points[:, None] + shifts).reshape(-1, size)
+        costs = np.empty((len(trials), len(self._points)))
+        for row, values in enumerate(trials):
+            states = circuit_state(self._model, self._with(values, nodes))
+            for point, (state, *nearby) in enumerate(np.split(states, len(self._points))):
+                fisher = state_fisher(state, np.subtract(nearby[:size], nearby[size:]) / (2 * _STATE_STEP))
+                costs[row, point] = np.trace(np.linalg.solve(fisher + np.eye(size) / _HOPELESS, self._weight))
+        return costs
+
+
+class SqueezingTuning(QuantumTuning):
+    """For the worst ξ² of the state."""
+
+    least_sensed = 0
+
+    def _final_cost(self, values: Floats, fisher: Floats) -> float:
+        return float(self._costs(values[None]).max())
+
+    def _costs(self, trials: Floats) -> Floats:
+        states = (circuit_state(self._model, self._with(values, self._points)) for values in trials)
+        return np.array([[spin_squeezing(state).parameter for state in row] for row in states])
+
+
+COSTS = {"classical": Tuning, "quantum": QuantumTuning, "squeezing": SqueezingTuning}
+
+
+def _checked_ranges(sensed: Sensed, model: CircuitModel, least: int) -> dict[str, Floats]:
     ranges, names = {}, model.names
     for key, limits in sensed.items():
         name, ends = model.name_of(key), np.ravel(limits)
@@ -152,7 +230,7 @@ def _checked_ranges(sensed: Sensed, model: CircuitModel) -> dict[str, Floats]:
                 f"{limits!r} is no range for '{name}'; give (low, high) or one value, as numbers."
             )
         ranges[name] = ends[[0, -1]].astype(float)
-    if not 0 < len(ranges) < len(names):
+    if not least <= len(ranges) < len(names):
         raise InputError(
             f"{len(ranges)} of the ansatz's {len(names)} parameters are sensed; sense at least one, "
             "and leave at least one to tune."

@@ -33,6 +33,14 @@ Qubits = Sequence[int] | None
 Stages = tuple[QuantumCircuit, QuantumCircuit]
 
 
+def check_design_size(qubits: int) -> None:
+    if qubits > MAX_DESIGN_QUBITS:
+        raise InputError(
+            f"Designing a {qubits}-qubit probe would take hours; use at most {MAX_DESIGN_QUBITS} qubits, "
+            "and run several copies of the result."
+        )
+
+
 def search_probe(
     qubits: int,
     theta_range: tuple[float, float],
@@ -48,11 +56,6 @@ def search_probe(
     Args:
         allowed: The physical qubits to choose from; by default all.
     """
-    if qubits > MAX_DESIGN_QUBITS:
-        raise InputError(
-            f"Designing a {qubits}-qubit probe would take hours; use at most {MAX_DESIGN_QUBITS} qubits, "
-            "and run several copies of the result."
-        )
     search, rng = _Search(theta_range, backend, readout, seed), np.random.default_rng(seed)
     # A start is often a saddle, so shaken ones race beside it. Each qubit quadruples what one costs.
     shakes = (0.0, 0.1, 0.1, 0.3) if qubits < 7 else (0.0, 0.1)
