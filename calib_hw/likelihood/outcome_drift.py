@@ -13,11 +13,14 @@ from scipy import sparse
 from scipy.special import comb
 
 from calib_hw.data.arrays import Floats
-from calib_hw.data.tally import Readout, are_bitstrings
+from calib_hw.data.tally import MOST_FLAGS, Readout, are_bitstrings, outcome_labels
 
 CONTRAST = "contrast"
 READOUT = "readout error"
 ASYMMETRY = "readout asymmetry"
+# How many times as far the flags drift together as one bit does. The outcomes do not say how many there are.
+# On a wandering probe of 25 qubits, 1 made the error bars half as wide again as the errors, and 6 too narrow.
+_FLAGS_A_RATE = 3
 _TERMS = 16  # of the exponential series, which is plenty while under two bits flip in a shot
 
 
@@ -73,7 +76,8 @@ class OutcomeDrift:
 def bit_flips(outcomes: Sequence[str], readout: Readout) -> tuple[list[tuple[sparse.csr_array, ...]], Floats]:
     """The generators of 0 → 1 and of 1 → 0 for each bit, and the distribution of random bits.
 
-    Excitation numbers do not say which bit flipped, so they have one pair for all. Other labels have none.
+    Excitation numbers do not say which bit flipped, so they have one pair for all. Flags have one pair for
+    bit 0 and one for all the flags. Other labels have none.
     """
     position = {outcome: index for index, outcome in enumerate(outcomes)}
     uniform = np.full(len(outcomes), 1 / len(outcomes))
@@ -93,6 +97,17 @@ def bit_flips(outcomes: Sequence[str], readout: Readout) -> tuple[list[tuple[spa
         up = generator([(str(k), str(k + 1), bits - k) for k in ones])
         down = generator([(str(k), str(k - 1), k) for k in ones])
         return [(up, down)], comb(bits, ones) / comb(bits, ones).sum()
+    if readout == "flags":
+        labels = outcome_labels(MOST_FLAGS + 1, readout).tolist()
+        numbers = [labels.index(outcome) for outcome in outcomes]
+
+        def moving(step: int, rates: Sequence[float]) -> sparse.csr_array:
+            moves = [(n, n + step, rate) for n, rate in zip(numbers, rates, strict=True) if rate]
+            return generator([(labels[start], labels[end], rate) for start, end, rate in moves])
+
+        root = moving(1, [1 - n % 2 for n in numbers]), moving(-1, [n % 2 for n in numbers])
+        raised = moving(2, [_FLAGS_A_RATE * (n // 2 < MOST_FLAGS) for n in numbers])
+        return [root, (raised, moving(-2, [n // 2 for n in numbers]))], uniform
     bits = len(outcomes[0]) if are_bitstrings(np.array(outcomes)) else 0
     return [
         tuple(

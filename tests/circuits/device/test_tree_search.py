@@ -17,9 +17,10 @@ from calib_hw.circuits.simulation.aer_state import AerState
 from calib_hw.circuits.simulation.chain import Chain
 from calib_hw.circuits.simulation.mean_field import with_mean_field_zz
 from calib_hw.circuits.simulation.tensor_network import TensorNetwork
-from calib_hw.data.tally import READOUTS, Tally, bitstrings_of, reduce_outcomes
+from calib_hw.data.tally import READOUTS, Tally, bitstrings_of, outcome_labels, reduce_outcomes
 from calib_hw.errors import InputError
 from calib_hw.fisher import classical_fisher
+from calib_hw.likelihood.outcome_drift import bit_flips
 
 
 @pytest.mark.parametrize("tree", [(-1,), (-1, 0), (-1, 0, 0, 0, 1, 3)])
@@ -113,3 +114,11 @@ def test_zz_between_unentangled_superpositions_is_not_simplified():
     ramsey.sx([0, 1])
     ramsey.delay(10, [0, 1], "us")
     assert with_mean_field_zz(device.with_errors(ramsey)) is None
+
+
+def test_a_drift_of_the_roots_readout_moves_counts_within_each_number_of_flags():
+    outcomes = sorted(outcome_labels(3, "flags").tolist())
+    (up, down), (raised, lowered) = bit_flips(outcomes, "flags")[0]
+    start = np.array(outcomes) == "0 with 1 flag"
+    ends = [outcomes[(start @ moves).argmax()] for moves in (up, raised, lowered)]
+    assert ends == ["1 with 1 flag", "0 with 2 flags", "0 with 0 flags"] and not (start @ down).any()
