@@ -1,5 +1,5 @@
-// Two components of a field, sensed at once by one half of a Bell pair.
-// The field turns that qubit by a about x and by b about z. The other qubit is a reference.
+// Two turns, sensed in one shot by one half of a Bell pair.
+// That qubit turns by a about x, and then by b about z. The other qubit is a reference.
 // Read in the Bell basis, every shot carries one unit of Fisher information about each angle.
 OPENQASM 3.0;
 include "stdgates.inc";

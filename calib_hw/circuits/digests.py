@@ -13,6 +13,8 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Clbit, ParameterExpression
 from qiskit.circuit.classical import expr
 
+from calib_hw.circuits.rotation_vector import is_free_rotation
+
 DIGEST = "sha256:"
 
 
@@ -35,6 +37,8 @@ def _steps(circuit: QuantumCircuit, whole: QuantumCircuit) -> Iterator[Any]:
                 lift = expr.lift_legacy_condition if isinstance(test, tuple) else expr.lift
                 yield _test(lift(test), circuit)
             yield [labels for labels, _ in getattr(operation, "cases_specifier", tuple)()]
+        elif is_free_rotation(step):
+            continue
         elif not step.is_standard_gate() and step.name not in ("unitary", "kraus") and operation.definition:
             yield list(_steps(operation.definition, whole))
 

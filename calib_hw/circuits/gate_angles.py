@@ -20,6 +20,7 @@ from qiskit.exceptions import QiskitError
 
 from calib_hw.circuits.binding import evaluated, refuse_unless_angles
 from calib_hw.circuits.lowering import loop_turns
+from calib_hw.circuits.rotation_vector import about_its_axis, is_free_rotation
 from calib_hw.data.arrays import Floats, Ints
 from calib_hw.errors import InputError
 
@@ -55,6 +56,8 @@ def placed(
 
 def _definition(instruction: CircuitInstruction) -> QuantumCircuit:
     operation = instruction.operation
+    if is_free_rotation(instruction):
+        return about_its_axis(instruction.params)
     if (definition := getattr(operation, "definition", None)) is not None:
         return definition
     if instruction.name == "box":

@@ -10,6 +10,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.transpiler import PassManager
 from qiskit.transpiler.passes import BasisTranslator, HighLevelSynthesis, UnitarySynthesis
 
+from calib_hw.circuits.rotation_vector import about_its_axis, is_free_rotation
 from calib_hw.circuits.size_limits import is_composite, walk
 from calib_hw.errors import InputError
 
@@ -34,11 +35,16 @@ def rewritten(
 
 
 def unrolled(circuit: QuantumCircuit) -> QuantumCircuit:
-    """The circuit with the user's sub-circuits opened, and each ``for`` loop that runs to its end in full."""
+    """The circuit with the user's sub-circuits opened, and each ``for`` loop that runs to its end in full.
+
+    An ``RVGate`` with free parameters is opened too.
+    """
 
     def opened(result: QuantumCircuit, step: CircuitInstruction) -> None:
         if is_composite(step):
             result.compose(unrolled(step.operation.definition), step.qubits, step.clbits, inplace=True)
+        elif is_free_rotation(step):
+            result.compose(about_its_axis(step.params), step.qubits, inplace=True)
         elif step.name == "for_loop" and not any(
             inner.name in ("break_loop", "continue_loop") for inner in walk(step.operation.blocks[0])
         ):
@@ -68,6 +74,8 @@ def to_plain_gates(circuit: QuantumCircuit, kept: Collection[str] = ()) -> Quant
         HighLevelSynthesis(basis_gates=basis, equivalence_library=library),
         BasisTranslator(library, basis),
     ]
+    if any(map(is_free_rotation, walk(circuit))):
+        circuit = unrolled(circuit)
     try:
         return PassManager(passes).run(circuit)
     except QiskitError as error:

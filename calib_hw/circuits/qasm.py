@@ -1,7 +1,7 @@
 """OpenQASM 2 and 3 as a circuit.
 
-Qiskit's importer knows neither OpenQASM 2 with a free parameter, nor an input that is a duration or a count.
-So the program's syntax tree is first rewritten in terms that it does know.
+Qiskit's importer knows neither OpenQASM 2 with a free parameter, nor an input that is a duration or a count,
+nor the gate rv. So the program's syntax tree is first rewritten in terms that it does know.
 """
 
 from __future__ import annotations
@@ -30,9 +30,10 @@ from calib_hw.circuits.lowering import rewritten, unrolled
 from calib_hw.circuits.size_limits import refuse_over_limit
 from calib_hw.errors import InputError
 
-# Empty gates that carry a swept delay, and a loop's swept count, through the importer.
+# Empty gates that carry a swept delay, a loop's swept count, and an RVGate through the importer.
 _DELAY = "calib_hw_delay"
 _COUNT = "calib_hw_count"
+_ROTATION = "calib_hw_rv"
 _CONSTANTS = {"pi", "π", "tau", "τ", "euler", "ℇ"}
 
 
@@ -60,9 +61,14 @@ def circuit_from_qasm(text: str) -> QuantumCircuit:
     for gate in _definitions(program):
         _keep_argument_order(gate)
     inputs = [node for node in program.statements if isinstance(node, ast.IODeclaration)]
-    if not (swept := {node.identifier.name for node in inputs if _is_swept(node)}):
+    swept = {node.identifier.name for node in inputs if _is_swept(node)}
+    rotations = _rotations(program)
+    if not (swept or rotations):
         return convert(program)
-    carriers = openqasm3.parse(f"gate {_DELAY}(x) q {{}} gate {_COUNT}(x) q {{}}").statements
+    for call in rotations:
+        call.name.name = _ROTATION
+    empty = f"gate {_DELAY}(x) q {{}} gate {_COUNT}(x) q {{}} gate {_ROTATION}(x, y, z) q {{}}"
+    carriers = openqasm3.parse(empty).statements
     carried = _Carrying(swept).visit(program)
     return rewritten(convert(ast.Program([*carriers, *carried.statements])), _delivered)
 
@@ -112,6 +118,17 @@ def _calls(node: Any) -> list[ast.QuantumGate]:
 
 def _definitions(program: ast.Program) -> list[ast.QuantumGateDefinition]:
     return [statement for statement in program.statements if isinstance(statement, ast.QuantumGateDefinition)]
+
+
+def _rotations(program: ast.Program) -> list[ast.QuantumGate]:
+    """The calls of rv, unless the program has a gate of its own by that name."""
+    definitions = _definitions(program)
+    if any(gate.name.name == "rv" for gate in definitions):
+        return []
+    calls = [call for call in _calls(program) if call.name.name == "rv"]
+    if any(call.modifiers for call in calls) or any(call.name.name == "rv" for call in _calls(definitions)):
+        raise InputError("rv takes no modifier, and cannot be part of another gate; call it by itself.")
+    return calls
 
 
 def _check_size(program: ast.Program) -> None:
@@ -249,6 +266,8 @@ def _delivered(result: QuantumCircuit, step: CircuitInstruction) -> None:
     """Turn each carrier into what it stands for."""
     if step.name == _DELAY:
         result.delay(step.params[0], step.qubits, unit="us")
+    elif step.name == _ROTATION:
+        result.rv(*step.params, step.qubits)
     elif step.name == "for_loop" and (carriers := step.params[2].get_instructions(_COUNT)):
         block = step.params[2].copy()
         block.global_phase = 0  # The importer names the loop's counter there, even if no gate uses it.

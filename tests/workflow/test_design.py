@@ -70,7 +70,7 @@ def test_a_probe_is_repaired_from_a_survey_alone_and_the_written_study_measures_
     repaired, given = design.scores
     assert design.qubits == (3,) and repaired.worst > 0.7 > 0.3 > given.worst
 
-    runs = (calib_hw.run(job, tmp_path / job.name) for job in read_study(design.gain_file).jobs)
+    runs = (calib_hw.run(job, tmp_path / "runs" / job.name) for job in read_study(design.gain_file).jobs)
     means = [run.calibration.fisher(np.linspace(0.2, 1, 9)).mean() for run in runs]
     assert means == pytest.approx([given.mean, repaired.mean], abs=0.05)
     # What is planted beside a survey is the hidden truth, and changes nothing in the design.

@@ -46,6 +46,8 @@ class Accuracy:
         ratio: MSE/CRB, shape (k,). Near an end of the range, which limits the error, it may fall below 1.
         fisher: The Fisher information that the estimator achieves, (∂⟨Θ⟩/∂θ)² / (ν Var Θ), for one unknown.
         moments: The mean of e eᵀ, shape (k, p, p), where predicted.
+        errors: Where measured, for several unknowns: each estimate less its true value, shape (n, p).
+        truths: Those true values.
     """
 
     estimator: str
@@ -64,6 +66,8 @@ class Accuracy:
     fisher: Floats
     fisher_stderr: Floats
     moments: Floats | None = None
+    errors: Floats | None = None
+    truths: Floats | None = None
 
     @property
     def rms_error(self) -> Any:

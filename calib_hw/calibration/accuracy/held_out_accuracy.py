@@ -142,7 +142,8 @@ def measured_accuracy(
     by_angle = [np.empty(0)] * len(_BY_ANGLE)
     if len(domain) == 1:
         by_angle = _by_angle(errors[:, 0], ratios, truth, _bins(point), shots=shots, response=response)
-    return Accuracy(name, shots, True, int(central.sum()), score, score_stderr, mse, mse_stderr, *by_angle)
+    result = Accuracy(name, shots, True, int(central.sum()), score, score_stderr, mse, mse_stderr, *by_angle)
+    return result if len(domain) == 1 else replace(result, errors=errors[central], truths=near)
 
 
 def _mean_square(squares: Floats, point: Ints, *, bound: float, shared: float) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,8 @@ from calib_hw.verdict import Row, Shown, Verdict
 from calib_hw.wording import listed, with_error
 
 MEANINGS: dict[Kind, str] = {
-    "lower bound": "a lower bound on F",
-    "pure-state estimate": "F if the state is pure",
+    "lower bound": "a lower bound on the quantum F",
+    "pure-state estimate": "the quantum F if the state is pure",
     "estimate": "an estimate, and no bound",
 }
 _EXACT = {"noiseless": "without noise", "noisy": "under the device's reported errors"}
@@ -61,10 +62,14 @@ class FisherResult(Shown):
 
     def findings_on(self, probe: str) -> Verdict:
         """The answer, a row for each value, and the caveats. ``probe`` is the first sentence's subject."""
-        rows = [self._row(method, measurement) for method, measurement in self.values.items()]
+        rows = []
+        for method, measurement in self.values.items():
+            rows.append(self._row(method, measurement))
+            rows += self._off_diagonal(measurement.value, measurement.stderr)
         for name, matrix in self.exact.items():
             diagonal = [f"{entry:z.4g}" for entry in matrix.diagonal()]
-            rows.append(Row("Exact F", first_entries(diagonal, _SHOWN), _EXACT[name]))
+            rows.append(Row("Exact quantum F", first_entries(diagonal, _SHOWN), _EXACT[name]))
+            rows += self._off_diagonal(matrix)
         notes = [self.certificate.statement] if self.certificate else self._why_no_certificate()
         if "squeezing" in self.values:
             notes.append(self.values["squeezing"].notes[0])
@@ -100,7 +105,7 @@ class FisherResult(Shown):
             return f"{probe} has not been measured yet."
         if len(self.at) > 1:
             names = listed(self.parameters, _SHOWN)
-            return f"{probe} has a quantum Fisher matrix F, whose diagonal per shot is below, for {names}."
+            return f"{probe} has a quantum Fisher matrix F for {names}, with these entries per shot."
         if (certificate := self.certificate) and certificate.bound is not None:
             finding = "beats" if certificate.beats_sql else "does not show a gain over"
             depth = certificate.depth or 1
@@ -118,6 +123,19 @@ class FisherResult(Shown):
             return f"{subject} of at least {figure} per shot."
         per_shot = "" if first.shape == "squeezing" else " per shot"
         return f"{probe} gave {figure}{per_shot} for the {first.quantity}, which is no bound on its F."
+
+    def _off_diagonal(self, matrix: Floats, stderr: Floats | None = None) -> list[Row]:
+        """The same entries for every matrix: the largest of the exact one, so that no noise is picked out."""
+        if len(matrix) < 2:
+            return []
+        sizes = np.abs(self.exact.get("noiseless", np.zeros_like(matrix))).round(9)
+        pairs = sorted(combinations(range(len(matrix)), 2), key=lambda pair: -sizes[pair])[: _SHOWN + 1]
+        entries = [
+            f"{round(matrix[pair], 9):z.4g}" if stderr is None else with_error(matrix[pair], stderr[pair])
+            for pair in pairs
+        ]
+        names = [f"({self.parameters[row]}, {self.parameters[column]})" for row, column in pairs]
+        return [Row("  off the diagonal", first_entries(entries, _SHOWN), "; ".join(names[:_SHOWN]))]
 
     def _row(self, method: str, measurement: Measurement) -> Row:
         meaning = MEANINGS[measurement.kind]

@@ -14,7 +14,7 @@ from calib_hw.data.arrays import Floats
 from calib_hw.data.dataset import Dataset
 from calib_hw.kinds.sweep.sensor_figures import outcome_label, residuals, theta_label
 from calib_hw.kinds.sweep.verdict import estimator_name
-from calib_hw.report.style import BLUE, GREY, ORANGE, add_legend, new_figure, plain
+from calib_hw.report.style import BLACK, BLUE, GREY, ORANGE, add_legend, new_figure, plain
 
 MAX_MAPS = 4
 _SIDE, _MAX_DOTS = 41, 2000
@@ -68,15 +68,21 @@ def drawn_as_ellipses(assessment: Assessment) -> Accuracy:
 
 
 def error_ellipses(assessment: Assessment) -> Figure:
-    """For each pair of unknowns: the predicted 95% ellipses, and those at the bound."""
+    """For each pair of unknowns: the predicted 95% ellipses, those at the bound, and held-out estimates."""
     calibration, predicted = assessment.calibration, drawn_as_ellipses(assessment)
     assert predicted.moments is not None
     bounds = np.linalg.inv(predicted.shots * information(calibration.response, predicted.theta))
+    measured = assessment.evaluation.series(calibration.method, measured=True, shots=predicted.shots)
     pairs = list(combinations(range(len(calibration.domain)), 2))
     figure, panels = new_figure(min(len(pairs), 3), rows=-(-len(pairs) // 3), height=4.4, squeeze=False)
     for axes, pair in zip(panels.flat, map(list, pairs), strict=True):
         # One point for each place in this pair's plane, so that the ellipses do not pile up.
-        for row in np.unique(predicted.theta[:, pair], axis=0, return_index=True)[1]:
+        rows = np.unique(predicted.theta[:, pair], axis=0, return_index=True)[1]
+        if measured:
+            dots = _about_nearest(measured[0], predicted.theta[rows], pair, calibration.domain.width)
+            label = "held-out estimates, each about the nearest centre"
+            axes.dots(*dots.T, marker=".", markersize=4, mew=0, color=BLACK, alpha=0.7, label=label, zorder=3)
+        for row in rows:
             centre, block = predicted.theta[row, pair], np.ix_(pair, pair)
             bound, achieved = (_ellipse(centre, each[row][block]) for each in (bounds, predicted.moments))
             axes.line(*bound, color=ORANGE, linewidth=3, label="Cramér-Rao bound")
@@ -92,6 +98,15 @@ def error_ellipses(assessment: Assessment) -> Figure:
         title += f"\nThe verdict is for {shots:,} shots. The number above gives ellipses of a legible size."
     add_legend(figure, title=title)
     return figure
+
+
+def _about_nearest(measured: Accuracy, centres: Floats, pair: list[int], widths: Floats) -> Floats:
+    """Estimates (n, 2), moved from their grid points to the nearest of the ellipses' centres (k, p)."""
+    assert measured.errors is not None and measured.truths is not None
+    kept = slice(None, None, -(-len(measured.errors) // _MAX_DOTS))
+    distances = (measured.truths[kept, None] - centres)[..., pair] / widths[pair]
+    nearest = np.linalg.norm(distances, axis=-1).argmin(axis=1)
+    return (centres[nearest] + measured.errors[kept])[:, pair]
 
 
 def _ellipse(centre: Floats, covariance: Floats) -> Floats:

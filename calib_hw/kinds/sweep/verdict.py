@@ -84,8 +84,9 @@ def _on_precision(assessment: Assessment) -> Iterator[Row]:
     if len(domain) == 1:
         information = assessment.sensitivity
         fisher = with_error(information.mean, information.stderr, fisher_unit(assessment.data.sweep))
-        yield Row("Fisher information F", fisher, "per shot; the Cramér-Rao bound is 1/(shots x F)")
+        yield Row("Classical information", fisher, "per shot; the Cramér-Rao bound is 1/(shots x this)")
     else:
+        yield from _on_fisher_matrix(assessment)
         weighted = assessment.weighted_error
         achieved = figure(weighted.achieved, weighted.stderr)
         yield Row("Weighted error", achieved, "shots x Σ (error / width of its sweep)²")
@@ -97,6 +98,18 @@ def _on_precision(assessment: Assessment) -> Iterator[Row]:
         elif quantum := weighted.quantum:
             yield Row("Quantum bound", f"{quantum:.3g}", "no readout of the noiseless probe does better")
     yield Row("Squared error / bound", figure(result.score, result.score_stderr), _against_the_bound(result))
+
+
+def _on_fisher_matrix(assessment: Assessment) -> Iterator[Row]:
+    domain = assessment.calibration.domain
+    [matrix] = assessment.calibration.fisher(domain.at(np.full((1, len(domain)), 0.5)))
+    # An entry off the diagonal matters only beside those on it, so it gets their decimals.
+    for row, name in enumerate(domain.names):
+        scales = np.sqrt(matrix[row, row] * matrix.diagonal()).clip(1e-12)
+        decimals = np.maximum(1 - np.floor(np.log10(scales)), 0).astype(int)
+        entries = "; ".join(map("{:z.{}f}".format, matrix[row], decimals))
+        meaning = "" if row else f"the Fisher matrix per shot, at the centre; columns {listed(domain.names)}"
+        yield Row(f"Classical information, {name}", entries, meaning)
 
 
 def _on_wander(assessment: Assessment) -> Row:
@@ -124,7 +137,7 @@ def _against_the_bound(result: Accuracy) -> str:
 def _on_gain(assessment: Assessment) -> Iterator[Row]:
     sweep, gain, certificate = assessment.data.sweep, assessment.gain, assessment.certificate
     if gain and (sql := sql_per_shot(assessment.calibration)):
-        limit = f"the standard quantum limit (SQL) is F = {sql:.4g}"
+        limit = f"the standard quantum limit (SQL) is an information of {sql:.4g}"
         yield Row("Gain over the SQL", with_error(*gain.decibels, "dB"), limit)
         width = np.ptp(assessment.calibration.theta_range)
         ranges = [with_unit(between(*ends, width), sweep) for ends in gain.ranges]

@@ -165,7 +165,7 @@ def _verdict(headline: str, table: pd.DataFrame, keys: Sequence[str], notes: lis
 
 def _figure(row: Any) -> str:
     if row.quantity == FISHER:
-        return f"F {with_error(row.value, row.stderr)}"
+        return f"classical F {with_error(row.value, row.stderr)}"
     return f"{row.quantity} {with_error(row.value, row.stderr)} {row.unit}".rstrip()
 
 
