@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import qmc
 
 from calib_hw.data.arrays import Floats
 from calib_hw.data.domain import Range
@@ -267,6 +266,8 @@ def from_function(function: Callable[..., Floats], points: Points, bounds: Range
         return np.array([function(*settings, **row, **more) + np.zeros(len(settings[0])) for row in rows])
 
     def trials(ranges: Ranges) -> Trials:
+        from scipy.stats import qmc  # Deferred: it takes half a second, which a call from cron would pay.
+
         shares = qmc.Sobol(len(names), rng=0).random_base2(12).T
         return {name: _spread(*ranges[name], row) for name, row in zip(names, shares, strict=True)}
 

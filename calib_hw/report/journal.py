@@ -1,19 +1,21 @@
 """A report's figures, tables and methods, as the files that a paper takes."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from pathlib import Path
-
-import matplotlib
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from calib_hw.data.atomic_write import replacing, write_whole
 from calib_hw.errors import InputError
 from calib_hw.report.methods.references import CITATIONS
 from calib_hw.report.page import Page, PageTable
-from calib_hw.report.panel import figure_table
-from calib_hw.report.printing.sizes import fit_one_column, fit_two_columns
 from calib_hw.report.printing.tables import csv_text, latex_table, latex_text, table_data
+
+# As in page.py, Matplotlib is imported only to draw.
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FIGURE_FORMATS = ("pdf", "svg", "png")
 JOURNAL_FILES = ("figures/*.*", "tables/*.*", "methods.*", "references.bib")
@@ -36,6 +38,9 @@ def save_for_journal(page: Page, folder: Path, kind: str = "pdf") -> list[Path]:
     Returns:
         The figures at the width of two columns.
     """
+    from calib_hw.report.panel import figure_table
+    from calib_hw.report.printing.sizes import fit_one_column, fit_two_columns
+
     kind = figure_format(kind)
     figures, tables = folder / "figures", folder / "tables"
     for part in (figures, tables):
@@ -64,6 +69,8 @@ def save_for_journal(page: Page, folder: Path, kind: str = "pdf") -> list[Path]:
 
 
 def _save(figure: Figure, path: Path, kind: str) -> None:
+    import matplotlib
+
     # Publishers refuse matplotlib's default, Type 3 fonts. The resolution is for PNG, and for dense maps.
     with matplotlib.rc_context({"pdf.fonttype": 42, "savefig.bbox": None}), replacing(path) as draft:
         figure.savefig(draft, format=kind, dpi=300)

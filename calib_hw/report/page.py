@@ -8,14 +8,16 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jinja2
-import matplotlib
-from matplotlib.figure import Figure
 
 from calib_hw.data.atomic_write import write_whole
-from calib_hw.report.style import add_missing_fonts
 from calib_hw.verdict import Verdict
+
+# Matplotlib is imported only to draw, since a call from cron that finds nothing new draws nothing.
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # The environment variable that leaves the figures and tables out of every report.
 VERDICT_ONLY = "CALIB_HW_VERDICT_ONLY"
@@ -80,6 +82,8 @@ class Page:
 
     def labelled_figures(self) -> dict[str, Figure]:
         """The figures, to stand without the page's banners."""
+        from calib_hw.report.style import add_missing_fonts
+
         for figure in self.figures.values() if self.simulated else ():
             figure.text(0.005, 0.005, self.source_label, va="bottom", size=7, color="grey")
         for figure in self.figures.values():
@@ -102,6 +106,10 @@ def write_page(page: Page, path: Path) -> None:
 
 
 def _data_url(figure: Figure) -> str:
+    import matplotlib
+
+    from calib_hw.report.style import add_missing_fonts
+
     image = io.BytesIO()
     add_missing_fonts(figure)
     with matplotlib.rc_context({"svg.hashsalt": "calib-hw"}):

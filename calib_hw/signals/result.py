@@ -187,6 +187,12 @@ class SignalResult:
             tracks[str(name)] = usable.index[at], track
         return tracks
 
+    @cached_property
+    def _calibrations(self) -> dict[int, str | None]:
+        """When the device was last calibrated, as it reported with each reading."""
+        shards = {reading_number(taken.number): taken.shards[-1] for taken in self.readings}
+        return {number: shard.provenance.get("calibrated") for number, shard in shards.items()}
+
     def _event_row(self, event: Event, readings: pd.DataFrame, track: Track) -> dict[str, Any]:
         """``readings`` are the rows of the series that the track holds."""
         previous = readings.iloc[event.start - 1]
@@ -198,11 +204,7 @@ class SignalResult:
         if event.stop:
             kind = "dip" if size < 0 else "rise"
             lasts = track.seconds[event.stop] - track.seconds[event.start]
-        calibrations = {
-            taken.shards[-1].provenance.get("calibrated")
-            for taken in self.readings
-            if reading_number(taken.number) in (previous.reading, first.reading)
-        }
+        calibrations = {self._calibrations[row.reading] for row in (previous, first)}
         facts = {"kind": kind, "before": previous.value, "size": size, "lasts": lasts}
         return first.to_dict() | facts | {"recalibrated": len(calibrations) > 1}
 

@@ -16,7 +16,6 @@ from calib_hw.data.store.store import Store
 from calib_hw.kinds.base import Analysis, Run
 from calib_hw.kinds.signal import SignalKind
 from calib_hw.kinds.signal.methods import signal_description
-from calib_hw.kinds.signal.page import signal_sections
 from calib_hw.kinds.signal.verdict import signal_verdict
 from calib_hw.report.methods.paragraph import Description
 from calib_hw.report.page import Section
@@ -57,6 +56,8 @@ class SignalAnalysis(Analysis):
         return {"signal": self.result.summary()}
 
     def sections(self) -> Iterator[Section]:
+        from calib_hw.kinds.signal.page import signal_sections  # Deferred, with Matplotlib.
+
         yield from signal_sections(self.result, self.run.chip)
 
     def description(self) -> Description:
