@@ -175,7 +175,7 @@ def _check_points(scan: Scan, fit: ScanFit, number: int) -> ScanPoints:
 
 def _spread(scan: Scan, fit: ScanFit) -> float:
     """The distance from the last round's rate for which the next round's circuits allow."""
-    if scan.kind == "decay" or not fit.by_round:
+    if scan.kind == "decay" or len(fit.by_round) < 2:
         return fit.rate_error
     step = np.sqrt(np.mean(np.diff(fit.by_round) ** 2))
     most = _MOST_SPREAD / min(fit.values["decay_time"], scan.longest)

@@ -1,5 +1,7 @@
 """A signal that moves between the rounds of its search."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -80,3 +82,9 @@ def test_a_run_shows_and_saves_the_movement(tmp_path):
     verdict = " ".join(result.verdict)
     assert "Moved between jobs" in verdict and "No more shots were bought to reach 10 Hz" in verdict
     assert "Next job" in (tmp_path / "report.html").read_text()
+
+
+def test_a_beat_in_the_first_round_alone_still_guides_the_second():
+    with warnings.catch_warnings(action="error"):
+        values, _ = searched("detuning", [Qubit(detuning=1e5, splitting=40e3)] * 3)
+    assert values["detuning"].ok and values["detuning"].value == pytest.approx(1e5, abs=1500)

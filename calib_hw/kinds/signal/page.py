@@ -37,7 +37,7 @@ def signal_sections(result: SignalResult, chip: ChipLayout | None) -> Iterator[S
 def values_section(result: SignalResult, chip: ChipLayout | None) -> Section:
     figures = dict(value_maps(result, chip)) if chip else {}
     text = "± is one standard error."
-    if (result.table.moved > 0).any():
+    if result.table.moved.notna().any():
         text += (
             " A value is the mean over the shots. Where it differs between the jobs of the search, 'Moved' "
             "is its RMS change. 'Next job' is a 95% interval for what it will be then."
@@ -79,7 +79,7 @@ def _values_table(result: SignalResult) -> PageTable:
         "Value": [amount(row) for row in rows],
         "95% interval": [interval(row.low, row.high, row.unit) if row.ok else "" for row in rows],
     }
-    if (result.table.moved > 0).any():
+    if result.table.moved.notna().any():
         columns["Moved"] = [error(row.moved, row.unit) if row.moved > 0 else "" for row in rows]
         columns["Next job"] = [interval(row.next_low, row.next_high, row.unit) for row in rows]
     if "planted" in result.table:

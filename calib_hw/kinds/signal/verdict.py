@@ -109,20 +109,19 @@ def _medians(result: SignalResult) -> Iterator[Row]:
 
 def _movement_rows(result: SignalResult, noun: str) -> Iterator[Row]:
     leading = result.leading(result.table)
-    moving = leading[leading.ok & (leading.moved > 0)]
-    if moving.empty:
-        return
+    known = leading[leading.ok & leading.moved.notna()]
+    moving = known[known.moved > 0]
     unit = result.quantity.leading.unit
-    if len(leading) == 1:
-        [row] = moving.itertuples()
-        expected = f"{interval(row.next_low, row.next_high, unit)} {SHOWN[unit][0]}"
-        yield Row(
-            "Moved between jobs", error(row.moved, unit), "RMS, beyond shot noise; the value is the mean"
-        )
-        yield Row("In the next job", expected, "a 95% interval")
-    else:
+    if len(moving):
         where = f"the median, on the {counted(len(moving), noun)} where it is seen"
-        yield Row("Moved between jobs", error(moving.moved.median(), unit), where)
+        meaning = where if len(leading) > 1 else "RMS, beyond shot noise; the value is the mean"
+        yield Row("Moved between jobs", error(moving.moved.median(), unit), meaning)
+    if len(known) and len(leading) > 1:
+        reach = (known.next_high - known.next_low).median() / 2
+        yield Row("In the next job", f"within {error(reach, unit)}", "half of a 95% interval, as the median")
+    elif len(known):
+        expected = interval(known.next_low.item(), known.next_high.item(), unit)
+        yield Row("In the next job", f"{expected} {SHOWN[unit][0]}", "a 95% interval")
 
 
 def tracking_rows(result: SignalResult) -> Iterator[Row]:
