@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+# Enough for every list of ours, such as the examples. A file's own names may be thousands.
+_MOST_CHOICES = 24
+
 
 class CalibError(Exception):
     """The work failed for a reason outside the user's input."""
@@ -32,7 +35,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     known = list(choices)
     if nearest := get_close_matches(word.lower(), known, n=1):
         return f"did you mean '{nearest[0]}'?"
-    return f"choose from {', '.join(known[:12])}{', ...' if len(known) > 12 else '.'}"
+    return f"choose from {', '.join(known[:_MOST_CHOICES])}{', ...' if len(known) > _MOST_CHOICES else '.'}"
 
 
 @contextmanager

@@ -23,6 +23,8 @@ Calibrate a sensor:              calib-hw init twin_fock, then run
 Read an angle from new counts:   calib-hw estimate
 Check or update a calibration:   calib-hw measure
 Measure Fisher information:      calib-hw init fisher_twin_fock, then run
+Find the most sensitive probe:   calib-hw init ghz_reversed, then plan
+Survey a chip:                   calib-hw init survey, then run
 Map a chip's detunings:          calib-hw init whole_chip, then run
 Follow a qubit through a night:  calib-hw init night, then run
 Fit counts from elsewhere:       calib-hw import, then replay --fit

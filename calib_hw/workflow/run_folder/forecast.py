@@ -16,7 +16,7 @@ from calib_hw.data.store.store import Store
 from calib_hw.jobs.cost import ShardPlan, plan_shards, with_device_cost
 from calib_hw.kinds.base import PrecisionTarget, Prediction
 from calib_hw.verdict import Shown, Table, Verdict
-from calib_hw.wording import counted
+from calib_hw.wording import counted, listed
 from calib_hw.workflow.run_folder.budgets import account_in
 from calib_hw.workflow.run_folder.experiment import UncompiledExperiment
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from calib_hw.calibration.accuracy.accuracy import Accuracy
     from calib_hw.calibration.shot_planning import GridAdvice, ShotShares
     from calib_hw.kinds.signal.forecast import SignalForecast
+
+_MOST_QUBITS = 12  # in the headline, which must fit on a line
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,9 +101,9 @@ class Forecast(Shown):
         if len(self.qubits) > 1:
             where = f"{len(self.qubits)} {self.prediction.units}"
         else:
-            where = f"qubits {', '.join(map(str, self.qubits[0]))}"
+            where = f"qubits {listed(self.qubits[0], _MOST_QUBITS)}"
         return Verdict(
-            f"{device}, {where}, {self.settings:,} settings.",
+            f"{device}, {where}; {self.settings:,} settings.",
             notes=(*expected.notes, *self.plan.notes),
             tables=(*self._cost(), *expected.tables),
         )
