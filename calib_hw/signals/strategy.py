@@ -169,7 +169,12 @@ def _check_points(scan: Scan, fit: ScanFit, number: int) -> ScanPoints:
     # are not whole, so that they share no alias. A Ramsey fringe needs short circuits for its phase anyway,
     # so a third length costs it little.
     if scan.kind == "ramsey" and scan.waits:
-        return scan.ladder(3, number, low=length / 23, high=length / 2.6)
+        checks = scan.ladder(3, number, low=length / 23, high=length / 2.6)
+        if len(fit.by_round) > 1:
+            # Movement shortens the best waits, which then cannot tell the shape of the decay.
+            faded = min(1.5 * fit.values["decay_time"], scan.longest)
+            checks += scan.ladder(1, number, low=faded, high=faded)
+        return checks
     return scan.ladder(2, number, low=length / 7.3, high=length / 2.6)
 
 

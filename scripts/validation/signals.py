@@ -17,6 +17,11 @@ from tests.stand_in.planted_qubit import TURN, Qubit, measure, signal_of
 
 # The chance of a wrong result that is tolerated.
 _WRONG = 0.001
+# The same, and the least coverage, for what comes with a signal. T2* depends on the shape of the decay.
+_COMPANIONS_WRONG = 0.01
+_COMPANIONS_COVERED = 0.9
+# With fewer results that are ok, no limit could be missed.
+_LEAST_JUDGED = 10
 _QUICK_REPETITIONS = 20
 
 
@@ -31,6 +36,7 @@ class Case:
         ok: The least share of results that are marked ok. Zero claims that none is.
         covered: The least coverage. None where the model is known not to hold.
         rms: The greatest RMS error.
+        companions: Whether anything is claimed of the outputs that come with the signal.
         quick: Whether ``--quick`` runs it.
     """
 
@@ -42,6 +48,7 @@ class Case:
     ok: float = 0.98
     covered: float | None = 0.94
     rms: float | None = None
+    companions: bool = True
     quick: bool = False
 
 
@@ -84,7 +91,11 @@ CASES = {
         "Gaussian decay": Case("detuning", 20_000, faults={"gaussian": True}),
         "T2* of 3 to 300 µs": Case("detuning", 20_000, faults=lambda rng: {"t2": 3 * 100 ** rng.random()}),
         "two tones, 1 to 100 kHz apart": Case(
-            "detuning", 20_000, faults=lambda rng: {"splitting": 1e3 * 100 ** rng.random()}, ok=0.85
+            "detuning",
+            20_000,
+            faults=lambda rng: {"splitting": 1e3 * 100 ** rng.random()},
+            ok=0.85,
+            companions=False,
         ),
         "tones of 70% and 30%, 5 kHz apart": Case(
             "detuning", 20_000, faults={"splitting": 5e3, "lower_tone": 0.7}, covered=None, rms=400
@@ -212,6 +223,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             print_row(label, f"`{name}`", f"{rows.shots.mean():,.0f}", *score.cells)
             if name == case.quantity:
                 check(limits, label, case, score)
+            elif case.covered and case.companions and score.ok >= _LEAST_JUDGED:
+                limits.share_at_least(
+                    f"{label}, {name}: covered", score.covered, score.ok, _COMPANIONS_COVERED
+                )
+                limits.share_at_most(f"{label}, {name}: wrong", score.wrong, score.ok, _COMPANIONS_WRONG)
             if name == case.quantity and case.drift:
                 good = rows[rows.ok]
                 held = int(good.later.between(good.next_low, good.next_high).sum())

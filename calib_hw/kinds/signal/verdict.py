@@ -114,8 +114,8 @@ def _movement_rows(result: SignalResult, noun: str) -> Iterator[Row]:
     unit = result.quantity.leading.unit
     if len(moving):
         where = f"the median, on the {counted(len(moving), noun)} where it is seen"
-        meaning = where if len(leading) > 1 else "RMS, beyond shot noise; the value is the mean"
-        yield Row("Moved between jobs", error(moving.moved.median(), unit), meaning)
+        meaning = where if len(leading) > 1 else "RMS, from a few jobs; the value is their mean"
+        yield Row("Moved between jobs", f"about {error(moving.moved.median(), unit)}", meaning)
     if len(known) and len(leading) > 1:
         reach = (known.next_high - known.next_low).median() / 2
         yield Row("In the next job", f"within {error(reach, unit)}", "half of a 95% interval, as the median")
