@@ -8,6 +8,8 @@ and a decay time are
 
 where the last round's shift s is zero. Charge parity splits a qubit into two tones f_j ± b_j, whose distance
 moves too. That multiplies a Ramsey fringe by cos(2π b_j x).
+
+A gate's error goes as the rate of its benchmark's decay, so there it is 1/T that stays the mean.
 """
 
 from __future__ import annotations
@@ -262,6 +264,8 @@ class ByRound:
         """The first unknown in each round (m, R), from values of the unknowns, each (m, 1)."""
         mean = p[self._plain.names[0]]
         shifts = np.hstack([*(p[name] for name in self._shift_names), np.zeros_like(mean)])
+        if self.scan.is_random and not self.scan.waits:
+            return mean * np.exp(shifts) * (np.exp(-shifts) @ self._weights)[:, None]
         if self.scan.kind == "decay":
             return mean * np.exp(shifts) / (np.exp(shifts) @ self._weights)[:, None]
         return mean + shifts - (shifts @ self._weights)[:, None]

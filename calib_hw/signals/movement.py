@@ -35,8 +35,8 @@ def with_movement(
 ) -> Value:
     """An output's value with ``moved`` and the next job's interval, if several rounds measured it.
 
-    Between rounds an output g has the covariance Σ_j (∂g/∂x_j)² C_j, from that of each input x_j that has a
-    path.
+    Between rounds an output g has the covariance Σ_j D_j C_j D_j, from that of each input x_j that has a
+    path. The diagonal matrix D_j holds ∂g/∂x_j in each round.
     """
     rounds = {len(path.values) for path in paths if path}
     if len(rounds) != 1 or rounds == {1}:
@@ -47,8 +47,8 @@ def with_movement(
     covariance = np.zeros((len(by_round), len(by_round)))
     for path, step in zip(paths, np.diag(1e-7 * (np.abs(table[-1]) + 1e-3)), strict=True):
         if path:
-            slope = (output.formula(*table[-1] + step) - by_round[-1]) / step.sum()
-            covariance += slope**2 * path.covariance
+            slopes = (np.array([output.formula(*row + step) for row in table]) - by_round) / step.sum()
+            covariance += np.outer(slopes, slopes) * path.covariance
     if output.unit == "s":
         # A time moves by factors, and stays positive.
         change, *ends = movement(np.log(by_round), covariance / np.outer(by_round, by_round))
