@@ -186,14 +186,17 @@ def _only_rz_can_vary(store: Store) -> bool:
 
 @dataclass(frozen=True)
 class Origin:
-    """``source`` is "simulated", "measured" or "imported"."""
+    """``source`` is "simulated", "measured" or "imported". ``wanders`` is whether a simulated device did."""
 
     source: str
     device: str | None
+    wanders: bool = False
 
     @classmethod
     def of(cls, store: Store) -> Origin:
-        known = store.read(JOB) or store.read(SWEEP)
+        if job := store.read(JOB):
+            return cls(job.source, job.device, bool(job.tables.get("backend", {}).get("wander")))
+        known = store.read(SWEEP)
         return cls(known.source, known.device) if known else cls("imported", None)
 
     @property
@@ -201,6 +204,8 @@ class Origin:
         if self.source != "simulated":
             return ()
         noise = {None: "", "aer": ", without noise"}.get(self.device, f", with the noise of {self.device}")
+        if self.wanders:
+            noise = ", with wander" if self.device == "aer" else f"{noise} and its wander"
         return (f"Simulated counts{noise}. {NO_DEVICE}",)
 
 

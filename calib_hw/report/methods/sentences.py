@@ -34,8 +34,8 @@ _PLANTED = {
     "zz": "a ZZ shift of {} Hz",
     "sx_angle": "an sx angle error of {} rad",
     "cz_phase": "a CZ phase error of {} rad",
-    "t1": "a T1 of {} s",
-    "t2": "a T2 of {} s",
+    "t1": "a T1 of {} µs",
+    "t2": "a T2 of {} µs",
     "readout": "a readout error of {}",
     "sx_error": "an sx error of {}",
     "cz_error": "a CZ error of {}",
@@ -92,8 +92,17 @@ def _planted(name: str, value: Any) -> str:
         return f"{counted(len(value), 'jump')} of {' and '.join(quantities)}"
     words = _PLANTED.get(name, f"{name} of {{}}")
     values = [*value.values()] if isinstance(value, Mapping) else [value]
-    ends = dict.fromkeys(end(values) * (3600 if name == "drift" else 1) for end in (min, max))
-    return words.format(" to ".join(f"{end:,g}" for end in ends))
+    scale = {"drift": 3600, "t1": 1e6, "t2": 1e6}.get(name, 1)
+    ends = dict.fromkeys(end(values) * scale for end in (min, max))
+    amount = words.format(" to ".join(f"{end:,g}" for end in ends))
+    if not isinstance(value, Mapping) or "from" in value:
+        return amount
+    noun = "pair" if "-" in next(iter(value)) else "qubit"
+    return (
+        f"{amount} on {noun}s {', '.join(value)}"
+        if len(value) > 1
+        else f"{amount} on {noun} {next(iter(value))}"
+    )
 
 
 def _on_options(backend: Mapping[str, Any], left_off: str) -> str:
