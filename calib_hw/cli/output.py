@@ -15,6 +15,8 @@ from calib_hw.errors import CalibError, IncompleteError
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 # Between lines of progress in a log: often enough to show life, and few enough to read after a night.
 _PROGRESS_SECONDS = 60
+# It follows the codes of the errors.
+_ALERT_EXIT_CODE = 4
 
 
 def emit(payload: Any, text: str, as_json: bool) -> None:
@@ -23,10 +25,14 @@ def emit(payload: Any, text: str, as_json: bool) -> None:
 
 
 def emit_result(result: Any, as_json: bool) -> None:
-    """Print a result. Exit with code 3 if it is partial, or 1 if it failed."""
-    emit(result.summary(), str(result), as_json)
+    """Print a result. Exit with code 3 if it is partial, 1 if it failed, or 4 for an alert."""
+    summary = result.summary()
+    emit(summary, str(result), as_json)
     if getattr(result, "failed", False):
         raise typer.Exit(CalibError.exit_code)
+    # A night under cron is partial until its last reading, and an alert must not wait for that.
+    if (summary.get("signal") or {}).get("alerts"):
+        raise typer.Exit(_ALERT_EXIT_CODE)
     if not result.complete:
         raise typer.Exit(IncompleteError.exit_code)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from calib_hw.data.parsing import as_keyword
 from calib_hw.data.signal import Target
@@ -31,6 +32,18 @@ _PRECISIONS = (1e-12, 1e9)
 _LONGEST_PAUSE = 31 * 86_400
 
 
+def _limit(given: object, unit: Unit | Literal[""]) -> float:
+    """An alert's. No lifetime reaches a second, and no error rate 1, so such a number lacks its unit."""
+    if not unit:
+        if not isinstance(given, Real) or not 0 < float(given) < 1:
+            raise InputError(f"{given!r:.60} is no error rate; give a number such as 0.05.")
+        return float(given)
+    limit = parse_quantity(given, unit)
+    if unit == "s" and not 0 < limit < 1:
+        raise InputError(f'{given!r} is no lifetime of a qubit; write it with its unit, such as "60 us".')
+    return limit
+
+
 class SignalTable(JobTable):
     """What to measure, and how well. docs/reference/job-file.md has every key.
 
@@ -40,6 +53,7 @@ class SignalTable(JobTable):
         qubits: "all", or a list of qubits or of pairs.
         shots: For each qubit or pair. With a ``precision``, the most that may be taken. A list
             shares them among its quantities.
+        alert: By quantity, the value ``below`` or ``above`` which the command exits with a code of its own.
     """
 
     quantity: Any
@@ -51,6 +65,26 @@ class SignalTable(JobTable):
     rounds: Annotated[int, Field(ge=1, le=10)] = 3
     every: Annotated[Duration, Field(gt=0)] | None = None
     readings: Annotated[int, Field(gt=0, le=10_000)] | None = None
+    alert: dict[str, dict[str, float]] | None = None
+
+    @field_validator("alert", mode="before")
+    @classmethod
+    def _limits_with_units(cls, alert: Any, info: ValidationInfo) -> dict[str, dict[str, float]]:
+        given = info.data.get("quantity")
+        names = [name for name in (given if isinstance(given, tuple) else [given]) if isinstance(name, str)]
+        quantities = [QUANTITIES[name] for name in names if name in QUANTITIES] or [QUANTITIES["phase"]]
+        units = {name: output.unit for quantity in quantities for name, output in quantity.outputs.items()}
+        remedy = 'write it as alert = { t1 = { below = "60 us" } }, with below or above'
+        if not isinstance(alert, Mapping):
+            raise InputError(f"{alert!r:.60} is no table; {remedy}.")
+        limits = {}
+        for typed, sides in alert.items():
+            if (name := as_keyword(str(typed))) not in units:
+                raise InputError(f"This job does not measure {typed!r:.60}; {suggest(name, units)}")
+            if not (isinstance(sides, Mapping) and sides and set(sides) <= {"below", "above"}):
+                raise InputError(f"{sides!r:.60} is no limit; {remedy}.")
+            limits[name] = {side: _limit(limit, units[name]) for side, limit in sides.items()}
+        return limits
 
     @field_validator("quantity")
     @classmethod

@@ -8,10 +8,11 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from calib_hw.data.arrays import Floats
 from calib_hw.data.store.records import ChipLayout
-from calib_hw.report.style import RED, new_figure, plain_log_ticks
+from calib_hw.report.style import RED, add_legend, new_figure, plain_log_ticks
 
 _UNUSED, _RIM = "#CCCCCC", "#555555"
 
@@ -74,6 +75,11 @@ def chip_map(
             size=6 if pairs else 7,
             color=ink,
         )
+    if len(known) < len(values):
+        key: dict[str, Any] = (
+            {"linewidth": 6} if pairs else {"marker": "o", "linestyle": "", "markerfacecolor": "white"}
+        )
+        add_legend(figure, first=[Line2D([], [], color=RED, markersize=10, label="no value to use", **key)])
     axes.invert_yaxis()
     axes.set_axis_off()
     return figure

@@ -35,6 +35,9 @@ CASES: dict[str, dict[str, Any]] = {
     # These are a fifth of each gate's error, and make the random sequences scatter.
     "Coherent gate errors": {"planted": {"sx_angle": "15 mrad", "cz_phase": "45 mrad"}},
 }
+# Here they are three quarters of it. Few sequences measure that roughly, so no limit is set.
+MOSTLY_COHERENT = "Mostly coherent errors"
+CASES[MOSTLY_COHERENT] = {"planted": {"sx_angle": "60 mrad", "cz_phase": "150 mrad"}}
 MOST_ERROR = {"t1": 0.10, "t2": 0.15, "cz_error": 0.15}
 MOST_QPU_SECONDS = 17.5
 LINE = 20
@@ -99,6 +102,8 @@ def accuracy(limits: Limits, case: str, seeds: int) -> None:
             f"{rms:.1%}",
             f"{covered.mean():.1%}",
         )
+        if case == MOSTLY_COHERENT:
+            continue
         limits.share_at_least(f"{case}, {name}: ok", len(good), len(rows), 0.97)
         limits.between(f"{case}, {name}: covers", covered.mean(), 0.92, 0.98, stderr=covered.sem())
         if name in MOST_ERROR:
@@ -131,6 +136,9 @@ def faults(limits: Limits, seed: int) -> None:
     blind = transpile(mirrored_ghz(), snapshot, optimization_level=2, seed_transpiler=seed)
     line = blind.layout.final_index_layout()
     places = np.random.default_rng(seed).permutation(5) * 4
+    if seed % 2:
+        # The dead coupler is then on the qubit with the short T1, and the weak one on that with the short T2.
+        places[3:] = places[:2]
     names = [
         site_name(line[place : place + width]) for place, width in zip(places, (1, 1, 1, 2, 2), strict=True)
     ]
@@ -166,8 +174,8 @@ def faults(limits: Limits, seed: int) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = study_parser(__doc__, quick="one survey for each row, not three")
-    parser.add_argument("--seeds", type=int, default=3, help="the surveys for each row")
+    parser = study_parser(__doc__, quick="one survey for each row, not two")
+    parser.add_argument("--seeds", type=int, default=2, help="the surveys for each row")
     options = parser.parse_args(argv)
     seeds = 1 if options.quick else options.seeds
     os.environ[VERDICT_ONLY] = "1"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from calib_hw.kinds.probe.methods import probe_description
 from calib_hw.kinds.probe.page import probe_sections, probe_verdict
 from calib_hw.kinds.probe.result import ProbeResult
+from calib_hw.kinds.signal.alerts import alert_verdict
 from calib_hw.kinds.signal.analysis import SignalAnalysis
 from calib_hw.report.methods.paragraph import Description
 from calib_hw.report.page import Section
@@ -18,7 +19,7 @@ class ProbeAnalysis(SignalAnalysis):
 
     @property
     def findings(self) -> Verdict:
-        return probe_verdict(self.result)
+        return Verdict.joined([probe_verdict(self.result), alert_verdict(self.alerts)])
 
     def sections(self) -> Iterator[Section]:
         yield from probe_sections(self.result)

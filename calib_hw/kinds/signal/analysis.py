@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +16,7 @@ from calib_hw.data.store.records import QUBITS, SIGNAL
 from calib_hw.data.store.store import Store
 from calib_hw.kinds.base import Analysis, Run
 from calib_hw.kinds.signal import SignalKind
+from calib_hw.kinds.signal.alerts import alert_verdict, tripped
 from calib_hw.kinds.signal.methods import signal_description
 from calib_hw.kinds.signal.verdict import signal_verdict
 from calib_hw.report.methods.paragraph import Description
@@ -44,16 +46,20 @@ class SignalAnalysis(Analysis):
     def fields(self) -> Mapping[str, Any]:
         return {"signal": self.result}
 
+    @cached_property
+    def alerts(self) -> pd.DataFrame:
+        return tripped(self.result.table, self.result.series, self.run.provenance.job)
+
     @property
     def findings(self) -> Verdict:
-        return signal_verdict(self.result)
+        return Verdict.joined([signal_verdict(self.result), alert_verdict(self.alerts)])
 
     def values(self) -> Iterator[Value]:
         """Those of the search."""
         return (Value(**row) for row in self.result.table[_COLUMNS].to_dict("records"))
 
     def summary(self) -> dict[str, Any]:
-        return {"signal": self.result.summary()}
+        return {"signal": self.result.summary() | {"alerts": self.alerts.to_dict("records")}}
 
     def sections(self) -> Iterator[Section]:
         from calib_hw.kinds.signal.page import signal_sections  # Deferred, with Matplotlib.

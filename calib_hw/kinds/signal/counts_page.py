@@ -84,13 +84,19 @@ def _figure(result: SignalResult, shown: Sequence[int], name: str, scan: Scan) -
         panel.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         panel.minorticks_off()
         panel.set(xlim=(-0.4 * scan.shortest, 1.3 * scan.longest), ylim=(-0.04, 1.04))
-        panel.set_xlabel("Wait (µs)" if scan.waits else f"Repetitions, in '{name}'")
+        panel.set_xlabel("Wait (µs)" if scan.waits else _repetitions(name, scan))
     for panel in panels[:, 0]:
         panel.set_ylabel(
             "Share of right outcomes" if scan.is_random else f"Share of outcome {scan.outcomes[1]}"
         )
     add_legend(figure)
     return figure
+
+
+def _repetitions(name: str, scan: Scan) -> str:
+    if not scan.is_random:
+        return f"Repetitions, in '{name}'"
+    return {"with_cz": "Layers with a CZ", "without_cz": "Layers without a CZ"}.get(name, "Gates")
 
 
 def _draw(panel: Panel, result: SignalResult, position: int, name: str, scan: Scan) -> None:

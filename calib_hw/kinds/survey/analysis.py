@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
+
 from calib_hw.data.store.records import QUBITS, SIGNAL
 from calib_hw.data.store.store import Store
 from calib_hw.kinds.base import Analysis, Run
+from calib_hw.kinds.signal.alerts import alert_verdict, tripped
 from calib_hw.kinds.signal.analysis import SignalAnalysis, save_tables
 from calib_hw.kinds.survey.page import survey_sections
 from calib_hw.kinds.survey.result import SurveyResult
@@ -38,15 +42,19 @@ class SurveyAnalysis(Analysis):
     def fields(self) -> Mapping[str, Any]:
         return {"signal": self.result}
 
+    @cached_property
+    def alerts(self) -> pd.DataFrame:
+        return tripped(self.result.table, self.result.series, self.run.provenance.job)
+
     @property
     def findings(self) -> Verdict:
-        return survey_verdict(self.result)
+        return Verdict.joined([survey_verdict(self.result), alert_verdict(self.alerts)])
 
     def values(self) -> Iterator[Value]:
         return chain.from_iterable(single.values() for single in self._singles)
 
     def summary(self) -> dict[str, Any]:
-        return {"signal": self.result.summary()}
+        return {"signal": self.result.summary() | {"alerts": self.alerts.to_dict("records")}}
 
     def sections(self) -> Iterator[Section]:
         yield from survey_sections(self.result, self.run.chip)

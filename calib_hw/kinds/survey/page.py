@@ -19,7 +19,7 @@ from calib_hw.report.style import BLUE, GREY, RED, add_legend, new_figure, plain
 from calib_hw.signals.health import FALSE_NAME, NOTABLE, OUTPUTS
 
 # More names would cover each other in a panel.
-_MOST_LABELS = 5
+_MOST_LABELS = 3
 
 
 def survey_sections(result: SurveyResult, chip: ChipLayout | None) -> Iterator[Section]:
@@ -31,7 +31,10 @@ def survey_sections(result: SurveyResult, chip: ChipLayout | None) -> Iterator[S
         counts = counts_section(part, title)
         text = [f"{part.quantity.definition} {part.quantity.method}", *counts.text]
         if maps:
-            text.insert(1, "On the map, red marks a part that has no value to use.")
+            text.insert(
+                1,
+                "On the map, orange marks a part that has no value to use. A bad value shows by its colour.",
+            )
         yield Section(title, text, maps | dict(counts.figures))
         if part.readings:
             tracking = tracking_section(part)
@@ -44,7 +47,7 @@ def _named_section(result: SurveyResult) -> Section:
         "A part is dead if it shows no signal, and bad if its whole interval is beyond a fixed limit. It is "
         f"worse than reported if it is significantly more than {NOTABLE:g} times so, where a chip that is as "
         f"it reports has at most a {FALSE_NAME:.0%} chance of any such name. A qubit is listed once, and "
-        "stands for its couplers. signal.csv holds every value and finding."
+        "a coupler only if its qubits do not account for it. signal.csv holds every value and finding."
     ]
     tables = []
     if len(result.named):
@@ -79,14 +82,18 @@ def _against_reported(result: SurveyResult) -> Figure | None:
             bars = np.array([chosen.value - chosen.low, chosen.high - chosen.value]) / size
             panel.dots(chosen.x, chosen.y, bars, color=colour, markersize=2.5, linewidth=0.4, label=label)
         furthest = np.abs(np.log(rows.y / rows.x))[is_named].nlargest(_MOST_LABELS)
-        for row in rows.loc[furthest.index].itertuples():
+        # Labels take turns on the two sides of their dots, so that near ones do not pile up.
+        for place, row in enumerate(rows.loc[furthest.index].sort_values("y").itertuples()):
+            side = {"xytext": (-3, 0), "ha": "right"} if place % 2 else {"xytext": (3, 0), "ha": "left"}
             panel.annotate(
-                row.qubits, (row.x, row.y), (3, 0), textcoords="offset points", size=7, va="center"
+                row.qubits, (row.x, row.y), textcoords="offset points", size=7, va="center", **side
             )
         panel.set(xscale="log", yscale="log", xlim=ends, ylim=ends, xlabel="Reported", ylabel="Measured")
         panel.set_title(axis_label(OUTPUTS[str(name)]), size=10)
         plain_log_ticks(panel.xaxis)
         plain_log_ticks(panel.yaxis)
         panel.tick_params(labelsize=8)
+        # Upright numbers would overprint in a panel this narrow.
+        panel.tick_params("x", labelrotation=90)
     add_legend(figure)
     return figure

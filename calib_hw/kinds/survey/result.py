@@ -13,9 +13,14 @@ import pandas as pd
 from calib_hw.data.planted import Site, reported_in, site_named
 from calib_hw.data.signal import Signal
 from calib_hw.data.store.store import Store
-from calib_hw.signals.health import BAD, DEAD, OUTPUTS, finding, is_bad, times_worse
+from calib_hw.signals.health import BAD, DEAD, NOTABLE, OUTPUTS, finding, is_bad, times_worse
 from calib_hw.signals.result import SignalResult
 from calib_hw.values import Value
+
+# A value that is reported as bad is news again once it is this many times worse. It is a convention.
+_STILL_NEWS = 2.0
+# One qubit's average infidelity counts 6/5 times in that of a pair.
+_IN_A_PAIR = 1.2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,30 +59,28 @@ class SurveyResult:
 
     @cached_property
     def named(self) -> pd.DataFrame:
-        """One row of the table for each part that has a finding, with the worst first.
+        """One row of the table for each part that has a finding, with the worst news first.
 
-        A fault of one qubit spoils its other quantities and its couplers. So a qubit's row is that of its
-        bad value, or else of the one furthest from what is reported, and its couplers have none.
+        A fault of one qubit spoils its other values, so its row is the one that best shows the cause. A
+        coupler has none if its qubits account for its finding.
 
-        ``is_news`` is false where the device already reports a bad value of that part, and the measured one
-        is not twice as bad.
+        ``is_news`` is false where the device already reports a bad value, and the measured one is not known
+        to be twice as bad.
         """
         rows = self.table[self.table.finding != ""]
-        pairs = zip(rows.itertuples(), rows.reported, strict=True)
-        rows = rows.assign(times=[times_worse(_value(row), reported) for row, reported in pairs])
-        is_known = [is_bad(row.quantity, row.reported) and not row.times > 2 for row in rows.itertuples()]
-        is_news = ~rows.qubits.isin(rows.loc[is_known].qubits)
-        rows = rows.assign(is_news=is_news, is_dead=rows.finding == DEAD, is_bad=rows.finding == BAD)
-        rows = rows.sort_values(["is_bad", "ok", "times"], ascending=False).drop_duplicates("qubits")
-        qubits = {site_named(name) for name in rows.qubits}
-        is_explained = [
-            len(site) > 1 and any((qubit,) in qubits for qubit in site)
-            for site in map(site_named, rows.qubits)
+        rows = rows.loc[[not self._is_due_to_its_qubits(row) for row in rows.itertuples()]]
+        times = [times_worse(_value(row), self._expected(row)) for row in rows.itertuples()]
+        is_news = [
+            not is_bad(row.quantity, self._expected(row)) or (row.ok and ratio > _STILL_NEWS)
+            for row, ratio in zip(rows.itertuples(), times, strict=True)
         ]
-        rows = rows.drop(index=rows.index[is_explained])
-        return rows.sort_values(["is_news", "is_dead", "times"], ascending=False).drop(
-            columns=["is_dead", "is_bad"]
+        rows = rows.assign(times=times, is_news=np.array(is_news, dtype=bool))
+        rows = rows.assign(is_bad=rows.finding == BAD, is_dead=rows.finding == DEAD)
+        rows = rows.sort_values(["is_news", "is_bad", "ok", "times"], ascending=False).drop_duplicates(
+            "qubits"
         )
+        rows = rows.sort_values(["is_news", "is_dead", "is_bad", "times"], ascending=False)
+        return rows.drop(columns=["is_dead", "is_bad"])
 
     def summary(self) -> dict[str, Any]:
         """What summary.json holds of it: the keys of one signal, with every quantity's rows."""
@@ -93,26 +96,46 @@ class SurveyResult:
             "named": named.to_dict("records"),
         }
 
-    def _expected(self, row: Any) -> float:
-        """The reported value, unless it is an sx error that the qubit's reported lifetimes rule out.
+    def _is_due_to_its_qubits(self, row: Any) -> bool:
+        """Whether a coupler is on a dead qubit, or no worse than the faults of its qubits would make it."""
+        if len(site := site_named(row.qubits)) == 1:
+            return False
+        table = self.table
+        seconds = self.parts[row.quantity].signal.unit_seconds
+        implied = 0.0
+        for qubit in site:
+            values = table[table.qubits == str(qubit)]
+            if (values.finding == DEAD).any():
+                return True
+            if (values.finding != "").any():
+                known = values[values.ok].set_index("quantity").value
+                decay = _decay_error(seconds, known.get("t1", np.inf), known.get("t2", np.inf))
+                implied += _IN_A_PAIR * max(decay, known.get("sx_error", 0.0))
+        return bool(implied and row.ok and row.low < NOTABLE * (row.reported + implied))
 
-        A gate that lasts a time t has at least the infidelity t (1/T1 + 2/T2) / 6.
-        """
-        if row.quantity != "sx_error":
-            return row.reported
+    def _expected(self, row: Any) -> float:
+        """The reported value, unless the qubit's reported lifetimes rule it out."""
         t1, t2 = (self._reported.get((name, site_named(row.qubits)), np.inf) for name in ("t1", "t2"))
-        seconds = self.parts["sx_error"].signal.unit_seconds
-        return max(row.reported, seconds * (1 / t1 + 2 / min(t2, 2 * t1)) / 6)
+        if row.quantity == "t2":
+            return min(row.reported, 2 * t1)
+        if row.quantity == "sx_error":
+            return max(row.reported, _decay_error(self.parts["sx_error"].signal.unit_seconds, t1, t2))
+        return row.reported
 
     @cached_property
     def _reported(self) -> dict[tuple[str, Site], float]:
-        return reported_in(self.parts["sx_error"].rounds[0].shards[0].provenance)
+        return reported_in(next(iter(self.parts.values())).rounds[0].shards[0].provenance)
 
     def _repr_html_(self) -> str:
         return self.table.drop(columns=["time", "shots"])._repr_html_()
 
     def __repr__(self) -> str:
         return repr(self.table.drop(columns=["time", "shots", "reason"]))
+
+
+def _decay_error(seconds: float, t1: float, t2: float) -> float:
+    """The least infidelity of a short gate on one qubit: t (1/T1 + 2/T2) / 6."""
+    return seconds * (1 / t1 + 2 / min(t2, 2 * t1)) / 6
 
 
 def _joined(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:

@@ -23,9 +23,12 @@ _MOST_NAMED = 15
 def survey_verdict(result: SurveyResult) -> Verdict:
     news = result.named[result.named.is_news]
     tables = []
-    if len(news):
-        rows = [NAMED_HEADER, *map(named_cells, news.head(_MOST_NAMED).itertuples())]
-        tables.append(Table("The parts to avoid, the worst first:", rows, left=[0, 1, 2]))
+    if len(result.named):
+        rows = [NAMED_HEADER, *map(named_cells, result.named.head(_MOST_NAMED).itertuples())]
+        caption = (
+            "The parts to avoid, the worst news first. A coupler that a named qubit accounts for is left out."
+        )
+        tables.append(Table(caption, rows, left=[0, 1, 2]))
     rows_of_chip = [_median(part) for part in result.parts.values()]
     rows_of_chip.append(Row("Every value", "signal.csv", "in the run's folder"))
     for part in result.parts.values():
@@ -33,7 +36,7 @@ def survey_verdict(result: SurveyResult) -> Verdict:
         rows_of_chip += [
             Row(f"{words}: {row.quantity}", row.value, row.meaning) for row in tracking_rows(part)
         ]
-    return Verdict(_headline(result, news), tuple(rows_of_chip), tuple(_notes(result, news)), tuple(tables))
+    return Verdict(_headline(result, news), tuple(rows_of_chip), tuple(_notes(result)), tuple(tables))
 
 
 NAMED_HEADER = ["Part", "Finding", "Quantity", "Measured", "Reported"]
@@ -43,7 +46,7 @@ def named_cells(row: Any) -> list[str]:
     measured = amount(row) if row.ok else "no value"
     return [
         _part(row.qubits),
-        row.finding,
+        row.finding if row.is_news else f"{row.finding}; reported as bad",
         OUTPUTS[row.quantity].words,
         measured,
         _plain(row.reported, row.unit),
@@ -67,30 +70,29 @@ def _median(part: SignalResult) -> Row:
         return Row(name, "not found")
     remarks = [f"on {counted(len(good), target_noun(part.signal.targets[0]))}"]
     if output.bad is not None:
-        remarks.append(f"each to {(good.stderr / good.value.abs()).median():.0%}")
+        remarks.append(f"typically ± {_plain(good.stderr.median(), output.unit, digits=2)}")
     if good.reported.notna().any():
         remarks.append(f"reported: {_plain(good.reported.median(), output.unit)}")
     return Row(name, _plain(good.value.median(), output.unit), "; ".join(remarks))
 
 
-def _notes(result: SurveyResult, news: pd.DataFrame) -> Iterator[str]:
+def _notes(result: SurveyResult) -> Iterator[str]:
     table = result.table
-    if len(news) > _MOST_NAMED:
-        yield f"So are {_parts(news.qubits[_MOST_NAMED:])}. The report lists them all."
-    if len(known := result.named[~result.named.is_news]):
-        yield f"Bad, as the device already reports: {_parts(known.qubits)}."
+    if len(result.named) > _MOST_NAMED:
+        yield f"Also avoid {_parts(result.named.qubits[_MOST_NAMED:])}. The report lists them all."
     if len(skipped := table[table.shots == 0]):
         yield f"Not measured, because the device reports them as faulty: {_parts(skipped.qubits)}."
     unusable = table[~table.ok & (table.shots > 0) & (table.finding == "")]
+    unusable = unusable[~unusable.qubits.isin(result.named.qubits)]
     for (name, reason), rows in unusable.groupby(["quantity", "reason"], sort=False):
         yield f"Do not use the {OUTPUTS[name].words} of {_parts(rows.qubits)}. {reason}"
     for part in result.parts.values():
         yield from run_notes(part)
 
 
-def _plain(value: float, unit: str) -> str:
+def _plain(value: float, unit: str, digits: int = 3) -> str:
     shown, size = SHOWN[unit]
-    return f"{value / size:.3g} {shown}" if np.isfinite(value) else ""
+    return f"{value / size:.{digits}g} {shown}" if np.isfinite(value) else ""
 
 
 def _part(name: str) -> str:

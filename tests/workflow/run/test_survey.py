@@ -8,6 +8,7 @@ from qiskit import QuantumCircuit, transpile
 import calib_hw
 from calib_hw.circuits import fake_device
 from calib_hw.circuits.device.properties import reported_values
+from calib_hw.cli import main
 from calib_hw.data.planted import site_named
 from calib_hw.errors import InputError
 from calib_hw.job_file.job import read_job
@@ -56,6 +57,23 @@ def test_the_verdict_names_each_fault_once(survey):
         "8-9": "worse than reported",
     }
     assert "2 qubits and 2 couplers are worse than the device reports" in survey.verdict[0]
+
+
+def test_a_new_fault_is_not_hidden_by_a_known_or_a_milder_one(tmp_path, monkeypatch):
+    skip_drawing(monkeypatch)
+    # The snapshot reports a bad T1 for qubit 2.
+    planted = {"readout": {2: 0.15, 5: 0.03}, "cz_error": {"2-3": 0.75, "4-5": 0.025}}
+    job = survey_job(quantity=["t1", "readout", "cz_error"], qubits=[2, 3, 4, 5])
+    named = calib_hw.run(
+        job | {"backend": {"name": "fake_boston", "planted": planted}}, tmp_path
+    ).signal.named
+    assert named.is_news.all()
+    assert dict(zip(named.qubits, named.quantity, strict=True)) == {
+        "2-3": "cz_error",
+        "2": "readout",
+        "4-5": "cz_error",
+        "5": "readout",
+    }
 
 
 def test_the_report_has_maps_and_the_worst_counts_with_their_curves(survey):
@@ -150,6 +168,25 @@ def test_an_error_rate_that_moves_between_rounds_is_a_result(tmp_path, monkeypat
         assert row.moved == pytest.approx(step, rel=0.5)
 
 
+@pytest.mark.parametrize("quantity", ['"t1"', '["t1", "readout"]'])
+def test_an_alert_gives_its_exit_code_and_the_rows_that_tripped_it(quantity, tmp_path, monkeypatch, capsys):
+    skip_drawing(monkeypatch)
+    job = tmp_path / "night.toml"
+
+    def run(limit):
+        job.write_text(
+            f'[signal]\nquantity = {quantity}\nqubits = [0, 1]\nshots = 4000\nrounds = 1\nevery = "10 min"\n'
+            f'readings = 2\nalert = {{ t1 = {{ below = "{limit}" }} }}\n[backend.planted]\nt1 = "150 us"\n'
+            'jumps = [{ at = "5 min", quantity = "t1", qubits = [1], to = "25 us", lasts = "10 min" }]\n'
+        )
+        return main(["run", str(job), "--out", str(tmp_path / "run")])
+
+    assert run("10 us") == 0 and "tripped" not in capsys.readouterr().out
+    assert run("60 us") == 4 and "below 60 µs" in capsys.readouterr().out
+    [row] = json.loads((tmp_path / "run/summary.json").read_text("utf-8"))["signal"]["alerts"]
+    assert row["qubits"] == "1" and row["value"] == pytest.approx(25e-6, rel=0.4)
+
+
 def test_a_list_is_tracked_topped_up_and_exported(tmp_path, monkeypatch):
     skip_drawing(monkeypatch)
     jump = {"at": "15 min", "quantity": "readout", "to": 0.2}
@@ -173,6 +210,9 @@ def test_a_list_is_tracked_topped_up_and_exported(tmp_path, monkeypatch):
         ({"quantity": []}, "names each of its quantities once"),
         ({"quantity": ["t1", "T1"]}, "names each of its quantities once"),
         ({"precision": "1 us"}, "'precision' is for one quantity"),
+        ({"alert": {"zz": {"above": 1}}}, "does not measure 'zz'"),
+        ({"alert": {"t1": "60 us"}}, "'60 us' is no limit"),
+        ({"alert": {"t1": {"below": 60}}}, "60 is no lifetime"),
         ({"qubits": [4, 9]}, "No two of these are coupled"),
         ({"quantity": "readout", "longest": 8}, "have one length"),
         ({"quantity": "readout", "precision": "1 kHz"}, "is no error rate"),
