@@ -42,7 +42,8 @@ _SHARD_SECONDS = 60.0
 _SECONDS = "simulated_seconds"
 # A convention: on a device that wanders, each `measure` comes this long after the one before, or the run.
 _MEASUREMENT_SECONDS = 4 * 3600.0
-# The streams of a run's measurements count up from a multiple of this.
+# The streams of a run's measurements count up from a multiple of this. That of a dated folder is its time,
+# so it meets the device in an unrelated state.
 _STREAMS = 10**6
 
 log = logging.getLogger(__name__)

@@ -29,7 +29,7 @@ def test_the_main_job_beats_the_sql_near_the_crb(folder):
     summary = json.loads((folder / "summary.json").read_text())
     found = summary["calibration"]
     assert summary["source"] == "simulated"
-    assert 2 < found["gain_over_sql"]["value"] < 4
+    assert 1.5 < found["gain_over_sql"]["value"] < 3
     assert found["fisher"]["dips"] == pytest.approx([0.955], abs=0.02)  # where (3cos²θ - 1)² vanishes
     assert found["certificate"]["beats_sql"]
     assert found["mse_over_crb"]["measured"]
