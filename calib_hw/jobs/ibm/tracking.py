@@ -7,11 +7,13 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from qiskit_ibm_runtime import QiskitRuntimeService
 
+from calib_hw.data.bit_arrays import Shots
 from calib_hw.data.formats.runtime_json import RuntimeResult, decode_result
 from calib_hw.data.signal import is_reading
 from calib_hw.data.store.records import GAPS, HALT, RUNTIME
@@ -243,6 +245,11 @@ class Tracker:
         items = [shots for registers in result.pubs for shots in registers.values()]
         if (sets := sum(len(shots.packed) for shots in items)) != len(rows):
             raise ValueError(f"it has {sets} parameter sets, and {len(rows)} were sent")
+        # A whole chip's job has a circuit for each setting. Tallying each for each copy would take seconds.
+        items = [
+            Shots(np.concatenate([item.packed for item in alike]), bits)
+            for (bits, _), alike in groupby(items, lambda item: (item.bits, item.packed.shape[1:]))
+        ]
         tallies = []
         for copy in range(copies):
             if copy in order.left_out:
