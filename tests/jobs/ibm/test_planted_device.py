@@ -35,7 +35,7 @@ def test_the_stand_in_and_the_simulator_agree_at_the_times_that_the_clock_gives(
     evening = datetime(2027, 3, 1, 22, tzinfo=UTC)
     times = [evening, evening + timedelta(hours=1)]
     pairs = {"zz": {(1, 2): 3e4}, "cz_phase": {(0, 1): 0.1}}
-    stand_in.clock = iter(times).__next__
+    stand_in.clock = lambda: times[any(not job.open for job in stand_in.jobs.values())]
     stand_in.planted = lambda time: (
         pairs | {"detuning": {0: 1e3 * (time.hour - 2) ** 2}, "sx_angle": {2: 0.2}}
     )
