@@ -81,7 +81,12 @@ def forecast(
     variance, _ = _rehearse(response, np.asarray(theta, dtype=float), shots, theta_range, period, rng)
     if not np.isfinite(variance).all():
         return ()
-    return tuple(_accuracy(response, theta_range, nu, variance, wander, rng) for nu in SHOTS)
+    # Under wander every ν meets the same states of the sensor, so that chance does not bend the curve.
+    streams = [np.random.default_rng(seed) if wander else rng for _ in SHOTS]
+    return tuple(
+        _accuracy(response, theta_range, nu, variance, wander, stream)
+        for nu, stream in zip(SHOTS, streams, strict=True)
+    )
 
 
 def plan_purchase(

@@ -16,11 +16,14 @@ eigenvalue is λ, the score y = ν J⊥ᵀ r / P gives
 The scales are averaged by their evidence. Counts that fit the response choose s = 0, and are left as they
 are. Others are divided by 1 + J ⟨x⟩ / P, which gives those of the sensor as it was calibrated. What stays
 unknown of x adds J∥ Var x J∥ᵀ to the variance of θ. Two outcomes have no J⊥, so for them only that remains.
+
+A few outcomes cannot test this model: readout crosstalk, for one, passes for wander and is corrected wrongly.
+So the squared length of J⊥ x, for each of its degrees of freedom, is added to the variance of θ as well.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -60,6 +63,8 @@ class Wander:
         asymmetry: Of their difference.
         depolarising: Of the chance that a shot is replaced by random bits, as by a gate's error.
         dephasing: Of the chance that it is replaced by one from a random θ.
+        unmodelled: How far a change of another kind may have moved θ, over the distance that it shows in each
+            direction off the response. At 1 it is as likely to point along the response as any other way.
         scales: The values of s.
         chances: The prior chance of each.
         widening: Of each of the k rates, where a calibration's shards moved by more than its width.
@@ -70,6 +75,7 @@ class Wander:
     asymmetry: float = 0.008
     depolarising: float = 0.01
     dephasing: float = 0.003
+    unmodelled: float = 1.0
     scales: tuple[float, ...] = (0.0, 0.4, 1.2, 3.6)
     chances: tuple[float, ...] = (0.42, 0.24, 0.26, 0.08)
     widening: tuple[float, ...] = ()
@@ -78,6 +84,11 @@ class Wander:
     def from_json(cls, saved: dict[str, Any]) -> Wander:
         lists: dict[str, Any] = {name: tuple(saved[name]) for name in ("scales", "chances", "widening")}
         return cls(**saved | lists)
+
+    @property
+    def as_modelled(self) -> Wander:
+        """With no allowance for other kinds of change, for counts whose θ is known."""
+        return replace(self, unmodelled=0.0)
 
     def widths(self, drift: OutcomeDrift, probabilities: Floats) -> Floats:
         """Of each rate of one circuit, given its probabilities (n, D) over the sweep."""
@@ -157,7 +168,8 @@ class WanderModel:
         self._circuits = [self._drift_of(circuit) for circuit in model.circuits]
         self._floor = _WEIGHT_FLOOR * model.probabilities(model.domain.spread(41)).mean(axis=0)
         self.rates = sum(len(widths) for _, widths in self._circuits)
-        self.shows = len(model.circuit_of) - len(model.circuits) > len(model.domain)
+        self._freedom = len(model.circuit_of) - len(model.circuits) - len(model.domain)
+        self.shows = self._freedom > 0
 
     def slopes(self, probabilities: Floats) -> Floats:
         """J, from every circuit's probabilities (n, D) to shape (n, D, k)."""
@@ -206,13 +218,17 @@ class WanderModel:
             "pkn,qkn,kn->pqn", at.pulls, at.pulls, np.einsum("sn,skn->kn", chances, variances)
         )
         unknown += np.einsum("sn,spn,sqn->pqn", chances, shifts - shift, shifts - shift)
-        inflation = worth * np.einsum("ppn->n", unknown) / len(unknown)
+        to_inflation = worth / len(unknown)
+        step = worth * ((of_theta / worth - shift) ** 2).sum(axis=0) / (1 + to_inflation * np.trace(unknown))
+        if self.shows:
+            shown = np.einsum("sn,skn,kn->n", chances, means**2, at.information) / self._freedom
+            unknown += np.eye(len(unknown))[:, :, None] * self._wander.unmodelled**2 * shown
         return Steadied(
             counts=counts / np.maximum(1 + np.einsum("okn,kn->no", at.changes, rates), LEAST_KEPT),
             covariance=np.einsum("pan,abn,qbn->npq", at.units, unknown, at.units),
-            inflation=inflation,
+            inflation=to_inflation * np.trace(unknown),
             surprise=np.einsum("sn,skn,kn->n", chances, means * shrinkage, scores),
-            step=worth * ((of_theta / worth - shift) ** 2).sum(axis=0) / (1 + inflation),
+            step=step,
         )
 
     def _drift_of(self, circuit: CircuitResponse) -> tuple[OutcomeDrift, Floats]:

@@ -27,6 +27,7 @@ from calib_hw.data.trigonometric import trig_basis
 from scripts.validation.device_week import Week
 from scripts.validation.limits import SKIPPED, Limits, print_header, print_row, study_parser
 from scripts.validation.real_sweeps import DATA
+from scripts.validation.verdicts import twin_fock
 
 SHOTS = (100, 1_000, 10_000, 100_000)
 TRIALS = 500  # estimates of each sensor at each ν
@@ -34,6 +35,7 @@ TRIALS = 500  # estimates of each sensor at each ν
 # for twin-Fock states, and on any sensor that has not moved.
 MOST_LATER = {10_000: 0.6, 100_000: 0.25}
 MOST_STEADY = {10_000: 1.06, 100_000: 1.15}
+MOST_SILENT = 0.2  # of the estimates may miss with no flag, under a change that the model lacks
 
 
 def turn_about_y(angle: float) -> Floats:
@@ -174,6 +176,59 @@ def report_probe(name: str, figures: Floats, networks: np.ndarray, limits: Limit
     print_row(name, f"a network in {networks.sum()} of {len(networks)}")
 
 
+def with_crosstalk(probabilities: Floats, chance: float) -> Floats:
+    """Of an excitation number, after each 0 is read as 1 with ``chance`` times the share of the other qubits
+    that are 1. The model of wander has no such direction."""
+    qubits = probabilities.shape[1] - 1
+    ones = np.arange(qubits + 1)
+    moved = probabilities * chance * ones * (qubits - ones) / (qubits - 1)
+    return probabilities - moved + np.roll(moved, 1, axis=1)
+
+
+def crosstalk_rates(qubits: int, chances: Sequence[float], seed: int) -> Floats:
+    """The shares of estimates from 100,000 shots that are flagged, and that miss with no flag.
+
+    They are for each of the ``chances``, and for the steady likelihood and that with wander: shape (c, 2, 2).
+    """
+    rng, curve = np.random.default_rng(seed), twin_fock(qubits, 0.02)
+    grid, theta = np.linspace(0, np.pi / 2, 50), rng.uniform(0.1, 0.4, TRIALS) * np.pi
+    labels = [str(ones) for ones in range(qubits + 1)]
+    data = Dataset.from_counts(
+        grid, rng.multinomial(10_000, curve(grid)), outcomes=labels, readout="excitation"
+    )
+    calibrations = [calibrate(data, "mle", (0, np.pi / 2), wander=wander) for wander in (False, True)]
+    rates = []
+    for chance in chances:
+        counts = rng.multinomial(100_000, with_crosstalk(curve(theta), chance))
+        for estimate in (calibration.estimate(counts) for calibration in calibrations):
+            missed = (theta < estimate.low) | (theta > estimate.high)
+            rates.append([estimate.flagged.mean(), (missed & ~estimate.flagged).mean()])
+    return np.reshape(rates, (len(chances), 2, 2))
+
+
+def report_crosstalk(limits: Limits) -> None:
+    titles = (
+        title
+        for who in ("Steady", "With wander")
+        for title in (f"{who}: flagged, %", "Misses with no flag, %")
+    )
+    print_header("Twin-Fock qubits", "Crosstalk, %", *titles)
+    chances = (0.02, 0.05)
+    for qubits in (2, 4, 6):
+        rates = np.array([crosstalk_rates(qubits, chances, seed) for seed in range(4)]).swapaxes(0, 1)
+        for chance, rows in zip(chances, rates, strict=True):
+            print_row(
+                qubits, f"{100 * chance:g}", *(f"{100 * share:.0f}" for share in rows.mean(axis=0).ravel())
+            )
+            silent = rows[:, 1, 1]
+            limits.at_most(
+                f"Twin-Fock {qubits}, {chance:.0%} crosstalk: misses with no flag",
+                silent.mean(),
+                MOST_SILENT,
+                stderr=sem(silent),
+            )
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = study_parser(__doc__, quick="8 sensors of twin-Fock 4 and of GHZ 4, not 40 of every probe")
     parser.add_argument("folder", type=Path, nargs="?", default=DATA / "ibm-fez-week", help="of the reports")
@@ -205,6 +260,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             np.array, zip(*(try_sensor(probe, week, seed) for seed in seeds), strict=True)
         )
         report_probe(name, figures, networks, limits)
+    report_crosstalk(limits)
     return limits.report()
 
 

@@ -27,6 +27,7 @@ from calib_hw.likelihood.likelihood import Likelihood
 from calib_hw.likelihood.wander import Wander
 from calib_hw.report.panel import figure_table
 from scripts.validation.hard_sweeps import ideal_twin_fock
+from scripts.validation.wander import crosstalk_rates
 from tests.stand_in.fixtures import skip_drawing
 
 END = np.pi / 2
@@ -76,7 +77,9 @@ def figures(calibration, counts):
 def test_at_one_scale_the_peak_and_its_error_are_those_of_the_joint_posterior():
     table = np.linspace(0, END, 257)
     response = Response.from_table(table, twin_fock(table), tuple("01234"))
-    likelihood = Likelihood(response, (0, END), wander=Wander("excitation", scales=(1.0,), chances=(1.0,)))
+    likelihood = Likelihood(
+        response, (0, END), wander=Wander("excitation", unmodelled=0, scales=(1.0,), chances=(1.0,))
+    )
     counts = draw(twin_fock(np.array([0.4]), up=0.014, down=0.025), 50_000)
 
     def cost(point):
@@ -127,6 +130,12 @@ def test_a_broken_sensor_is_still_flagged(broken):
     assert figures(calibrated(), draw(broken, 10_000))[2] > 0.95
 
 
+@pytest.mark.parametrize(("qubits", "most"), [(2, 0.1), (4, 0.4)])
+def test_crosstalk_that_passes_for_wander_widens_the_intervals(qubits, most):
+    silent_misses = crosstalk_rates(qubits, (0.02, 0.05), seed=0)[:, 1, 1]
+    assert silent_misses.max() < most
+
+
 def test_two_outcomes_keep_their_estimates_and_widen_their_intervals():
     later = draw(parity(THETA, contrast=0.86), 100_000)
     allowing, steady = (figures(calibrated(parity, wander=wander), later) for wander in (None, False))
@@ -152,7 +161,7 @@ def test_wander_between_shards_is_no_overdispersion():
     )
     later = draw(twin_fock(THETA, down=0.03), 100_000)
     assert figures(allowing, later)[1] > 0.9
-    assert allowing.estimate(later).stderr.mean() < 0.5 * steady.estimate(later).stderr.mean()
+    assert allowing.estimate(later).stderr.mean() < 0.7 * steady.estimate(later).stderr.mean()
 
 
 def test_shards_that_wander_more_than_is_usual_widen_the_allowance():
@@ -250,6 +259,8 @@ def test_a_wandering_rehearsal_allows_for_it_unless_it_is_replayed_as_steady(tmp
         "estimator": {"method": "mle", "shots": 300},
     }
     assert "too few to tell a change of readout" in str(plan(job, tmp_path))
+    steady = job | {"backend": {"name": "fake_manila"}, "estimator": {"wander": True}}
+    assert "The simulator itself is steady" in str(plan(steady, tmp_path))
     result = run(job, tmp_path)
     assert (result.calibration.wander is not None, result.assessment.evaluation.headline.shots) == (True, 300)
     assert main(["replay", str(tmp_path), "--steady", "--estimate-shots", "200"]) == 0

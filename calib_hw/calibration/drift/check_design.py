@@ -143,8 +143,9 @@ def choose_tolerance(calibration: Calibration, tolerance: Any, *, copies: int = 
 def steadied_at(calibration: Calibration, known: Floats, counts: Ints | Floats) -> Steadied:
     """Counts (n, D) without their wander, at ``known`` points, which may lie anywhere on the sweep."""
     covered = calibration.response.domain
+    wander = calibration.wander.as_modelled if calibration.wander else None
     likelihood = Likelihood(
-        calibration.response, calibration.domain.over(covered.low, covered.high), wander=calibration.wander
+        calibration.response, calibration.domain.over(covered.low, covered.high), wander=wander
     )
     if likelihood.wander is None:
         return likelihood.steadied(counts)

@@ -155,9 +155,10 @@ class MixtureOfExperts(Estimator):
 
     def _draw(self, cell: Domain, draws: int, rng: np.random.Generator) -> TrainingSet:
         likelihood = self.likelihood_
-        if likelihood.wander and not likelihood.corrects:
+        if self.wander:
             # Wander that no count shows would teach nothing, and would only loosen the tolerances.
-            likelihood = Likelihood(self.response_, self.domain_, likelihood.model.prior)
+            taught = self.wander.as_modelled if likelihood.corrects else None
+            likelihood = Likelihood(self.response_, self.domain_, likelihood.model.prior, taught)
         return draw_training_set(self.response_, likelihood, cell, draws=draws, rng=rng)
 
     def _train(self, counts: Ints, theta: Floats) -> None:

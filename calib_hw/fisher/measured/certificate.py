@@ -211,7 +211,8 @@ def _conclude(
     if p_value < FIT_LEVEL:
         reason = (
             f"the counts do not follow the programmed rotation ({chance(p_value)}), as happens when the "
-            "angle is miscalibrated or the noise depends on it"
+            f"angle is miscalibrated or the noise depends on it, and by chance in {FIT_LEVEL:.0%} of runs; "
+            "more shots would tell which"
         )
         return _withhold(reason, sweep, p_value)
     student = -stdtrit(residuals.freedom, (1 - CONFIDENCE) / copies) * np.sqrt(residuals.dispersion)

@@ -76,6 +76,8 @@ def error_against_shots(assessment: Assessment) -> Figure:
     axes.line(shots, bound / np.sqrt(shots), "--", label="Cramér-Rao bound", color=BLACK, linewidth=1)
     if sql := sql_per_shot(calibration):
         axes.line(shots, (sql * shots) ** -0.5, "-.", label="standard quantum limit", color=GREY, linewidth=1)
+    if useful := assessment.useful_shots:
+        axes.rule("x", useful, label="more shots help little", color=GREY, linestyle=":", linewidth=1)
     label = "RMS error / width of the sweep" if several else axis_label("RMS error", assessment.data.sweep)
     axes.set(xscale="log", yscale="log", xlabel="Shots for one estimate, ν", ylabel=label)
     plain_log_ticks(axes.xaxis)

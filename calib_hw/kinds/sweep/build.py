@@ -106,10 +106,16 @@ class SweepPart(Part):
             return only_advice(f"The device's reported errors alone predict no accuracy. {error}")
         first = next(iter(self.sensors))
         grid = [setting for setting in experiment.settings if setting.circuit == first]
-        estimator = self.job.tables.estimator
-        if estimator.wander is None and self.job.tables.backend.wander:
-            estimator = estimator.model_copy(update={"wander": True})
-        return predict_accuracy(response, domain, grid, self.description, estimator, target)
+        tables = self.job.tables
+        return predict_accuracy(
+            response,
+            domain,
+            grid,
+            self.description,
+            tables.estimator,
+            target,
+            backend_wanders=tables.backend.wander,
+        )
 
     @property
     def needs_binding(self) -> bool:

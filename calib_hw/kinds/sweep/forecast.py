@@ -37,11 +37,15 @@ def predict_accuracy(
     sweep: Sweep,
     estimator: EstimatorTable,
     target: PrecisionTarget | None,
+    *,
+    backend_wanders: bool,
 ) -> Prediction:
     """``grid`` has the settings of one of the sensor's circuits, which all share their points."""
     theta, shots = as_theta(np.array([setting.values for setting in grid])), wanted_shots(grid)
     periods = [axis.period for axis in sweep.axes] or sweep.period
-    wander = expected_wander(estimator.wander, sweep)
+    wander = expected_wander(
+        True if backend_wanders and estimator.wander is None else estimator.wander, sweep
+    )
     accuracy = forecast(response, theta, shots, theta_range=domain, period=periods, wander=wander)
     has_several_circuits = len(response.circuits) > 1
 
@@ -62,6 +66,10 @@ def predict_accuracy(
         )
     if wander and not Likelihood(response, domain, wander=wander).corrects:
         advice.append(on_hidden_wander(" or ".join(domain.names)))
+    if wander and sweep.source == "simulated" and not backend_wanders:
+        advice.append(
+            "The simulator itself is steady; to rehearse wander, set wander = true under [backend]."
+        )
     if not accuracy:
         advice.append("These shots are too few to show the response; raise 'shots' under [grid].")
 
