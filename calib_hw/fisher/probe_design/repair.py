@@ -59,7 +59,8 @@ def with_free_phases(
 
     Args:
         general: Whether each stretch of pulses becomes two sx, which can make any rotation, and so can
-            make up for the pulses' own errors. That may cost a pulse.
+            make up for the pulses' own errors. That may cost a pulse. An x stays, since two sx that are
+            off by ε miss a half turn by 2ε.
     """
     result = native.copy_empty_like()
     phases = ParameterVector("tuned_phase")
@@ -73,7 +74,7 @@ def with_free_phases(
 
     def release(qubit: int) -> None:
         stretch, angle = waiting[qubit], 0.0
-        if general and any(step.name != "rz" for step in stretch):
+        if general and any(step.name not in ("rz", "x") for step in stretch):
             stretch = _as_two_pulses(stretch)
         for step in stretch:
             if step.name == "rz":
