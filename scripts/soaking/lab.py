@@ -110,7 +110,8 @@ class Lab:
             line = f"run {self.root}/j.toml --out {folder}"
             code, text = self._give(line)
             for _ in range(3):
-                if code and self._follow_advice(line, text):
+                # One copy stops when it finds that the other has cancelled a job of theirs.
+                if code and (self._follow_advice(line, text) or "run again to order its shots" in text):
                     code, text = self._give(line)
             assert code == 0, f"{folder} cannot be finished"
             self._check_what_was_said(line, code, text)

@@ -192,7 +192,8 @@ class Listing:
         except ServiceFault as fault:
             if fault.status != 404:
                 raise
-            log.warning("IBM no longer holds job %s. It still counts against its budget.", charge.job_id)
+            if charge.standing is not Standing.LOST:
+                log.warning("IBM no longer holds job %s. It still counts against its budget.", charge.job_id)
             seconds = charge.cap if charge.seconds is None else charge.seconds
             return self.learn(replace(charge, standing=Standing.LOST, seconds=seconds))
         return self.learn(replace(charge, standing=standing, uptime=time.monotonic()))

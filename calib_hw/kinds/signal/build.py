@@ -45,7 +45,7 @@ from calib_hw.wording import listed
 _IDEAL_TICK = 1e-9
 # A higher number on a simulator with no chip is taken for a slip.
 _MOST_IDEAL_QUBITS = 1000
-# A job may have 50 MB. In the compressed payload, the trains of a whole chip take up to 1.5 bytes a gate.
+# A job may have 50 MB. In the compressed payload, the trains of a whole chip take under 2 bytes a gate.
 _MOST_GATES = 25_000_000
 # Hardly more of a round's points than this are ever at the longest length.
 _POINTS_AT_LONGEST = 32
