@@ -76,7 +76,7 @@ class SurveyResult:
         ]
         rows = rows.assign(times=times, is_news=np.array(is_news, dtype=bool))
         rows = rows.assign(is_bad=rows.finding == BAD, is_dead=rows.finding == DEAD)
-        rows = rows.sort_values(["is_news", "is_bad", "ok", "times"], ascending=False).drop_duplicates(
+        rows = rows.sort_values(["is_news", "is_bad", "is_dead", "times"], ascending=False).drop_duplicates(
             "qubits"
         )
         rows = rows.sort_values(["is_news", "is_dead", "is_bad", "times"], ascending=False)

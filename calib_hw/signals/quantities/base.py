@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import pi
 from typing import TYPE_CHECKING, Literal
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 MICRO = 1e-6
 # A search reaches a little past the stated range, so that a value at its end is not taken for one beyond it.
 _MARGIN = 1.15
+# A share of hits that is midway between a qubit that never decays and one that reads at random.
+_UNDECAYED = 0.75
 
 
 @dataclass(frozen=True)
@@ -122,3 +124,12 @@ def phase_output(words: str, scan: str, *, is_mapped: bool = True) -> Output:
 def decay_output(words: str, scan: str, bad: float | None = None) -> Output:
     """The wait in which a scan's signal falls to 1/e."""
     return Output(words, "s", ((scan, "decay_time"),), lambda time: time * MICRO, bad=bad)
+
+
+def lasting_or_lost(fit: Fit, _: Ints) -> Fit:
+    """Counts that stay near 1 at every wait show a lifetime too long to measure, and no dead qubit."""
+    time, points = fit.parameters["decay_time"], fit.curve.points
+    if time.doubt != "no signal" or np.average(points.shares, weights=points.shots) < _UNDECAYED:
+        return fit
+    lasting = replace(time, high=np.inf, doubt="no decay")
+    return replace(fit, parameters=fit.parameters | {"decay_time": lasting})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from calib_hw.signals.quantities.base import Quantity, decay_output
+from calib_hw.signals.quantities.base import Quantity, decay_output, lasting_or_lost
 from calib_hw.signals.scans import Scan
 
 if TYPE_CHECKING:
@@ -30,5 +30,6 @@ QUANTITY = Quantity(
     waits=True,
     longest=2e-3,  # about five times the best T1 of today's devices
     feels_neighbours=False,
+    corrected=lasting_or_lost,
     relative_variance=6,
 )

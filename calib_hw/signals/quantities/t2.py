@@ -10,7 +10,7 @@ from math import pi
 from typing import TYPE_CHECKING
 
 from calib_hw.signals.benchmarking import random_scan
-from calib_hw.signals.quantities.base import Quantity, decay_output
+from calib_hw.signals.quantities.base import Quantity, decay_output, lasting_or_lost
 from calib_hw.signals.scans import Scan
 
 if TYPE_CHECKING:
@@ -61,5 +61,6 @@ QUANTITY = Quantity(
     method="It was measured by that Hahn echo, with the qubit's neighbours at rest.",
     waits=True,
     longest=2e-3,  # about five times the best T2 of today's devices
+    corrected=lasting_or_lost,
     relative_variance=16,
 )

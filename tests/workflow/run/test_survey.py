@@ -76,6 +76,15 @@ def test_a_new_fault_is_not_hidden_by_a_known_or_a_milder_one(tmp_path, monkeypa
     }
 
 
+def test_a_qubit_that_outlasts_every_wait_is_not_dead(tmp_path, monkeypatch):
+    skip_drawing(monkeypatch)
+    signal = {"quantity": ["t1", "t2"], "qubits": [0, 1], "shots": 3000}
+    backend = {"planted": {"readout": {0: 0.02, 1: 0.5}}}
+    table = calib_hw.run({"signal": signal, "backend": backend}, tmp_path).signal.table
+    assert not table.ok.any()
+    assert table.groupby("qubits").finding.agg(set).to_dict() == {"0": {""}, "1": {"dead"}}
+
+
 def test_the_report_has_maps_and_the_worst_counts_with_their_curves(survey):
     figures = survey.figures()
     assert {"against_reported", *(f"{name}_map" for name in EVERY)} <= figures.keys()
