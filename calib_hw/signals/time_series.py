@@ -16,9 +16,11 @@ from calib_hw.data.arrays import Bools, Floats, Ints
 
 # The standard deviation of a normal variable, over its median absolute deviation.
 MAD_SCALE = 1.4826
-# The chance of any false event in one target's series, and in those of a whole chip. Both are conventions.
+# The chance of any false event in one target's series, and in those of a whole chip. The first is a
+# convention. Slow noise is not quite as the tests take it, and the study `tracking` finds more false events
+# than the second says. So it is set well below the 5% that is claimed.
 _FALSE_ALARM = 0.001
-_CHIP_FALSE_ALARM = 0.025
+_CHIP_FALSE_ALARM = 0.01
 # In standard deviations. A larger step may be a jump, so it does not count in the scatter.
 _SUSPECT = 4.0
 # Fewer steps say nothing of their own scatter.

@@ -80,12 +80,13 @@ def trials(case: Case, count: int, device: str = "fake_torino") -> pd.DataFrame:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = study_parser(__doc__, quick=f"only the case zz, {_QUICK_TRIALS} times")
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--trials", type=int, help="Of each case, in place of its own number.")
     options = parser.parse_args(argv)
     limits = Limits()
     print_header("Case", "Results", "Marked ok", "RMS error (Hz)", "Covered", "Wrong", "Median gain")
     for label in ["zz"] if options.quick else options.cases:
         case = CASES[label]
-        rows = trials(case, _QUICK_TRIALS if options.quick else case.trials)
+        rows = trials(case, _QUICK_TRIALS if options.quick else options.trials or case.trials)
         score = Score.of(rows)
         print_row(label, score.jobs, *score.cells, f"{rows.gain.median():.2f}")
         limits.share_at_most(f"{label}: wrong", score.wrong, score.jobs, 0.001)

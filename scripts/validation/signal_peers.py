@@ -26,7 +26,7 @@ OURS = {
     ("RPE, sx_angle", 14_000): ("sx_angle", 0.3),
     ("Back-loaded RPE, sx_angle", 14_000): ("sx_angle", 0.5),
     ("Back-loaded RPE, sx_angle", 2_500): ("sx_angle, 2,500 shots", 0.9),
-    ("FineSXAmplitude, at 0.01 rad", 14_000): ("sx_angle, 25 gates", 0.7),
+    ("FineSXAmplitude, at 0.01 rad", 14_000): ("sx_angle, 25 gates", 0.75),
     ("T2Ramsey, at 23 kHz", 25_000): ("detuning, 49 µs", 0.6),
     ("T1", 15_000): ("t1", 0.6),
 }

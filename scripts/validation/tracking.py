@@ -103,7 +103,9 @@ def check_chip(limits: Limits, nights: int, rng: Generator) -> None:
     for label, queue, least_seen in (("on time", False, 0.9), ("through a queue", True, 0.75)):
         quiet = (chip_night(rng, dip=False, queue=queue) for _ in range(nights))
         false = sum(any(track.events for track in tracks) for tracks in quiet)
-        dipped = [track for _ in range(nights // 20) for track in chip_night(rng, dip=True, queue=queue)]
+        dipped = [
+            track for _ in range(max(nights // 20, 1)) for track in chip_night(rng, dip=True, queue=queue)
+        ]
         seen = sum(any({20, 22} & {*event.edges} for event in track.events) for track in dipped)
         print_row(label, f"{false} of {nights}", f"{seen} of {len(dipped)}")
         limits.share_at_most(f"Chip, {label}: nights with a false event", false, nights, 0.05)
@@ -111,15 +113,17 @@ def check_chip(limits: Limits, nights: int, rng: Generator) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = study_parser(__doc__, quick="4 nights a row, not 50; and 20 of a chip, not 200")
+    parser = study_parser(__doc__, quick="4 nights a row, not 50; and 20 of a chip, not 500")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--nights", type=int, default=50, help="For a row. A chip has ten times as many.")
     options = parser.parse_args(argv)
     rng = np.random.default_rng(options.seed)
+    count = 4 if options.quick else options.nights
     limits = Limits()
     nights, scores = {}, {}
     print_header("Night", "Marked ok", "RMS error (Hz)", "Covered", "Wrong", "Jumps found", "False jumps")
     for label, (walk, jump_count, most_rms) in NIGHTS.items():
-        taken = nights[label] = [night(walk, jump_count, rng) for _ in range(4 if options.quick else 50)]
+        taken = nights[label] = [night(walk, jump_count, rng) for _ in range(count)]
         score = scores[label] = Score.of(pd.concat(one.rows for one in taken))
         planted = jump_count * len(taken)
         marked = sum(one.true_jumps for one in taken)
@@ -133,7 +137,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if planted:
             limits.share_at_least(f"{label}: jumps found", marked, planted, 0.99)
     check_steady(limits, nights["steady"], scores["steady"].rms)
-    check_chip(limits, 20 if options.quick else 200, rng)
+    check_chip(limits, 20 if options.quick else 10 * count, rng)
     return limits.report()
 
 
