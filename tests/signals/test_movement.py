@@ -48,6 +48,11 @@ def test_a_beat_that_changes_between_rounds_leaves_the_middle_of_its_tones():
     values, _ = searched("detuning", [Qubit(detuning=1e5, splitting=apart) for apart in (24e3, 10e3, 17e3)])
     detuning = values["detuning"]
     assert detuning.ok and detuning.stderr < 500 and abs(detuning.value - 1e5) < 3.5 * detuning.stderr
+
+
+def test_a_fringe_whose_beat_is_resolved_has_no_t2_star():
+    values, _ = searched("detuning", [Qubit(detuning=1e5, splitting=24e3)], rounds=1)
+    assert values["detuning"].ok and values["detuning"].value == pytest.approx(1e5, abs=500)
     assert "charge parity" in values["t2_star"].reason
 
 
