@@ -177,6 +177,11 @@ def design(
 
 def _model(table: BackendTable, service: QiskitRuntimeService | None) -> BackendV2 | None:
     """The device to tune for. Beside a survey, planted errors are the truth that it was taken to find."""
+    if table.device == "aer" and table.planted:
+        raise InputError(
+            "design tunes a probe for planted errors in a device's own gates, and 'aer' has none; "
+            'name a snapshot such as "fake_fez" under [backend], or remove [backend.planted].'
+        )
     if table.measured:
         table = table.model_copy(update={"planted": None, "wander": False})
     return to_compile_for(table, open_backend(table, service=service))

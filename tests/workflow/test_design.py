@@ -91,3 +91,16 @@ def test_impossible_requests_write_nothing(tmp_path, job, message):
     with pytest.raises(calib_hw.InputError, match=message):
         calib_hw.design(job, tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.usefixtures("undrawn_reports")
+def test_errors_planted_in_the_ideal_simulator_are_never_passed_over(tmp_path):
+    job = {
+        "sensor": {"probe": "ghz", "qubits": 2},
+        "grid": {"start": 0.3, "stop": 0.7, "points": 6},
+        "backend": {"planted": {"detuning": "1 kHz"}},
+        "estimator": {"method": "mle"},
+    }
+    with pytest.raises(calib_hw.InputError, match="name a snapshot"):
+        calib_hw.design(job, tmp_path)
+    assert "with planted errors" in calib_hw.run(job, tmp_path / "run").banners[0]

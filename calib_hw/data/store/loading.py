@@ -186,16 +186,18 @@ def _only_rz_can_vary(store: Store) -> bool:
 
 @dataclass(frozen=True)
 class Origin:
-    """``source`` is "simulated", "measured" or "imported". ``wanders`` is whether a simulated device did."""
+    """``source`` is "simulated", "measured" or "imported". The flags describe a simulated device."""
 
     source: str
     device: str | None
     wanders: bool = False
+    has_planted_errors: bool = False
 
     @classmethod
     def of(cls, store: Store) -> Origin:
         if job := store.read(JOB):
-            return cls(job.source, job.device, bool(job.tables.get("backend", {}).get("wander")))
+            backend = job.tables.get("backend", {})
+            return cls(job.source, job.device, bool(backend.get("wander")), bool(backend.get("planted")))
         known = store.read(SWEEP)
         return cls(known.source, known.device) if known else cls("imported", None)
 
@@ -204,6 +206,8 @@ class Origin:
         if self.source != "simulated":
             return ()
         noise = {None: "", "aer": ", without noise"}.get(self.device, f", with the noise of {self.device}")
+        if self.device == "aer" and self.has_planted_errors:
+            noise = ", with planted errors"
         if self.wanders:
             noise = ", with wander" if self.device == "aer" else f"{noise} and its wander"
         return (f"Simulated counts{noise}. {NO_DEVICE}",)
