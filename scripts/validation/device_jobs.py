@@ -54,7 +54,10 @@ def chip_map(ibm: StandIn, device: str, pass_time: Callable[[float], None], limi
     rows = result.signal.table.query("quantity == 'detuning' and ok")
     truth = planted[rows.qubits.astype(int)]
     covered = int(((rows.low <= truth) & (truth <= rows.high)).sum())
-    limits.at_least("Qubits that are mapped", len(rows), 0.95 * len(result.signal.signal.targets))
+    working = len(result.signal.signal.targets) - 1
+    limits.at_least(
+        "Working qubits that are mapped", (rows.qubits != str(BROKEN_QUBIT)).sum(), 0.95 * working
+    )
     limits.share_at_least("Intervals that hold the planted detuning", covered, len(rows), 0.95)
 
 
@@ -73,7 +76,7 @@ def _check_jobs(name: str, ibm: StandIn, planned: float, result, limits: Limits)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = study_parser(__doc__, quick="a chip of 16 qubits, not 156").parse_args(argv)
+    study_parser(__doc__, quick="the same, since each job runs only once").parse_args(argv)
     logging.getLogger("qiskit_ibm_runtime").setLevel(logging.ERROR)
     limits = Limits()
     print_header("Job", "Runtime jobs", "QPU seconds planned", "Billed")
@@ -91,7 +94,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         main_job(ibm, limits)
         ibm.first_number = len(ibm.jobs)
         ibm.jobs.clear()
-        chip_map(ibm, "guadalupe" if options.quick else "kingston", pass_time, limits)
+        chip_map(ibm, "kingston", pass_time, limits)
     return limits.report()
 
 

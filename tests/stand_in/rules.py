@@ -89,7 +89,7 @@ def _circuit_failures(circuit, operations, configuration, properties):
     """What the client's older Sampler checks before it sends, and IBM's rules on timing."""
     allowed = {*configuration["supported_instructions"], "barrier"}
     couplers = {tuple(pair) for pair in configuration["coupling_map"]}
-    tick = configuration["timing_constraints"]["pulse_alignment"]
+    tick = configuration.get("timing_constraints", {}).get("pulse_alignment", 1)
     dead = {
         qubit
         for qubit, entries in enumerate(properties["qubits"] if properties else ())
