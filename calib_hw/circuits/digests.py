@@ -61,7 +61,8 @@ def _value(value: Any, whole: QuantumCircuit) -> Any:
         # An angle is known by its values at two points, whatever its parameters are called.
         rank = {parameter: position for position, parameter in enumerate(whole.parameters)}
         points = [
-            {each: base + 0.1 / (1 + rank.get(each, 0)) for each in value.parameters} for base in (0.3, 0.7)
+            {parameter: base + 0.1 / (1 + rank.get(parameter, 0)) for parameter in value.parameters}
+            for base in (0.3, 0.7)
         ]
         value = [complex(value.bind(point)) for point in points]
     numbers = np.asarray(value)

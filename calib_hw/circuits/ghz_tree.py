@@ -43,7 +43,7 @@ def grown_and_undone(parents: Sequence[int]) -> tuple[QuantumCircuit, QuantumCir
     both, and a flip of all qubits between them echoes any detuning that is steady during a shot.
     """
     layers, grown = layers_in_state(parents), QuantumCircuit(len(parents))
-    joining = [[q for q, own in enumerate(layers) if own == layer] for layer in range(layers[0], 0, -1)]
+    joining = [[q for q, joins in enumerate(layers) if joins == layer] for layer in range(layers[0], 0, -1)]
     grown.h([0, *joining[1]] if len(parents) > 1 else 0)
     for now, following in zip(joining[1:], [*joining[2:], []], strict=False):
         grown.barrier()

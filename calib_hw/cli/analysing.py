@@ -104,8 +104,10 @@ def estimate(
     from calib_hw.workflow.estimate import estimate
 
     headings = columns.split(",") if columns else None
-    found = estimate(folder, counts, copy=copy, pubs=pubs, register=register, shots=shots, columns=headings)
-    emit(found.summary() if as_json else None, "" if as_json else str(found), as_json)
+    estimates = estimate(
+        folder, counts, copy=copy, pubs=pubs, register=register, shots=shots, columns=headings
+    )
+    emit(estimates.summary() if as_json else None, "" if as_json else str(estimates), as_json)
 
 
 def import_(
@@ -189,5 +191,5 @@ def export(
 def _ends_by_name(options: list[str] | None) -> dict[str, list[str]]:
     """From options such as ``a=0.5,1.5``. One with no name is under the empty name."""
     return {
-        name.strip(): ends.split(",") for name, _, ends in (each.rpartition("=") for each in options or ())
+        name.strip(): ends.split(",") for name, _, ends in (text.rpartition("=") for text in options or ())
     }

@@ -52,10 +52,10 @@ class SensorTable(JobTable):
     @field_validator("probe")
     @classmethod
     def _name_path_or_circuit(cls, probe: Any) -> Any:
-        for each in _listed(probe):
-            if not (isinstance(each, str | Path) or hasattr(each, "num_qubits")):
+        for given in _listed(probe):
+            if not (isinstance(given, str | Path) or hasattr(given, "num_qubits")):
                 raise ValueError(
-                    f"{each!r} is not a probe; give a name, the path of a circuit file, or a circuit."
+                    f"{given!r} is not a probe; give a name, the path of a circuit file, or a circuit."
                 )
         return probe
 
@@ -136,10 +136,10 @@ class SensorTable(JobTable):
             sensors = {str(name): built(probe) for name, probe in self.probe.items()}
         else:
             sensors = named_circuits([*map(built, _listed(self.probe))])
-        own = {label: listed(sensor.circuit.parameters) for label, sensor in sensors.items()}
-        if one_unknown and all(own.values()) and len({*own.values()}) > 1:
+        parameters = {label: listed(sensor.circuit.parameters) for label, sensor in sensors.items()}
+        if one_unknown and all(parameters.values()) and len({*parameters.values()}) > 1:
             raise InputError(
-                f"The circuits' parameters differ: {listed(map(' has '.join, own.items()))}. For one "
+                f"The circuits' parameters differ: {listed(map(' has '.join, parameters.items()))}. For one "
                 "unknown, use one name in every circuit; for several, give 'axes' under [grid]."
             )
         return {SENSOR: next(iter(sensors.values()))} if len(sensors) == 1 else sharing_unknowns(sensors)

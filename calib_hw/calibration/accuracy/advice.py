@@ -116,7 +116,7 @@ def _on_overdispersion(data: Dataset, response: Response) -> Iterator[str]:
     if response.overdispersion.significant and (excess := response.overdispersion.parallel):
         limit = with_unit(f"{np.sqrt(excess / response.overdispersion.fisher):.2g}", data.sweep)
         like = "" if data.sweep.axes else f", as if {data.sweep.name} varied by {limit}"
-        cost = f"The intervals include that, so an estimate gains little past {about_shots(1 / excess)}."
+        cost = "The intervals include that."
         if response.floor.sum() < _CROWDED_FLOOR or len(response.outcomes) < _MANY_OUTCOMES:
             yield f"The counts scatter about the response by more than shot noise{like}. {cost}"
         else:

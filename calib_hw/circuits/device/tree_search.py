@@ -116,8 +116,8 @@ def _layer_seconds(target: Target) -> float:
     """What a layer typically takes: a two-qubit gate and a pulse."""
 
     def typical(*names: str) -> float:
-        reported = [each for name in names if name in target for each in target[name].values()]
-        return float(np.median([each.duration for each in reported if each and each.duration] or 0))
+        reported = [gate for name in names if name in target for gate in target[name].values()]
+        return float(np.median([gate.duration for gate in reported if gate and gate.duration] or 0))
 
     return typical("cz", "ecr", "cx") + typical("sx")
 

@@ -26,28 +26,28 @@ def response_maps(data: Dataset, calibration: Calibration) -> Figure:
     shares = np.full((_SIDE**2, len(swept)), 0.5)
     shares[:, :2] = np.indices((_SIDE, _SIDE)).reshape(2, -1).T / (_SIDE - 1)
     nodes, maps = swept.at(shares), []
-    for name, own in data.by_circuit().items():
+    for name, circuit in data.by_circuit().items():
         response = calibration.response.circuits[name]
         for column, fitted in enumerate(response.probabilities(nodes).T):
             # Of two outcomes, the second is the first upside down.
-            if len(own.outcomes) > 2 or column == 0:
-                maps.append((name, own, column, fitted))
-    maps = sorted(maps, key=lambda each: -np.ptp(each[-1]))[:MAX_MAPS]
+            if len(circuit.outcomes) > 2 or column == 0:
+                maps.append((name, circuit, column, fitted))
+    maps = sorted(maps, key=lambda outcome: -np.ptp(outcome[-1]))[:MAX_MAPS]
     figure, panels = new_figure(len(maps), rows=2, height=5, sharex=True, sharey=True, squeeze=False)
     x, y = nodes[::_SIDE, 0], nodes[:_SIDE, 1]
-    for (top, bottom), (name, own, column, fitted) in zip(panels.T, maps, strict=True):
-        scale = {"vmin": 0, "vmax": max(each[-1].max() for each in maps)}
+    for (top, bottom), (name, circuit, column, fitted) in zip(panels.T, maps, strict=True):
+        scale = {"vmin": 0, "vmax": max(outcome[-1].max() for outcome in maps)}
         filled = top.colour_map(
             x, y, fitted.reshape(_SIDE, _SIDE).T, "Probability", shading="gouraud", **scale
         )
         prefix = plain(f"{name}: ") if data.circuits else "Outcome "
-        top.set_title(prefix + outcome_label(own, column), size=10)
-        rows = np.flatnonzero(own.shots)[:: -(-np.count_nonzero(own.shots) // _MAX_DOTS)]
-        expected = calibration.response.circuits[name].probabilities(own.theta[rows])[:, column]
-        misses = residuals(own.counts[rows, column], own.shots[rows] * expected, own.shots[rows])
+        top.set_title(prefix + outcome_label(circuit, column), size=10)
+        rows = np.flatnonzero(circuit.shots)[:: -(-np.count_nonzero(circuit.shots) // _MAX_DOTS)]
+        expected = calibration.response.circuits[name].probabilities(circuit.theta[rows])[:, column]
+        misses = residuals(circuit.counts[rows, column], circuit.shots[rows] * expected, circuit.shots[rows])
         size = np.clip(5000 / len(rows), 2, 60)
         dots = bottom.coloured_dots(
-            *own.theta[rows, :2].T, misses, "Residual (σ)", s=size, cmap="RdBu_r", vmin=-4, vmax=4
+            *circuit.theta[rows, :2].T, misses, "Residual (σ)", s=size, cmap="RdBu_r", vmin=-4, vmax=4
         )
         bottom.set_xlabel(theta_label(swept.axes[0]))
     for axes in panels[:, 0]:
@@ -64,7 +64,7 @@ def drawn_as_ellipses(assessment: Assessment) -> Accuracy:
     steps = np.array([np.diff(np.unique(values)).min() for values in theta.T])
     variances = np.median(variance_bounds(assessment.calibration.response, theta), axis=0)
     least = (chdtri(2, 0.05) * variances / (0.6 * steps) ** 2).max()
-    return next((each for each in predicted if each.shots >= least), predicted[-1])
+    return next((accuracy for accuracy in predicted if accuracy.shots >= least), predicted[-1])
 
 
 def error_ellipses(assessment: Assessment) -> Figure:
@@ -84,11 +84,13 @@ def error_ellipses(assessment: Assessment) -> Figure:
             axes.dots(*dots.T, marker=".", markersize=4, mew=0, color=BLACK, alpha=0.7, label=label, zorder=3)
         for row in rows:
             centre, block = predicted.theta[row, pair], np.ix_(pair, pair)
-            bound, achieved = (_ellipse(centre, each[row][block]) for each in (bounds, predicted.moments))
+            bound, achieved = (
+                _ellipse(centre, moments[row][block]) for moments in (bounds, predicted.moments)
+            )
             axes.line(*bound, color=ORANGE, linewidth=3, label="Cramér-Rao bound")
             axes.line(*achieved, color=BLUE, linewidth=1.1, label=estimator_name(calibration.method))
             axes.dots(*centre, marker="+", color=GREY, markersize=4)
-        across, up = (calibration.domain.axes[each] for each in pair)
+        across, up = (calibration.domain.axes[index] for index in pair)
         axes.set(xlabel=theta_label(across), ylabel=theta_label(up), xlim=across.range, ylim=up.range)
         # Equal scales would squeeze ranges of very different widths into a strip.
         if across.unit == up.unit and 1 / 4 < across.width / up.width < 4:

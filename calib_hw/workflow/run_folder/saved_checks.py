@@ -34,12 +34,12 @@ def saved_checks(folder: Path) -> list[SavedCheck]:
 def _read(folder: Path) -> SavedCheck | None:
     summary, time = read_note(folder / SUMMARY), folder_time(folder)
     if not (
-        time and isinstance(summary, dict) and (found := summary.get("updates") or summary.get("checks"))
+        time and isinstance(summary, dict) and (checks := summary.get("updates") or summary.get("checks"))
     ):
         return None
     # The first release knew only whether a calibration holds.
-    outcomes = [each.get("outcome") or ("holds" if each["holds"] else "fails") for each in found]
+    outcomes = [check.get("outcome") or ("holds" if check["holds"] else "fails") for check in checks]
     outcome = summary.get("outcome") or min(outcomes)
     return SavedCheck(
-        folder, time, outcome, found[outcomes.index(outcome)]["statement"], summary["shots"]["delivered"]
+        folder, time, outcome, checks[outcomes.index(outcome)]["statement"], summary["shots"]["delivered"]
     )
