@@ -7,9 +7,11 @@ a Fisher matrix F of the angles then becomes JᵀFJ, with J = ∂(angles)/∂(pa
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -148,7 +150,19 @@ class AngleMap:
         return jacobian
 
 
+@cache
+def _powers_lack_the_chain_rule() -> bool:
+    """As in Qiskit before 2.6. The derivative of (2x + 1)³ at x = 0 is 6."""
+    x = Parameter("x")
+    return evaluated(((2 * x + 1) ** 3).gradient(x), {x: 0.0}) != 6
+
+
 def _gradient(expression: ParameterExpression, parameter: Parameter) -> ParameterExpression | float:
+    if re.search(r"\)\*\*|\*\*\(", str(expression)) and _powers_lack_the_chain_rule():
+        raise InputError(
+            f"This release of Qiskit gives a wrong derivative for the power in the angle {expression}; "
+            "install Qiskit 2.6 or later."
+        )
     try:
         return expression.gradient(parameter)
     except RuntimeError as error:

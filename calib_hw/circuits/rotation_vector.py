@@ -41,5 +41,6 @@ def _polar(along: Angle, across: Angle) -> tuple[Angle, Angle]:
     if along == 0:
         return np.pi / 2, across
     slope = across / (along + _TINY)
-    angle = slope.arctan() if isinstance(slope, ParameterExpression) else float(np.arctan(slope))
-    return angle, (along + _TINY) * (1 + slope**2) ** 0.5
+    angle = np.arctan(slope)
+    # A projection on the radius's direction needs no square root, which older Qiskit differentiates wrongly.
+    return angle, (along + _TINY) * np.cos(angle) + across * np.sin(angle)

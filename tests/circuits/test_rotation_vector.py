@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import qiskit
 from matplotlib.path import Path as Outline
+from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import RVGate
 from qiskit.quantum_info import Operator, process_fidelity
@@ -14,6 +16,7 @@ import calib_hw
 from calib_hw.circuits import load_circuit
 from calib_hw.circuits.qasm import circuit_from_qasm
 from calib_hw.circuits.rotation_vector import about_its_axis
+from calib_hw.errors import InputError
 from calib_hw.fisher import quantum_fisher
 from calib_hw.kinds.sweep.surface_figures import error_ellipses
 from calib_hw.report.panel import figure_table
@@ -65,3 +68,18 @@ def test_a_field_is_calibrated_on_a_device_and_its_ellipses_hold_the_measured_es
 def test_an_rv_that_would_be_lost_is_refused(use):
     with pytest.raises(calib_hw.InputError, match="call it by itself"):
         circuit_from_qasm(f"OPENQASM 3.0; qubit q; {use}")
+
+
+@pytest.mark.parametrize(
+    "angle", [lambda x: (2 * x + 1) ** 1.5, lambda x: x.sin() ** 2, lambda x: 2 ** (3 * x)]
+)
+def test_a_power_in_an_angle_is_differentiated_rightly_or_refused(angle):
+    x = Parameter("x")
+    circuit = QuantumCircuit(1)
+    circuit.ry(angle(x), 0)
+    before, after = (float(angle(x).bind({x: 0.3 + step})) for step in (-1e-6, 1e-6))
+    if tuple(map(int, qiskit.__version__.split(".")[:2])) < (2, 6):
+        with pytest.raises(InputError, match=r"install Qiskit 2\.6"):
+            quantum_fisher(circuit, [0.3])
+    else:
+        assert quantum_fisher(circuit, [0.3]).item() == pytest.approx(((after - before) / 2e-6) ** 2)
