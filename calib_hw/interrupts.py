@@ -29,7 +29,7 @@ def stopped_by_signals() -> Iterator[None]:
             stack.callback(lambda: signal.signal(signal.SIGTERM, _displaced.pop(signal.SIGTERM)))
             if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
                 stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, _interrupt))
-            stack.enter_context(_repeating_lost_interrupts())
+            stack.enter_context(repeating_lost_interrupts(signal.SIGTERM))
         try:
             yield
         except Exception:
@@ -68,8 +68,8 @@ def ended_by_interrupt() -> Iterator[None]:
 
 
 @contextmanager
-def _repeating_lost_interrupts() -> Iterator[None]:
-    """Python drops an exception in a finaliser, so a signal that lands in one is sent again."""
+def repeating_lost_interrupts(number: signal.Signals = signal.SIGINT) -> Iterator[None]:
+    """Python drops an exception in a finaliser, so a signal that lands in one comes again as ``number``."""
     usual, repeats = sys.unraisablehook, []
 
     def hook(lost: Any) -> None:
@@ -77,7 +77,7 @@ def _repeating_lost_interrupts() -> Iterator[None]:
             usual(lost)
             return
         # A moment later, or it would land in this hook and be dropped too.
-        repeats.append(threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM]))
+        repeats.append(threading.Timer(0.05, signal.raise_signal, [number]))
         repeats[-1].start()
 
     sys.unraisablehook = hook

@@ -11,7 +11,7 @@ from calib_hw.cli.analysing import compare, estimate, export, import_, replay
 from calib_hw.cli.collecting import cancel, init, measure, plan, run, status
 from calib_hw.cli.fisher import design, fisher
 from calib_hw.errors import CalibError, IncompleteError, InputError
-from calib_hw.interrupts import OWNS_PROCESS
+from calib_hw.interrupts import OWNS_PROCESS, repeating_lost_interrupts
 
 # They import the library only when called.
 VERBS = (init, plan, run, status, cancel, measure, compare, replay, estimate, import_, export, fisher, design)
@@ -61,7 +61,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for verb in VERBS:
         app.command(verb.__name__.rstrip("_"))(verb)
     try:
-        app(args=argv, prog_name="calib-hw")
+        with repeating_lost_interrupts():
+            app(args=argv, prog_name="calib-hw")
     except SystemExit as stop:
         return int(stop.code or 0)
     except CalibError as error:

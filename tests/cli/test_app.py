@@ -1,8 +1,10 @@
 """What the command line offers before any verb, and how it shows progress."""
 
 import re
+import signal
 import subprocess
 import sys
+import time
 import tomllib
 from pathlib import Path
 
@@ -38,3 +40,23 @@ def test_the_package_reaches_its_public_subpackages():
     code = "import calib_hw; print(calib_hw.fisher.cramer_rao.__name__, calib_hw.circuits.__name__)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert printed.stdout.split() == ["cramer_rao", "calib_hw.circuits"]
+
+
+def test_ctrl_c_in_a_finaliser_stops_any_verb_without_a_traceback(capsys, monkeypatch):
+    class Connection:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def status(_):
+        Connection()
+        for _ in range(200):
+            time.sleep(0.01)
+
+    monkeypatch.setattr("calib_hw.workflow.status.status", status)
+    # A background job starts with Ctrl-C ignored.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert main(["status", "anywhere"]) == 130
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert "Traceback" not in capsys.readouterr().err
